@@ -1,0 +1,29 @@
+# The compiler settings that all of Rondo's targets share, and the helper that declares a library.
+
+add_compile_options(-Wall -Wextra -Wshadow -Wno-missing-field-initializers)
+# A section per function and object lets the linker drop whatever a program does not call.
+add_compile_options(-ffunction-sections -fdata-sections)
+if(RONDO_WERROR)
+  add_compile_options(-Werror)
+endif()
+if(RONDO_SANITIZE)
+  add_compile_options(-fsanitize=${RONDO_SANITIZE} -fno-sanitize-recover=all -fno-omit-frame-pointer)
+  add_link_options(-fsanitize=${RONDO_SANITIZE})
+endif()
+
+# rondo_library(<name> [HOST] [SOURCES <file>...] [USES <target>...])
+#
+# Declares the static library rondo_<name> from SOURCES, or else from the folder's .cc files.
+# Unless it is HOST code, it is compiled without exceptions and RTTI.
+function(rondo_library name)
+  cmake_parse_arguments(PARSE_ARGV 1 arg "HOST" "" "SOURCES;USES")
+  if(NOT arg_SOURCES)
+    file(GLOB arg_SOURCES CONFIGURE_DEPENDS *.cc)
+  endif()
+  add_library(rondo_${name} STATIC ${arg_SOURCES})
+  target_include_directories(rondo_${name} PRIVATE ${PROJECT_SOURCE_DIR})
+  target_link_libraries(rondo_${name} PUBLIC ${arg_USES})
+  if(NOT arg_HOST)
+    target_compile_options(rondo_${name} PRIVATE -fno-exceptions -fno-rtti)
+  endif()
+endfunction()

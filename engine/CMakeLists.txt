@@ -1,0 +1,1 @@
+rondo_library(engine USES rondo_base)

@@ -1,0 +1,38 @@
+// What can be known about a canonical graph without running it.
+//
+// Dynamic axes are handled by trial rather than by algebra: the graph is specialised at two sets
+// of sizes, and whatever differs between them depends on those axes.
+
+#ifndef RONDO_ENGINE_ANALYSIS_H_
+#define RONDO_ENGINE_ANALYSIS_H_
+
+#include <vector>
+
+#include "engine/op.h"
+
+namespace rondo {
+
+struct Facts {
+  // Indexed like Graph::tensors: type, shape, dynamic axes, and `data` for whatever folds, which
+  // includes weights that the graph computes from constants. Inside a loop, only what is the same
+  // in every trip folds. Dynamic axes have trial sizes here, above 1 and unequal where the graph
+  // admits that, so that neither a batch nor a time axis passes for something else.
+  std::vector<Tensor> tensors;
+  // Whether `data`, or the shape that goes with it, changes with the size of a dynamic axis.
+  std::vector<bool> varies;
+};
+
+Result<Facts> Analyze(const Graph& graph, OpSet ops);
+
+// Writes each computed tensor's type, example shape and dynamic axes into the graph.
+Status InferShapes(Graph& graph, OpSet ops);
+
+// Example sizes for the axes that a file leaves open (Port::unsettled_axes), in the order to try.
+inline constexpr int kGuessedSizes[] = {16, 64, 256, 1};
+
+// Changes those axes' example sizes to the first guess with which the graph is valid.
+Status GuessUnsettledAxes(Graph& graph, OpSet ops);
+
+}  // namespace rondo
+
+#endif  // RONDO_ENGINE_ANALYSIS_H_

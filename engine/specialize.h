@@ -1,0 +1,73 @@
+// From a model's canonical graph to a disposable one with concrete shapes and folded constants.
+
+#ifndef RONDO_ENGINE_SPECIALIZE_H_
+#define RONDO_ENGINE_SPECIALIZE_H_
+
+#include <span>
+#include <vector>
+
+#include "engine/op.h"
+
+namespace rondo {
+
+struct SpecializeOptions {
+  // One per input of the model, or none for the graph's example shapes.
+  std::vector<Shape> input_shapes;
+  // Constants that will change, and so must not be folded into anything. They become the result's
+  // `parameters`, in this order.
+  std::vector<Parameter> trainable;
+  // Keeps the variables as inputs and outputs. Otherwise each call starts from their initial
+  // values.
+  bool carry_variables = false;
+  // Replaces each loop whose condition folds by copies of its body, so that it has a backward.
+  bool unroll_loops = false;
+};
+
+// Walks a graph as if running it, but on shapes and constants alone. It validates each node on the
+// way, so the later stages can trust the result.
+class Specializer {
+ public:
+  // `source` may grow between calls to Visit, which lets a loader ask about what it has emitted.
+  Specializer(const Graph& source, OpSet ops, SpecializeOptions options);
+
+  // Takes in the main block's inputs. Comes first.
+  Status Start();
+  // Takes in the next node of the main block.
+  Status Visit(const Node& node);
+  // The type, shape and, if it folded, the value of a constant or of a tensor visited so far.
+  // Null for any other. The pointer lasts until the next Visit.
+  const Tensor* Find(TensorId id) const;
+  // Takes in the main block's outputs, and returns the graph without its dead nodes.
+  Result<Graph> Finish() &&;
+
+ private:
+  using Ids = std::vector<TensorId>;
+
+  Result<TensorId> Resolve(TensorId id);
+  Result<Ids> ResolveAll(const Ids& ids);
+  void Bind(TensorId id, TensorId target);
+  TensorId AddComputedLike(TensorId target);
+  Status VisitIn(int block, const Node& node);
+  Status VisitOp(int block, const Node& node, Ids inputs);
+  Status VisitLoop(int block, const Node& node, Ids values);
+  Status VisitBranch(int block, const Node& node, const Ids& inputs);
+  Result<Ids> Inline(int block, int source_block, const Ids& arguments);
+  Result<int> AddBlock(int source_block, const Ids& arguments, const std::vector<bool>& fixed);
+  Result<const Tensor*> Condition(const Ids& ids) const;
+  void AddControlNode(int block, const Node& node, Ids inputs, std::vector<int> blocks,
+                      const Ids& like);
+
+  const Graph& source_;
+  OpSet ops_;
+  SpecializeOptions options_;
+  Graph result_;
+  Ids targets_;  // For each tensor of the source, its counterpart in the result.
+  int depth_ = 0;
+  int visits_ = 0;
+};
+
+Result<Graph> Specialize(const Graph& graph, OpSet ops, SpecializeOptions options = {});
+
+}  // namespace rondo
+
+#endif  // RONDO_ENGINE_SPECIALIZE_H_

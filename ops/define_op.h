@@ -1,0 +1,66 @@
+// How an op is written: a class template on the real type, one macro, and a line in op_list.inc.
+//
+//   template <class T>
+//   struct Softmax {
+//     struct Params { ... };                                  // Trivially destructible.
+//     static Status Infer(InferContext& context);             // Validates; states the outputs.
+//     static Status Prepare(PrepareContext& context, Params& params);
+//     static void Pack(Frame& frame);                         // Optional; fills kPacked buffers.
+//     static void Forward(Frame& frame);
+//     static void Backward(Frame& frame);                     // Optional.
+//   };
+//   RONDO_DEFINE_OP(Softmax, Softmax);
+//
+// T is float, or double for the gradient checker. Pack runs before the first run and again after
+// any trainable input has changed. Kernels never allocate. A node whose outputs have no elements
+// is never run.
+//
+// The macro makes four separate objects, so a program that uses only the float32 forward table
+// links neither backward nor float64 code. Nothing that Prepare or Forward names may refer to them.
+
+#ifndef RONDO_OPS_DEFINE_OP_H_
+#define RONDO_OPS_DEFINE_OP_H_
+
+#include <new>
+#include <type_traits>
+
+#include "engine/op.h"
+#include "ops/attributes.h"
+
+namespace rondo {
+
+template <class Op>
+Status PrepareOp(PrepareContext& context, void* params) {
+  using Params = typename Op::Params;
+  static_assert(std::is_trivially_destructible_v<Params>);
+  return Op::Prepare(context, *new (params) Params{});
+}
+
+// `Rule` is the float instance, whose shape rule serves both types.
+template <class Op, class Rule>
+constexpr OpDef MakeOpDef() {
+  OpDef def = {&Rule::Infer, &PrepareOp<Op>, sizeof(typename Op::Params), nullptr, &Op::Forward};
+  if constexpr (requires { &Op::Pack; }) def.pack = &Op::Pack;
+  return def;
+}
+
+template <class Op>
+constexpr Kernel BackwardOf() {
+  if constexpr (requires { &Op::Backward; }) return &Op::Backward;
+  return nullptr;
+}
+
+}  // namespace rondo
+
+// In namespace rondo. Further arguments follow T: RONDO_DEFINE_OP(Abs, Unary, AbsFunction).
+#define RONDO_DEFINE_OP(id, Op, ...)                                                            \
+  extern constinit const OpDef k##id##Float32 =                                                 \
+      MakeOpDef<Op<float __VA_OPT__(, ) __VA_ARGS__>, Op<float __VA_OPT__(, ) __VA_ARGS__>>();  \
+  extern constinit const OpDef k##id##Float64 =                                                 \
+      MakeOpDef<Op<double __VA_OPT__(, ) __VA_ARGS__>, Op<float __VA_OPT__(, ) __VA_ARGS__>>(); \
+  extern constinit const Kernel k##id##Float32Backward =                                        \
+      BackwardOf<Op<float __VA_OPT__(, ) __VA_ARGS__>>();                                       \
+  extern constinit const Kernel k##id##Float64Backward =                                        \
+      BackwardOf<Op<double __VA_OPT__(, ) __VA_ARGS__>>()
+
+#endif  // RONDO_OPS_DEFINE_OP_H_

@@ -1,0 +1,33 @@
+// The ops by name. Nothing here links a kernel.
+
+#ifndef RONDO_OPS_OP_CODE_H_
+#define RONDO_OPS_OP_CODE_H_
+
+#include <cstdint>
+
+#include "engine/op.h"
+
+#define RONDO_PLANNED_OP RONDO_ENGINE_OP
+
+namespace rondo {
+
+// The numbers change as ops are added: files hold names.
+enum class OpCode : std::uint8_t {
+#define RONDO_OP(id, name, kind) k##id,
+#define RONDO_ENGINE_OP RONDO_OP
+#include "ops/op_list.inc"
+#undef RONDO_OP
+#undef RONDO_ENGINE_OP
+  kCount
+};
+
+const char* NameOf(OpCode op);
+OpKind KindOf(OpCode op);
+
+constexpr bool IsRecurrent(OpCode op) {
+  return op == OpCode::kGru || op == OpCode::kLstm || op == OpCode::kRnn;
+}
+
+}  // namespace rondo
+
+#endif  // RONDO_OPS_OP_CODE_H_

@@ -1,0 +1,27 @@
+find_package(GTest REQUIRED)
+include(GoogleTest)
+
+# Test code is not what is measured, and compiles several times faster unoptimised.
+add_compile_options(-O0)
+set_source_files_properties(
+  support/checks.cc PROPERTIES COMPILE_DEFINITIONS RONDO_SOURCE_DIR="${PROJECT_SOURCE_DIR}")
+include_directories(${PROJECT_SOURCE_DIR})
+
+file(GLOB support CONFIGURE_DEPENDS support/*.cc)
+add_library(rondo_test_support STATIC ${support})
+target_link_libraries(rondo_test_support PUBLIC GTest::gmock GTest::gtest_main)
+foreach(library sdk_host sdk loaders_onnx loaders_circle loaders_npy autograd passes ops optim kernels)
+  if(TARGET rondo_${library})
+    target_link_libraries(rondo_test_support PUBLIC rondo_${library})
+  endif()
+endforeach()
+
+# Each folder's *_test.cc files make one program, <folder>_test, with its other .cc files as helpers.
+foreach(folder base kernels optim engine ops passes autograd circle onnx npy sdk cli)
+  file(GLOB sources CONFIGURE_DEPENDS ${folder}/*.cc)
+  if(sources)
+    add_executable(${folder}_test ${sources})
+    target_link_libraries(${folder}_test PRIVATE rondo_test_support)
+    add_test(NAME ${folder} COMMAND ${folder}_test)
+  endif()
+endforeach()
