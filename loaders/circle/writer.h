@@ -1,0 +1,24 @@
+// Writing Circle and TFLite files. The same graph always gives the same bytes.
+
+#ifndef RONDO_LOADERS_CIRCLE_WRITER_H_
+#define RONDO_LOADERS_CIRCLE_WRITER_H_
+
+#include <cstddef>
+#include <vector>
+
+#include "engine/graph.h"
+#include "rondo/status.h"
+
+namespace rondo {
+
+// Saves a canonical graph on which InferShapes has run. What Circle's own operators cannot say
+// exactly becomes a versioned CUSTOM operator (docs/formats.md).
+Result<std::vector<std::byte>> WriteCircle(const Graph& graph);
+
+// Likewise, with standard operators only. What TFLite lacks is refused by name, so lower the graph
+// first (passes/lower.h).
+Result<std::vector<std::byte>> WriteTflite(const Graph& graph);
+
+}  // namespace rondo
+
+#endif  // RONDO_LOADERS_CIRCLE_WRITER_H_
