@@ -1,0 +1,31 @@
+// Reads ONNX models.
+
+#ifndef RONDO_LOADERS_ONNX_READER_H_
+#define RONDO_LOADERS_ONNX_READER_H_
+
+#include <span>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "engine/op.h"
+
+namespace rondo {
+
+// Whether the bytes start as an ONNX model does. The format has no magic number, so try this last.
+bool LooksLikeOnnx(std::span<const std::byte> file);
+
+struct OnnxOptions {
+  std::vector<Shape> input_shapes;  // Empty, or one per input: the example shapes.
+  std::string folder;               // Where external data lies. Empty refuses external data.
+};
+
+// The graph's constants may share `file`.
+Result<Graph> ReadOnnx(const Bytes& file, OpSet ops, const OnnxOptions& options = {});
+
+// The ONNX op types that ReadOnnx translates, in alphabetical order.
+std::vector<std::string_view> ReadableOnnxOps();
+
+}  // namespace rondo
+
+#endif  // RONDO_LOADERS_ONNX_READER_H_

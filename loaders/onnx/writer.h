@@ -1,0 +1,19 @@
+// Writes ONNX models.
+
+#ifndef RONDO_LOADERS_ONNX_WRITER_H_
+#define RONDO_LOADERS_ONNX_WRITER_H_
+
+#include <cstddef>
+#include <vector>
+
+#include "engine/op.h"
+
+namespace rondo {
+
+// `graph` is a canonical graph that came from an ONNX file, after InferShapes. The result holds
+// standard ops only, and has the inputs, outputs and metadata of that file.
+Result<std::vector<std::byte>> WriteOnnx(const Graph& graph);
+
+}  // namespace rondo
+
+#endif  // RONDO_LOADERS_ONNX_WRITER_H_
