@@ -1,0 +1,1 @@
+rondo_library(loaders_npy USES rondo_base)

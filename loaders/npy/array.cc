@@ -1,0 +1,147 @@
+#include "loaders/npy/array.h"
+
+#include <bit>
+#include <cassert>
+#include <cmath>
+#include <cstring>
+#include <limits>
+#include <type_traits>
+
+#include "base/error.h"
+#include "base/shape_math.h"
+
+namespace rondo {
+namespace {
+
+template <class T>
+T Load(const Array& array, std::size_t index) {
+  T value;
+  std::memcpy(&value, array.data.data() + index * sizeof(T), sizeof(T));
+  return value;
+}
+
+// IEEE 754 binary16: a sign, 5 bits of exponent and 10 of fraction.
+double FromFloat16(std::uint16_t bits) {
+  const int exponent = (bits >> 10) & 0x1f;
+  const int fraction = bits & 0x3ff;
+  double magnitude = std::ldexp(fraction + 0x400, exponent - 25);
+  if (exponent == 0) magnitude = std::ldexp(fraction, -24);
+  if (exponent == 0x1f) magnitude = fraction == 0 ? INFINITY : NAN;
+  return (bits & 0x8000) != 0 ? -magnitude : magnitude;
+}
+
+template <class T>
+bool Fits(double value) {
+  using Limits = std::numeric_limits<T>;
+  if constexpr (std::is_floating_point_v<T>) {
+    return !std::isfinite(value) || std::abs(value) <= Limits::max();
+  } else {
+    // The largest int64 is not a double, but the power of two above it is.
+    return value == std::trunc(value) && value >= static_cast<double>(Limits::min()) &&
+           value < std::ldexp(1.0, Limits::digits);
+  }
+}
+
+// Going through double is exact: only int64 has values that it rounds, and only float32 and
+// float64, which round them anyway, can hold those.
+template <class T>
+Status ConvertTo(const Array& array, std::size_t first, std::span<std::byte> out) {
+  for (std::size_t i = 0; i < out.size() / sizeof(T); ++i) {
+    const double value = array[first + i];
+    if (!Fits<T>(value)) {
+      return InvalidArgument("the %s value %.15g at %s does not fit %s", NameOf(array.type), value,
+                             PositionOf(array.shape, first + i).c_str(), NameOf(DTypeOf<T>()));
+    }
+    const T converted = static_cast<T>(value);
+    std::memcpy(out.data() + i * sizeof(T), &converted, sizeof(T));
+  }
+  return {};
+}
+
+}  // namespace
+
+double Array::operator[](std::size_t index) const {
+  switch (type) {
+    case DType::kFloat32:
+      return Load<float>(*this, index);
+    case DType::kFloat64:
+      return Load<double>(*this, index);
+    case DType::kFloat16:
+      return FromFloat16(Load<std::uint16_t>(*this, index));
+    case DType::kBFloat16:
+      return std::bit_cast<float>(std::uint32_t{Load<std::uint16_t>(*this, index)} << 16);
+    case DType::kInt8:
+      return Load<std::int8_t>(*this, index);
+    case DType::kUInt8:
+      return Load<std::uint8_t>(*this, index);
+    case DType::kInt16:
+      return Load<std::int16_t>(*this, index);
+    case DType::kInt32:
+      return Load<std::int32_t>(*this, index);
+    case DType::kInt64:
+      return static_cast<double>(Load<std::int64_t>(*this, index));
+    case DType::kBool:
+      return Load<std::uint8_t>(*this, index) != 0 ? 1 : 0;
+  }
+  return 0;
+}
+
+std::string DimsToString(std::span<const std::int64_t> dims) {
+  std::string text = "[";
+  for (const std::int64_t dim : dims) {
+    if (text.size() > 1) text += ',';
+    text += std::to_string(dim);
+  }
+  return text + "]";
+}
+
+std::string PositionOf(std::span<const std::int64_t> shape, std::size_t index) {
+  std::vector<std::int64_t> position(shape.size());
+  for (std::size_t axis = shape.size(); axis-- > 0;) {
+    position[axis] = index % shape[axis];
+    index /= shape[axis];
+  }
+  return DimsToString(position);
+}
+
+Status ConvertElements(const Array& array, std::size_t first, DType type,
+                       std::span<std::byte> out) {
+  assert(first + out.size() / SizeOf(type) <= array.size());
+  if (out.empty()) return {};
+  // A bool is normalised to 0 or 1 even on the way to another bool.
+  if (type == array.type && type != DType::kBool) {
+    std::memcpy(out.data(), array.data.data() + first * SizeOf(type), out.size());
+    return {};
+  }
+  switch (type) {
+    case DType::kFloat32:
+      return ConvertTo<float>(array, first, out);
+    case DType::kFloat64:
+      return ConvertTo<double>(array, first, out);
+    case DType::kInt8:
+      return ConvertTo<std::int8_t>(array, first, out);
+    case DType::kUInt8:
+      return ConvertTo<std::uint8_t>(array, first, out);
+    case DType::kInt16:
+      return ConvertTo<std::int16_t>(array, first, out);
+    case DType::kInt32:
+      return ConvertTo<std::int32_t>(array, first, out);
+    case DType::kInt64:
+      return ConvertTo<std::int64_t>(array, first, out);
+    case DType::kBool:
+      return ConvertTo<bool>(array, first, out);
+    case DType::kFloat16:
+    case DType::kBFloat16:
+      break;
+  }
+  return Unsupported("the values are %s; save them as %s", NameOf(array.type), NameOf(type));
+}
+
+Result<Array> ConvertArray(const Array& array, DType type) {
+  if (type == array.type) return array;
+  std::vector<std::byte> converted(array.size() * SizeOf(type));
+  RONDO_TRY(ConvertElements(array, 0, type, converted));
+  return Array{type, array.shape, Bytes::Own(std::move(converted))};
+}
+
+}  // namespace rondo
