@@ -1,0 +1,60 @@
+// Which instruction set the float kernels run on, and the floating-point mode they like.
+
+#ifndef RONDO_KERNELS_DISPATCH_H_
+#define RONDO_KERNELS_DISPATCH_H_
+
+#include <atomic>
+#include <cstdint>
+
+namespace rondo::kernels {
+
+// From slowest to fastest. kPortable is plain C++, a float at a time.
+enum class Target : std::uint8_t { kUndecided, kPortable, kNeon, kSse4, kAvx2, kAvx512 };
+
+inline constexpr Target kTargets[] = {Target::kPortable, Target::kNeon, Target::kSse4,
+                                      Target::kAvx2, Target::kAvx512};
+
+// Whether this build has kernels for the target and this machine can run them.
+bool IsSupported(Target target);
+
+// For tests and benchmarks: switches to a supported target, or with kUndecided back to the best.
+// Whatever was packed or prepared before must not be used afterwards.
+void UseTarget(Target target);
+
+namespace internal {
+extern std::atomic<Target> active_target;
+[[gnu::cold]] Target ChooseTarget();
+}  // namespace internal
+
+inline Target ActiveTarget() {
+  const Target target = internal::active_target.load(std::memory_order_relaxed);
+  return target != Target::kUndecided ? target : internal::ChooseTarget();
+}
+
+// Of the active target: "AVX-512", "AVX2", "SSE4", "NEON" or "portable".
+const char* InstructionSet();
+
+// The elements in one vector of the active target. Only float is vectorised.
+template <class T>
+int Lanes() {
+  constexpr int kFloatLanes[] = {1, 1, 4, 4, 8, 16};
+  return sizeof(T) == sizeof(float) ? kFloatLanes[static_cast<int>(ActiveTarget())] : 1;
+}
+
+// While one lives, this thread treats denormal numbers as zero. Gradients that fade over a long
+// sequence end up denormal, and many cores take a hundred cycles for each. Switching the mode costs
+// some tens of cycles, so hold it around a whole run.
+class FlushDenormals {
+ public:
+  FlushDenormals();
+  ~FlushDenormals();
+  FlushDenormals(const FlushDenormals&) = delete;
+  FlushDenormals& operator=(const FlushDenormals&) = delete;
+
+ private:
+  std::uint64_t callers_mode_;
+};
+
+}  // namespace rondo::kernels
+
+#endif  // RONDO_KERNELS_DISPATCH_H_
