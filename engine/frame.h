@@ -21,6 +21,12 @@ struct Operand {
   std::uint32_t base = 0;         // Base 0 is the null pointer: an absent operand.
 };
 
+enum class CallMode : std::uint8_t {
+  kEach,  // One invocation per call.
+  kAll,   // One invocation for all calls.
+  kOnce,  // One invocation, whose result all calls share.
+};
+
 struct Step {
   Kernel kernel = nullptr;
   const void* params = nullptr;
@@ -29,7 +35,7 @@ struct Step {
   int input_count = 0;
   int output_count = 0;
   int buffer_count = 0;
-  bool takes_all_calls = false;
+  CallMode mode = CallMode::kEach;
   int label = 0;  // Where the node's description starts in the program's labels.
 };
 

@@ -52,6 +52,10 @@ bool InferContext::complete() const {
   return stated_ + std::count(node_.outputs.begin(), node_.outputs.end(), kNone) >= output_count();
 }
 
+bool PrepareContext::Holds(const std::vector<bool>& flags, TensorId id) {
+  return id != kNone && !flags.empty() && flags[id];
+}
+
 int PrepareContext::max_calls() const {
   for (int i = 0; i < input_count(); ++i) {
     if (per_call(i)) return setting_.max_calls;
@@ -61,7 +65,7 @@ int PrepareContext::max_calls() const {
 
 bool PrepareContext::has_backward() const {
   return std::any_of(node_.outputs.begin(), node_.outputs.end(),
-                     [&](TensorId id) { return id != kNone && setting_.needs_gradient[id]; });
+                     [&](TensorId id) { return Holds(setting_.needs_gradient, id); });
 }
 
 int PrepareContext::AddBuffer(BufferKind kind, std::size_t bytes) {

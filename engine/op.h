@@ -100,7 +100,7 @@ class PrepareContext : public NodeView {
     bool takes_all_calls = false;
     Kernel forward = nullptr;
   };
-  // What the engine knows beyond the graph. The vectors are indexed by tensor.
+  // What the engine knows beyond the graph. The vectors are indexed by tensor; empty is all false.
   struct Setting {
     int max_calls = 1;
     MemoryPolicy policy;
@@ -116,11 +116,9 @@ class PrepareContext : public NodeView {
   const MemoryPolicy& policy() const { return setting_.policy; }
   // Whether each call has its own copy of the input. Weights and constants are shared. Outputs are
   // per call if any input is.
-  bool per_call(int index) const {
-    return has_input(index) && setting_.per_call[node_.inputs[index]];
-  }
+  bool per_call(int index) const { return Holds(setting_.per_call, node_.input(index)); }
   bool needs_gradient(int index) const {
-    return has_input(index) && setting_.needs_gradient[node_.inputs[index]];
+    return Holds(setting_.needs_gradient, node_.input(index));
   }
   // Whether the node gets a backward step.
   bool has_backward() const;
@@ -142,6 +140,8 @@ class PrepareContext : public NodeView {
   Requests TakeRequests() { return std::move(requests_); }
 
  private:
+  static bool Holds(const std::vector<bool>& flags, TensorId id);
+
   const Setting& setting_;
   Requests requests_;
 };

@@ -43,19 +43,20 @@ class Specializer {
  private:
   using Ids = std::vector<TensorId>;
 
-  Result<TensorId> Resolve(TensorId id);
-  Result<Ids> ResolveAll(const Ids& ids);
+  Result<Ids> Resolve(const Ids& ids);
   void Bind(TensorId id, TensorId target);
   TensorId AddComputedLike(TensorId target);
+  int AddBlock();
+  // `block` is the block of the result that receives the nodes.
   Status VisitIn(int block, const Node& node);
   Status VisitOp(int block, const Node& node, Ids inputs);
   Status VisitLoop(int block, const Node& node, Ids values);
+  Result<bool> Unroll(int block, const Node& node, Ids& values);
+  Status EmitLoop(int block, const Node& node, const Ids& values);
   Status VisitBranch(int block, const Node& node, const Ids& inputs);
   Result<Ids> Inline(int block, int source_block, const Ids& arguments);
-  Result<int> AddBlock(int source_block, const Ids& arguments, const std::vector<bool>& fixed);
-  Result<const Tensor*> Condition(const Ids& ids) const;
-  void AddControlNode(int block, const Node& node, Ids inputs, std::vector<int> blocks,
-                      const Ids& like);
+  Status ExpectCondition(const Ids& ids) const;
+  Status ExpectAlike(TensorId a, TensorId b, const char* what) const;
 
   const Graph& source_;
   OpSet ops_;
@@ -64,8 +65,11 @@ class Specializer {
   Ids targets_;  // For each tensor of the source, its counterpart in the result.
   int depth_ = 0;
   int visits_ = 0;
+  std::size_t folded_bytes_ = 0;
 };
 
+// In the result, a nested block reads the values that it leaves unchanged straight from the outer
+// block. They follow the other inputs of its node, and are not among the block's inputs.
 Result<Graph> Specialize(const Graph& graph, OpSet ops, SpecializeOptions options = {});
 
 }  // namespace rondo

@@ -1,0 +1,35 @@
+// Bounds on what a file may ask for, so that a bad one is refused quickly. They are far above what
+// real models need. A build changes one by defining its macro.
+
+#ifndef RONDO_BASE_LIMITS_H_
+#define RONDO_BASE_LIMITS_H_
+
+#include <cstddef>
+
+#ifndef RONDO_MAX_NODES
+#define RONDO_MAX_NODES 1000000
+#endif
+#ifndef RONDO_MAX_NESTING
+#define RONDO_MAX_NESTING 16
+#endif
+#ifndef RONDO_MAX_LOOP_TRIPS
+#define RONDO_MAX_LOOP_TRIPS 1000000
+#endif
+#ifndef RONDO_MAX_FOLDED_MIB
+#define RONDO_MAX_FOLDED_MIB 256
+#endif
+#ifndef RONDO_MAX_ARENA_MIB
+#define RONDO_MAX_ARENA_MIB 1024
+#endif
+
+namespace rondo {
+
+inline constexpr int kMaxNodes = RONDO_MAX_NODES;           // Counting each unrolled copy.
+inline constexpr int kMaxNesting = RONDO_MAX_NESTING;       // Of loops and branches.
+inline constexpr int kMaxLoopTrips = RONDO_MAX_LOOP_TRIPS;  // Of all WHILE loops of one call.
+inline constexpr std::size_t kMaxFoldedBytes = std::size_t{RONDO_MAX_FOLDED_MIB} << 20;
+inline constexpr std::size_t kMaxArenaBytes = std::size_t{RONDO_MAX_ARENA_MIB} << 20;
+
+}  // namespace rondo
+
+#endif  // RONDO_BASE_LIMITS_H_

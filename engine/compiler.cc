@@ -1,0 +1,250 @@
+#include "engine/compiler.h"
+
+#include <algorithm>
+#include <numeric>
+
+namespace rondo {
+namespace {
+
+int UsableCalls(const Graph& graph, int max_calls) {
+  for (const Node& node : graph.main().nodes) {
+    if (!node.blocks.empty()) return 1;
+  }
+  return max_calls;
+}
+
+// The earliest phase that can read the place.
+Phase AvailableFrom(const Place& place) {
+  if (place.base == kLocalBase || place.call_stride > 0) return Phase::kForward;
+  return place.base == kWeightsBase ? Phase::kUpdate : Phase::kSetup;
+}
+
+}  // namespace
+
+Compiler::Compiler(const Graph& graph, OpSet ops, const CompileOptions& options,
+                   std::vector<bool> needs_gradient)
+    : graph_(graph),
+      ops_(ops),
+      setting_{UsableCalls(graph, options.max_calls), options.policy,
+               std::vector<bool>(graph.tensors.size()), std::move(needs_gradient)},
+      schedule_(setting_.max_calls, static_cast<int>(graph.main().inputs.size())),
+      places_(graph.tensors.size()),
+      owners_(graph.tensors.size()) {
+  std::iota(owners_.begin(), owners_.end(), 0);
+  std::uint32_t base = kFirstInputBase;
+  for (const TensorId id : graph.main().inputs) {
+    const std::size_t bytes = graph.tensors[id].byte_size();
+    // The caller may pass null for an empty input, which kernels would take for an absent one.
+    PlacePerCall(
+        id, bytes > 0 ? Place{.base = base, .call_stride = bytes} : schedule_.AddLocal(0, true));
+    ++base;
+  }
+  for (const Parameter& parameter : graph.parameters) {
+    const Tensor& tensor = graph.tensors[parameter.tensor];
+    places_[parameter.tensor] = {.base = kWeightsBase,
+                                 .offset = weight_count_ * SizeOf(tensor.type)};
+    weight_count_ += tensor.shape.size();
+  }
+}
+
+Status Compiler::AddForward() {
+  RONDO_TRY(AddBlock(0));
+  for (const TensorId id : graph_.main().outputs) schedule_.KeepAlive(PlaceOf(id));
+  return {};
+}
+
+Place Compiler::PlaceOf(TensorId id) {
+  if (id == kNone) return {};
+  if (places_[id].is_absent() && graph_.tensors[id].is_constant())
+    places_[id] = schedule_.AddConstant(graph_.tensors[id]);
+  return places_[id];
+}
+
+void Compiler::PlacePerCall(TensorId id, const Place& place) {
+  places_[id] = place;
+  setting_.per_call[id] = true;
+}
+
+Status Compiler::AddBlock(int block) {
+  for (const Node& node : graph_.blocks[block].nodes) {
+    const OpKind kind = ops_[node.op].kind;
+    const Status status = kind == OpKind::kLoop     ? AddLoop(node)
+                          : kind == OpKind::kBranch ? AddBranch(node)
+                                                    : AddOp(node);
+    if (!status.ok())
+      return WithContext(status, "%s", DescribeNode(graph_.tensors, node, ops_).c_str());
+  }
+  return {};
+}
+
+Status Compiler::AddOp(const Node& node) {
+  const OpEntry& entry = ops_[node.op];
+  if (entry.def == nullptr) return Unsupported("this build leaves the op out (RONDO_OPS)");
+  PrepareContext context(graph_.tensors, node, setting_);
+  Prepared prepared{&node};
+  StepSpec& step = prepared.forward;
+  step.params = schedule_.AddParams(entry.def->params_size);
+  RONDO_TRY(entry.def->prepare(context, schedule_.params(step.params)));
+  prepared.requests = context.TakeRequests();
+  const PrepareContext::Requests& requests = prepared.requests;
+
+  bool any_per_call = false;
+  bool only_constants = true;
+  for (int i = 0; i < context.input_count(); ++i) {
+    // The other inputs of a view only describe it, which Prepare has dealt with.
+    const bool read = entry.kind != OpKind::kView || i == 0;
+    step.operands.push_back(read ? PlaceOf(node.inputs[i]) : Place{});
+    any_per_call |= context.per_call(i);
+    only_constants &= AvailableFrom(step.operands.back()) == Phase::kSetup;
+  }
+
+  for (const PrepareContext::Alias& alias : requests.aliases) {
+    const TensorId id = node.outputs[alias.output];
+    places_[id] = step.operands[0];
+    places_[id].offset += alias.byte_offset;
+    owners_[id] = owners_[node.inputs[0]];
+    setting_.per_call[id] = context.per_call(0);
+  }
+  std::size_t output_bytes = 0;
+  for (const TensorId id : node.outputs) {
+    const bool computed = id != kNone && owners_[id] == id;
+    if (computed) {
+      const std::size_t bytes = graph_.tensors[id].byte_size();
+      places_[id] =
+          only_constants ? schedule_.AddShared(bytes) : schedule_.AddLocal(bytes, any_per_call);
+      setting_.per_call[id] = any_per_call;
+      output_bytes += bytes;
+    }
+    step.operands.push_back(computed ? places_[id] : Place{});
+  }
+  if (output_bytes == 0) return {};
+
+  step.kernel = requests.forward != nullptr ? requests.forward : entry.def->forward;
+  step.input_count = context.input_count();
+  step.output_count = context.output_count();
+  step.buffer_count = static_cast<int>(requests.buffers.size());
+  step.mode = !any_per_call              ? CallMode::kOnce
+              : requests.takes_all_calls ? CallMode::kAll
+                                         : CallMode::kEach;
+  step.label = schedule_.AddLabel(DescribeNode(graph_.tensors, node, ops_));
+
+  prepared.buffers.resize(requests.buffers.size());
+  AddPack(prepared, entry.def->pack, prepared.buffers);
+  for (std::size_t i = 0; i < requests.buffers.size(); ++i) {
+    const PrepareContext::Buffer& buffer = requests.buffers[i];
+    if (buffer.kind != BufferKind::kPacked) {
+      prepared.buffers[i] = schedule_.AddLocal(
+          buffer.bytes, any_per_call && buffer.kind == BufferKind::kSavedPerCall);
+    }
+    step.operands.push_back(buffer.kind == BufferKind::kBackwardScratch ? Place{}
+                                                                        : prepared.buffers[i]);
+  }
+  schedule_.AddStep(only_constants ? Phase::kSetup : Phase::kForward, step);
+  if (context.has_backward()) prepared_.push_back(std::move(prepared));
+  return {};
+}
+
+// Packs as seldom as the shared inputs change: once, after each update, or in every run.
+void Compiler::AddPack(const Prepared& prepared, Kernel pack, std::vector<Place>& buffers) {
+  const auto& requested = prepared.requests.buffers;
+  if (std::none_of(requested.begin(), requested.end(), [](const PrepareContext::Buffer& buffer) {
+        return buffer.kind == BufferKind::kPacked;
+      })) {
+    return;
+  }
+  StepSpec step = prepared.forward;
+  step.kernel = pack;
+  step.mode = CallMode::kOnce;
+  Phase phase = Phase::kSetup;
+  for (int i = 0; i < std::ssize(step.operands); ++i) {
+    const TensorId id = i < step.input_count ? prepared.node->inputs[i] : kNone;
+    if (id == kNone || per_call(id)) step.operands[i] = {};
+    phase = std::max(phase, AvailableFrom(step.operands[i]));
+  }
+  for (std::size_t i = 0; i < requested.size(); ++i) {
+    if (requested[i].kind == BufferKind::kPacked) {
+      buffers[i] = phase == Phase::kForward ? schedule_.AddLocal(requested[i].bytes, false)
+                                            : schedule_.AddShared(requested[i].bytes);
+    }
+    step.operands.push_back(buffers[i]);
+  }
+  schedule_.AddStep(phase, step);
+}
+
+// The loop's values live in its outputs, which both blocks read as their inputs.
+Status Compiler::AddLoop(const Node& node) {
+  const Block& condition = graph_.blocks[node.blocks[0]];
+  const Block& body = graph_.blocks[node.blocks[1]];
+  const int label = schedule_.AddLabel(DescribeNode(graph_.tensors, node, ops_));
+  const auto bytes = [&](std::size_t i) { return graph_.tensors[node.outputs[i]].byte_size(); };
+  const std::size_t count = node.outputs.size();
+  for (std::size_t i = 0; i < count; ++i) {
+    const Place value = schedule_.AddLocal(bytes(i), true);
+    schedule_.AddCopy(Phase::kForward, PlaceOf(node.inputs[i]), value, bytes(i));
+    for (const TensorId id : {node.outputs[i], condition.inputs[i], body.inputs[i]})
+      PlacePerCall(id, value);
+  }
+
+  const int head = schedule_.position();
+  RONDO_TRY(AddBlock(node.blocks[0]));
+  const int exit = schedule_.AddJump(PlaceOf(condition.outputs[0]), label);
+  RONDO_TRY(AddBlock(node.blocks[1]));
+  std::vector<Place> results;
+  for (std::size_t i = 0; i < count; ++i) {
+    results.push_back(PlaceOf(body.outputs[i]));
+    // A result that is one of the old values must be set aside before those are overwritten.
+    if (std::count(body.inputs.begin(), body.inputs.end(), owners_[body.outputs[i]]) > 0) {
+      const Place aside = schedule_.AddLocal(bytes(i), true);
+      schedule_.AddCopy(Phase::kForward, results[i], aside, bytes(i));
+      results[i] = aside;
+    }
+  }
+  for (std::size_t i = 0; i < count; ++i)
+    schedule_.AddCopy(Phase::kForward, results[i], places_[node.outputs[i]], bytes(i));
+  schedule_.SetTarget(schedule_.AddJump({}, label), head);
+  schedule_.SetTarget(exit, schedule_.position());
+  schedule_.MarkLoop(head);
+  return {};
+}
+
+Status Compiler::AddBranch(const Node& node) {
+  for (const TensorId id : node.outputs)
+    PlacePerCall(id, schedule_.AddLocal(graph_.tensors[id].byte_size(), true));
+  // Each arm starts with a jump over itself: the first if the condition fails, the second always.
+  int skip = schedule_.AddJump(PlaceOf(node.inputs[0]), 0);
+  for (int arm = 0; arm < 2; ++arm) {
+    RONDO_TRY(AddBlock(node.blocks[arm]));
+    for (std::size_t i = 0; i < node.outputs.size(); ++i) {
+      schedule_.AddCopy(Phase::kForward, PlaceOf(graph_.blocks[node.blocks[arm]].outputs[i]),
+                        places_[node.outputs[i]], graph_.tensors[node.outputs[i]].byte_size());
+    }
+    const int pending = skip;
+    if (arm == 0) skip = schedule_.AddJump({}, 0);
+    schedule_.SetTarget(pending, schedule_.position());
+  }
+  return {};
+}
+
+Result<Program> Compiler::Finish(const std::vector<Place>& input_gradients,
+                                 const std::vector<Place>& output_gradients) && {
+  const auto ports = [&](const std::vector<TensorId>& ids, const std::vector<Place>& gradients) {
+    std::vector<Schedule::Port> result;
+    for (std::size_t i = 0; i < ids.size(); ++i) {
+      result.push_back(
+          {&graph_.tensors[ids[i]], PlaceOf(ids[i]), gradients.empty() ? Place{} : gradients[i]});
+    }
+    return result;
+  };
+  Result<Program> program = std::move(schedule_).Finish(
+      ports(graph_.main().inputs, input_gradients), ports(graph_.main().outputs, output_gradients));
+  if (program.ok()) program->weight_count = weight_count_;
+  return program;
+}
+
+Result<Program> CompileForward(const Graph& graph, OpSet ops, const CompileOptions& options) {
+  Compiler compiler(graph, ops, options);
+  RONDO_TRY(compiler.AddForward());
+  return std::move(compiler).Finish();
+}
+
+}  // namespace rondo

@@ -1,0 +1,69 @@
+// Schedules the forward steps of a specialised graph. autograd/ adds the backward ones.
+
+#ifndef RONDO_ENGINE_COMPILER_H_
+#define RONDO_ENGINE_COMPILER_H_
+
+#include <vector>
+
+#include "engine/op.h"
+#include "engine/schedule.h"
+
+namespace rondo {
+
+struct CompileOptions {
+  // A graph with a loop or a branch that depends on the data gets 1, whatever this says.
+  int max_calls = 1;
+  MemoryPolicy policy;
+};
+
+class Compiler {
+ public:
+  // A node that will need a backward step.
+  struct Prepared {
+    const Node* node;
+    PrepareContext::Requests requests;
+    StepSpec forward;
+    std::vector<Place> buffers;  // Of all kinds.
+  };
+
+  // `needs_gradient` is indexed by tensor, or empty.
+  Compiler(const Graph& graph, OpSet ops, const CompileOptions& options,
+           std::vector<bool> needs_gradient = {});
+
+  Status AddForward();
+
+  Schedule& schedule() { return schedule_; }
+  const std::vector<Prepared>& prepared() const { return prepared_; }
+  bool per_call(TensorId id) const { return setting_.per_call[id]; }
+  Place PlaceOf(TensorId id);
+  // The tensor that `id` is a view of, or `id` itself.
+  TensorId OwnerOf(TensorId id) const { return owners_[id]; }
+
+  // The gradients' places go with the main block's inputs and outputs, or are empty.
+  Result<Program> Finish(const std::vector<Place>& input_gradients = {},
+                         const std::vector<Place>& output_gradients = {}) &&;
+
+ private:
+  Status AddBlock(int block);
+  Status AddOp(const Node& node);
+  Status AddLoop(const Node& node);
+  Status AddBranch(const Node& node);
+  void AddPack(const Prepared& prepared, Kernel pack, std::vector<Place>& buffers);
+  void PlacePerCall(TensorId id, const Place& place);
+
+  const Graph& graph_;
+  OpSet ops_;
+  PrepareContext::Setting setting_;
+  Schedule schedule_;
+  std::vector<Place> places_;
+  std::vector<TensorId> owners_;
+  std::vector<Prepared> prepared_;
+  std::size_t weight_count_ = 0;
+};
+
+// A program without a backward.
+Result<Program> CompileForward(const Graph& graph, OpSet ops, const CompileOptions& options);
+
+}  // namespace rondo
+
+#endif  // RONDO_ENGINE_COMPILER_H_

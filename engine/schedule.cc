@@ -1,0 +1,165 @@
+#include "engine/schedule.h"
+
+#include <algorithm>
+#include <cstring>
+#include <new>
+
+#include "engine/op.h"
+
+namespace rondo {
+namespace {
+
+constexpr int kForward = static_cast<int>(Phase::kForward);
+
+void CopyKernel(Frame& frame) {
+  std::memmove(frame.output<std::byte>(0), frame.input<std::byte>(0), frame.params<std::size_t>());
+}
+
+void ZeroKernel(Frame& frame) {
+  std::memset(frame.output<std::byte>(0), 0, frame.params<std::size_t>() * frame.calls());
+}
+
+void JumpKernel(Frame& frame) {
+  const auto* condition = frame.input<std::uint8_t>(0);
+  if (condition == nullptr || *condition == 0) frame.Jump(frame.params<int>());
+}
+
+}  // namespace
+
+Schedule::Schedule(int max_calls, int input_count) : input_count_(input_count) {
+  program_.max_calls = max_calls;
+  AddLabel("");
+}
+
+Place Schedule::AddLocal(std::size_t bytes, bool per_call) {
+  buffers_.push_back({.bytes = SaturatingMultiply(bytes, per_call ? max_calls() : 1), .first = -1});
+  return {kLocalBase, static_cast<int>(buffers_.size()) - 1, 0, per_call ? bytes : 0};
+}
+
+Place Schedule::AddShared(std::size_t bytes) {
+  const Place place{.base = kSharedBase, .offset = program_.shared_bytes};
+  program_.shared_bytes =
+      SaturatingAdd(place.offset, SaturatingAdd(bytes, -bytes % kArenaAlignment));
+  return place;
+}
+
+Place Schedule::AddConstant(const Tensor& tensor) {
+  if (tensor.byte_size() == 0) return AddShared(0);
+  const int index = static_cast<int>(program_.constants.size());
+  program_.constants.push_back(tensor.data);
+  const Place original{.base = kFirstInputBase + input_count_ + index};
+  if (tensor.storage != Storage::kFolded) return original;
+  // It is not part of the model, so it counts as working memory.
+  program_.folded_constants.push_back(index);
+  const Place copy = AddShared(tensor.byte_size());
+  AddCopy(Phase::kSetup, original, copy, tensor.byte_size());
+  return copy;
+}
+
+int Schedule::AddLabel(const std::string& label) {
+  const int start = static_cast<int>(program_.labels.size());
+  program_.labels.append(label.c_str(), label.size() + 1);
+  return start;
+}
+
+int Schedule::AddParams(std::size_t bytes) {
+  const std::size_t index = program_.params.size();
+  program_.params.resize(index + (bytes + sizeof(std::max_align_t) - 1) / sizeof(std::max_align_t));
+  return static_cast<int>(index);
+}
+
+template <class Params>
+int Schedule::AddParamsOf(const Params& value) {
+  const int index = AddParams(sizeof(value));
+  new (params(index)) Params(value);
+  return index;
+}
+
+void Schedule::Touch(const Place& place) {
+  if (place.base != kLocalBase) return;
+  PlannedBuffer& buffer = buffers_[place.buffer];
+  if (buffer.first < 0) buffer.first = time_;
+  buffer.last = time_;
+}
+
+void Schedule::AddStep(Phase phase, const StepSpec& spec) {
+  ++time_;
+  program_.steps[static_cast<int>(phase)].push_back({spec.kernel, nullptr, nullptr,
+                                                     spec.input_count, spec.output_count,
+                                                     spec.buffer_count, spec.mode, spec.label});
+  pending_[static_cast<int>(phase)].push_back(
+      {spec.params, static_cast<int>(places_.size()), time_});
+  for (const Place& place : spec.operands) {
+    Touch(place);
+    places_.push_back(place);
+  }
+}
+
+void Schedule::AddCopy(Phase phase, const Place& from, const Place& to, std::size_t bytes) {
+  if (bytes > 0) AddStep(phase, {CopyKernel, AddParamsOf(bytes), {from, to}, 1, 1});
+}
+
+void Schedule::AddZero(Phase phase, const Place& place, std::size_t bytes) {
+  AddStep(phase, {ZeroKernel,
+                  AddParamsOf(bytes),
+                  {place},
+                  0,
+                  1,
+                  0,
+                  place.call_stride > 0 ? CallMode::kAll : CallMode::kOnce});
+}
+
+void Schedule::KeepAlive(const Place& place) { Touch(place); }
+
+int Schedule::position() const { return static_cast<int>(pending_[kForward].size()); }
+
+int Schedule::AddJump(const Place& condition, int label) {
+  const int jump = AddParamsOf(0);
+  AddStep(Phase::kForward, {JumpKernel, jump, {condition}, 1, 0, 0, CallMode::kOnce, label});
+  return jump;
+}
+
+void Schedule::SetTarget(int jump, int position) { new (params(jump)) int(position); }
+
+void Schedule::MarkLoop(int position) {
+  const Pending& head = pending_[kForward][position];
+  for (std::size_t i = head.first_operand; i < places_.size(); ++i) {
+    if (places_[i].base == kLocalBase && buffers_[places_[i].buffer].first < head.time)
+      Touch(places_[i]);
+  }
+}
+
+Operand Schedule::Resolve(const Place& place) const {
+  const std::size_t start = place.base == kLocalBase ? buffers_[place.buffer].offset : 0;
+  return {start + place.offset, static_cast<std::uint32_t>(place.call_stride), place.base};
+}
+
+Result<Program> Schedule::Finish(const std::vector<Port>& inputs,
+                                 const std::vector<Port>& outputs) && {
+  for (PlannedBuffer& buffer : buffers_) {
+    if (buffer.first < 0) buffer = {};
+  }
+  program_.local_bytes = PlanBuffers(buffers_);
+  if (program_.local_bytes == SIZE_MAX || program_.shared_bytes == SIZE_MAX) {
+    return OutOfMemory("the arena would not fit in the address space");
+  }
+  program_.operands.reserve(places_.size());
+  for (const Place& place : places_) program_.operands.push_back(Resolve(place));
+  for (int phase = 0; phase < kPhaseCount; ++phase) {
+    for (std::size_t i = 0; i < pending_[phase].size(); ++i) {
+      program_.steps[phase][i].params = params(pending_[phase][i].params);
+      program_.steps[phase][i].operands =
+          program_.operands.data() + pending_[phase][i].first_operand;
+    }
+  }
+  for (const auto* ports : {&inputs, &outputs}) {
+    for (const Port& port : *ports) {
+      (ports == &inputs ? program_.inputs : program_.outputs)
+          .push_back({port.tensor->type, port.tensor->shape, port.tensor->byte_size(),
+                      Resolve(port.value), Resolve(port.gradient)});
+    }
+  }
+  return std::move(program_);
+}
+
+}  // namespace rondo

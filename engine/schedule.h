@@ -1,0 +1,96 @@
+// A program in the making: steps in order, and buffers whose lifetimes follow from the steps that
+// use them. It knows nothing of graphs.
+
+#ifndef RONDO_ENGINE_SCHEDULE_H_
+#define RONDO_ENGINE_SCHEDULE_H_
+
+#include <string>
+#include <vector>
+
+#include "engine/planner.h"
+#include "engine/program.h"
+
+namespace rondo {
+
+// An operand before planning.
+struct Place {
+  std::uint32_t base = kNullBase;
+  int buffer = -1;  // With kLocalBase.
+  std::size_t offset = 0;
+  std::size_t call_stride = 0;
+
+  bool is_absent() const { return base == kNullBase; }
+};
+
+struct StepSpec {
+  Kernel kernel = nullptr;
+  int params = 0;               // From Schedule::AddParams.
+  std::vector<Place> operands;  // As in Step.
+  int input_count = 0;
+  int output_count = 0;
+  int buffer_count = 0;
+  CallMode mode = CallMode::kOnce;
+  int label = 0;  // From Schedule::AddLabel.
+};
+
+// All steps of Phase::kForward must be added before any of Phase::kBackward.
+class Schedule {
+ public:
+  Schedule(int max_calls, int input_count);
+
+  int max_calls() const { return program_.max_calls; }
+
+  Place AddLocal(std::size_t bytes, bool per_call);
+  Place AddShared(std::size_t bytes);
+  Place AddConstant(const Tensor& tensor);
+  int AddLabel(const std::string& label);
+  int AddParams(std::size_t bytes);
+  // Valid until the next AddParams.
+  void* params(int index) { return &program_.params[index]; }
+
+  void AddStep(Phase phase, const StepSpec& spec);
+  // For one call, so for what all calls share or where max_calls is 1.
+  void AddCopy(Phase phase, const Place& from, const Place& to, std::size_t bytes);
+  void AddZero(Phase phase, const Place& place, std::size_t bytes);
+  // Keeps a buffer alive until after the latest step.
+  void KeepAlive(const Place& place);
+
+  // Control flow in Phase::kForward, for a max_calls of 1.
+  int position() const;
+  // Jumps unless the condition holds; always, if it is absent. Returns a handle for SetTarget.
+  int AddJump(const Place& condition, int label);
+  void SetTarget(int jump, int position);
+  // Says that the steps from `position` on may repeat, so what they read from before must last.
+  void MarkLoop(int position);
+
+  struct Port {
+    const Tensor* tensor;
+    Place value;
+    Place gradient;
+  };
+  // Plans the memory and resolves every place.
+  Result<Program> Finish(const std::vector<Port>& inputs, const std::vector<Port>& outputs) &&;
+
+ private:
+  struct Pending {
+    int params;
+    int first_operand;
+    int time;
+  };
+
+  template <class Params>
+  int AddParamsOf(const Params& value);
+  void Touch(const Place& place);
+  Operand Resolve(const Place& place) const;
+
+  Program program_;
+  int input_count_;
+  int time_ = 0;
+  std::array<std::vector<Pending>, kPhaseCount> pending_;  // Parallel to the program's steps.
+  std::vector<Place> places_;                              // Parallel to its operands.
+  std::vector<PlannedBuffer> buffers_;
+};
+
+}  // namespace rondo
+
+#endif  // RONDO_ENGINE_SCHEDULE_H_
