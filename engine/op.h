@@ -97,6 +97,7 @@ class PrepareContext : public NodeView {
     std::vector<Alias> aliases;
     std::vector<int> kept_inputs;
     std::vector<int> kept_outputs;
+    std::vector<Bytes> tables;  // The op's params point into these, so the program must keep them.
     bool takes_all_calls = false;
     Kernel forward = nullptr;
   };
@@ -127,6 +128,12 @@ class PrepareContext : public NodeView {
   void TakeAllCalls() { requests_.takes_all_calls = true; }
   // Returns the index for Frame::buffer. Buffers are aligned to kArenaAlignment.
   int AddBuffer(BufferKind kind, std::size_t bytes);
+  // A copy that lasts as long as the op's params, for a part of them whose size is not fixed.
+  template <class T>
+  std::span<const T> AddTable(std::span<const T> entries) {
+    const Bytes& table = requests_.tables.emplace_back(Bytes::Copy(std::as_bytes(entries)));
+    return {reinterpret_cast<const T*>(table.data()), entries.size()};
+  }
   // The backward step reads this tensor, so it must stay alive until then.
   void KeepInput(int index) { requests_.kept_inputs.push_back(index); }
   void KeepOutput(int index) { requests_.kept_outputs.push_back(index); }

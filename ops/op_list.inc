@@ -4,88 +4,88 @@
 // int32 or int64. No op has a fused activation: loaders make it a node.
 
 // x -> y
-RONDO_PLANNED_OP(Abs, "ABS", kElementwise)
-RONDO_PLANNED_OP(Ceil, "CEIL", kElementwise)
-RONDO_PLANNED_OP(Cos, "COS", kElementwise)
-RONDO_PLANNED_OP(Elu, "ELU", kElementwise)
-RONDO_PLANNED_OP(Erf, "ERF", kElementwise)
-RONDO_PLANNED_OP(Exp, "EXP", kElementwise)
-RONDO_PLANNED_OP(Floor, "FLOOR", kElementwise)
-RONDO_PLANNED_OP(Gelu, "GELU", kElementwise)  // GeluAttributes
-RONDO_PLANNED_OP(HardSwish, "HARD_SWISH", kElementwise)
-RONDO_PLANNED_OP(LeakyRelu, "LEAKY_RELU", kElementwise)  // LeakyReluAttributes
-RONDO_PLANNED_OP(Log, "LOG", kElementwise)
-RONDO_PLANNED_OP(LogicalNot, "LOGICAL_NOT", kElementwise)
-RONDO_PLANNED_OP(Logistic, "LOGISTIC", kElementwise)
-RONDO_PLANNED_OP(Neg, "NEG", kElementwise)
-RONDO_PLANNED_OP(Relu, "RELU", kElementwise)
-RONDO_PLANNED_OP(Relu0To1, "RELU_0_TO_1", kElementwise)
-RONDO_PLANNED_OP(Relu6, "RELU6", kElementwise)
-RONDO_PLANNED_OP(ReluN1To1, "RELU_N1_TO_1", kElementwise)
-RONDO_PLANNED_OP(Round, "ROUND", kElementwise)
-RONDO_PLANNED_OP(Rsqrt, "RSQRT", kElementwise)
-RONDO_PLANNED_OP(Sign, "SIGN", kElementwise)
-RONDO_PLANNED_OP(Sin, "SIN", kElementwise)
-RONDO_PLANNED_OP(Softplus, "SOFTPLUS", kElementwise)
-RONDO_PLANNED_OP(Sqrt, "SQRT", kElementwise)
-RONDO_PLANNED_OP(Square, "SQUARE", kElementwise)
-RONDO_PLANNED_OP(Tanh, "TANH", kElementwise)
+RONDO_OP(Abs, "ABS", kElementwise)
+RONDO_OP(Ceil, "CEIL", kElementwise)
+RONDO_OP(Cos, "COS", kElementwise)
+RONDO_OP(Elu, "ELU", kElementwise)
+RONDO_OP(Erf, "ERF", kElementwise)
+RONDO_OP(Exp, "EXP", kElementwise)
+RONDO_OP(Floor, "FLOOR", kElementwise)
+RONDO_OP(Gelu, "GELU", kElementwise)  // GeluAttributes
+RONDO_OP(HardSwish, "HARD_SWISH", kElementwise)
+RONDO_OP(LeakyRelu, "LEAKY_RELU", kElementwise)  // LeakyReluAttributes
+RONDO_OP(Log, "LOG", kElementwise)
+RONDO_OP(LogicalNot, "LOGICAL_NOT", kElementwise)
+RONDO_OP(Logistic, "LOGISTIC", kElementwise)
+RONDO_OP(Neg, "NEG", kElementwise)
+RONDO_OP(Relu, "RELU", kElementwise)
+RONDO_OP(Relu0To1, "RELU_0_TO_1", kElementwise)
+RONDO_OP(Relu6, "RELU6", kElementwise)
+RONDO_OP(ReluN1To1, "RELU_N1_TO_1", kElementwise)
+RONDO_OP(Round, "ROUND", kElementwise)
+RONDO_OP(Rsqrt, "RSQRT", kElementwise)
+RONDO_OP(Sign, "SIGN", kElementwise)
+RONDO_OP(Sin, "SIN", kElementwise)
+RONDO_OP(Softplus, "SOFTPLUS", kElementwise)
+RONDO_OP(Sqrt, "SQRT", kElementwise)
+RONDO_OP(Square, "SQUARE", kElementwise)
+RONDO_OP(Tanh, "TANH", kElementwise)
 
 // x -> y of another type. Quantisation parameters sit on the tensors.
-RONDO_PLANNED_OP(Cast, "CAST", kElementwise)              // TypeAttributes
-RONDO_PLANNED_OP(Dequantize, "DEQUANTIZE", kElementwise)  // Widens float16 and bfloat16 too.
-RONDO_PLANNED_OP(Quantize, "QUANTIZE", kElementwise)      // TypeAttributes
+RONDO_OP(Cast, "CAST", kElementwise)              // TypeAttributes
+RONDO_OP(Dequantize, "DEQUANTIZE", kElementwise)  // Widens float16 and bfloat16 too.
+RONDO_OP(Quantize, "QUANTIZE", kElementwise)      // TypeAttributes
 
 // a, b -> y, with broadcasting
-RONDO_PLANNED_OP(Add, "ADD", kElementwise)
-RONDO_PLANNED_OP(Div, "DIV", kElementwise)
-RONDO_PLANNED_OP(FloorDiv, "FLOOR_DIV", kElementwise)
-RONDO_PLANNED_OP(FloorMod, "FLOOR_MOD", kElementwise)
-RONDO_PLANNED_OP(Maximum, "MAXIMUM", kElementwise)
-RONDO_PLANNED_OP(Minimum, "MINIMUM", kElementwise)
-RONDO_PLANNED_OP(Mul, "MUL", kElementwise)
-RONDO_PLANNED_OP(Pow, "POW", kElementwise)
-RONDO_PLANNED_OP(Prelu, "PRELU", kElementwise)
-RONDO_PLANNED_OP(SquaredDifference, "SQUARED_DIFFERENCE", kElementwise)
-RONDO_PLANNED_OP(Sub, "SUB", kElementwise)
-RONDO_PLANNED_OP(Equal, "EQUAL", kElementwise)
-RONDO_PLANNED_OP(Greater, "GREATER", kElementwise)
-RONDO_PLANNED_OP(GreaterEqual, "GREATER_EQUAL", kElementwise)
-RONDO_PLANNED_OP(Less, "LESS", kElementwise)
-RONDO_PLANNED_OP(LessEqual, "LESS_EQUAL", kElementwise)
-RONDO_PLANNED_OP(NotEqual, "NOT_EQUAL", kElementwise)
-RONDO_PLANNED_OP(LogicalAnd, "LOGICAL_AND", kElementwise)
-RONDO_PLANNED_OP(LogicalOr, "LOGICAL_OR", kElementwise)
-RONDO_PLANNED_OP(Select, "SELECT", kElementwise)  // condition, a, b; as SELECT_V2
+RONDO_OP(Add, "ADD", kElementwise)
+RONDO_OP(Div, "DIV", kElementwise)
+RONDO_OP(FloorDiv, "FLOOR_DIV", kElementwise)
+RONDO_OP(FloorMod, "FLOOR_MOD", kElementwise)
+RONDO_OP(Maximum, "MAXIMUM", kElementwise)
+RONDO_OP(Minimum, "MINIMUM", kElementwise)
+RONDO_OP(Mul, "MUL", kElementwise)
+RONDO_OP(Pow, "POW", kElementwise)
+RONDO_OP(Prelu, "PRELU", kElementwise)
+RONDO_OP(SquaredDifference, "SQUARED_DIFFERENCE", kElementwise)
+RONDO_OP(Sub, "SUB", kElementwise)
+RONDO_OP(Equal, "EQUAL", kElementwise)
+RONDO_OP(Greater, "GREATER", kElementwise)
+RONDO_OP(GreaterEqual, "GREATER_EQUAL", kElementwise)
+RONDO_OP(Less, "LESS", kElementwise)
+RONDO_OP(LessEqual, "LESS_EQUAL", kElementwise)
+RONDO_OP(NotEqual, "NOT_EQUAL", kElementwise)
+RONDO_OP(LogicalAnd, "LOGICAL_AND", kElementwise)
+RONDO_OP(LogicalOr, "LOGICAL_OR", kElementwise)
+RONDO_OP(Select, "SELECT", kElementwise)  // condition, a, b; as SELECT_V2
 
 // Windows on x (ops/view.h)
-RONDO_PLANNED_OP(BroadcastTo, "BROADCAST_TO", kView)  // x, shape; x and shape broadcast together
-RONDO_PLANNED_OP(ExpandDims, "EXPAND_DIMS", kView)    // x; AxisAttributes
-RONDO_PLANNED_OP(Reshape, "RESHAPE", kView)           // x, shape with at most one -1
-RONDO_PLANNED_OP(Reverse, "REVERSE", kView)           // x, axes
-RONDO_PLANNED_OP(Slice, "SLICE", kView)               // x, begin, size with -1 for the rest
-RONDO_PLANNED_OP(Split, "SPLIT", kView)      // x, sizes? with at most one -1; AxisAttributes
-RONDO_PLANNED_OP(Squeeze, "SQUEEZE", kView)  // x, axes?; without axes, all of size 1
-RONDO_PLANNED_OP(StridedSlice, "STRIDED_SLICE", kView)  // x, begin, end, strides; StridedSliceAttributes
-RONDO_PLANNED_OP(Transpose, "TRANSPOSE", kView)         // x, permutation
-RONDO_PLANNED_OP(Unpack, "UNPACK", kView)               // x; AxisAttributes
+RONDO_OP(BroadcastTo, "BROADCAST_TO", kView)  // x, shape; x and shape broadcast together
+RONDO_OP(ExpandDims, "EXPAND_DIMS", kView)    // x; AxisAttributes
+RONDO_OP(Reshape, "RESHAPE", kView)           // x, shape with at most one -1
+RONDO_OP(Reverse, "REVERSE", kView)           // x, axes
+RONDO_OP(Slice, "SLICE", kView)               // x, begin, size with -1 for the rest
+RONDO_OP(Split, "SPLIT", kView)      // x, sizes? with at most one -1; AxisAttributes
+RONDO_OP(Squeeze, "SQUEEZE", kView)  // x, axes?; without axes, all of size 1
+RONDO_OP(StridedSlice, "STRIDED_SLICE", kView)  // x, begin, end, strides; StridedSliceAttributes
+RONDO_OP(Transpose, "TRANSPOSE", kView)         // x, permutation
+RONDO_OP(Unpack, "UNPACK", kView)               // x; AxisAttributes
 
 // Other ways to move elements
 RONDO_PLANNED_OP(BatchToSpace, "BATCH_TO_SPACE_ND", kMove)  // x, block shape, crops
-RONDO_PLANNED_OP(Concat, "CONCATENATION", kMove)            // x...; AxisAttributes
-RONDO_PLANNED_OP(Gather, "GATHER", kMove)  // table, indices, from the end if negative; GatherAttributes
-RONDO_PLANNED_OP(GatherNd, "GATHER_ND", kMove)  // table, indices
-RONDO_PLANNED_OP(Pack, "PACK", kMove)           // x...; AxisAttributes
+RONDO_OP(Concat, "CONCATENATION", kMove)            // x...; AxisAttributes
+RONDO_OP(Gather, "GATHER", kMove)  // table, indices, from the end if negative; GatherAttributes
+RONDO_OP(GatherNd, "GATHER_ND", kMove)  // table, indices
+RONDO_OP(Pack, "PACK", kMove)           // x...; AxisAttributes
 RONDO_PLANNED_OP(Pad, "PAD", kMove)  // x, paddings [rank,2] (negative crops), value?; PadAttributes
-RONDO_PLANNED_OP(ScatterNd, "SCATTER_ND_UPDATE", kMove)     // x, indices, updates; as ONNX's ScatterND
+RONDO_OP(ScatterNd, "SCATTER_ND_UPDATE", kMove)     // x, indices, updates; as ONNX's ScatterND
 RONDO_PLANNED_OP(SpaceToBatch, "SPACE_TO_BATCH_ND", kMove)  // x, block shape, paddings
 RONDO_PLANNED_OP(Tile, "TILE", kMove)                       // x, multiples
-RONDO_PLANNED_OP(UpdateSlice, "DYNAMIC_UPDATE_SLICE", kMove)  // x, update, start indices
+RONDO_OP(UpdateSlice, "DYNAMIC_UPDATE_SLICE", kMove)  // x, update, start indices
 
 // Shape arithmetic
-RONDO_PLANNED_OP(Fill, "FILL", kCompute)      // shape, value
-RONDO_PLANNED_OP(Range, "RANGE", kCompute)    // start, limit, delta
-RONDO_PLANNED_OP(Shape, "SHAPE", kShapeOnly)  // x; TypeAttributes
+RONDO_OP(Fill, "FILL", kCompute)      // shape, value
+RONDO_OP(Range, "RANGE", kCompute)    // start, limit, delta
+RONDO_OP(Shape, "SHAPE", kShapeOnly)  // x; TypeAttributes
 
 // x, axes; ReduceAttributes
 RONDO_PLANNED_OP(Mean, "MEAN", kCompute)
@@ -100,9 +100,9 @@ RONDO_PLANNED_OP(ArgMax, "ARG_MAX", kCompute)
 RONDO_PLANNED_OP(ArgMin, "ARG_MIN", kCompute)
 
 // Along the last axis
-RONDO_PLANNED_OP(L2Normalize, "L2_NORMALIZATION", kCompute)
-RONDO_PLANNED_OP(LogSoftmax, "LOG_SOFTMAX", kCompute)
-RONDO_PLANNED_OP(Softmax, "SOFTMAX", kCompute)  // SoftmaxAttributes
+RONDO_OP(L2Normalize, "L2_NORMALIZATION", kCompute)
+RONDO_OP(LogSoftmax, "LOG_SOFTMAX", kCompute)
+RONDO_OP(Softmax, "SOFTMAX", kCompute)  // SoftmaxAttributes
 
 // x, scale?, shift?; NormAttributes
 RONDO_PLANNED_OP(InstanceNorm, "INSTANCE_NORM", kCompute)
