@@ -1,0 +1,21 @@
+# FlatBuffers' reader and builder are headers and flatc runs on the host, so a cross build takes
+# both from the host. The link hides the host's other headers from it.
+find_program(RONDO_FLATC flatc REQUIRED NO_CMAKE_FIND_ROOT_PATH)
+cmake_path(GET RONDO_FLATC PARENT_PATH flatc_folder)
+find_path(RONDO_FLATBUFFERS_INCLUDE flatbuffers/flatbuffers.h
+          HINTS ${flatc_folder}/../include REQUIRED NO_CMAKE_FIND_ROOT_PATH)
+set(generated ${CMAKE_CURRENT_BINARY_DIR}/generated)
+file(MAKE_DIRECTORY ${generated})
+file(CREATE_LINK ${RONDO_FLATBUFFERS_INCLUDE}/flatbuffers ${generated}/flatbuffers SYMBOLIC)
+
+add_custom_command(
+  OUTPUT ${generated}/circle_generated.h
+  COMMAND ${RONDO_FLATC} --cpp -o ${generated} ${CMAKE_CURRENT_SOURCE_DIR}/circle.fbs
+  DEPENDS circle.fbs
+  VERBATIM)
+
+# Nothing on the reading side refers to a write*.cc file, so a program that only reads links none.
+file(GLOB sources CONFIGURE_DEPENDS *.cc)
+rondo_library(loaders_circle SOURCES ${sources} ${generated}/circle_generated.h
+              USES rondo_op_attributes)
+target_include_directories(rondo_loaders_circle SYSTEM PUBLIC $<BUILD_INTERFACE:${generated}>)

@@ -1,0 +1,254 @@
+#include "loaders/circle/options.h"
+
+#include <bit>
+
+namespace rondo::circle {
+namespace {
+
+// A field that says the opposite of `value`.
+void Inverted(bool& value, FieldCodec& codec, bool fallback = false) {
+  bool opposite = !value;
+  codec.Bool(opposite, fallback);
+  value = !opposite;
+}
+
+void VisitWindow(Code code, Options& options, FieldCodec& codec) {
+  enum class FilePadding : std::uint8_t { kSame, kValid };
+  auto window = options.attributes.as<WindowAttributes>();
+  auto padding = window.padding == Padding::kSame ? FilePadding::kSame : FilePadding::kValid;
+  codec.Enum(padding, FilePadding::kValid);
+  window.padding = padding == FilePadding::kSame ? Padding::kSame : Padding::kValid;
+  // Files put the width first.
+  codec.Int(window.stride[1]);
+  codec.Int(window.stride[0]);
+  const bool dilates = code == Code::kConv || code == Code::kDepthwiseConv;
+  if (code == Code::kDepthwiseConv) codec.Int(options.count);
+  if (!dilates && code != Code::kTransposeConv) {
+    codec.Int(window.size[1]);
+    codec.Int(window.size[0]);
+  }
+  codec.Byte(options.activation);
+  if (dilates) {
+    codec.Int(window.dilation[1], 1);
+    codec.Int(window.dilation[0], 1);
+  }
+  options.attributes = window;
+}
+
+void VisitCell(Code code, Options& options, FieldCodec& codec) {
+  auto cell = options.attributes.as<RecurrentAttributes>();
+  if (code == Code::kSequenceRnn || code == Code::kBidirectionalRnn) {
+    Inverted(cell.batch_first, codec);
+  }
+  codec.Byte(options.activation);
+  if (code == Code::kLstm || code == Code::kSequenceLstm || code == Code::kBidirectionalLstm) {
+    float projection_clip = 0;
+    codec.Float(cell.cell_clip);
+    codec.Float(projection_clip);
+  }
+  if (code == Code::kBidirectionalRnn || code == Code::kBidirectionalLstm) {
+    codec.Bool(options.merges_directions);
+  }
+  if (code == Code::kBidirectionalLstm) Inverted(cell.batch_first, codec, true);
+  if (code == Code::kSequenceLstm) {
+    Inverted(cell.batch_first, codec);
+    codec.Skip();
+  }
+  if (code == Code::kLstm || code == Code::kSequenceLstm) codec.Byte(options.variant);
+  options.attributes = cell;
+}
+
+void VisitSlice(Attributes& attributes, FieldCodec& codec) {
+  auto slice = attributes.as<StridedSliceAttributes>();
+  for (int* mask : {&slice.begin_mask, &slice.end_mask, &slice.ellipsis_mask, &slice.new_axis_mask,
+                    &slice.shrink_axis_mask}) {
+    codec.Int(*mask);
+  }
+  attributes = slice;
+}
+
+void VisitGather(Attributes& attributes, FieldCodec& codec) {
+  auto gather = attributes.as<GatherAttributes>();
+  codec.Int(gather.axis);
+  codec.Int(gather.batch_dims);
+  attributes = gather;
+}
+
+void VisitOne(int& value, FieldCodec& codec) { codec.Int(value); }
+void VisitOne(bool& value, FieldCodec& codec) { codec.Bool(value); }
+void VisitOne(float& value, FieldCodec& codec) { codec.Float(value); }
+
+template <class A, class T>
+void VisitMember(T A::*member, Attributes& attributes, FieldCodec& codec) {
+  auto typed = attributes.as<A>();
+  VisitOne(typed.*member, codec);
+  attributes = typed;
+}
+
+}  // namespace
+
+void FieldCodec::Bool(bool& value, bool fallback) {
+  value = Field(static_cast<int>(value), 1, static_cast<int>(fallback)) != 0;
+}
+
+void FieldCodec::Float(float& value) {
+  value = std::bit_cast<float>(Field(std::bit_cast<int>(value), 4, 0));
+}
+
+int FieldCodec::Bounded(int value, int last) {
+  value = Field(value, 1, 0);
+  if (value >= 0 && value <= last) return value;
+  Fail();
+  return 0;
+}
+
+void VisitBuiltinOptions(Code code, Options& options, FieldCodec& codec) {
+  Attributes& attributes = options.attributes;
+  switch (code) {
+    case Code::kConv:
+    case Code::kDepthwiseConv:
+    case Code::kTransposeConv:
+    case Code::kAveragePool:
+    case Code::kMaxPool:
+    case Code::kL2Pool:
+      return VisitWindow(code, options, codec);
+    case Code::kLstm:
+    case Code::kSequenceLstm:
+    case Code::kBidirectionalLstm:
+    case Code::kRnn:
+    case Code::kSequenceRnn:
+    case Code::kBidirectionalRnn:
+      return VisitCell(code, options, codec);
+    case Code::kGru:
+      // The third field, time_major, is false in real files although their data is time first.
+      codec.Byte(options.activation);
+      return codec.Bool(options.returns_sequence);
+    case Code::kFullyConnected:
+      codec.Byte(options.activation);
+      codec.Byte(options.variant);
+      return VisitMember(&DenseAttributes::keep_dims, attributes, codec);
+    case Code::kBatchMatMul:
+      VisitMember(&MatMulAttributes::transpose_a, attributes, codec);
+      return VisitMember(&MatMulAttributes::transpose_b, attributes, codec);
+    case Code::kAdd:
+    case Code::kSub:
+    case Code::kMul:
+    case Code::kDiv:
+    case Code::kL2Normalization:
+      return codec.Byte(options.activation);
+    case Code::kInstanceNorm:
+      VisitMember(&NormAttributes::epsilon, attributes, codec);
+      return codec.Byte(options.activation);
+    case Code::kRmsNorm:
+      return VisitMember(&NormAttributes::epsilon, attributes, codec);
+    case Code::kLeakyRelu:
+      return VisitMember(&LeakyReluAttributes::alpha, attributes, codec);
+    case Code::kGelu:
+      return VisitMember(&GeluAttributes::approximate, attributes, codec);
+    case Code::kSoftmax:
+      return VisitMember(&SoftmaxAttributes::beta, attributes, codec);
+    case Code::kMean:
+    case Code::kSum:
+    case Code::kReduceAll:
+    case Code::kReduceAny:
+    case Code::kReduceMax:
+    case Code::kReduceMin:
+    case Code::kReduceProd:
+      return VisitMember(&ReduceAttributes::keep_dims, attributes, codec);
+    case Code::kCast:
+      codec.Byte(options.input_type);
+      [[fallthrough]];
+    case Code::kArgMax:
+    case Code::kArgMin:
+    case Code::kShape:
+      return codec.Byte(options.output_type);
+    case Code::kStridedSlice:
+      VisitSlice(attributes, codec);
+      return codec.Byte(options.variant);
+    case Code::kSplit:
+    case Code::kSplitV:
+      return codec.Int(options.count);
+    case Code::kConcatenation:
+      VisitMember(&AxisAttributes::axis, attributes, codec);
+      return codec.Byte(options.activation);
+    case Code::kPack:
+    case Code::kUnpack:
+      codec.Int(options.count);
+      [[fallthrough]];
+    case Code::kOneHot:
+      return VisitMember(&AxisAttributes::axis, attributes, codec);
+    case Code::kGather:
+      return VisitGather(attributes, codec);
+    case Code::kMirrorPad: {
+      bool symmetric = attributes.as<PadAttributes>().mode == PadMode::kSymmetric;
+      codec.Bool(symmetric);
+      attributes = PadAttributes{symmetric ? PadMode::kSymmetric : PadMode::kReflect};
+      return;
+    }
+    case Code::kWhile:
+    case Code::kIf:
+      codec.Int(options.subgraphs[0]);
+      return codec.Int(options.subgraphs[1]);
+    case Code::kCallOnce:
+      return codec.Int(options.subgraphs[0]);
+    default:
+      return;
+  }
+}
+
+void VisitCustomOptions(OpCode op, Attributes& attributes, FieldCodec& codec) {
+  switch (op) {
+    case OpCode::kGru:
+    case OpCode::kLstm:
+    case OpCode::kRnn: {
+      auto cell = attributes.as<RecurrentAttributes>();
+      for (Activation* activation : {&cell.gate, &cell.candidate, &cell.output}) {
+        codec.Enum(activation->kind, ActivationKind::kSoftplus);
+        codec.Float(activation->alpha);
+        codec.Float(activation->beta);
+      }
+      codec.Float(cell.clip);
+      codec.Float(cell.cell_clip);
+      for (bool* flag : {&cell.batch_first, &cell.reverse, &cell.reset_after}) codec.Bool(*flag);
+      codec.Enum(cell.masked_output, MaskedOutput::kPrevious);
+      codec.Enum(cell.coupling, GateCoupling::kInputFromForget);
+      attributes = cell;
+      return;
+    }
+    case OpCode::kInstanceNorm:
+    case OpCode::kLayerNorm:
+      VisitMember(&NormAttributes::axis, attributes, codec);
+      VisitMember(&NormAttributes::epsilon, attributes, codec);
+      return VisitMember(&NormAttributes::epsilon_outside_root, attributes, codec);
+    case OpCode::kConv:
+    case OpCode::kDepthwiseConv:
+    case OpCode::kTransposeConv:
+    case OpCode::kAveragePool:
+    case OpCode::kMaxPool: {
+      auto window = attributes.as<WindowAttributes>();
+      for (auto* pair : {&window.stride, &window.dilation, &window.size, &window.pad_before,
+                         &window.pad_after}) {
+        for (int& value : *pair) codec.Int(value);
+      }
+      codec.Enum(window.padding, Padding::kExplicit);
+      codec.Bool(window.ceil_mode);
+      codec.Bool(window.count_padding);
+      attributes = window;
+      return;
+    }
+    case OpCode::kPad: {
+      auto pad = attributes.as<PadAttributes>();
+      codec.Enum(pad.mode, PadMode::kEdge);
+      attributes = pad;
+      return;
+    }
+    case OpCode::kGather:
+      return VisitGather(attributes, codec);
+    case OpCode::kStridedSlice:
+      return VisitSlice(attributes, codec);
+    default:
+      return;
+  }
+}
+
+}  // namespace rondo::circle
