@@ -1,0 +1,72 @@
+// Samples to train or evaluate on.
+
+#ifndef RONDO_DATA_SET_H_
+#define RONDO_DATA_SET_H_
+
+#include <cstddef>
+#include <cstdint>
+#include <span>
+
+#include "rondo/buffer.h"
+#include "rondo/status.h"
+
+namespace rondo {
+
+// One sample, as Trainer::inputs() and Trainer::targets() describe it.
+struct Sample {
+  std::span<ConstBuffer> inputs;
+  std::span<ConstBuffer> targets;
+  // With TrainerOptions::variable_lengths, how many of its steps count. The rest must be finite.
+  int length = 0;
+};
+
+// For data that is not all in memory.
+class SampleReader {
+ public:
+  // Points each of the sample's buffers at memory that stays valid until the next Read. It is
+  // called on the thread that called the trainer.
+  virtual Status Read(std::size_t index, Sample& sample) = 0;
+
+ protected:
+  ~SampleReader() = default;
+};
+
+// A view, which copies and allocates nothing: whatever it is made from must outlive it. Buffers
+// hold `size` samples back to back.
+class DataSet {
+ public:
+  DataSet(std::size_t size, const ConstBuffer& x, const ConstBuffer& y)
+      : size_(size), total_(size), pair_{x, y} {}
+  // One buffer per input and per target, and with variable lengths, one length per sample.
+  DataSet(std::size_t size, std::span<const ConstBuffer> inputs,
+          std::span<const ConstBuffer> targets, std::span<const std::int32_t> lengths = {})
+      : size_(size), total_(size), inputs_(inputs), targets_(targets), lengths_(lengths) {}
+  DataSet(std::size_t size, SampleReader& reader) : size_(size), total_(size), reader_(&reader) {}
+
+  std::size_t size() const { return size_; }
+
+  // The samples from `first` on, and at most `count` of them.
+  DataSet Slice(std::size_t first, std::size_t count) const {
+    DataSet part = *this;
+    if (first > size_) first = size_;
+    part.first_ += first;
+    part.size_ = count < size_ - first ? count : size_ - first;
+    return part;
+  }
+
+ private:
+  friend class SampleSource;
+
+  std::size_t size_;
+  std::size_t total_;  // Before any slicing.
+  std::size_t first_ = 0;
+  ConstBuffer pair_[2];
+  std::span<const ConstBuffer> inputs_;
+  std::span<const ConstBuffer> targets_;
+  std::span<const std::int32_t> lengths_;
+  SampleReader* reader_ = nullptr;
+};
+
+}  // namespace rondo
+
+#endif  // RONDO_DATA_SET_H_

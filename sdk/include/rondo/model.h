@@ -1,0 +1,68 @@
+// A loaded model: its graph and its weights.
+
+#ifndef RONDO_MODEL_H_
+#define RONDO_MODEL_H_
+
+#include <cstddef>
+#include <cstdint>
+#include <memory>
+#include <span>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "rondo/shape.h"
+#include "rondo/status.h"
+
+namespace rondo {
+
+struct TensorInfo {
+  std::string name;
+  DType type = DType::kFloat32;
+  Shape shape;
+  // A bit per axis that takes other sizes too. `shape` has the size that is used by default.
+  std::uint8_t dynamic_axes = 0;
+  // For a quantised tensor, real = scale * (code - zero_point). Otherwise the scale is 0.
+  float scale = 0;
+  int zero_point = 0;
+};
+
+struct LoadOptions {
+  // Whether to fuse loops and other spelled-out layers. The results agree either way.
+  bool fuse = true;
+  // Default sizes for dynamic axes: one shape per input, or none.
+  std::vector<Shape> input_shapes;
+};
+
+// Immutable, cheap to copy, and safe to share between threads. Runners and trainers keep what they
+// need of it. rondo/host.h loads files by path, ONNX among them.
+class Model {
+ public:
+  // Reads a Circle or TFLite file. Weights are not copied, so `file` may be in flash, and must
+  // outlive the model and everything made from it.
+  static Result<Model> Load(std::span<const std::byte> file, const LoadOptions& options = {});
+  // The same without any pass, for a file that Rondo has saved. A program that calls only this one
+  // links none of the fusion code.
+  static Result<Model> LoadFused(std::span<const std::byte> file);
+
+  // The bytes of a Circle file.
+  Result<std::vector<std::byte>> Save() const;
+
+  std::span<const TensorInfo> inputs() const;
+  std::span<const TensorInfo> outputs() const;
+  // What training can change, in execution order, with names such as "gru_0/input_weights".
+  std::span<const TensorInfo> parameters() const;
+  // `values` has the parameter's size. One that is stored in a narrower type is widened.
+  Status ReadParameter(std::string_view name, std::span<float> values) const;
+
+ private:
+  friend struct ModelAccess;
+  struct Impl;
+  explicit Model(std::shared_ptr<const Impl> impl) : impl_(std::move(impl)) {}
+
+  std::shared_ptr<const Impl> impl_;
+};
+
+}  // namespace rondo
+
+#endif  // RONDO_MODEL_H_

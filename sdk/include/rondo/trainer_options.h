@@ -1,0 +1,111 @@
+// What to train, how, and in how much memory.
+
+#ifndef RONDO_TRAINER_OPTIONS_H_
+#define RONDO_TRAINER_OPTIONS_H_
+
+#include <cstddef>
+#include <cstdint>
+#include <optional>
+#include <span>
+#include <string>
+#include <vector>
+
+#include "rondo/model.h"
+
+namespace rondo {
+
+// A sample's loss is a mean over its steps and, for the last three, its elements. The
+// cross-entropies start from the logits before a final softmax or sigmoid; without one, the
+// outputs are the logits.
+enum class Loss : std::uint8_t {
+  kAuto = 0,  // After a softmax the sparse cross-entropy, after a sigmoid the binary one, else MSE.
+  kNone = 1,  // The output has no target.
+  kCustom = 2,              // The caller supplies its gradient (CustomLoss). No target either.
+  kSparseCrossEntropy = 3,  // Targets are int32 class indices. For the others they are float32,
+  kCrossEntropy = 4,        // shaped like the output.
+  kBinaryCrossEntropy = 5,
+  kMse = 6,
+  kMae = 7,
+};
+
+// With the formulas of torch.optim.
+enum class Optimizer : std::uint8_t { kSgd = 0, kAdam = 1, kAdamW = 2, kRmsProp = 3 };
+
+enum class Decay : std::uint8_t { kConstant = 0, kLinear = 1, kCosine = 2, kExponential = 3 };
+
+// The rate climbs linearly over the warm-up, then decays to final_fraction of itself.
+struct RateSchedule {
+  Decay decay = Decay::kConstant;
+  std::int64_t warmup_steps = 0;
+  std::int64_t total_steps = 0;  // With the warm-up. 0 takes the length of the Fit.
+  float final_fraction = 0;      // An exponential decay takes 0 as 0.01.
+};
+
+// Threads to share a batch among. rondo/host.h has a pool; firmware can bring its own.
+class Workers {
+ public:
+  virtual ~Workers() = default;
+  virtual int count() const = 0;
+  // Calls task(context, i) for each i below count(), in parallel, and returns when all have.
+  virtual void Run(void (*task)(void* context, int index), void* context) = 0;
+};
+
+struct TrainerOptions {
+  // The defaults below, overridden by the model's CIRCLE_TRAINING metadata if it has any.
+  static Result<TrainerOptions> For(const Model& model);
+
+  Loss loss = Loss::kAuto;  // For the first output.
+  Optimizer optimizer = Optimizer::kAdam;
+  float learning_rate = 1e-3F;
+  int batch_size = 32;
+  // "all", "none", "last:N" for the last N layers that have parameters, or parameter and layer
+  // names separated by commas, in which * stands for any text: "dense_0,gru_*/*_bias".
+  std::string trainable = "all";
+  // Gives zeros to train to the layers that have no bias, which an exporter drops when it is zero.
+  bool add_biases = false;
+
+  float momentum = 0;                 // SGD and RMSprop.
+  std::optional<float> weight_decay;  // By default 0.01 for AdamW, and 0 otherwise.
+  float clip_norm = 0;                // If positive, bounds the global norm of the gradient.
+  float beta1 = 0.9F;                 // Adam and AdamW.
+  float beta2 = 0.999F;
+  float epsilon = 1e-8F;
+  bool sum_over_batch = false;  // Steps along the sum of the samples' gradients, not the mean.
+  RateSchedule schedule;
+
+  // For the second and later outputs, which otherwise have none. The losses are added.
+  std::vector<Loss> further_losses;
+  // Each input's shape for one sample, without a batch axis; or none for the model's own.
+  std::vector<Shape> sample_shapes;
+  // Samples come with a length, and their steps from there on count for nothing.
+  bool variable_lengths = false;
+  // Truncated backprop through time. Sample i of each batch is the next window of stream i, and
+  // starts from the state in which the window before it ended. `sample_shapes` sets the window.
+  bool stream = false;
+  // Makes room for a copy of the weights, so that a Fit ends on those that validated best.
+  bool keep_best = false;
+
+  // If not 0, the most bytes for weights, gradients, optimizer state, activations and scratch.
+  // The trainer takes the fastest plan that fits. The results change by rounding only.
+  std::size_t memory_budget = 0;
+  // That memory, aligned to 64 bytes, which must outlive the trainer. Its size is a budget too.
+  // Without it the trainer allocates its own.
+  std::span<std::byte> arena;
+  Workers* workers = nullptr;  // Must outlive the trainer.
+};
+
+// How a trainer spends its memory. The sizes after the first add up to it.
+struct TrainingPlan {
+  std::size_t arena_bytes = 0;
+  std::size_t weight_bytes = 0;  // The trainable ones, and the copy of the best.
+  std::size_t gradient_bytes = 0;
+  std::size_t optimizer_bytes = 0;
+  std::size_t packed_bytes = 0;      // Weights laid out for the kernels, and folded constants.
+  std::size_t activation_bytes = 0;  // With scratch, the samples in hand and any carried state.
+  int samples_at_once = 0;           // Per thread.
+  int stretch = 0;  // If not 0, backprop recomputes the activations, this many steps at a time.
+};
+
+}  // namespace rondo
+
+#endif  // RONDO_TRAINER_OPTIONS_H_
