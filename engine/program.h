@@ -54,6 +54,7 @@ struct Program {
   std::array<std::vector<Step>, kPhaseCount> steps;
   std::vector<Operand> operands;
   std::vector<std::max_align_t> params;
+  std::vector<Bytes> tables;  // What the params point to.
   std::vector<Bytes> constants;
   // Those constants that were folded. kSetup copies them into the arena.
   std::vector<int> folded_constants;

@@ -45,6 +45,7 @@ class Schedule {
   Place AddConstant(const Tensor& tensor);
   int AddLabel(const std::string& label);
   int AddParams(std::size_t bytes);
+  void AddTable(const Bytes& table) { program_.tables.push_back(table); }
   // Valid until the next AddParams.
   void* params(int index) { return &program_.params[index]; }
 
