@@ -14,7 +14,7 @@ namespace rondo {
 // one per role. Shapes must have been inferred, and stay valid.
 Status FindParameters(Graph& graph);
 
-// How many biases AddBiases would add. Needs Graph::parameters.
+// How many biases AddBiases would add.
 int CountAbsentBiases(const Graph& graph);
 
 // Gives a bias of zeros to each float layer that lacks one, and finds the parameters again. A GRU

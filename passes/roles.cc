@@ -1,0 +1,208 @@
+#include "passes/roles.h"
+
+#include <algorithm>
+#include <array>
+
+#include "ops/attributes.h"
+
+namespace rondo {
+namespace {
+
+// How far a normalisation that is spelled out has come.
+enum class NormStage : std::uint8_t { kOutside, kMoment, kDivided, kScaled, kShifted };
+
+// What is known of a tensor from the nodes before it.
+struct Origin {
+  bool stored = false;  // Its elements are those of constants, moved or widened.
+  bool from_data = false;
+  // The nodes whose products it sums, while a bias may still be added.
+  std::array<int, 2> products = {kNone, kNone};
+  NormStage stage = NormStage::kOutside;
+  int norm = kNone;
+};
+
+bool IsConvolution(OpCode op) {
+  return op == OpCode::kConv || op == OpCode::kDepthwiseConv || op == OpCode::kTransposeConv;
+}
+
+class RoleFinder {
+ public:
+  explicit RoleFinder(const Graph& graph)
+      : graph_(graph), origins_(graph.tensors.size()), visited_(graph.blocks.size()) {
+    for (std::size_t id = 0; id < origins_.size(); ++id)
+      origins_[id].stored = graph.tensors[id].is_constant();
+    VisitBlock(0);
+  }
+
+  std::vector<NodeRoles> Take() { return std::move(found_); }
+
+ private:
+  const Origin& origin(TensorId id) const { return id == kNone ? nothing_ : origins_[id]; }
+
+  // Stored real numbers, or codes that stand for them.
+  bool IsWeights(TensorId id, int least_rank) const {
+    if (!origin(id).stored) return false;
+    const Tensor& tensor = graph_.tensors[id];
+    return tensor.shape.rank() >= least_rank &&
+           (tensor.type <= DType::kBFloat16 || tensor.quantization != nullptr);
+  }
+
+  void VisitBlock(int index) {
+    if (visited_[index]) return;
+    visited_[index] = true;
+    const Block& block = graph_.blocks[index];
+    for (const TensorId id : block.inputs) {
+      const Tensor& tensor = graph_.tensors[id];
+      const bool counter = index != 0 && IsIndex(tensor.type) && tensor.shape.size() == 1;
+      origins_[id].from_data = !counter;
+    }
+    for (int position = 0; position < std::ssize(block.nodes); ++position) {
+      const Node& node = block.nodes[position];
+      const std::size_t first_inner = found_.size();
+      for (const int inner : node.blocks) VisitBlock(inner);
+      const int self = static_cast<int>(found_.size());
+      for (std::size_t i = first_inner; i < found_.size() && node.op == OpCode::kWhile; ++i)
+        found_[i].loop = self;
+      found_.push_back({.block = index, .position = position, .owner = self});
+      found_.back().roles.resize(node.inputs.size());
+      const Origin result = Visit(node, found_.back());
+      for (const TensorId id : node.outputs) {
+        if (id != kNone) origins_[id] = result;
+      }
+    }
+  }
+
+  Origin Visit(const Node& node, NodeRoles& self) {
+    const OpCode op = node.op;
+    const OpKind kind = KindOf(op);
+    Origin result;
+    if (kind == OpKind::kView) result = origin(node.input(0));
+    for (const TensorId id : node.inputs) result.from_data |= origin(id).from_data;
+
+    const auto assign = [&](int input, Role role, int least_rank = 0) {
+      const bool weights = IsWeights(node.input(input), least_rank);
+      if (weights) self.roles[input] = role;
+      return weights;
+    };
+    if (op == OpCode::kGather && origin(node.input(1)).from_data) {
+      assign(0, Role::kWeights, 2);
+    } else if (kind == OpKind::kView || kind == OpKind::kMove || op == OpCode::kDequantize ||
+               op == OpCode::kCast) {
+      const bool joins = op == OpCode::kConcat || op == OpCode::kPack;
+      const int count = joins ? static_cast<int>(node.inputs.size()) : 1;
+      result.stored = true;
+      for (int i = 0; i < count; ++i) result.stored &= origin(node.input(i)).stored;
+      if (result.stored) self.passed_inputs = count;
+    } else if (IsRecurrent(op)) {
+      assign(RecurrentInput::kInputWeights, Role::kWeights);
+      assign(RecurrentInput::kRecurrentWeights, Role::kRecurrentWeights);
+      assign(RecurrentInput::kInputBias, Role::kBias);
+      assign(RecurrentInput::kRecurrentBias, Role::kRecurrentBias);
+      assign(RecurrentInput::kPeepholes, Role::kPeepholes);
+    } else if (op == OpCode::kInstanceNorm || op == OpCode::kLayerNorm) {
+      assign(1, Role::kScale);
+      assign(2, Role::kShift);
+    } else if (op == OpCode::kDense || op == OpCode::kMatMul || IsConvolution(op)) {
+      const bool layer =
+          assign(1, Role::kWeights) || (op == OpCode::kMatMul && assign(0, Role::kWeights));
+      assign(2, Role::kBias);
+      self.has_bias = node.input(2) != kNone;
+      if (layer && !self.has_bias) result.products[0] = self.owner;
+    } else {
+      if (op == OpCode::kAdd) FollowProducts(node, self, result);
+      FollowNorm(node, self, result);
+    }
+    return result;
+  }
+
+  void FollowProducts(const Node& add, NodeRoles& self, Origin& result) {
+    for (int side = 0; side < 2; ++side) {
+      const Origin& sum = origin(add.input(side));
+      if (sum.products[0] == kNone) continue;
+      const TensorId other = add.input(1 - side);
+      if (!IsBiasFor(other, add, sum.products[0])) {
+        const int second = origin(other).products[0];
+        result.products = {sum.products[0], second != kNone ? second : sum.products[1]};
+        return;
+      }
+      self.roles[1 - side] = Role::kBias;
+      self.owner = sum.products[0];
+      for (const int product : sum.products) {
+        if (product != kNone) found_[product].has_bias = true;
+      }
+      result.products[0] = sum.products[1];
+      return;
+    }
+  }
+
+  // One entry per channel of the product, or of the part of it that reaches the ADD.
+  bool IsBiasFor(TensorId id, const Node& add, int product) const {
+    if (!IsWeights(id, 1) || add.output(0) == kNone) return false;
+    const Node& node = graph_.blocks[found_[product].block].nodes[found_[product].position];
+    const Shape& output = graph_.tensors[node.outputs[0]].shape;
+    const Shape& bias = graph_.tensors[id].shape;
+    if (output.rank() == 0) return false;
+    const bool on_the_left = found_[product].roles[0] == Role::kWeights && output.rank() > 1;
+    const int size = static_cast<int>(bias.size());
+    return size == output[output.rank() - (on_the_left ? 2 : 1)] ||
+           (size == bias.back() && size == graph_.tensors[add.outputs[0]].shape.back());
+  }
+
+  bool IsAllZero(TensorId id) const {
+    const auto bytes = graph_.tensors[id].data.view();
+    return !bytes.empty() &&
+           std::count(bytes.begin(), bytes.end(), std::byte{0}) == std::ssize(bytes);
+  }
+
+  // After the root of a moment, the first vector that multiplies is a scale, and the first that is
+  // added is a shift.
+  void FollowNorm(const Node& node, NodeRoles& self, Origin& result) {
+    using enum OpCode;
+    const OpCode op = node.op;
+    if (op == kMean || op == kSum) result.stage = NormStage::kMoment;
+    const int side = origin(node.input(1)).stage > origin(node.input(0)).stage ? 1 : 0;
+    const Origin& before = origin(node.input(side));
+    if (before.stage == NormStage::kMoment && (op == kRsqrt || op == kSqrt || op == kPow)) {
+      result.stage = NormStage::kDivided;
+      result.norm = self.owner;
+    }
+    if (op != kAdd && op != kSub && op != kMul && op != kDiv) return;
+    // A finished normalisation may be the input of the next.
+    const bool finished = before.stage == NormStage::kShifted;
+    if (finished && (op == kMul || op == kDiv)) {
+      result.stage = origin(node.input(1 - side)).stage;
+      result.norm = origin(node.input(1 - side)).norm;
+      return;
+    }
+    result.stage = before.stage;
+    result.norm = before.norm;
+    const TensorId other = node.input(1 - side);
+    if (before.stage < NormStage::kDivided || finished || !IsWeights(other, 1) ||
+        graph_.tensors[other].shape.size() == 1) {
+      return;
+    }
+    const bool scaled = before.stage == NormStage::kScaled;
+    if (op == kMul && !scaled) {
+      self.roles[1 - side] = Role::kScale;
+      result.stage = NormStage::kScaled;
+    } else if ((op == kAdd || op == kSub) && (scaled || !IsAllZero(other))) {
+      self.roles[1 - side] = Role::kShift;
+      result.stage = NormStage::kShifted;
+    } else {
+      return;
+    }
+    self.owner = before.norm;
+  }
+
+  const Graph& graph_;
+  const Origin nothing_;
+  std::vector<Origin> origins_;
+  std::vector<bool> visited_;
+  std::vector<NodeRoles> found_;
+};
+
+}  // namespace
+
+std::vector<NodeRoles> FindRoles(const Graph& graph) { return RoleFinder(graph).Take(); }
+
+}  // namespace rondo
