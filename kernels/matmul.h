@@ -71,16 +71,27 @@ struct Product {
 
 template <class T>
 void MatMul(const Product<T>& product);
+template <>
+void MatMul(const Product<float>& product);
+template <>
+void MatMul(const Product<double>& product);
 
 // The layout of b [depth,columns] that is fastest for products of about `rows` rows. Any number of
 // rows works with it. It is the empty packing where a copy would gain nothing: for double, on the
 // portable target, and for very few columns.
 template <class T>
-Packing ChoosePacking(int rows, int columns, int depth);
+Packing ChoosePacking(int /*rows*/, int /*columns*/, int /*depth*/) {
+  return {};
+}
+template <>
+Packing ChoosePacking<float>(int rows, int columns, int depth);
 
 // Writes packing.size elements, best at an address aligned to 64 bytes. `packing` is not empty.
 template <class T>
-void Pack(const Packing& packing, int columns, int depth, const Matrix<T>& b, T* packed);
+void Pack(const Packing& /*packing*/, int /*columns*/, int /*depth*/, const Matrix<T>& /*b*/,
+          T* /*packed*/) {}
+template <>
+void Pack(const Packing& packing, int columns, int depth, const Matrix<float>& b, float* packed);
 
 // sums [columns] += the sum of x's rows: the gradient of a bias.
 template <class T>

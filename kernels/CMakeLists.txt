@@ -1,0 +1,15 @@
+option(RONDO_HIGHWAY "Vector kernels. Without them, float is computed in small, plain C++" ON)
+
+rondo_library(kernels USES rondo_base)
+
+# Both dependencies are used as headers alone, so programs link neither.
+find_path(RONDO_EIGEN_DIR Eigen/Core PATH_SUFFIXES eigen3 REQUIRED NO_CMAKE_FIND_ROOT_PATH)
+target_include_directories(rondo_kernels SYSTEM PRIVATE ${RONDO_EIGEN_DIR})
+if(RONDO_HIGHWAY)
+  find_path(RONDO_HIGHWAY_DIR hwy/highway.h REQUIRED NO_CMAKE_FIND_ROOT_PATH)
+  # Searched last, so that a cross compiler's own headers win over the host's beside Highway's.
+  target_compile_options(rondo_kernels PRIVATE -idirafter${RONDO_HIGHWAY_DIR})
+  target_compile_definitions(rondo_kernels PRIVATE RONDO_HIGHWAY)
+endif()
+# A square root is then one instruction, and no call.
+target_compile_options(rondo_kernels PRIVATE -fno-math-errno)

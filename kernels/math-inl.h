@@ -1,0 +1,100 @@
+// Elementary functions of a vector. In float they are minimax fits, in double the C library's.
+
+#if defined(RONDO_KERNELS_MATH_INL_H_) == defined(HWY_TARGET_TOGGLE)
+#ifdef RONDO_KERNELS_MATH_INL_H_
+#undef RONDO_KERNELS_MATH_INL_H_
+#else
+#define RONDO_KERNELS_MATH_INL_H_
+#endif
+
+#include "kernels/simd-inl.h"
+
+RONDO_BEGIN_TARGET
+
+// c0 + c1 x + c2 x^2 + ...
+template <class V, class... Floats>
+RONDO_INLINE V Polynomial(V x, float c0, Floats... higher) {
+  if constexpr (sizeof...(higher) == 0) {
+    return Splat<V>(c0);
+  } else {
+    return MulAdd(Polynomial(x, higher...), x, Splat<V>(c0));
+  }
+}
+
+// x P(x^2) / Q(x^2), within 4e-7 of the value. It never leaves [-1, 1], and reaches both ends.
+template <class V>
+RONDO_INLINE V Tanh(V x) {
+  if constexpr (std::is_same_v<V, double>) {
+    return std::tanh(x);
+  } else {
+    x = Bound(x, Splat<V>(-9.5F), Splat<V>(9.5F));
+    const V s = x * x;
+    const V p = Polynomial(s, 1.0F, 0.133839801F, 3.49899614e-3F, 2.0661264e-5F, 1.34198253e-8F);
+    const V q = Polynomial(s, 1.0F, 0.46717301F, 2.58902069e-2F, 3.29103845e-4F, 7.80473044e-7F);
+    return Bound(x * p / q, Splat<V>(-1), Splat<V>(1));
+  }
+}
+
+// Adding this rounds a float to an integer, and leaves that plus the exponent's bias in the lowest
+// bits, where ShiftIntoExponent makes a power of two of it.
+inline constexpr float kRounder = 0x1.8p23F + 127;
+
+// exp(x) / 2^n for n near x / ln 2. The two parts of ln 2 keep the remainder exact.
+template <class V>
+RONDO_INLINE V ExpOfRemainder(V x, V n) {
+  const V r = NegMulAdd(n, Splat<V>(1.42860677e-6F), NegMulAdd(n, Splat<V>(0x1.62e4p-1F), x));
+  const V square = r * r;
+  const V high = MulAdd(square, Polynomial(r, 0.0416683874F, 8.36871023e-3F, 1.38146127e-3F),
+                        Polynomial(r, 0.499999935F, 0.166665207F));
+  return MulAdd(square, high, r) + Splat<V>(1);
+}
+
+// exp(x) for x <= 0. A result too small to be a normal float may be zero.
+template <class V>
+RONDO_INLINE V ExpOfNegative(V x) {
+  if constexpr (std::is_same_v<V, double>) {
+    return std::exp(x);
+  } else {
+    x = AtLeast(x, Splat<V>(-88));
+    const V rounded = MulAdd(x, Splat<V>(1.44269504F), Splat<V>(kRounder));
+    return ExpOfRemainder(x, rounded - Splat<V>(kRounder)) * ShiftIntoExponent(rounded);
+  }
+}
+
+template <class V>
+RONDO_INLINE V Exponential(V x) {
+  if constexpr (std::is_same_v<V, double>) {
+    return std::exp(x);
+  } else {
+    // 2^n in two factors, because on its own it may overflow or be denormal.
+    x = Bound(x, Splat<V>(-105), Splat<V>(89));
+    const V rounder = Splat<V>(kRounder);
+    const V n = MulAdd(x, Splat<V>(1.44269504F), rounder) - rounder;
+    const V half = MulAdd(n, Splat<V>(0.5F), rounder);
+    const V rest = n - (half - rounder) + rounder;
+    return ExpOfRemainder(x, n) * ShiftIntoExponent(half) * ShiftIntoExponent(rest);
+  }
+}
+
+// Accurate even where it is tiny, unlike the cheaper 1/2 + tanh(x/2)/2.
+template <class V>
+RONDO_INLINE V Sigmoid(V x) {
+  const V e = ExpOfNegative(Splat<V>(0) - Abs(x));
+  return IfThenElse(x < Splat<V>(0), e, Splat<V>(1)) / (e + Splat<V>(1));
+}
+
+// log(1 + x) for x in [0, 1], by the series of 2 artanh(x / (2 + x)).
+template <class V>
+RONDO_INLINE V Log1pOfFraction(V x) {
+  if constexpr (std::is_same_v<V, double>) {
+    return std::log1p(x);
+  } else {
+    const V s = x / (x + Splat<V>(2));
+    return s *
+           Polynomial(s * s, 2.0F, 2.0F / 3, 2.0F / 5, 2.0F / 7, 2.0F / 9, 2.0F / 11, 2.0F / 13);
+  }
+}
+
+RONDO_END_TARGET
+
+#endif  // RONDO_KERNELS_MATH_INL_H_

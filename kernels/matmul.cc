@@ -1,0 +1,278 @@
+// The float product. It cuts b into panels of a few vectors and runs tiles over each. A packed b is
+// those panels one after another, each row-major, with rows of whole vectors.
+
+#include "kernels/matmul.h"
+
+#include <cassert>
+
+#define RONDO_KERNEL_FILE "kernels/matmul.cc"
+#include "kernels/foreach_target.h"
+#include "kernels/tiles-inl.h"
+
+RONDO_BEGIN_TARGET
+
+#if RONDO_TARGET_HAS_VECTORS
+constexpr int VectorsFor(int columns) {
+  return static_cast<unsigned>(columns + kWidth - 1) / kWidth;
+}
+
+// The width of the next panel when `left` columns remain. The last two share evenly what is left,
+// so that neither is too thin to be fast.
+constexpr int PanelWidth(int left, int panel_vectors) {
+  const int vectors = VectorsFor(left);
+  if (vectors <= panel_vectors) return left;
+  return (vectors < 2 * panel_vectors ? (vectors + 1) / 2 : panel_vectors) * kWidth;
+}
+
+RONDO_INLINE void MultiplyPanel(const Product<float>& p, const Panel& panel) {
+  // Both are indexed by the number of vectors, with 0 for less than one.
+  static constexpr void (*kRow[kRowVectors + 1])(const Product<float>&, const Panel&, int) = {
+      MultiplyRow<1, true>, MultiplyRow<1>,  MultiplyRow<2>, MultiplyRow<3>, MultiplyRow<4>,
+      MultiplyRow<5>,       MultiplyRow<6>,  MultiplyRow<7>, MultiplyRow<8>, MultiplyRow<9>,
+      MultiplyRow<10>,      MultiplyRow<11>, MultiplyRow<12>};
+  static constexpr void (*kRows[kTileVectors + 1])(const Product<float>&, const Panel&) = {
+      MultiplyRows<1, true>, MultiplyRows<1>, MultiplyRows<2>, MultiplyRows<3>};
+  if (p.rows == 1) return kRow[panel.width < kWidth ? 0 : VectorsFor(panel.width)](p, panel, 0);
+  for (int done = 0; done < panel.width;) {
+    const int width = PanelWidth(panel.width - done, kTileVectors);
+    kRows[width < kWidth ? 0 : VectorsFor(width)](
+        p, {panel.b + done, panel.b_stride, panel.column + done, width});
+    done += width;
+  }
+}
+
+// Copies b [depth,width] to rows `stride` apart.
+inline void CopyPanel(const Matrix<float>& b, int depth, int width, float* to, int stride) {
+  const Rows<float> panel = {to, stride};
+  if (b.column_stride == 1) {
+    for (int k = 0; k < depth; ++k) {
+      const float* from = b.At(k, 0);
+      ForEach<Vector>(width, [&](auto at) RONDO_LAMBDA { at.Store(at.Load(from), panel[k]); });
+    }
+  } else if (b.row_stride == 1 && depth >= 4 && width >= 4) {
+    // In squares of four, of which the last in each direction may overlap the one before.
+    const QuadTag tag;
+    for (int next_k = 0; next_k < depth; next_k += 16) {  // A cache line of each column at a time.
+      for (int next_j = 0; next_j < width; next_j += 4) {
+        const int j = std::min(next_j, width - 4);
+        for (int part = next_k; part < std::min(next_k + 16, depth); part += 4) {
+          const int k = std::min(part, depth - 4);
+          const Rows<const float> from = {b.data + k + j * b.column_stride, b.column_stride};
+          Quad r0 = hn::LoadU(tag, from[0]), r1 = hn::LoadU(tag, from[1]);
+          Quad r2 = hn::LoadU(tag, from[2]), r3 = hn::LoadU(tag, from[3]);
+          Transpose(r0, r1, r2, r3);
+          hn::StoreU(r0, tag, panel[k] + j);
+          hn::StoreU(r1, tag, panel[k + 1] + j);
+          hn::StoreU(r2, tag, panel[k + 2] + j);
+          hn::StoreU(r3, tag, panel[k + 3] + j);
+        }
+      }
+    }
+  } else {
+    for (int k = 0; k < depth; ++k) {
+      for (int j = 0; j < width; ++j) panel[k][j] = *b.At(k, j);
+    }
+  }
+}
+
+RONDO_INLINE void MultiplyPackedPanel(const Product<float>& p, int column, int width) {
+  MultiplyPanel(
+      p, {p.b.data + std::ptrdiff_t{column} * p.depth, VectorsFor(width) * kWidth, column, width});
+}
+
+[[gnu::noinline]] inline void MultiplyPacked(const Product<float>& p) {
+  const int vectors = p.packing.panel_vectors;
+  if (!p.from_end) {
+    for (int column = 0, width = 0; column < p.columns; column += width) {
+      width = PanelWidth(p.columns - column, vectors);
+      MultiplyPackedPanel(p, column, width);
+    }
+    return;
+  }
+  // All panels but the last two are full.
+  const int full = vectors * kWidth;
+  int column = 0;
+  while (p.columns - column > 2 * full) column += full;
+  const int width = PanelWidth(p.columns - column, vectors);
+  MultiplyPackedPanel(p, column + width, p.columns - column - width);
+  MultiplyPackedPanel(p, column, width);
+  while (column > 0) MultiplyPackedPanel(p, column -= full, full);
+}
+
+// For a b with adjacent columns, read where it lies.
+[[gnu::noinline]] inline void MultiplyInPlace(const Product<float>& p) {
+  for (int column = 0, width = 0; column < p.columns; column += width) {
+    width = PanelWidth(p.columns - column, kRowVectors);
+    MultiplyPanel(p, {p.b.data + column, p.b.row_stride, column, width});
+  }
+}
+
+// For a and b that both run along the depth, as activations and unpacked weights do.
+[[gnu::noinline]] inline void MultiplyByDots(const Product<float>& p) {
+  const QuadTag tag;
+  for (int column = 0; column < p.columns; column += 4) {
+    const int count = std::min(4, p.columns - column);
+    const float* bs[4];
+    RONDO_UNROLLED for (int j = 0; j < 4; ++j) bs[j] = p.b.At(0, column + std::min(j, count - 1));
+    for (int row = 0; row < p.rows; ++row) {
+      Quad sums = FourDots(p.a.At(row, 0), bs, p.depth);
+      const float* addend = p.addend.From(row, column).data;
+      if (count == 4) {
+        if (addend != nullptr) sums = sums + hn::LoadU(tag, addend);
+        hn::StoreU(sums, tag, p.c[row] + column);
+      } else {
+        if (addend != nullptr) sums = sums + Fold(Tag(), LoadFirst(addend, count));
+        StoreFirst(tag, sums, p.c[row] + column, count);
+      }
+    }
+  }
+}
+
+// For any b: packs one block of one panel at a time on the stack, where it stays in the L1 cache.
+[[gnu::noinline]] inline void MultiplyByBlocks(const Product<float>& p) {
+  constexpr int kBlockDepth = 128;
+  constexpr int kBlockRows = 256;  // So that a's block stays in the L2 cache from panel to panel.
+  alignas(64) float block[kBlockDepth * kTileVectors * kWidth];
+  for (int k = 0; k < p.depth; k += kBlockDepth) {
+    for (int row = 0; row < p.rows; row += kBlockRows) {
+      const Rows<float> c = p.c.From(row);
+      const Product<float> part = {.rows = std::min(kBlockRows, p.rows - row),
+                                   .depth = std::min(kBlockDepth, p.depth - k),
+                                   .a = p.a.From(row, k),
+                                   .c = c,
+                                   .addend = k == 0 ? p.addend.From(row) : c};
+      for (int column = 0, width = 0; column < p.columns; column += width) {
+        width = PanelWidth(p.columns - column, kTileVectors);
+        const int stride = VectorsFor(width) * kWidth;
+        CopyPanel(p.b.From(k, column), part.depth, width, block, stride);
+        MultiplyPanel(part, {block, stride, column, width});
+      }
+    }
+  }
+}
+
+// For a result whose few columns would leave much of a vector idle, and an a with adjacent rows,
+// such as the gradient of weights with few inputs: computes the result's transpose, b^T a^T.
+[[gnu::noinline]] inline void MultiplyTransposed(const Product<float>& p) {
+  constexpr int kBlockRows = kRowVectors * kWidth;
+  alignas(64) float block[2 * kWidth][kBlockRows];
+  for (int row = 0; row < p.rows; row += kBlockRows) {
+    const int rows = std::min(kBlockRows, p.rows - row);
+    MultiplyInPlace({p.columns,
+                     rows,
+                     p.depth,
+                     p.b.Transposed(),
+                     p.a.From(row, 0).Transposed(),
+                     {block[0], kBlockRows}});
+    for (int i = 0; i < rows; ++i) {
+      const float* addend = p.addend.From(row + i).data;
+      float* c = p.c[row + i];
+      for (int j = 0; j < p.columns; ++j) c[j] = block[j][i] + (addend != nullptr ? addend[j] : 0);
+    }
+  }
+}
+
+// Picks the way that suits the layouts and sizes.
+[[gnu::noinline]] inline void MultiplyUnpacked(const Product<float>& p) {
+  if (p.depth == 0) {  // Then a and b may be null.
+    return MultiplyInPlace({p.rows, p.columns, 0, {}, {p.c.data}, p.c, p.addend});
+  }
+  const bool thin = 4 * p.columns <= 3 * kWidth * VectorsFor(p.columns) && p.columns < 2 * kWidth;
+  if (p.a.column_stride == 1 && p.b.row_stride == 1 && p.columns > 0) {
+    // Dots save the copy that tiles need, but end in sums across lanes.
+    const bool deep = p.depth >= 2 * kWidth;
+    if ((p.rows < 8 && p.depth >= 4) || (deep && thin)) return MultiplyByDots(p);
+  }
+  if (thin && p.a.row_stride == 1 && p.rows >= 2 * kWidth && p.depth >= 2 * kWidth) {
+    return MultiplyTransposed(p);
+  }
+  constexpr int kCachedFloats = 4096;
+  const bool worth_copying = p.rows >= 32 && p.depth * std::abs(p.b.row_stride) > kCachedFloats;
+  if (p.b.column_stride == 1 && !worth_copying) return MultiplyInPlace(p);
+  MultiplyByBlocks(p);
+}
+#endif  // RONDO_TARGET_HAS_VECTORS
+
+template <class V>
+void MatMul(const Product<float>& p) {
+  if constexpr (OneLane<V>) {
+    // Four columns at a time share each load of a. Past the end, the last column stands in.
+    for (int row = 0; row < p.rows; ++row) {
+      const float* addend = p.addend.From(row).data;
+      for (int column = 0; column < p.columns; column += 4) {
+        const int last = std::min(3, p.columns - column - 1);
+        const std::ptrdiff_t step = p.b.column_stride;
+        const std::ptrdiff_t offsets[4] = {0, std::min(1, last) * step, std::min(2, last) * step,
+                                           last * step};
+        float sums[4] = {};
+        for (int k = 0; k < p.depth; ++k) {
+          const float factor = *p.a.At(row, k);
+          const float* b = p.b.At(k, column);
+          sums[0] += factor * b[offsets[0]];
+          sums[1] += factor * b[offsets[1]];
+          sums[2] += factor * b[offsets[2]];
+          sums[3] += factor * b[offsets[3]];
+        }
+        for (int j = 0; j <= last; ++j) {
+          p.c[row][column + j] = sums[j] + (addend != nullptr ? addend[column + j] : 0);
+        }
+      }
+    }
+  } else {
+#if RONDO_TARGET_HAS_VECTORS
+    if (!p.packing) return MultiplyUnpacked(p);
+    if (p.columns > p.packing.panel_vectors * kWidth) return MultiplyPacked(p);
+    MultiplyPackedPanel(p, 0, p.columns);
+#endif
+  }
+}
+
+template <class V>
+Packing ChoosePacking([[maybe_unused]] int rows, [[maybe_unused]] int columns,
+                      [[maybe_unused]] int depth) {
+#if RONDO_TARGET_HAS_VECTORS
+  // A few long columns are best taken as dots.
+  if (!OneLane<V> && depth > 0 && (2 * columns > kWidth || depth < 2 * kWidth)) {
+    return {rows < kTileRows ? kRowVectors : kTileVectors,
+            static_cast<std::size_t>(VectorsFor(columns)) * kWidth * depth};
+  }
+#endif
+  return {};
+}
+
+template <class V>
+void Pack([[maybe_unused]] const Packing& packing, [[maybe_unused]] int columns,
+          [[maybe_unused]] int depth, [[maybe_unused]] const Matrix<float>& b,
+          [[maybe_unused]] float* packed) {
+#if RONDO_TARGET_HAS_VECTORS
+  for (int column = 0, width = 0; column < columns; column += width) {
+    width = PanelWidth(columns - column, packing.panel_vectors);
+    CopyPanel(b.From(0, column), depth, width, packed + std::ptrdiff_t{column} * depth,
+              VectorsFor(width) * kWidth);
+  }
+#endif
+}
+
+RONDO_END_TARGET
+
+#if RONDO_ONCE
+namespace rondo::kernels {
+
+template <>
+void MatMul(const Product<float>& product) {
+  RONDO_DISPATCH(float, MatMul)(product);
+}
+
+template <>
+Packing ChoosePacking<float>(int rows, int columns, int depth) {
+  return RONDO_DISPATCH(float, ChoosePacking)(rows, columns, depth);
+}
+
+template <>
+void Pack(const Packing& packing, int columns, int depth, const Matrix<float>& b, float* packed) {
+  assert(packing);
+  RONDO_DISPATCH(float, Pack)(packing, columns, depth, b, packed);
+}
+
+}  // namespace rondo::kernels
+#endif  // RONDO_ONCE

@@ -1,0 +1,156 @@
+// The innermost loops of the float matrix product. A tile is a block of the result that stays in
+// registers while the whole depth is walked.
+
+#if defined(RONDO_KERNELS_TILES_INL_H_) == defined(HWY_TARGET_TOGGLE)
+#ifdef RONDO_KERNELS_TILES_INL_H_
+#undef RONDO_KERNELS_TILES_INL_H_
+#else
+#define RONDO_KERNELS_TILES_INL_H_
+#endif
+
+#include "kernels/simd-inl.h"
+
+#if RONDO_TARGET_HAS_VECTORS
+RONDO_BEGIN_TARGET
+
+#define RONDO_UNROLLED _Pragma("GCC unroll 16")
+
+inline constexpr int kWidth = kLanes<Vector>;
+// Twelve sums cover the latency of two multiply-add units, and leave four of sixteen registers for
+// the operands. One row takes them all; several rows share each load of b.
+inline constexpr int kRowVectors = 12;
+inline constexpr int kTileRows = 4;
+inline constexpr int kTileVectors = kRowVectors / kTileRows;
+
+// Columns [column, column + width) of a product, whose part of b has adjacent columns.
+struct Panel {
+  const float* b;
+  std::ptrdiff_t b_stride;
+  int column;
+  int width;
+};
+
+// kRows rows from `row` on, for a panel of kVectors vectors. If the width is no multiple of the
+// vector, the last vector moves back to overlap the one before, which costs nothing. Only a panel
+// narrower than one vector has to be `kNarrow`.
+template <int kRows, int kVectors, bool kNarrow = false>
+RONDO_INLINE void MultiplyTile(const Product<float>& p, const Panel& panel, int row) {
+  // A small tile has too few sums to keep the units busy, and so splits the depth among copies.
+  constexpr int kCopies = kRows * kVectors <= 2 ? 4 : kRows * kVectors <= 6 && kRows == 1 ? 2 : 1;
+  const int width = panel.width;
+  const auto at = [=](int vector) RONDO_LAMBDA {
+    if constexpr (kNarrow) {
+      return Part<Vector>{0, width};
+    } else {
+      return Whole<Vector>{vector + 1 < kVectors ? vector * kWidth : width - kWidth};
+    }
+  };
+
+  Vector sums[kCopies][kRows][kVectors];
+  const Rows<const float> addend = p.addend.From(row, panel.column);
+  RONDO_UNROLLED for (int i = 0; i < kRows; ++i) {
+    RONDO_UNROLLED for (int j = 0; j < kVectors; ++j) {
+      RONDO_UNROLLED for (int copy = 0; copy < kCopies; ++copy) sums[copy][i][j] = Splat<Vector>(0);
+    }
+  }
+  if (addend.data != nullptr) {
+    RONDO_UNROLLED for (int i = 0; i < kRows; ++i) {
+      RONDO_UNROLLED for (int j = 0; j < kVectors; ++j) sums[0][i][j] = at(j).Load(addend[i]);
+    }
+  }
+
+  const Matrix<float> a = p.a.From(row, 0);
+  const Rows<const float> b = {panel.b, panel.b_stride};
+  const auto accumulate = [&](int copy, std::ptrdiff_t k) RONDO_LAMBDA {
+    Vector bs[kVectors];
+    RONDO_UNROLLED for (int i = 0; i < kRows; ++i) {
+      const Vector factor = Splat<Vector>(*a.At(i, k));
+      RONDO_UNROLLED for (int j = 0; j < kVectors; ++j) {
+        if (i == 0) bs[j] = at(j).Load(b[k]);
+        sums[copy][i][j] = MulAdd(factor, bs[j], sums[copy][i][j]);
+      }
+    }
+  };
+  const std::ptrdiff_t depth = p.depth;
+  std::ptrdiff_t k = 0;
+  if constexpr (kCopies > 1) {
+    for (; k + kCopies <= depth; k += kCopies) {
+      RONDO_UNROLLED for (int copy = 0; copy < kCopies; ++copy) accumulate(copy, k + copy);
+    }
+  }
+  for (; k < depth; ++k) accumulate(0, k);
+
+  const Rows<float> c = {p.c[row] + panel.column, p.c.stride};
+  RONDO_UNROLLED for (int i = 0; i < kRows; ++i) {
+    RONDO_UNROLLED for (int j = 0; j < kVectors; ++j) {
+      Vector sum = sums[0][i][j];
+      if constexpr (kCopies >= 2) sum = sum + sums[1][i][j];
+      if constexpr (kCopies == 4) sum = sum + (sums[2][i][j] + sums[3][i][j]);
+      at(j).Store(sum, c[i]);
+    }
+  }
+}
+
+// One row of a panel.
+template <int kVectors, bool kNarrow = false>
+[[gnu::noinline]] void MultiplyRow(const Product<float>& p, const Panel& panel, int row) {
+  MultiplyTile<1, kVectors, kNarrow>(p, panel, row);
+}
+
+// All rows of a panel.
+template <int kVectors, bool kNarrow = false>
+void MultiplyRows(const Product<float>& p, const Panel& panel) {
+  int row = 0;
+  for (; row + kTileRows <= p.rows; row += kTileRows) {
+    MultiplyTile<kTileRows, kVectors, kNarrow>(p, panel, row);
+  }
+  if constexpr (kVectors > 1) {
+    if (row + 2 <= p.rows) {
+      MultiplyTile<2, kVectors>(p, panel, row);
+      row += 2;
+    }
+  }
+  for (; row < p.rows; ++row) MultiplyRow<kVectors, kNarrow>(p, panel, row);
+}
+
+using QuadTag = hn::FixedTag<float, 4>;
+using Quad = hn::Vec<QuadTag>;
+
+RONDO_INLINE void Transpose(Quad& r0, Quad& r1, Quad& r2, Quad& r3) {
+  const QuadTag tag;
+  const Quad low01 = hn::InterleaveLower(tag, r0, r1), high01 = hn::InterleaveUpper(tag, r0, r1);
+  const Quad low23 = hn::InterleaveLower(tag, r2, r3), high23 = hn::InterleaveUpper(tag, r2, r3);
+  r0 = hn::ConcatLowerLower(tag, low23, low01);
+  r1 = hn::ConcatUpperUpper(tag, low23, low01);
+  r2 = hn::ConcatLowerLower(tag, high23, high01);
+  r3 = hn::ConcatUpperUpper(tag, high23, high01);
+}
+
+// Adds halves until four lanes are left.
+template <class D>
+RONDO_INLINE Quad Fold(D /*tag*/, hn::Vec<D> v) {
+  if constexpr (hn::MaxLanes(D()) == 4) {
+    return v;
+  } else {
+    const hn::Half<D> half;
+    return Fold(half, hn::LowerHalf(half, v) + hn::UpperHalf(half, v));
+  }
+}
+
+// The dot products of `a` with each of four arrays.
+RONDO_INLINE Quad FourDots(const float* a, const float* const (&bs)[4], int depth) {
+  Vector sums[4] = {Splat<Vector>(0), Splat<Vector>(0), Splat<Vector>(0), Splat<Vector>(0)};
+  ForEach<Vector>(depth, [&](auto at) RONDO_LAMBDA {
+    const Vector factor = at.Load(a);
+    RONDO_UNROLLED for (int j = 0; j < 4; ++j) sums[j] = MulAdd(factor, at.Load(bs[j]), sums[j]);
+  });
+  Quad r0 = Fold(Tag(), sums[0]), r1 = Fold(Tag(), sums[1]);
+  Quad r2 = Fold(Tag(), sums[2]), r3 = Fold(Tag(), sums[3]);
+  Transpose(r0, r1, r2, r3);
+  return (r0 + r1) + (r2 + r3);
+}
+
+RONDO_END_TARGET
+#endif  // RONDO_TARGET_HAS_VECTORS
+
+#endif  // RONDO_KERNELS_TILES_INL_H_

@@ -1,0 +1,1 @@
+rondo_library(optim USES rondo_kernels)
