@@ -1,0 +1,132 @@
+"""Checks the rondo command's training against reference cases and tasks.
+
+gradients  every case that has parameters passes gradcheck
+unfused    every training case gives its golden losses with --fuse=false
+tasks      fine-tuning comes within three points of Keras's mean accuracy
+"""
+
+import argparse
+import json
+import math
+import os
+import subprocess
+import sys
+import tempfile
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass
+from pathlib import Path
+from statistics import mean
+from typing import Any
+
+TIMEOUT_S = 120
+ACCURACY_MARGIN = 0.03
+
+
+class Failure(Exception):
+    """The command fails, or disagrees with the reference."""
+
+
+@dataclass(frozen=True)
+class Case:
+    rondo: Path
+    folder: Path
+    spec: dict[str, Any]
+    scratch: Path
+
+    @property
+    def model(self) -> Path:
+        return self.folder / self.spec["model"]
+
+    def call(self, command: str, model: Path, **flags: object) -> str:
+        words = [str(self.rondo), command, str(model)]
+        words += [f"--{name}={value}" for name, value in flags.items()]
+        done = subprocess.run(words, capture_output=True, text=True, timeout=TIMEOUT_S)
+        if done.returncode != 0:
+            output = (done.stdout + done.stderr).strip()[-400:]
+            raise Failure(f"{command} exited {done.returncode}: {output}")
+        return done.stdout
+
+    def data(self, stem: str) -> dict[str, Path]:
+        return {name: self.folder / f"{stem}_{name}.npy" for name in "xy"}
+
+
+# Each check returns whether it applied to the case.
+
+
+def check_gradients(case: Case) -> bool:
+    shape = {"input_shape": case.spec["input_shape"]} if "input_shape" in case.spec else {}
+    if not json.loads(case.call("inspect", case.model, json="true", **shape))["parameters"]:
+        return False
+    case.call("gradcheck", case.model, **shape)
+    return True
+
+
+def check_unfused(case: Case) -> bool:
+    if "train" not in case.spec:
+        return False
+    settings = dict(case.spec["train"])
+    golden, tolerance = settings.pop("epoch_losses"), settings.pop("train_atol")
+    log = case.scratch / "log.jsonl"
+    settings.update(fuse="false", shuffle="false", log=log, output=case.scratch / "tuned.circle")
+    case.call("train", case.model, **case.data("train"), **settings)
+    losses = [json.loads(line)["loss"] for line in log.read_text().splitlines()]
+    if len(losses) != len(golden) or not all(
+        math.isclose(found, wanted, rel_tol=tolerance, abs_tol=tolerance)
+        for found, wanted in zip(losses, golden, strict=True)
+    ):
+        raise Failure(f"the losses are {losses}, not {golden}")
+    return True
+
+
+def check_task(case: Case) -> bool:
+    settings = dict(case.spec["fine_tuning"])
+    tuned = case.scratch / "tuned.circle"
+    accuracies = []
+    for seed in range(settings.pop("shuffles")):
+        case.call("train", case.model, **case.data("adapt"), **settings, seed=seed, output=tuned)
+        metrics = json.loads(case.call("eval", tuned, **case.data("test"), json="true"))
+        accuracies.append(metrics["accuracy"])
+    found, keras = mean(accuracies), case.spec["accuracy_after"]["all_layers"]["mean"]
+    print(f"{case.folder.name}: {found:.1%}, and {keras:.1%} in Keras")
+    if abs(found - keras) > ACCURACY_MARGIN:
+        raise Failure(f"the accuracies are {accuracies}, and Keras's mean is {keras}")
+    return True
+
+
+# Each check, and the file that marks a folder as one of its cases.
+CHECKS: dict[str, tuple[Callable[[Case], bool], str]] = {
+    "gradients": (check_gradients, "case.json"),
+    "unfused": (check_unfused, "case.json"),
+    "tasks": (check_task, "task.json"),
+}
+
+
+def main() -> int:
+    parser = argparse.ArgumentParser(
+        description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
+    )
+    parser.add_argument("--rondo", type=Path, required=True)
+    parser.add_argument("check", choices=CHECKS)
+    parser.add_argument("folders", nargs="+", type=Path)
+    args = parser.parse_args()
+    check, marker = CHECKS[args.check]
+
+    def outcome(path: Path) -> str:
+        with tempfile.TemporaryDirectory() as scratch:
+            case = Case(args.rondo, path.parent, json.loads(path.read_text()), Path(scratch))
+            try:
+                return "passed" if check(case) else "skipped"
+            except (Failure, subprocess.TimeoutExpired) as error:
+                print(f"FAIL {path.parent}: {error}")
+                return "failed"
+
+    paths = sorted(path for folder in args.folders for path in folder.rglob(marker))
+    with ThreadPoolExecutor(os.cpu_count()) as pool:
+        outcomes = list(pool.map(outcome, paths))
+    print(", ".join(f"{outcomes.count(name)} {name}" for name in ("passed", "failed", "skipped")))
+    return 0 if "passed" in outcomes and "failed" not in outcomes else 1
+
+
+if __name__ == "__main__":
+    sys.exit(main())
