@@ -19,6 +19,10 @@ Result<std::vector<std::byte>> WriteCircle(const Graph& graph);
 // first (passes/lower.h).
 Result<std::vector<std::byte>> WriteTflite(const Graph& graph);
 
+// Whether both formats have a builtin operator for this recurrent node, so that it needs no
+// lowering. Those operators keep their state between calls, so the node's must be in variables.
+bool IsBuiltinCell(const Graph& graph, const Node& node);
+
 }  // namespace rondo
 
 #endif  // RONDO_LOADERS_CIRCLE_WRITER_H_

@@ -1,0 +1,109 @@
+// A graph in the file's own terms: what the writer translates into, and then serialises.
+
+#ifndef RONDO_LOADERS_CIRCLE_WRITE_MODEL_H_
+#define RONDO_LOADERS_CIRCLE_WRITE_MODEL_H_
+
+#include <string>
+#include <vector>
+
+#include "engine/graph.h"
+#include "loaders/circle/options.h"
+
+namespace rondo::circle {
+
+struct FileOperator {
+  Code code = Code::kCustom;
+  std::vector<TensorId> inputs;
+  std::vector<TensorId> outputs;
+  Options options;
+  OpCode custom_op = {};
+  std::vector<int> squeezed_axes;
+  std::string variable_name;
+  std::vector<TensorId> intermediates;
+  // Whether it reads parameters that the training metadata lets change, and ones that it does not.
+  bool trainable = false;
+  bool frozen = false;
+};
+
+struct FileSubgraph {
+  std::vector<TensorId> inputs;
+  std::vector<TensorId> outputs;
+  std::vector<FileOperator> operators;
+};
+
+// Subgraphs still share one table of tensors.
+struct FileModel {
+  FileFormat format = FileFormat::kCircle;
+  std::vector<Tensor> tensors;
+  std::vector<TensorId> handles;      // The tensors that stand for a resource variable.
+  std::vector<TensorId> cell_states;  // Those in which a builtin LSTM or RNN keeps its state.
+  std::vector<FileSubgraph> subgraphs;
+};
+
+Result<FileModel> Translate(const Graph& graph, FileFormat format);
+
+// The first version of the operator that has all that this use of it needs.
+int VersionOf(const FileOperator& op, const std::vector<Tensor>& tensors);
+
+// Translates one block of the graph.
+class SubgraphWriter {
+ public:
+  enum class Training : std::uint8_t { kNoParameter, kFrozen, kTrainable };
+
+  // What all subgraphs share. The vectors are indexed by the graph's own tensors.
+  struct Shared {
+    const Graph& graph;
+    FileModel model;
+    std::vector<int> readers;  // Being an output of a block counts as one.
+    std::vector<Training> training;
+    std::vector<TensorId> zero_biases;
+    std::string unsupported;
+  };
+
+  explicit SubgraphWriter(Shared& shared) : shared_(shared) {}
+
+  // Returns the new subgraph's index.
+  int Write(int block);
+
+ private:
+  // write_subgraphs.cc
+  void WriteNode(const Node& node);
+  bool FuseActivation(const Node& node);
+  void WriteOutputs(const Block& block, bool is_main);
+  void WriteVariables();
+  void DropUnreadWidening();
+  TensorId Copy(TensorId id);
+  Tensor& tensor(TensorId id) const { return shared_.model.tensors[id]; }
+  TensorId Add(Tensor tensor);
+  // A computed tensor with the name, type and quantisation of `id`.
+  TensorId AddLike(TensorId id, const Shape& shape, int dynamic_axes = 0);
+  TensorId Ints(const std::vector<int>& values);
+  TensorId Int(int value);
+  // The last operator to write the tensor, or null.
+  FileOperator* ProducerOf(TensorId id);
+  void Emit(FileOperator op);
+
+  // write_operators.cc. These rework `op`, or return false if no builtin says the same.
+  bool ToBuiltin(const Node& node, FileOperator& op);
+  bool ToWindow(const Node& node, FileOperator& op);
+  bool ToPad(const Node& node, FileOperator& op);
+  bool ToGather(const Node& node, FileOperator& op);
+  void ToSplit(const Node& node, FileOperator& op);
+  bool ToInstanceNorm(const Node& node) const;
+  void NarrowIndices(FileOperator& op);
+  TensorId ZeroBias(const Node& node);
+
+  // write_recurrent.cc. These emit the operators themselves.
+  bool WriteGru(const Node& node);
+  bool WriteCell(const Node& node);
+  void SplitGates(TensorId joined, int count, TensorId* gates);
+
+  Shared& shared_;
+  FileSubgraph subgraph_;
+  bool trainable_ = false;  // Of the node being written.
+  bool frozen_ = false;
+};
+
+}  // namespace rondo::circle
+
+#endif  // RONDO_LOADERS_CIRCLE_WRITE_MODEL_H_
