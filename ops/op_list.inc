@@ -109,8 +109,8 @@ RONDO_PLANNED_OP(InstanceNorm, "INSTANCE_NORM", kCompute)
 RONDO_PLANNED_OP(LayerNorm, "LAYER_NORM", kCompute)
 
 // Matrix products
-RONDO_PLANNED_OP(Dense, "FULLY_CONNECTED", kCompute)  // x, weights [out,in], bias? [out]; DenseAttributes
-RONDO_PLANNED_OP(MatMul, "BATCH_MATMUL", kCompute)    // a, b of rank 2 or more; MatMulAttributes
+RONDO_OP(Dense, "FULLY_CONNECTED", kCompute)  // x, weights [out,in], bias? [out]; DenseAttributes
+RONDO_OP(MatMul, "BATCH_MATMUL", kCompute)    // a, b of rank 2 or more; MatMulAttributes
 
 // Over x [N,H,W,C]; WindowAttributes
 RONDO_PLANNED_OP(Conv, "CONV_2D", kCompute)  // x, filter [out,kh,kw,C/groups], bias? [out]
@@ -121,9 +121,9 @@ RONDO_PLANNED_OP(AveragePool, "AVERAGE_POOL_2D", kCompute)
 RONDO_PLANNED_OP(MaxPool, "MAX_POOL_2D", kCompute)
 
 // The recurrent op with its three cells: RecurrentInput, RecurrentOutput, RecurrentAttributes
-RONDO_PLANNED_OP(Gru, "GRU", kCompute)
-RONDO_PLANNED_OP(Lstm, "LSTM", kCompute)
-RONDO_PLANNED_OP(Rnn, "RNN", kCompute)
+RONDO_OP(Gru, "GRU", kCompute)
+RONDO_OP(Lstm, "LSTM", kCompute)
+RONDO_OP(Rnn, "RNN", kCompute)
 
 // values... -> values...; blocks: the condition and the body, which both take all the values
 RONDO_ENGINE_OP(While, "WHILE", kLoop)

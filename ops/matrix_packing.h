@@ -1,0 +1,43 @@
+// Whether an op keeps a packed copy of the right-hand side of its matrix product.
+
+#ifndef RONDO_OPS_MATRIX_PACKING_H_
+#define RONDO_OPS_MATRIX_PACKING_H_
+
+#include <algorithm>
+#include <cstdint>
+
+#include "engine/op.h"
+#include "kernels/matmul.h"
+
+namespace rondo {
+
+struct PackedInput {
+  // For input `index`, read as [depth,columns], which one run multiplies with `rows` rows at a
+  // time and `repeats` times over.
+  template <class T>
+  static PackedInput Plan(PrepareContext& context, int index, std::int64_t rows, int columns,
+                          int depth, std::int64_t repeats = 1) {
+    if (!context.policy().pack_weights || context.per_call(index)) return {};
+    // Weights that are being trained are packed anew for each run, which a few rows do not repay.
+    constexpr int kRowsToRepay = 8;
+    if (context.needs_gradient(index) && rows * repeats < kRowsToRepay) return {};
+    const kernels::Packing packing = kernels::ChoosePacking<T>(
+        static_cast<int>(std::min<std::int64_t>(rows, kMaxElements)), columns, depth);
+    if (!packing) return {};
+    return {packing,
+            context.AddBuffer(BufferKind::kPacked, SaturatingMultiply(packing.size, sizeof(T)))};
+  }
+
+  // For the op's Pack.
+  template <class T>
+  void Fill(Frame& frame, int columns, int depth, const kernels::Matrix<T>& matrix) const {
+    if (packing) kernels::Pack(packing, columns, depth, matrix, frame.buffer<T>(buffer));
+  }
+
+  kernels::Packing packing;  // Empty if there is no copy.
+  int buffer = -1;
+};
+
+}  // namespace rondo
+
+#endif  // RONDO_OPS_MATRIX_PACKING_H_

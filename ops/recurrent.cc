@@ -1,0 +1,53 @@
+// GRU, LSTM and RNN. They are one op (ops/recurrent/), and differ only in their cell's kernels.
+
+#include "kernels/cells.h"
+#include "ops/define_op.h"
+#include "ops/recurrent/slice.h"
+
+namespace rondo {
+namespace {
+
+template <class T, OpCode kOp>
+struct Recurrent {
+  using Params = recurrent::Params<T>;
+
+  static Status Infer(InferContext& context) { return recurrent::Infer(context); }
+
+  static Status Prepare(PrepareContext& context, Params& params) {
+    recurrent::MakePlan<T>(context, params.plan);
+    if constexpr (kOp == OpCode::kLstm) {
+      params.kernels = {kernels::LstmStep<T>};
+    } else if constexpr (kOp == OpCode::kRnn) {
+      params.kernels = {kernels::RnnStep<T>};
+    } else if (params.plan.stage_count == 1) {
+      params.kernels = {kernels::GruStep<T>};
+    } else {
+      params.kernels = {kernels::GruResetStep<T>, kernels::GruBlendStep<T>};
+    }
+    return {};
+  }
+
+  static void Pack(Frame& frame) { recurrent::Pack<T>(frame); }
+
+  static void Forward(Frame& frame) { recurrent::Forward<T>(frame); }
+
+  static void Backward(Frame& frame) {
+    if constexpr (kOp == OpCode::kLstm) {
+      recurrent::Backward<T>(frame, {kernels::LstmBackward<T>});
+    } else if constexpr (kOp == OpCode::kRnn) {
+      recurrent::Backward<T>(frame, {kernels::RnnBackward<T>});
+    } else if (frame.params<Params>().plan.stage_count == 1) {
+      recurrent::Backward<T>(frame, {kernels::GruBackward<T>});
+    } else {
+      recurrent::Backward<T>(frame, {kernels::GruResetBackward<T>, kernels::GruBlendBackward<T>});
+    }
+  }
+};
+
+}  // namespace
+
+RONDO_DEFINE_OP(Gru, Recurrent, OpCode::kGru);
+RONDO_DEFINE_OP(Lstm, Recurrent, OpCode::kLstm);
+RONDO_DEFINE_OP(Rnn, Recurrent, OpCode::kRnn);
+
+}  // namespace rondo

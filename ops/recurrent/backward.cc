@@ -1,0 +1,214 @@
+// Backpropagation through time.
+
+#include "kernels/vector.h"
+#include "ops/recurrent/slice.h"
+
+namespace rondo::recurrent {
+namespace {
+
+namespace in = RecurrentInput;
+namespace out = RecurrentOutput;
+
+template <class T>
+void AddRowsOfGradient(int rows, int width, Rows<const T> from, Rows<T> to) {
+  if (to.data == nullptr) return;
+  for (int row = 0; row < rows; ++row) kernels::Add(from[row], to[row], to[row], width);
+}
+
+template <class T>
+class BackwardSlice : Slice<T> {
+ public:
+  using Kernels = std::array<kernels::CellBackwardKernel<T>, 2>;
+
+  BackwardSlice(Frame& frame, const Plan& plan, int first_row, const Kernels& kernels)
+      : Slice<T>(frame, plan.backward_scratch, first_row),
+        kernels_(kernels),
+        gradient_(this->StateIn({scratch_ + layout_.state_gradient, plan.state_width})) {
+    if (plan.is_masked()) first_repeats_ = this->FirstRepeats();
+  }
+
+  void Run() const {
+    const int units = plan_.units();
+    const auto final_gradient = [&](int index) {
+      return Rows<const T>{frame_.template output_gradient<T>(index), units}.From(first_row_);
+    };
+    this->CopyState(rows_, {final_gradient(out::kState), final_gradient(out::kCell)}, gradient_);
+
+    for (int last = plan_.steps; last > 0;) {
+      const int first = (last - 1) / plan_.stretch * plan_.stretch;
+      T* kept = plan_.recomputes() ? Recompute(first, last) : this->Saved();
+      // A chunk's gradients go into the weights' while they are still in the cache.
+      while (last > first) {
+        const int chunk = std::max(first, last - plan_.gradient_chunk);
+        for (int step = last - 1; step >= chunk; --step) {
+          TakeBack(step, this->KeptRecords(kept, step - first));
+        }
+        const Rows<T> records = this->KeptRecords(kept, chunk - first);
+        AddRecurrentGradients((last - chunk) * rows_, records);
+        AddInputGradients(chunk, last - chunk, records);
+        last = chunk;
+      }
+    }
+
+    AddRowsOfGradient<T>(
+        rows_, units, gradient_.hidden,
+        Rows<T>{GradientOf(in::kInitialState), plan_.hidden_stride}.From(first_row_));
+    AddRowsOfGradient<T>(
+        rows_, units, gradient_.memory,
+        Rows<T>{GradientOf(in::kInitialCell), plan_.memory_stride}.From(first_row_));
+  }
+
+ private:
+  using Slice<T>::frame_, Slice<T>::plan_, Slice<T>::layout_, Slice<T>::scratch_;
+  using Slice<T>::first_row_, Slice<T>::rows_;
+
+  const T* Input(int index) const { return frame_.template input<T>(index); }
+  T* GradientOf(int index) const { return frame_.template input_gradient<T>(index); }
+
+  T* Recompute(int first, int last) const {
+    T* kept = scratch_ + layout_.records;
+    const State<T> unused = this->StateIn({scratch_ + layout_.state, plan_.state_width});
+    this->Advance(first, last, this->Checkpoint(first), unused, nullptr, kept);
+    return kept;
+  }
+
+  // Turns the step's records into gate gradients, and moves `gradient_` to before the step.
+  void TakeBack(int step, Rows<T> records) const {
+    const int units = plan_.units();
+    const Rows<T> reset_gradient = {scratch_ + layout_.recurrent, units};
+    const kernels::CellBackwardStep<T> cell = {
+        .rows = rows_,
+        .records = records,
+        .before = this->KeptState(records),
+        .gradient = gradient_,
+        .sequence_gradient =
+            this->AtStep(frame_.template output_gradient<T>(out::kSequence), units, step),
+        .reset_gradient = reset_gradient,
+        .peepholes = Input(in::kPeepholes),
+        .peephole_gradient = GradientOf(in::kPeepholes),
+        .scratch = scratch_ + layout_.cell};
+    for (int i = plan_.stage_count - 1; i >= 0; --i) {
+      if (plan_.is_masked() && !this->AllTake(step)) [[unlikely]] {
+        TakeBackMasked(step, i, cell);
+      } else {
+        kernels_[i](plan_.cell, cell);
+      }
+      if (step == 0 && i == 0 && GradientOf(in::kInitialState) == nullptr) return;
+      const Stage& stage = plan_.stages[i];
+      const T* weights = stage.backward.packing
+                             ? frame_.template buffer<T>(stage.backward.buffer)
+                             : Input(in::kRecurrentWeights) + stage.first * units;
+      kernels::MatMul<T>({.rows = rows_,
+                          .columns = units,
+                          .depth = stage.width,
+                          .a = {records.data + stage.first, records.stride},
+                          .b = {weights, units},
+                          .c = i == 0 ? gradient_.hidden : reset_gradient,
+                          .addend = i == 0 ? gradient_.hidden : Rows<T>{},
+                          .packing = stage.backward.packing,
+                          .from_end = step % 2 != 0});
+    }
+  }
+
+  // The forward pass left a masked step's record zero, which is its gates' gradient too.
+  void TakeBackMasked(int step, int stage, const kernels::CellBackwardStep<T>& all) const {
+    for (int row = 0; row < rows_; ++row) {
+      const kernels::CellBackwardStep<T> one = all.Row(row);
+      if (this->Takes(row, step)) {
+        kernels_[stage](plan_.cell, one);
+      } else if (stage == 0 && step >= first_repeats_[row] &&
+                 one.sequence_gradient.data != nullptr) {
+        AddRowsOfGradient(1, plan_.units(), one.sequence_gradient, one.gradient.hidden);
+      }
+    }
+  }
+
+  // dU += gates^T h, and dc
+  void AddRecurrentGradients(int count, Rows<T> records) const {
+    const int units = plan_.units();
+    if (T* du = GradientOf(in::kRecurrentWeights)) {
+      for (int i = 0; i < plan_.stage_count; ++i) {
+        const Stage& stage = plan_.stages[i];
+        const Rows<T> part = Rows<T>{du, units}.From(stage.first);
+        const T* h = records.data + (i == 0 ? plan_.record_width : plan_.gate_width);
+        kernels::MatMul<T>({stage.width,
+                            units,
+                            count,
+                            {records.data + stage.first, 1, records.stride},
+                            {h, records.stride},
+                            part,
+                            part});
+      }
+    }
+    if (T* dc = GradientOf(in::kRecurrentBias)) {
+      kernels::AddColumnSums<T>(count, plan_.gate_width, records, dc);
+    }
+  }
+
+  // Calls visit(first, width, gradients) for the runs of W's rows whose gradients are adjacent.
+  template <class Visit>
+  void ForEachRun(Rows<T> records, const Visit& visit) const {
+    const int split = plan_.shifted_gates;
+    visit(0, split, Matrix<T>{records.data, records.stride});
+    if (split == plan_.gate_width) return;
+    visit(split, plan_.gate_width - split,
+          Matrix<T>{records.data + split + plan_.units(), records.stride});
+  }
+
+  // dW += gates^T x, db, and dx += gates W
+  void AddInputGradients(int first, int steps, Rows<T> records) const {
+    const int count = steps * rows_, features = plan_.features;
+    if (T* dw = GradientOf(in::kInputWeights)) {
+      const Rows<const T> in_place = this->AtSteps(Input(in::kX), features, first, steps);
+      const Matrix<T> x = in_place.data != nullptr && !plan_.is_masked()
+                              ? Matrix<T>{in_place.data, in_place.stride}
+                              : this->GatherInputs(first, steps);
+      ForEachRun(records, [&](int start, int width, const Matrix<T>& gates) {
+        const Rows<T> part = Rows<T>{dw, features}.From(start);
+        kernels::MatMul<T>({width, features, count, gates.Transposed(), x, part, part});
+      });
+    }
+    if (T* db = GradientOf(in::kInputBias)) {
+      ForEachRun(records, [&](int start, int width, const Matrix<T>& gates) {
+        kernels::AddColumnSums<T>(count, width, {gates.data, gates.row_stride}, db + start);
+      });
+    }
+    if (T* dx = GradientOf(in::kX)) {
+      const Rows<T> in_place = this->AtSteps(dx, features, first, steps);
+      const bool scatters = in_place.data == nullptr;
+      const Rows<T> sums = scatters ? Rows<T>{scratch_ + layout_.inputs, features} : in_place;
+      ForEachRun(records, [&](int start, int width, const Matrix<T>& gates) {
+        kernels::MatMul<T>({count,
+                            features,
+                            width,
+                            gates,
+                            {Input(in::kInputWeights) + start * features, features},
+                            sums,
+                            scatters && start == 0 ? Rows<T>{} : sums});
+      });
+      for (int i = 0; scatters && i < steps; ++i) {
+        AddRowsOfGradient<T>(rows_, features, sums.From(i * rows_),
+                             this->AtStep(dx, features, first + i));
+      }
+    }
+  }
+
+  const Kernels& kernels_;
+  State<T> gradient_;  // Of the state, at the point that the pass has come back to.
+  std::array<int, kMaxSlice> first_repeats_;
+};
+
+}  // namespace
+
+template <class T>
+void Backward(Frame& frame, const std::array<kernels::CellBackwardKernel<T>, 2>& kernels) {
+  const Plan& plan = frame.params<Params<T>>().plan;
+  for (int row = 0; row < plan.batch * frame.calls(); row += plan.slice) {
+    BackwardSlice<T>(frame, plan, row, kernels).Run();
+  }
+}
+
+template void Backward<float>(Frame&, const BackwardSlice<float>::Kernels&);
+template void Backward<double>(Frame&, const BackwardSlice<double>::Kernels&);
+
+}  // namespace rondo::recurrent

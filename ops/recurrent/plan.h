@@ -1,0 +1,110 @@
+// How one recurrent node runs: its sizes, its strides, and how its work is cut up.
+//
+// The batch is taken a *slice* of rows at a time, and each slice goes through all steps. Steps are
+// counted in the order they are taken, so in reverse, step 0 is the last row of x. The input
+// projection and the weight gradients are computed for a *chunk* of steps at once, as one product.
+// Training keeps each step's record (kernels/cells.h) for a *stretch* of steps: that is all of
+// them, or else the backward pass recomputes each stretch from the state saved at its start.
+
+#ifndef RONDO_OPS_RECURRENT_PLAN_H_
+#define RONDO_OPS_RECURRENT_PLAN_H_
+
+#include <array>
+#include <cstddef>
+
+#include "engine/op.h"
+#include "kernels/cells.h"
+#include "ops/attributes.h"
+#include "ops/matrix_packing.h"
+
+namespace rondo::recurrent {
+
+inline constexpr int kMaxSlice = 32;
+
+// A product with some rows of U, and the cell kernel that follows it. A step has one stage, except
+// that a GRU which resets before the product has a second, whose product reads r h from the record.
+struct Stage {
+  int first = 0;  // Of the rows of U.
+  int width = 0;
+  PackedInput forward;   // U^T, for the forward pass.
+  PackedInput backward;  // U, for the backward pass.
+};
+
+// Where (row, step) lies in a tensor that has both axes, in vectors of its last axis.
+struct Positions {
+  std::ptrdiff_t At(int row, int step) const {
+    return start + row * row_stride + step * step_stride;
+  }
+
+  std::ptrdiff_t start = 0;
+  std::ptrdiff_t row_stride = 0;
+  std::ptrdiff_t step_stride = 0;
+};
+
+// Offsets into a scratch buffer, in elements.
+struct ScratchLayout {
+  int buffer = -1;
+  std::size_t recurrent = 0;  // [slice, G H]
+  std::size_t state = 0;      // [slice, state_width]
+  std::size_t inputs = 0;     // [chunk slice, F], for rows of x that are not evenly spaced
+  std::size_t records = 0;
+  std::size_t state_gradient = 0;  // [slice, state_width]; this and the next for the backward pass
+  std::size_t cell = 0;
+};
+
+struct Plan {
+  int units() const { return cell.units; }
+  bool has_memory() const { return state_width > cell.units; }
+  bool is_masked() const { return has_mask || has_lengths; }
+  bool recomputes() const { return stretch < steps; }
+  // The elements saved for each row of the batch.
+  std::size_t saved_width() const {
+    return recomputes() ? SaturatingMultiply((steps + stretch - 1) / stretch, state_width)
+                        : SaturatingMultiply(steps, kept_pitch);
+  }
+
+  kernels::Cell cell;
+  int steps = 0;
+  int batch = 0;  // Of one call.
+  int features = 0;
+  int gate_width = 0;   // G H
+  int state_width = 0;  // H, or 2 H with a memory
+  int record_width = 0;
+  int kept_pitch = 0;  // A kept record is followed by the state before its step, and any padding.
+  // The gradient of W x + b lies in the record as W's rows do, but a block further on from here.
+  int shifted_gates = 0;
+
+  Positions positions;       // In x and the sequence.
+  Positions mask_positions;  // Rows have stride 0 if all calls share the mask.
+  int lengths_stride = 0;
+  int hidden_stride = 0;  // Of the initial states: 0 if one row serves all.
+  int memory_stride = 0;
+  bool has_mask = false;
+  bool has_lengths = false;
+  bool wide_lengths = false;  // int64
+  bool reverse = false;
+  bool repeats_output = false;  // MaskedOutput::kPrevious
+  bool starts_at_zero = false;  // Then the initial h is not read.
+
+  int slice = 0;
+  int chunk = 0;
+  int gradient_chunk = 0;
+  int stretch = 0;
+
+  int stage_count = 1;
+  std::array<Stage, 2> stages;
+  PackedInput input_weights;
+  ScratchLayout scratch;
+  ScratchLayout backward_scratch;
+  int saved = -1;  // The buffer of records or states, if there is a backward step.
+};
+
+// The shape rule.
+Status Infer(InferContext& context);
+
+template <class T>
+void MakePlan(PrepareContext& context, Plan& plan);
+
+}  // namespace rondo::recurrent
+
+#endif  // RONDO_OPS_RECURRENT_PLAN_H_

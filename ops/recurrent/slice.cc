@@ -1,0 +1,209 @@
+#include "ops/recurrent/slice.h"
+
+namespace rondo::recurrent {
+
+namespace in = RecurrentInput;
+namespace out = RecurrentOutput;
+
+template <class T>
+bool Slice<T>::Takes(int row, int step) const {
+  row += first_row_;
+  if (plan_.has_mask &&
+      frame_.input<std::uint8_t>(in::kMask)[plan_.mask_positions.At(row, step)] == 0) {
+    return false;
+  }
+  if (!plan_.has_lengths) return true;
+  const int index = row * plan_.lengths_stride;
+  const std::int64_t length = plan_.wide_lengths ? frame_.input<std::int64_t>(in::kLengths)[index]
+                                                 : frame_.input<std::int32_t>(in::kLengths)[index];
+  return (plan_.reverse ? plan_.steps - 1 - step : step) < length;
+}
+
+template <class T>
+bool Slice<T>::AllTake(int step) const {
+  for (int row = 0; row < rows_; ++row) {
+    if (!Takes(row, step)) return false;
+  }
+  return true;
+}
+
+template <class T>
+std::array<int, kMaxSlice> Slice<T>::FirstRepeats() const {
+  std::array<int, kMaxSlice> firsts = {};
+  for (int row = 0; row < rows_; ++row) {
+    int step = plan_.repeats_output ? 0 : plan_.steps;
+    while (step < plan_.steps && !Takes(row, step)) ++step;
+    firsts[row] = step;
+  }
+  return firsts;
+}
+
+template <class T>
+Matrix<T> Slice<T>::GatherInputs(int first, int count) const {
+  const int features = plan_.features;
+  T* const start = scratch_ + layout_.inputs;
+  T* to = start;
+  for (int step = first; step < first + count; ++step) {
+    const Rows<const T> x = AtStep(frame_.input<T>(in::kX), features, step);
+    for (int row = 0; row < rows_; ++row, to += features) {
+      if (!plan_.is_masked() || Takes(row, step)) {
+        std::copy_n(x[row], features, to);
+      } else {
+        std::fill_n(to, features, T{0});
+      }
+    }
+  }
+  return {start, features};
+}
+
+// records = W x + b
+template <class T>
+inline void Slice<T>::Project(int first, int count, Rows<T> records) const {
+  const PackedInput& packed = plan_.input_weights;
+  const T* weights =
+      packed.packing ? frame_.buffer<T>(packed.buffer) : frame_.input<T>(in::kInputWeights);
+  const Rows<const T> x = AtSteps(frame_.input<T>(in::kX), plan_.features, first, count);
+  kernels::MatMul<T>(
+      {.rows = count * rows_,
+       .columns = plan_.gate_width,
+       .depth = plan_.features,
+       .a = x.data != nullptr ? Matrix<T>{x.data, x.stride} : GatherInputs(first, count),
+       .b = {weights, 1, plan_.features},
+       .c = records,
+       .addend = {frame_.input<T>(in::kInputBias), 0},
+       .packing = packed.packing});
+}
+
+template <class T>
+void Slice<T>::TakeMaskedStep(int step, int stage, const kernels::CellStep<T>& all,
+                              const std::array<int, kMaxSlice>& first_repeats) const {
+  for (int row = 0; row < rows_; ++row) {
+    const kernels::CellStep<T> one = all.Row(row);
+    if (Takes(row, step)) {
+      frame_.params<Params<T>>().kernels[stage](plan_.cell, one);
+    } else if (stage == 0) {
+      // A second stage's product reads the record, though its result is not used.
+      std::fill_n(one.records.data, plan_.record_width, T{0});
+      CopyState(1, one.before, one.after);
+      const bool repeats = step >= first_repeats[row];
+      CopyRows(1, plan_.units(), repeats ? one.before.hidden : Rows<const T>{}, one.sequence);
+    }
+  }
+}
+
+template <class T>
+void Slice<T>::Advance(int first, int last, State<const T> from, State<T> to, T* sequence,
+                       T* kept) const {
+  const int units = plan_.units();
+  const auto& kernels = frame_.params<Params<T>>().kernels;
+  const T* bias = frame_.input<T>(in::kRecurrentBias);
+  std::array<int, kMaxSlice> first_repeats;
+  if (plan_.is_masked()) first_repeats = FirstRepeats();
+  if (kept != nullptr) {
+    const State<T> start = KeptState(KeptRecords(kept, 0));
+    CopyState(rows_, from, start);
+    from = start;
+  }
+
+  kernels::CellStep<T> cell = {.rows = rows_,
+                               .recurrent = {scratch_ + layout_.recurrent, plan_.gate_width},
+                               .before = from,
+                               .after = to,
+                               .peepholes = frame_.input<T>(in::kPeepholes)};
+  for (int chunk = first; chunk < last; chunk += plan_.chunk) {
+    const int count = std::min(plan_.chunk, last - chunk);
+    cell.records = kept != nullptr ? KeptRecords(kept, chunk - first)
+                                   : Rows<T>{scratch_ + layout_.records, plan_.record_width};
+    Project(chunk, count, cell.records);
+    for (int step = chunk; step < chunk + count; ++step) {
+      const Rows<T> next_records = {cell.records[rows_], cell.records.stride};
+      if (kept != nullptr) cell.after = step + 1 < last ? KeptState(next_records) : to;
+      cell.sequence = AtStep(sequence, units, step);
+      for (int i = 0; i < plan_.stage_count; ++i) {
+        // recurrent = U h + c
+        const Stage& stage = plan_.stages[i];
+        const Rows<const T> h =
+            i == 0 ? cell.before.hidden : cell.records.From(0, plan_.gate_width);
+        const T* weights = stage.forward.packing
+                               ? frame_.buffer<T>(stage.forward.buffer)
+                               : frame_.input<T>(in::kRecurrentWeights) + stage.first * units;
+        kernels::MatMul<T>({.rows = rows_,
+                            .columns = stage.width,
+                            .depth = step == 0 && plan_.starts_at_zero ? 0 : units,
+                            .a = {h.data, h.stride},
+                            .b = {weights, 1, units},
+                            .c = {cell.recurrent.data + stage.first, plan_.gate_width},
+                            .addend = Rows<const T>{bias, 0}.From(0, stage.first),
+                            .packing = stage.forward.packing,
+                            .from_end = step % 2 != 0});
+        if (plan_.is_masked() && !AllTake(step)) [[unlikely]] {
+          TakeMaskedStep(step, i, cell, first_repeats);
+        } else {
+          kernels[i](plan_.cell, cell);
+        }
+      }
+      cell.before = cell.after;
+      cell.records = next_records;
+    }
+  }
+}
+
+template <class T>
+void Slice<T>::Forward() const {
+  // The running state lives in the outputs, if there are any.
+  State<T> state = StateIn({scratch_ + layout_.state, plan_.state_width});
+  State<const T> from = state;
+  const auto begin = [&](int output, const T* initial, int stride, Rows<T>& rows,
+                         Rows<const T>& start) {
+    if (T* data = frame_.output<T>(output)) rows = Rows<T>{data, plan_.units()}.From(first_row_);
+    if (initial == nullptr) CopyRows<T>(rows_, plan_.units(), {}, rows);
+    start = initial != nullptr ? Rows<const T>{initial, stride}.From(first_row_) : rows;
+  };
+  begin(out::kState, frame_.input<T>(in::kInitialState), plan_.hidden_stride, state.hidden,
+        from.hidden);
+  if (plan_.has_memory()) {
+    begin(out::kCell, frame_.input<T>(in::kInitialCell), plan_.memory_stride, state.memory,
+          from.memory);
+  }
+
+  T* sequence = frame_.output<T>(out::kSequence);
+  if (plan_.steps == 0) return CopyState(rows_, from, state);
+  if (plan_.saved < 0) return Advance(0, plan_.steps, from, state, sequence, nullptr);
+  if (!plan_.recomputes()) return Advance(0, plan_.steps, from, state, sequence, Saved());
+  for (int step = 0; step < plan_.steps; step += plan_.stretch) {
+    CopyState(rows_, from, Checkpoint(step));
+    Advance(step, std::min(step + plan_.stretch, plan_.steps), from, state, sequence, nullptr);
+    from = state;
+  }
+}
+
+template <class T>
+void Pack(Frame& frame) {
+  const Plan& plan = frame.params<Params<T>>().plan;
+  const int units = plan.units();
+  plan.input_weights.Fill<T>(frame, plan.gate_width, plan.features,
+                             {frame.input<T>(in::kInputWeights), 1, plan.features});
+  for (const Stage& stage : plan.stages) {
+    if (!stage.forward.packing && !stage.backward.packing) continue;
+    const Matrix<T> weights = {frame.input<T>(in::kRecurrentWeights) + stage.first * units, units};
+    stage.forward.Fill(frame, stage.width, units, weights.Transposed());
+    stage.backward.Fill(frame, units, stage.width, weights);
+  }
+}
+
+template <class T>
+void Forward(Frame& frame) {
+  const Plan& plan = frame.params<Params<T>>().plan;
+  for (int row = 0; row < plan.batch * frame.calls(); row += plan.slice) {
+    Slice<T>(frame, plan.scratch, row).Forward();
+  }
+}
+
+template class Slice<float>;
+template class Slice<double>;
+template void Pack<float>(Frame&);
+template void Pack<double>(Frame&);
+template void Forward<float>(Frame&);
+template void Forward<double>(Frame&);
+
+}  // namespace rondo::recurrent

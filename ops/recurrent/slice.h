@@ -1,0 +1,125 @@
+// The time loop, for one slice of the batch. Inference, training and recomputation all run it.
+
+#ifndef RONDO_OPS_RECURRENT_SLICE_H_
+#define RONDO_OPS_RECURRENT_SLICE_H_
+
+#include <algorithm>
+#include <array>
+#include <cstdint>
+
+#include "engine/frame.h"
+#include "kernels/cells.h"
+#include "kernels/matmul.h"
+#include "ops/recurrent/plan.h"
+
+namespace rondo::recurrent {
+
+using kernels::Matrix;
+using kernels::Rows;
+using kernels::State;
+
+template <class T>
+struct Params {
+  Plan plan;
+  std::array<kernels::CellKernel<T>, 2> kernels;  // One per stage.
+};
+
+// An absent source stands for zeros, and an absent destination for no copy.
+template <class T>
+void CopyRows(int rows, int width, Rows<const T> from, Rows<T> to) {
+  if (to.data == nullptr || to.data == from.data) return;
+  for (int row = 0; row < rows; ++row) {
+    if (from.data != nullptr) {
+      std::copy_n(from[row], width, to[row]);
+    } else {
+      std::fill_n(to[row], width, T{0});
+    }
+  }
+}
+
+template <class T>
+class Slice {
+ public:
+  Slice(Frame& frame, const ScratchLayout& layout, int first_row)
+      : frame_(frame),
+        plan_(frame.params<Params<T>>().plan),
+        layout_(layout),
+        scratch_(frame.buffer<T>(layout.buffer)),
+        first_row_(first_row),
+        rows_(std::min(plan_.slice, plan_.batch * frame.calls() - first_row)) {}
+
+  // The whole forward pass.
+  void Forward() const;
+
+  // Takes steps [first, last), from the state `from` to the state `to`, and writes any `sequence`.
+  // If there is a place to keep them in, each step leaves its record there.
+  void Advance(int first, int last, State<const T> from, State<T> to, T* sequence, T* kept) const;
+
+ protected:
+  // Whether the step is taken, rather than masked.
+  bool Takes(int row, int step) const;
+  bool AllTake(int step) const;
+  // For each row, the first step at which a masked output repeats the state, rather than being
+  // zero.
+  std::array<int, kMaxSlice> FirstRepeats() const;
+
+  // The rows of x, of the sequence, or of their gradients, at one step.
+  template <class U>
+  Rows<U> AtStep(U* data, int width, int step) const {
+    if (data == nullptr) return {};
+    return {data + plan_.positions.At(first_row_, step) * width,
+            plan_.positions.row_stride * width};
+  }
+  // The same for `count` steps, step after step. It is absent unless they are evenly spaced.
+  template <class U>
+  Rows<U> AtSteps(U* data, int width, int first, int count) const {
+    Rows<U> rows = AtStep(data, width, first);
+    if (rows_ == 1) return {rows.data, plan_.positions.step_stride * width};
+    return count == 1 ? rows : Rows<U>{};
+  }
+  // Copies those rows of x to scratch, with zeros for masked ones, which may hold anything.
+  Matrix<T> GatherInputs(int first, int count) const;
+
+  State<T> StateIn(Rows<T> rows) const {
+    return {rows, plan_.has_memory() ? rows.From(0, plan_.units()) : Rows<T>{}};
+  }
+  // The records of the step that comes `index` steps after the first kept one.
+  Rows<T> KeptRecords(T* kept, int index) const {
+    return {kept + std::ptrdiff_t{index} * rows_ * plan_.kept_pitch, plan_.kept_pitch};
+  }
+  State<T> KeptState(Rows<T> records) const { return StateIn(records.From(0, plan_.record_width)); }
+  // This slice's part of the saved buffer: its records, or the state at the start of each stretch.
+  T* Saved() const { return frame_.buffer<T>(plan_.saved) + first_row_ * plan_.saved_width(); }
+  State<T> Checkpoint(int step) const {
+    return StateIn(
+        Rows<T>{Saved(), plan_.state_width}.From(std::ptrdiff_t{step / plan_.stretch} * rows_));
+  }
+  void CopyState(int rows, State<const T> from, State<T> to) const {
+    CopyRows(rows, plan_.units(), from.hidden, to.hidden);
+    CopyRows(rows, plan_.units(), from.memory, to.memory);
+  }
+
+  Frame& frame_;
+  const Plan& plan_;
+  const ScratchLayout& layout_;
+  T* scratch_;
+  int first_row_;
+  int rows_;
+
+ private:
+  void Project(int first, int count, Rows<T> records) const;
+  void TakeMaskedStep(int step, int stage, const kernels::CellStep<T>& all,
+                      const std::array<int, kMaxSlice>& first_repeats) const;
+};
+
+// The op's kernels. Their frame's parameters are a Params<T>.
+template <class T>
+void Pack(Frame& frame);
+template <class T>
+void Forward(Frame& frame);
+template <class T>
+void Backward(Frame& frame, const std::array<kernels::CellBackwardKernel<T>, 2>& kernels);
+
+}  // namespace rondo::recurrent
+
+#endif  // RONDO_OPS_RECURRENT_SLICE_H_
