@@ -10,6 +10,7 @@ namespace rondo {
 namespace {
 
 using Int = std::int64_t;
+using kernels::Combination;
 
 template <SlopesRead kRead, TypeSet kInputTypes = kNumberTypes>
 struct Function {
@@ -18,7 +19,7 @@ struct Function {
 };
 
 struct Add : Function<SlopesRead::kNothing> {
-  static auto Real(auto a, auto b) { return a + b; }
+  static constexpr Combination kCombination = Combination::kAdd;
   static IntegerResult Integer(Int a, Int b) { return WrappingAdd(a, b); }
   template <class T>
   static BinarySlopes<T> Slopes(T /*a*/, T /*b*/) {
@@ -27,7 +28,7 @@ struct Add : Function<SlopesRead::kNothing> {
 };
 
 struct Sub : Function<SlopesRead::kNothing> {
-  static auto Real(auto a, auto b) { return a - b; }
+  static constexpr Combination kCombination = Combination::kSubtract;
   static IntegerResult Integer(Int a, Int b) { return WrappingSubtract(a, b); }
   template <class T>
   static BinarySlopes<T> Slopes(T /*a*/, T /*b*/) {
@@ -36,7 +37,7 @@ struct Sub : Function<SlopesRead::kNothing> {
 };
 
 struct Mul : Function<SlopesRead::kOtherInput> {
-  static auto Real(auto a, auto b) { return a * b; }
+  static constexpr Combination kCombination = Combination::kMultiply;
   static IntegerResult Integer(Int a, Int b) { return WrappingMultiply(a, b); }
   template <class T>
   static BinarySlopes<T> Slopes(T a, T b) {
@@ -46,7 +47,7 @@ struct Mul : Function<SlopesRead::kOtherInput> {
 
 // Integers round towards zero.
 struct Div : Function<SlopesRead::kBothInputs> {
-  static auto Real(auto a, auto b) { return a / b; }
+  static constexpr Combination kCombination = Combination::kDivide;
   static IntegerResult Integer(Int a, Int b) {
     if (b == 0) return std::nullopt;
     return b == -1 ? WrappingSubtract(0, a) : a / b;
@@ -89,12 +90,12 @@ struct FloorDiv : Function<SlopesRead::kNothing> {
 // NaN wins. A tie's gradient goes to a, as in TensorFlow.
 template <bool kLarger>
 struct Extreme : Function<SlopesRead::kBothInputs> {
-  static bool SecondWins(auto a, auto b) { return (kLarger ? b > a : b < a) || std::isnan(b); }
-  static auto Real(auto a, auto b) { return SecondWins(a, b) ? b : a; }
+  static constexpr Combination kCombination =
+      kLarger ? Combination::kMaximum : Combination::kMinimum;
   static IntegerResult Integer(Int a, Int b) { return kLarger ? std::max(a, b) : std::min(a, b); }
   template <class T>
   static BinarySlopes<T> Slopes(T a, T b) {
-    if (SecondWins(a, b)) return {0, 1};
+    if (kLarger ? b > a : b < a) return {0, 1};
     return {1, 0};
   }
 };
@@ -117,7 +118,7 @@ struct Pow : Function<SlopesRead::kBothInputs> {
 };
 
 struct Prelu : Function<SlopesRead::kBothInputs, kRealTypes> {
-  static auto Real(auto a, auto b) { return a > 0 ? a : a * b; }
+  static constexpr Combination kCombination = Combination::kPrelu;
   template <class T>
   static BinarySlopes<T> Slopes(T a, T b) {
     if (a > 0) return {1, 0};

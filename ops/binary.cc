@@ -1,5 +1,6 @@
 #include "ops/binary.h"
 
+#include "kernels/vector.h"
 #include "ops/element.h"
 
 namespace rondo {
@@ -22,6 +23,47 @@ void IntegerForward(Frame& frame) {
 }
 
 }  // namespace
+
+template <class T>
+void CombineInputs(kernels::Combination how, Frame& frame) {
+  Walk walk(frame.params<BinaryParams>().nest, frame.calls(), 2);
+  const auto plane = [&](int input) {
+    return kernels::Matrix<T>{frame.input<T>(input) + walk.at(input + 1), walk.stride(input + 1, 1),
+                              walk.stride(input + 1)};
+  };
+  do {
+    kernels::Combine(how, static_cast<int>(walk.size(1)), static_cast<int>(walk.size()), plane(0),
+                     plane(1), frame.output<T>(0) + walk.at(0));
+  } while (walk.Next());
+}
+
+template <class T>
+void AddLinearGradient(Frame& frame, int input, T slope, bool times_other) {
+  T* gradient = frame.input_gradient<T>(input);
+  if (gradient == nullptr) return;
+  const int own = input + 1;  // Operands of the nest.
+  const int other = 2 - input;
+  Walk walk(frame.params<BinaryParams>().nest, frame.calls());
+  const int count = static_cast<int>(walk.size());
+  do {
+    const T* dy = frame.output_gradient<T>(0) + walk.at(0);
+    const T* factor = times_other ? frame.input<T>(other - 1) + walk.at(other) : &slope;
+    const bool one_factor = !times_other || walk.stride(other) == 0;
+    T* dx = gradient + walk.at(own);
+    if (walk.stride(own) == 0) {
+      *dx += one_factor ? *factor * kernels::Sum(dy, count) : kernels::Dot(dy, factor, count);
+    } else if (one_factor) {
+      kernels::AddScaled(dy, *factor, dx, count);
+    } else {
+      kernels::MultiplyAdd(dy, factor, dx, dx, count);
+    }
+  } while (walk.Next());
+}
+
+template void CombineInputs<float>(kernels::Combination, Frame&);
+template void CombineInputs<double>(kernels::Combination, Frame&);
+template void AddLinearGradient(Frame&, int, float, bool);
+template void AddLinearGradient(Frame&, int, double, bool);
 
 Status InferBinary(InferContext& context, TypeSet types, bool compares) {
   RONDO_TRY(context.ExpectInputs(2));

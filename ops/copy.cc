@@ -2,36 +2,36 @@
 
 #include <cstring>
 
+#include "kernels/layout.h"
+#include "kernels/vector.h"
 #include "ops/element.h"
 
 namespace rondo {
 namespace {
 
-// Below this, a call to memcpy costs more than it saves.
-constexpr std::ptrdiff_t kShortRow = 4;
-
-// Copies the two inner axes.
-template <int kSize>
-void CopyPlane(const Walk& walk, const std::byte* from, std::byte* to) {
-  const std::ptrdiff_t columns = walk.size(0);
-  const std::ptrdiff_t rows = walk.size(1);
-  const std::ptrdiff_t to_step = walk.stride(0) * kSize;
-  const std::ptrdiff_t from_step = walk.stride(1) * kSize;
-  const std::ptrdiff_t to_pitch = walk.stride(0, 1) * kSize;
-  const std::ptrdiff_t from_pitch = walk.stride(1, 1) * kSize;
-  to += walk.at(0) * kSize;
-  from += walk.at(1) * kSize;
-  if (to_step == kSize && from_step == kSize && columns > kShortRow) {
-    for (std::ptrdiff_t row = 0; row < rows; ++row) {
-      std::memcpy(to + row * to_pitch, from + row * from_pitch, columns * kSize);
+// These two copy the two inner axes.
+void CopyPlane(const Walk& walk, std::ptrdiff_t size, const std::byte* from, std::byte* to) {
+  const bool adjacent = walk.stride(0) == 1 && walk.stride(1) == 1;
+  const std::ptrdiff_t together = adjacent ? walk.size() : 1;
+  for (std::ptrdiff_t row = 0; row < walk.size(1); ++row) {
+    for (std::ptrdiff_t i = 0; i < walk.size(); i += together) {
+      std::memcpy(to + (walk.at(0, i) + row * walk.stride(0, 1)) * size,
+                  from + (walk.at(1, i) + row * walk.stride(1, 1)) * size, together * size);
     }
-    return;
   }
-  for (std::ptrdiff_t row = 0; row < rows; ++row) {
-    for (std::ptrdiff_t i = 0; i < columns; ++i) {
-      std::memcpy(to + row * to_pitch + i * to_step, from + row * from_pitch + i * from_step,
-                  kSize);
-    }
+}
+
+// For any type of the size of a float.
+void CopyPlaneOfWords(const Walk& walk, const float* from, float* to) {
+  const int rows = static_cast<int>(walk.size(1));
+  const int columns = static_cast<int>(walk.size());
+  const kernels::Matrix<float> source = {from + walk.at(1), walk.stride(1, 1), walk.stride(1)};
+  if (walk.stride(0) == 1) {
+    return kernels::CopyMatrix(rows, columns, source, {to + walk.at(0), walk.stride(0, 1)});
+  }
+  for (int row = 0; row < rows; ++row) {
+    kernels::CopyMatrix(columns, 1, source.From(row, 0).Transposed(),
+                        {to + walk.at(0) + row * walk.stride(0, 1), walk.stride(0)});
   }
 }
 
@@ -39,13 +39,13 @@ void CopyPlane(const Walk& walk, const std::byte* from, std::byte* to) {
 
 void CopyStrided(const LoopNest& nest, int calls, int element_size, const std::byte* from,
                  std::byte* to) {
-  const auto copy_plane = element_size == 4   ? &CopyPlane<4>
-                          : element_size == 8 ? &CopyPlane<8>
-                          : element_size == 2 ? &CopyPlane<2>
-                                              : &CopyPlane<1>;
   Walk walk(nest, calls, 2);
   do {
-    copy_plane(walk, from, to);
+    if (element_size == sizeof(float)) {
+      CopyPlaneOfWords(walk, reinterpret_cast<const float*>(from), reinterpret_cast<float*>(to));
+    } else {
+      CopyPlane(walk, element_size, from, to);
+    }
   } while (walk.Next());
 }
 
@@ -54,7 +54,11 @@ void AddStridedGradient(const LoopNest& nest, int calls, T* from, const T* to) {
   Walk walk(nest, calls);
   const std::ptrdiff_t count = walk.size();
   do {
-    for (std::ptrdiff_t i = 0; i < count; ++i) from[walk.at(1, i)] += to[walk.at(0, i)];
+    if (walk.stride(0) == 1 && walk.stride(1) == 1) {
+      kernels::Add(from + walk.at(1), to + walk.at(0), from + walk.at(1), static_cast<int>(count));
+    } else {
+      for (std::ptrdiff_t i = 0; i < count; ++i) from[walk.at(1, i)] += to[walk.at(0, i)];
+    }
   } while (walk.Next());
 }
 
@@ -66,6 +70,7 @@ LoopNest NestOf(const View& to, const View& from) {
   for (int axis = to.shape.rank() - 1; axis >= 0; --axis) {
     nest.Enclose(to.shape[axis], {to.strides[axis], from.strides[axis]});
   }
+  nest.BringInward(1);
   return nest;
 }
 
@@ -78,11 +83,11 @@ View WindowOf(const Shape& shape, const Shape& begin, const Shape& size) {
   return view;
 }
 
-View RepeatedOver(const Shape& shape) { return {shape, BroadcastStrides({}, shape.rank())}; }
+View RepeatedOver(const Shape& shape) { return {shape, ZerosOfRank(shape.rank())}; }
 
 std::vector<View> WindowsAround(const Shape& shape, const Shape& begin, const Shape& size) {
   std::vector<View> windows;
-  Shape first = BroadcastStrides({}, shape.rank());  // Zeros.
+  Shape first = ZerosOfRank(shape.rank());
   Shape extent = shape;
   // Cuts off what lies before and after the window on one axis, then goes on with the rest.
   for (int axis = 0; axis < shape.rank(); ++axis) {
@@ -114,7 +119,7 @@ void CopyPlanner::Add(int output, const View& to, int input, const View& from) {
 }
 
 void CopyPlanner::Add(CopyPlan::Copy copy) {
-  if (context_.max_calls() > 1) {
+  if (all_calls_) {
     copy.nest.EncloseInCalls(
         {static_cast<int>(context_.output(copy.output).shape.size()),
          copy.input == CopyPlan::kZero ? 0 : CallStride(context_, copy.input)});
@@ -123,7 +128,6 @@ void CopyPlanner::Add(CopyPlan::Copy copy) {
 }
 
 CopyPlan CopyPlanner::Finish() {
-  context_.TakeAllCalls();
   if (copies_.empty()) return {};
   return {context_.AddTable<CopyPlan::Copy>(copies_),
           static_cast<int>(SizeOf(context_.output(copies_[0].output).type)),

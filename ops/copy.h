@@ -23,6 +23,8 @@ void AddStridedGradient(const LoopNest& nest, int calls, T* from, const T* to);
 // The nest of a copy between two views of one shape, without their offsets.
 LoopNest NestOf(const View& to, const View& from);
 
+inline Shape ZerosOfRank(int rank) { return BroadcastStrides({}, rank); }
+
 // All of a dense tensor, and the part of it that starts at `begin`.
 View WholeOf(const Shape& shape);
 View WindowOf(const Shape& shape, const Shape& begin, const Shape& size);
@@ -51,16 +53,18 @@ struct CopyPlan {
 // Each element of each output must be written once, so that gradients flow back by the same list.
 class CopyPlanner {
  public:
-  explicit CopyPlanner(PrepareContext& context) : context_(context) {}
+  // Tries to take all calls.
+  explicit CopyPlanner(PrepareContext& context)
+      : context_(context), all_calls_(TryTakeAllCalls(context)) {}
 
   // Ignores an empty copy.
   void Add(int output, const View& to, int input, const View& from);
   void Add(CopyPlan::Copy copy);
-  // Takes all calls.
   CopyPlan Finish();
 
  private:
   PrepareContext& context_;
+  bool all_calls_;
   std::vector<CopyPlan::Copy> copies_;
 };
 

@@ -1,5 +1,8 @@
 #include "ops/loop_nest.h"
 
+#include <climits>
+#include <utility>
+
 namespace rondo {
 
 bool LoopNest::Continues(const Strides& strides) const {
@@ -24,6 +27,25 @@ void LoopNest::Enclose(int size, const Strides& strides) {
 void LoopNest::EncloseInCalls(const Strides& strides) {
   if (!Continues(strides)) axes_[rank_++] = {1, strides};
   call_axis_ = rank_ - 1;
+}
+
+void LoopNest::BringInward(int operand) {
+  for (int axis = 2; axis < rank_; ++axis) {
+    if (axes_[axis].strides[operand] == 1) std::swap(axes_[1], axes_[axis]);
+  }
+}
+
+bool TryTakeAllCalls(PrepareContext& context) {
+  if (context.max_calls() == 1) return false;
+  const std::size_t limit = INT_MAX / context.max_calls();
+  for (int i = 0; i < context.input_count(); ++i) {
+    if (context.per_call(i) && context.input(i).shape.size() > limit) return false;
+  }
+  for (int i = 0; i < context.output_count(); ++i) {
+    if (context.has_output(i) && context.output(i).shape.size() > limit) return false;
+  }
+  context.TakeAllCalls();
+  return true;
 }
 
 Shape BroadcastStrides(const Shape& shape, int rank) {
@@ -53,8 +75,7 @@ LoopNest BroadcastNest(PrepareContext& context) {
     for (int i = 0; i <= context.input_count(); ++i) strides[i] = operands[i][axis];
     nest.Enclose(shape[axis], strides);
   }
-  if (context.max_calls() > 1) nest.EncloseInCalls(call_strides);
-  context.TakeAllCalls();
+  if (TryTakeAllCalls(context)) nest.EncloseInCalls(call_strides);
   return nest;
 }
 

@@ -22,7 +22,9 @@ class LoopNest {
   // Wraps the loop over a run's calls around all. Comes last.
   void EncloseInCalls(const Strides& strides);
 
-  int rank() const { return rank_; }
+  // Makes the loop that walks this operand in order the second innermost, if it lies further out.
+  // The two inner loops of a permutation are then a transpose.
+  void BringInward(int operand);
 
  private:
   friend class Walk;
@@ -45,7 +47,11 @@ Shape BroadcastStrides(const Shape& shape, int rank);
 // The elements from one call's copy of an input to the next: 0 if the calls share it.
 int CallStride(const PrepareContext& context, int input);
 
-// Takes all calls. Operand 0 is the node's output, and operand i + 1 its broadcast input i.
+// Takes all calls if there are several and an int can still index every tensor, as the numeric
+// kernels need. Returns whether it did.
+bool TryTakeAllCalls(PrepareContext& context);
+
+// Tries to take all calls. Operand 0 is the node's output, and operand i + 1 its broadcast input i.
 LoopNest BroadcastNest(PrepareContext& context);
 
 // Steps through the outer axes of a nest that is not empty, and leaves the inner ones to its user:

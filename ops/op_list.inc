@@ -71,15 +71,15 @@ RONDO_OP(Transpose, "TRANSPOSE", kView)         // x, permutation
 RONDO_OP(Unpack, "UNPACK", kView)               // x; AxisAttributes
 
 // Other ways to move elements
-RONDO_PLANNED_OP(BatchToSpace, "BATCH_TO_SPACE_ND", kMove)  // x, block shape, crops
+RONDO_OP(BatchToSpace, "BATCH_TO_SPACE_ND", kMove)  // x, block shape, crops
 RONDO_OP(Concat, "CONCATENATION", kMove)            // x...; AxisAttributes
 RONDO_OP(Gather, "GATHER", kMove)  // table, indices, from the end if negative; GatherAttributes
 RONDO_OP(GatherNd, "GATHER_ND", kMove)  // table, indices
 RONDO_OP(Pack, "PACK", kMove)           // x...; AxisAttributes
-RONDO_PLANNED_OP(Pad, "PAD", kMove)  // x, paddings [rank,2] (negative crops), value?; PadAttributes
+RONDO_OP(Pad, "PAD", kMove)  // x, paddings [rank,2] (negative crops), value?; PadAttributes
 RONDO_OP(ScatterNd, "SCATTER_ND_UPDATE", kMove)     // x, indices, updates; as ONNX's ScatterND
-RONDO_PLANNED_OP(SpaceToBatch, "SPACE_TO_BATCH_ND", kMove)  // x, block shape, paddings
-RONDO_PLANNED_OP(Tile, "TILE", kMove)                       // x, multiples
+RONDO_OP(SpaceToBatch, "SPACE_TO_BATCH_ND", kMove)  // x, block shape, paddings
+RONDO_OP(Tile, "TILE", kMove)                       // x, multiples
 RONDO_OP(UpdateSlice, "DYNAMIC_UPDATE_SLICE", kMove)  // x, update, start indices
 
 // Shape arithmetic
@@ -88,16 +88,16 @@ RONDO_OP(Range, "RANGE", kCompute)    // start, limit, delta
 RONDO_OP(Shape, "SHAPE", kShapeOnly)  // x; TypeAttributes
 
 // x, axes; ReduceAttributes
-RONDO_PLANNED_OP(Mean, "MEAN", kCompute)
-RONDO_PLANNED_OP(ReduceAll, "REDUCE_ALL", kCompute)
-RONDO_PLANNED_OP(ReduceAny, "REDUCE_ANY", kCompute)
-RONDO_PLANNED_OP(ReduceMax, "REDUCE_MAX", kCompute)
-RONDO_PLANNED_OP(ReduceMin, "REDUCE_MIN", kCompute)
-RONDO_PLANNED_OP(ReduceProd, "REDUCE_PROD", kCompute)
-RONDO_PLANNED_OP(Sum, "SUM", kCompute)
+RONDO_OP(Mean, "MEAN", kCompute)
+RONDO_OP(ReduceAll, "REDUCE_ALL", kCompute)
+RONDO_OP(ReduceAny, "REDUCE_ANY", kCompute)
+RONDO_OP(ReduceMax, "REDUCE_MAX", kCompute)
+RONDO_OP(ReduceMin, "REDUCE_MIN", kCompute)
+RONDO_OP(ReduceProd, "REDUCE_PROD", kCompute)
+RONDO_OP(Sum, "SUM", kCompute)
 // x; ArgAttributes
-RONDO_PLANNED_OP(ArgMax, "ARG_MAX", kCompute)
-RONDO_PLANNED_OP(ArgMin, "ARG_MIN", kCompute)
+RONDO_OP(ArgMax, "ARG_MAX", kCompute)
+RONDO_OP(ArgMin, "ARG_MIN", kCompute)
 
 // Along the last axis
 RONDO_OP(L2Normalize, "L2_NORMALIZATION", kCompute)
@@ -105,20 +105,20 @@ RONDO_OP(LogSoftmax, "LOG_SOFTMAX", kCompute)
 RONDO_OP(Softmax, "SOFTMAX", kCompute)  // SoftmaxAttributes
 
 // x, scale?, shift?; NormAttributes
-RONDO_PLANNED_OP(InstanceNorm, "INSTANCE_NORM", kCompute)
-RONDO_PLANNED_OP(LayerNorm, "LAYER_NORM", kCompute)
+RONDO_OP(InstanceNorm, "INSTANCE_NORM", kCompute)
+RONDO_OP(LayerNorm, "LAYER_NORM", kCompute)
 
 // Matrix products
 RONDO_OP(Dense, "FULLY_CONNECTED", kCompute)  // x, weights [out,in], bias? [out]; DenseAttributes
 RONDO_OP(MatMul, "BATCH_MATMUL", kCompute)    // a, b of rank 2 or more; MatMulAttributes
 
 // Over x [N,H,W,C]; WindowAttributes
-RONDO_PLANNED_OP(Conv, "CONV_2D", kCompute)  // x, filter [out,kh,kw,C/groups], bias? [out]
-RONDO_PLANNED_OP(DepthwiseConv, "DEPTHWISE_CONV_2D", kCompute)  // x, filter [1,kh,kw,out], bias?
+RONDO_OP(Conv, "CONV_2D", kCompute)  // x, filter [out,kh,kw,C/groups], bias? [out]
+RONDO_OP(DepthwiseConv, "DEPTHWISE_CONV_2D", kCompute)  // x, filter [1,kh,kw,out], bias?
 // x, filter [out,kh,kw,C/groups], bias?, output shape?; the shape goes with kSame and kValid
-RONDO_PLANNED_OP(TransposeConv, "TRANSPOSE_CONV", kCompute)
-RONDO_PLANNED_OP(AveragePool, "AVERAGE_POOL_2D", kCompute)
-RONDO_PLANNED_OP(MaxPool, "MAX_POOL_2D", kCompute)
+RONDO_OP(TransposeConv, "TRANSPOSE_CONV", kCompute)
+RONDO_OP(AveragePool, "AVERAGE_POOL_2D", kCompute)
+RONDO_OP(MaxPool, "MAX_POOL_2D", kCompute)
 
 // The recurrent op with its three cells: RecurrentInput, RecurrentOutput, RecurrentAttributes
 RONDO_OP(Gru, "GRU", kCompute)

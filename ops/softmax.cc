@@ -3,11 +3,16 @@
 #include <algorithm>
 #include <cmath>
 
+#include "kernels/activation.h"
+#include "kernels/vector.h"
 #include "ops/define_op.h"
+#include "ops/loop_nest.h"
 #include "ops/validate.h"
 
 namespace rondo {
 namespace {
+
+using kernels::Dot;
 
 template <class T>
 struct RowOp {
@@ -35,7 +40,7 @@ struct RowOp {
     } else {
       context.KeepOutput(0);
     }
-    context.TakeAllCalls();
+    TryTakeAllCalls(context);
     return {};
   }
 
@@ -49,26 +54,13 @@ struct RowOp {
   }
 };
 
-template <class T>
-T Dot(const T* a, const T* b, int count) {
-  T sum = 0;
-  for (int i = 0; i < count; ++i) sum += a[i] * b[i];
-  return sum;
-}
-
 // y = exp(beta x) / sum(exp(beta x))
 template <class T>
 struct Softmax : RowOp<T> {
   static void Forward(Frame& frame) {
-    const T beta = frame.params<typename Softmax::Params>().beta;
-    Softmax::ForEachRow(frame, [&](std::size_t row, int count) {
-      const T* x = frame.input<T>(0) + row;
-      T* y = frame.output<T>(0) + row;
-      const T top = beta < 0 ? *std::min_element(x, x + count) : *std::max_element(x, x + count);
-      T sum = 0;
-      for (int i = 0; i < count; ++i) sum += y[i] = std::exp(beta * (x[i] - top));
-      for (int i = 0; i < count; ++i) y[i] /= sum;
-    });
+    const auto& params = frame.params<typename Softmax::Params>();
+    kernels::Softmax(frame.input<T>(0), params.beta, frame.output<T>(0),
+                     static_cast<int>(params.rows) * frame.calls(), params.columns);
   }
 
   static void Backward(Frame& frame) {

@@ -1,6 +1,8 @@
 // Functions of one element. A function F supplies:
 //
 //   Value(x)         the result
+//   activation()     in place of Value, the vector kernel that computes it
+//   Values(x, y, n)  or else any other kernel
 //   Slope(v)         the derivative, where v is x or the result, as kSlopeReads says
 //   Integer(x)       optionally, the result for int32 and int64
 
@@ -8,8 +10,11 @@
 #include <cmath>
 #include <numbers>
 
+#include "kernels/activation.h"
+#include "kernels/vector.h"
 #include "ops/define_op.h"
 #include "ops/element.h"
+#include "ops/loop_nest.h"
 #include "ops/validate.h"
 
 namespace rondo {
@@ -23,6 +28,11 @@ template <Reads kReads>
 struct Function {
   static constexpr Reads kSlopeReads = kReads;
 };
+
+template <class T>
+T Sigmoid(T x) {
+  return 1 / (1 + std::exp(-x));
+}
 
 struct Flat : Function<Reads::kNothing> {
   static int Slope(auto /*unused*/) { return 0; }
@@ -59,7 +69,10 @@ struct Abs : Function<Reads::kInput> {
 };
 
 struct Square : Function<Reads::kInput> {
-  static auto Value(auto x) { return x * x; }
+  template <class T>
+  static void Values(const T* x, T* y, int count) {
+    kernels::Multiply(x, x, y, count);
+  }
   static Int Integer(Int x) { return WrappingMultiply(x, x); }
   static auto Slope(auto x) { return 2 * x; }
 };
@@ -75,7 +88,10 @@ struct Rsqrt : Function<Reads::kOutput> {
 };
 
 struct Exp : Function<Reads::kOutput> {
-  static auto Value(auto x) { return std::exp(x); }
+  template <class T>
+  static void Values(const T* x, T* y, int count) {
+    kernels::Exp(x, y, count);
+  }
   static auto Slope(auto y) { return y; }
 };
 
@@ -103,33 +119,33 @@ struct Erf : Function<Reads::kInput> {
 };
 
 struct Tanh : Function<Reads::kOutput> {
-  static auto Value(auto x) { return std::tanh(x); }
+  static Activation activation() { return {ActivationKind::kTanh}; }
   static auto Slope(auto y) { return 1 - y * y; }
 };
 
 struct Logistic : Function<Reads::kOutput> {
-  static auto Value(auto x) { return 1 / (1 + std::exp(-x)); }
+  static Activation activation() { return {ActivationKind::kSigmoid}; }
   static auto Slope(auto y) { return y * (1 - y); }
 };
 
 struct Softplus : Function<Reads::kInput> {
-  static auto Value(auto x) { return (x > 0 ? x : 0) + std::log1p(std::exp(-std::abs(x))); }
-  static auto Slope(auto x) { return Logistic::Value(x); }
+  static Activation activation() { return {ActivationKind::kSoftplus}; }
+  static auto Slope(auto x) { return Sigmoid(x); }
 };
 
 struct Elu : Function<Reads::kOutput> {
-  static auto Value(auto x) { return x > 0 ? x : std::expm1(x); }
+  static Activation activation() { return {ActivationKind::kElu, 1}; }
   static auto Slope(auto y) { return y > 0 ? 1 : y + 1; }
 };
 
 struct Relu : Function<Reads::kOutput> {
-  static auto Value(auto x) { return x < 0 ? 0 : x; }
+  static Activation activation() { return {ActivationKind::kRelu}; }
   static int Slope(auto y) { return y > 0 ? 1 : 0; }
 };
 
 template <int kLow, int kHigh>
 struct Clamp : Function<Reads::kOutput> {
-  static auto Value(auto x) { return x < kLow ? kLow : x > kHigh ? kHigh : x; }
+  static Activation activation() { return {ActivationKind::kClamp, kLow, kHigh}; }
   static int Slope(auto y) { return y > kLow && y < kHigh ? 1 : 0; }
 };
 
@@ -138,12 +154,12 @@ using Relu6 = Clamp<0, 6>;
 using ReluN1To1 = Clamp<-1, 1>;
 
 struct HardSwish : Function<Reads::kInput> {
-  static auto Value(auto x) { return x * Relu6::Value(x + 3) / 6; }
+  static auto Value(auto x) { return x <= -3 ? 0 : x >= 3 ? x : x * (x + 3) / 6; }
   static auto Slope(auto x) { return x <= -3 ? 0 : x >= 3 ? 1 : (2 * x + 3) / 6; }
 };
 
 struct LeakyRelu : Function<Reads::kInput> {
-  auto Value(auto x) const { return x > 0 ? x : attributes.alpha * x; }
+  Activation activation() const { return {ActivationKind::kLeakyRelu, attributes.alpha}; }
   float Slope(auto x) const { return x > 0 ? 1 : attributes.alpha; }
 
   LeakyReluAttributes attributes;
@@ -159,7 +175,7 @@ struct Gelu : Function<Reads::kInput> {
   template <class T>
   T Distribution(T x) const {
     if (!attributes.approximate) return std::erfc(-x / std::numbers::sqrt2_v<T>) / 2;
-    return Logistic::Value(2 * kGain<T> * x * (1 + kCubic<T> * x * x));
+    return Sigmoid(2 * kGain<T> * x * (1 + kCubic<T> * x * x));
   }
   auto Value(auto x) const { return x * Distribution(x); }
   template <class T>
@@ -203,7 +219,7 @@ struct Unary {
     }
     if (F::kSlopeReads == Reads::kInput) context.KeepInput(0);
     if (F::kSlopeReads == Reads::kOutput) context.KeepOutput(0);
-    context.TakeAllCalls();
+    TryTakeAllCalls(context);
     return {};
   }
 
@@ -211,8 +227,14 @@ struct Unary {
     const Params params = frame.params<Params>();
     const T* x = frame.input<T>(0);
     T* y = frame.output<T>(0);
-    const std::size_t count = params.size * frame.calls();
-    for (std::size_t i = 0; i < count; ++i) y[i] = params.function.Value(x[i]);
+    const int count = static_cast<int>(params.size) * frame.calls();
+    if constexpr (requires { &F::activation; }) {
+      kernels::Activate(params.function.activation(), x, y, count);
+    } else if constexpr (requires { F::Values(x, y, count); }) {
+      F::Values(x, y, count);
+    } else {
+      for (int i = 0; i < count; ++i) y[i] = params.function.Value(x[i]);
+    }
   }
 
   static void IntegerForward(Frame& frame) {
