@@ -1,0 +1,57 @@
+#include "loaders/onnx/axis_map.h"
+
+#include <algorithm>
+#include <numeric>
+
+namespace rondo::onnx {
+
+AxisMap IdentityMap(int rank) {
+  AxisMap map(rank);
+  std::iota(map.begin(), map.end(), 0);
+  return map;
+}
+
+AxisMap MoveAxis(int rank, int from, int to) {
+  AxisMap map = SqueezeMap(rank, {from});
+  map.insert(map.begin() + to, from);
+  return map;
+}
+
+AxisMap SqueezeMap(int rank, const std::vector<int>& axes) {
+  AxisMap map = IdentityMap(rank);
+  for (const int axis : axes) std::erase(map, axis);
+  return map;
+}
+
+AxisMap UnsqueezeMap(int rank, std::vector<int> axes) {
+  AxisMap map = IdentityMap(rank);
+  std::sort(axes.begin(), axes.end());
+  for (const int axis : axes) map.insert(map.begin() + axis, kNewAxis);
+  return map;
+}
+
+AxisMap Compose(const AxisMap& first, const AxisMap& second) {
+  AxisMap map;
+  for (const int axis : second) map.push_back(axis == kNewAxis ? kNewAxis : first[axis]);
+  return map;
+}
+
+AxisSteps Decompose(const AxisMap& map, int source_rank) {
+  AxisSteps steps;
+  std::vector<int> squeezed_position(source_rank);
+  for (int axis = 0; axis < source_rank; ++axis) {
+    squeezed_position[axis] = axis - static_cast<int>(steps.squeeze.size());
+    if (std::find(map.begin(), map.end(), axis) == map.end()) steps.squeeze.push_back(axis);
+  }
+  for (int axis = 0; axis < std::ssize(map); ++axis) {
+    if (map[axis] == kNewAxis) {
+      steps.unsqueeze.push_back(axis);
+    } else {
+      steps.transpose.push_back(squeezed_position[map[axis]]);
+    }
+  }
+  if (std::is_sorted(steps.transpose.begin(), steps.transpose.end())) steps.transpose.clear();
+  return steps;
+}
+
+}  // namespace rondo::onnx

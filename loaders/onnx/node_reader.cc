@@ -1,0 +1,282 @@
+#include "loaders/onnx/node_reader.h"
+
+#include <algorithm>
+#include <queue>
+#include <set>
+
+#include "loaders/onnx/tensor_data.h"
+
+namespace rondo::onnx {
+namespace {
+
+// Adds the names that a node reads, also from within its subgraphs.
+void CollectReads(const NodeProto& node, std::set<std::string_view>& reads) {
+  reads.insert(node.inputs.begin(), node.inputs.end());
+  for (const Attribute& attribute : node.attributes) {
+    for (const GraphProto& graph : attribute.graphs) {
+      std::set<std::string_view> outer;
+      for (const ValueInfo& output : graph.outputs) outer.insert(output.name);
+      for (const NodeProto& inner : graph.nodes) CollectReads(inner, outer);
+      for (const ValueInfo& input : graph.inputs) outer.erase(input.name);
+      for (const TensorProto& initializer : graph.initializers) outer.erase(initializer.name);
+      for (const NodeProto& inner : graph.nodes) {
+        for (const std::string& name : inner.outputs) outer.erase(name);
+      }
+      reads.merge(outer);
+    }
+  }
+}
+
+std::string DescribeNode(const NodeProto& node) {
+  const auto named = std::find_if(node.outputs.begin(), node.outputs.end(),
+                                  [](const std::string& name) { return !name.empty(); });
+  return node.op_type + " node '" + (named == node.outputs.end() ? "" : *named) + "'";
+}
+
+// The nodes in an order in which they can run, which is the file's if that is one.
+std::vector<int> SortNodes(const std::vector<NodeProto>& nodes) {
+  const int count = static_cast<int>(nodes.size());
+  std::unordered_map<std::string_view, int> producers;
+  for (int i = 0; i < count; ++i) {
+    for (const std::string& name : nodes[i].outputs) {
+      if (!name.empty()) producers.emplace(name, i);
+    }
+  }
+  std::vector<std::vector<int>> readers(count);
+  std::vector<int> missing(count);
+  std::priority_queue<int, std::vector<int>, std::greater<>> ready;
+  for (int i = 0; i < count; ++i) {
+    std::set<std::string_view> reads;
+    CollectReads(nodes[i], reads);
+    for (const std::string_view name : reads) {
+      if (const auto producer = producers.find(name); producer != producers.end()) {
+        readers[producer->second].push_back(i);
+        ++missing[i];
+      }
+    }
+    if (missing[i] == 0) ready.push(i);
+  }
+  std::vector<int> order;
+  while (!ready.empty()) {
+    order.push_back(ready.top());
+    ready.pop();
+    for (const int reader : readers[order.back()]) {
+      if (--missing[reader] == 0) ready.push(reader);
+    }
+  }
+  for (int i = 0; i < count; ++i) {
+    if (missing[i] > 0)
+      Refuse(InvalidFile("%s depends on a cycle", DescribeNode(nodes[i]).c_str()));
+  }
+  return order;
+}
+
+[[noreturn]] void RefuseAttribute(std::string_view name, const char* problem) {
+  Refuse(InvalidFile("the attribute '%s' %s", std::string(name).c_str(), problem));
+}
+
+template <class T>
+const T& Single(const std::vector<T>& values, std::string_view name) {
+  if (values.size() != 1) RefuseAttribute(name, "does not hold one value");
+  return values[0];
+}
+
+}  // namespace
+
+const std::map<std::string_view, Translation>& Translations() {
+  static const std::map<std::string_view, Translation> all = [] {
+    std::map<std::string_view, Translation> map;
+    for (const std::span<const Translation> table :
+         {ControlTranslations(), ElementwiseTranslations(), IndexingTranslations(),
+          ProductTranslations(), RecurrentTranslations(), ReductionTranslations(),
+          ShapeTranslations(), WindowTranslations()}) {
+      for (const Translation& translation : table) map.emplace(translation.op_type, translation);
+    }
+    return map;
+  }();
+  return all;
+}
+
+GraphReader GraphReader::Nested() const {
+  GraphReader nested(builder_, opset_, folder_);
+  nested.outer_ = this;
+  return nested;
+}
+
+void GraphReader::Bind(const std::string& name, TensorId id) {
+  if (!values_.emplace(name, id).second) Refuse(InvalidFile("'%s' is defined twice", name.c_str()));
+}
+
+TensorId GraphReader::Lookup(const std::string& name) const {
+  const auto found = values_.find(name);
+  if (found == values_.end()) {
+    if (outer_ == nullptr) Refuse(InvalidFile("nothing defines '%s'", name.c_str()));
+    return outer_->Lookup(name);
+  }
+  if (found->second == kNone) {
+    Refuse(Unsupported("'%s' is an output of its op that is not supported", name.c_str()));
+  }
+  return found->second;
+}
+
+Ids GraphReader::Read(const GraphProto& graph) {
+  for (const TensorProto& initializer : graph.initializers) {
+    builder_.set_name(initializer.name);
+    Bind(initializer.name, builder_.Constant(DecodeTensor(initializer, folder_)));
+  }
+  for (const int index : SortNodes(graph.nodes)) {
+    try {
+      ReadNode(graph.nodes[index]);
+    } catch (const Refusal& refusal) {
+      Refuse(WithContext(refusal.status, "%s", DescribeNode(graph.nodes[index]).c_str()));
+    }
+  }
+  Ids outputs;
+  for (const ValueInfo& output : graph.outputs) outputs.push_back(Lookup(output.name));
+  return outputs;
+}
+
+void GraphReader::ReadNode(const NodeProto& node) {
+  const Translation& translation = Translations().at(node.op_type);
+  if (std::ssize(node.inputs) > translation.max_inputs) {
+    Refuse(InvalidFile("has %zu inputs, but takes at most %d", node.inputs.size(),
+                       translation.max_inputs));
+  }
+  Ids inputs;
+  for (const std::string& name : node.inputs) inputs.push_back(name.empty() ? kNone : Lookup(name));
+  const auto named = std::find_if(node.outputs.begin(), node.outputs.end(),
+                                  [](const std::string& name) { return !name.empty(); });
+  builder_.set_name(named == node.outputs.end() ? "" : *named);
+
+  NodeReader reader(*this, node, std::move(inputs));
+  const Ids outputs = translation.read(builder_, reader);
+  reader.RefuseUnreadAttributes();
+  for (std::size_t i = 0; i < node.outputs.size(); ++i) {
+    if (!node.outputs[i].empty()) Bind(node.outputs[i], i < outputs.size() ? outputs[i] : kNone);
+  }
+}
+
+NodeReader::NodeReader(const GraphReader& graph, const NodeProto& node, Ids inputs)
+    : graph_(graph), node_(node), inputs_(std::move(inputs)), read_(node.attributes.size()) {}
+
+TensorId NodeReader::Input(int index) const {
+  if (OptionalInput(index) == kNone) Refuse(InvalidFile("lacks input %d", index));
+  return inputs_[index];
+}
+
+Ids NodeReader::Inputs() const {
+  Ids inputs = {Input(0)};
+  for (int i = 1; i < input_count(); ++i) inputs.push_back(Input(i));
+  return inputs;
+}
+
+bool NodeReader::Has(std::string_view name) const {
+  return std::any_of(node_.attributes.begin(), node_.attributes.end(),
+                     [&](const Attribute& attribute) { return attribute.name == name; });
+}
+
+const Attribute* NodeReader::Find(std::string_view name, AttributeType type) {
+  for (std::size_t i = 0; i < read_.size(); ++i) {
+    const Attribute& attribute = node_.attributes[i];
+    if (attribute.name != name) continue;
+    if (attribute.type != type) RefuseAttribute(name, "has the wrong type");
+    read_[i] = true;
+    return &attribute;
+  }
+  return nullptr;
+}
+
+// Writers that follow proto3 leave out a value of zero.
+std::int64_t NodeReader::Int(std::string_view name, std::optional<std::int64_t> fallback) {
+  const Attribute* attribute = Find(name, AttributeType::kInt);
+  if (attribute != nullptr) return attribute->ints.empty() ? 0 : Single(attribute->ints, name);
+  if (!fallback) RefuseAttribute(name, "is missing");
+  return *fallback;
+}
+
+float NodeReader::Float(std::string_view name, float fallback) {
+  const Attribute* attribute = Find(name, AttributeType::kFloat);
+  if (attribute == nullptr) return fallback;
+  return attribute->floats.empty() ? 0 : Single(attribute->floats, name);
+}
+
+std::string NodeReader::String(std::string_view name, std::string_view fallback) {
+  const Attribute* attribute = Find(name, AttributeType::kString);
+  if (attribute == nullptr) return std::string(fallback);
+  return attribute->strings.empty() ? "" : Single(attribute->strings, name);
+}
+
+Int64s NodeReader::Ints(std::string_view name) {
+  const Attribute* attribute = Find(name, AttributeType::kInts);
+  return attribute == nullptr ? Int64s() : attribute->ints;
+}
+
+std::vector<float> NodeReader::Floats(std::string_view name) {
+  const Attribute* attribute = Find(name, AttributeType::kFloats);
+  return attribute == nullptr ? std::vector<float>() : attribute->floats;
+}
+
+std::vector<std::string> NodeReader::Strings(std::string_view name) {
+  const Attribute* attribute = Find(name, AttributeType::kStrings);
+  return attribute == nullptr ? std::vector<std::string>() : attribute->strings;
+}
+
+Tensor NodeReader::TensorValue(std::string_view name) {
+  const Attribute* attribute = Find(name, AttributeType::kTensor);
+  if (attribute == nullptr) RefuseAttribute(name, "is missing");
+  Tensor tensor = DecodeTensor(Single(attribute->tensors, name), graph_.folder());
+  if (HasOutput(0)) tensor.name = node_.outputs[0];
+  return tensor;
+}
+
+const GraphProto& NodeReader::Subgraph(std::string_view name) {
+  const Attribute* attribute = Find(name, AttributeType::kGraph);
+  if (attribute == nullptr) RefuseAttribute(name, "is missing");
+  return Single(attribute->graphs, name);
+}
+
+int NodeReader::Axis(int rank, std::optional<std::int64_t> fallback) {
+  return Require(ResolveAxis(Int("axis", fallback), rank));
+}
+
+TensorId NodeReader::InputOrInts(int index, std::string_view name) {
+  if (OptionalInput(index) != kNone || !Has(name)) return OptionalInput(index);
+  return graph_.builder().Longs(Ints(name));
+}
+
+std::vector<int> NodeReader::Axes(TensorId axes, int rank) const {
+  const Builder& b = graph_.builder();
+  if (!IsIndex(b.Type(axes))) Refuse(InvalidFile("its axes are %s", NameOf(b.Type(axes))));
+  if (!b.HasFixedValue(axes)) Refuse(Unsupported("its axes depend on the model's inputs"));
+  std::vector<int> resolved;
+  for (const std::int64_t entry : IntsOf(b.Example(axes))) {
+    const int axis = Require(ResolveAxis(entry, rank));
+    if (std::count(resolved.begin(), resolved.end(), axis) > 0) {
+      Refuse(InvalidFile("names axis %d twice", axis));
+    }
+    resolved.push_back(axis);
+  }
+  return resolved;
+}
+
+void NodeReader::ExpectInt(std::string_view name, std::int64_t value) {
+  if (const std::int64_t found = Int(name, value); found != value) {
+    Refuse(Unsupported("%s=%s is not supported", std::string(name).c_str(),
+                       std::to_string(found).c_str()));
+  }
+}
+
+void NodeReader::Disregard(std::string_view name) {
+  for (std::size_t i = 0; i < read_.size(); ++i) {
+    if (node_.attributes[i].name == name) read_[i] = true;
+  }
+}
+
+void NodeReader::RefuseUnreadAttributes() const {
+  for (std::size_t i = 0; i < read_.size(); ++i) {
+    if (read_[i]) continue;
+    Refuse(Unsupported("the attribute '%s' is not supported", node_.attributes[i].name.c_str()));
+  }
+}
+
+}  // namespace rondo::onnx

@@ -1,0 +1,226 @@
+// The ops that pick, place or mask elements by their indices.
+
+#include <algorithm>
+
+#include "loaders/onnx/node_reader.h"
+
+namespace rondo::onnx {
+namespace {
+
+using enum OpCode;
+
+TensorId Long(Builder& b, double value) { return b.Scalar(value, DType::kInt64); }
+
+// 0, 1, ... up to a scalar, as int64.
+TensorId Iota(Builder& b, TensorId count) { return b.Op(kRange, {Long(b, 0), count, Long(b, 1)}); }
+
+// From an int64 vector with an entry per listed axis, one with an entry for each of `rank` axes.
+TensorId Spread(Builder& b, TensorId values, const std::vector<int>& axes, int rank,
+                std::int64_t filler) {
+  const int count = static_cast<int>(axes.size());
+  if (b.ExampleShape(values) != Shape{count}) {
+    Refuse(InvalidFile("has the shape %s where it lists %d axes",
+                       b.ExampleShape(values).ToString().c_str(), count));
+  }
+  values = b.Cast(values, DType::kInt64);
+  if (axes == IdentityMap(rank)) return values;
+  const Ids entries = b.Ops(kSplit, {values}, std::max(count, 1));
+  Ids parts(rank, b.Longs({filler}));
+  for (int i = 0; i < count; ++i) parts[axes[i]] = count == 1 ? values : entries[i];
+  return b.Concat(parts);
+}
+
+// Constant bounds become int32, which every format can hold.
+TensorId NarrowBounds(Builder& b, TensorId bounds) {
+  const std::optional<Int64s> values = b.ConstantInts(bounds);
+  if (!values) return bounds;
+  std::vector<int> narrow;
+  for (const std::int64_t value : *values) {
+    narrow.push_back(static_cast<int>(std::clamp<std::int64_t>(value, -INT32_MAX, INT32_MAX)));
+  }
+  return b.Ints(narrow);
+}
+
+Ids Slice(Builder& b, NodeReader& node) {
+  const TensorId x = node.Input(0);
+  const int rank = b.Rank(x);
+  const TensorId starts = node.InputOrInts(1, "starts");
+  const TensorId ends = node.InputOrInts(2, "ends");
+  const TensorId listed = node.InputOrInts(3, "axes");
+  const int count = static_cast<int>(b.ExampleShape(starts).size());
+  if (count > rank) Refuse(InvalidFile("slices %d axes of a rank of %d", count, rank));
+  const std::vector<int> axes = listed == kNone ? IdentityMap(count) : node.Axes(listed, rank);
+  if (axes.empty() && count == 0) return {x};
+  const TensorId steps = node.OptionalInput(4) == kNone ? b.Longs(Int64s(count, 1)) : node.Input(4);
+
+  const std::optional<Int64s> first = b.ConstantInts(starts);
+  const std::optional<Int64s> last = b.ConstantInts(ends);
+  const auto bounds = [&](TensorId id, std::int64_t filler) {
+    return NarrowBounds(b, Spread(b, id, axes, rank, filler));
+  };
+  const Ids inputs = {x, bounds(starts, 0), bounds(ends, 0), bounds(steps, 1)};
+  const auto beyond = [](std::int64_t index) { return index <= -kMaxElements; };
+  if (first && last && b.ConstantInts(steps) == Int64s(count, -1) && first == Int64s(count, -1) &&
+      std::all_of(last->begin(), last->end(), beyond)) {
+    return {b.Op(kReverse, {x, b.Ints(axes)})};
+  }
+  int whole = (1 << rank) - 1;
+  for (const int axis : axes) whole &= ~(1 << axis);
+  return {b.Op(kStridedSlice, inputs, StridedSliceAttributes{whole, whole})};
+}
+
+Ids Pad(Builder& b, NodeReader& node) {
+  const TensorId x = node.Input(0);
+  const int rank = b.Rank(x);
+  const std::string mode = node.String("mode", "constant");
+  if (mode != "constant" && mode != "reflect" && mode != "edge") {
+    Refuse(Unsupported("the mode '%s' is not supported", mode.c_str()));
+  }
+  // All the leading amounts come first, then all the trailing ones.
+  const TensorId pads = node.InputOrInts(1, "pads");
+  TensorId sides = b.Op(kReshape, {pads, b.Ints({2, -1})});
+  if (node.OptionalInput(3) != kNone) {
+    const std::vector<int> axes = node.Axes(node.Input(3), rank);
+    Ids rows = b.Ops(kUnpack, {sides}, 2);
+    for (TensorId& row : rows) row = Spread(b, row, axes, rank, 0);
+    sides = b.Op(kPack, rows);
+  }
+  Ids inputs = {x, b.Rearrange(sides, {1, 0})};
+  const TensorId value =
+      node.Has("value") ? b.Scalar(node.Float("value", 0)) : node.OptionalInput(2);
+  if (mode == "constant" && value != kNone && !b.IsZeros(value))
+    inputs.push_back(b.ToScalar(value));
+  const PadMode kind = mode == "constant" ? PadMode::kConstant
+                       : mode == "edge"   ? PadMode::kEdge
+                                          : PadMode::kReflect;
+  return {b.Op(kPad, inputs, PadAttributes{kind})};
+}
+
+Ids Gather(Builder& b, NodeReader& node) {
+  return {b.Op(kGather, node.Inputs(), GatherAttributes{node.Axis(b.Rank(node.Input(0)), 0)})};
+}
+
+// y[..., j, ...] = x[..., indices[..., j, ...], ...]
+TensorId GatherAlong(Builder& b, TensorId x, TensorId indices, int axis) {
+  const int last = b.Rank(x) - 1;
+  const AxisMap to_last = MoveAxis(last + 1, axis, last);
+  const TensorId y = b.Op(kGather, {b.Rearrange(x, to_last), b.Rearrange(indices, to_last)},
+                          GatherAttributes{.axis = last, .batch_dims = last});
+  return b.Rearrange(y, MoveAxis(last + 1, last, axis));
+}
+
+Ids GatherElements(Builder& b, NodeReader& node) {
+  TensorId x = node.Input(0);
+  const TensorId indices = node.Input(1);
+  const int rank = b.Rank(x);
+  const int axis = node.Axis(rank, 0);
+  if (b.Rank(indices) != rank) Refuse(InvalidFile("its data and its indices differ in rank"));
+  // Along the other axes, the indices may cover less than x.
+  if (!b.HasFixedShape(x) || !b.HasFixedShape(indices) ||
+      WithoutAxis(b.ExampleShape(x), axis) != WithoutAxis(b.ExampleShape(indices), axis)) {
+    x = b.Op(kStridedSlice,
+             {x, b.Longs(Int64s(rank, 0)), b.Dims(indices), b.Longs(Int64s(rank, 1))},
+             StridedSliceAttributes{.end_mask = 1 << axis});
+  }
+  return {GatherAlong(b, x, indices, axis)};
+}
+
+Ids GatherNd(Builder& b, NodeReader& node) {
+  const std::int64_t batch_dims = node.Int("batch_dims", 0);
+  if (batch_dims == 0) return {b.Op(kGatherNd, node.Inputs())};
+  const TensorId indices = node.Input(1);
+  const int rank = b.Rank(indices);
+  if (batch_dims < 0 || batch_dims >= rank || b.ExampleShape(indices).back() != 1) {
+    Refuse(Unsupported("batch_dims is supported with indices into one axis only"));
+  }
+  const int axis = static_cast<int>(batch_dims);
+  return {
+      b.Op(kGather, {node.Input(0), b.Squeeze(indices, rank - 1)}, GatherAttributes{axis, axis})};
+}
+
+Ids ScatterNd(Builder& b, NodeReader& node) {
+  if (const std::string reduction = node.String("reduction", "none"); reduction != "none") {
+    Refuse(Unsupported("the reduction '%s' is not supported", reduction.c_str()));
+  }
+  return {b.Op(kScatterNd, node.Inputs())};
+}
+
+// Reverses the first lengths[i] steps of each sample.
+Ids ReverseSequence(Builder& b, NodeReader& node) {
+  const TensorId x = node.Input(0);
+  const int rank = b.Rank(x);
+  const std::int64_t time_axis = node.Int("time_axis", 0);
+  if (rank < 2 || time_axis < 0 || time_axis > 1 || node.Int("batch_axis", 1) != 1 - time_axis) {
+    Refuse(InvalidFile("its time and batch axes must be the first two"));
+  }
+  const AxisMap batch_first = MoveAxis(rank, 1 - static_cast<int>(time_axis), 0);
+  const TensorId steps = Iota(b, b.Dim(x, static_cast<int>(time_axis)));
+  const TensorId last = b.Op(kSub, {b.Unsqueeze(node.Input(1), 1), Long(b, 1)});
+  const TensorId indices =
+      b.Op(kSelect, {b.Op(kLessEqual, {steps, last}), b.Op(kSub, {last, steps}), steps});
+  const TensorId y = b.Op(kGather, {b.Rearrange(x, batch_first), indices}, GatherAttributes{1, 1});
+  return {b.Rearrange(y, batch_first)};
+}
+
+Ids OneHot(Builder& b, NodeReader& node) {
+  TensorId indices = b.Cast(node.Input(0), DType::kInt64);
+  const TensorId depth = b.Cast(b.ToScalar(node.Input(1)), DType::kInt64);
+  const int rank = b.Rank(indices) + 1;
+  const int axis = node.Axis(rank, -1);
+  indices =
+      b.Op(kSelect, {b.Op(kLess, {indices, Long(b, 0)}), b.Op(kAdd, {indices, depth}), indices});
+  AxisMap along(rank - axis, kNewAxis);
+  along[0] = 0;
+  const TensorId hot =
+      b.Op(kEqual, {b.Unsqueeze(indices, axis), b.Rearrange(Iota(b, depth), along)});
+  const Ids off_on = b.Ops(kUnpack, {node.Input(2)}, 2);
+  return {b.Op(kSelect, {hot, off_on[1], off_on[0]})};
+}
+
+// int64 [rows,columns], holding column - row.
+TensorId Diagonals(Builder& b, TensorId rows, TensorId columns) {
+  return b.Op(kSub, {Iota(b, columns), b.Unsqueeze(Iota(b, rows), 1)});
+}
+
+Ids Trilu(Builder& b, NodeReader& node) {
+  const TensorId x = node.Input(0);
+  const TensorId diagonal = node.OptionalInput(1) == kNone ? Long(b, 0) : b.ToScalar(node.Input(1));
+  const TensorId kept = b.Op(node.Flag("upper", true) ? kGreaterEqual : kLessEqual,
+                             {Diagonals(b, b.Dim(x, -2), b.Dim(x, -1)), diagonal});
+  return {b.Op(kSelect, {kept, x, b.Scalar(0, b.Type(x))})};
+}
+
+// A sum over the part of the axis that each position sees: quadratic in the axis's size.
+Ids CumSum(Builder& b, NodeReader& node) {
+  const TensorId x = node.Input(0);
+  const int rank = b.Rank(x);
+  const std::vector<int> axes = node.Axes(node.Input(1), rank);
+  if (axes.size() != 1) Refuse(InvalidFile("needs one axis"));
+  const bool exclusive = node.Flag("exclusive");
+  const OpCode sees = node.Flag("reverse") ? (exclusive ? kGreater : kGreaterEqual)
+                                           : (exclusive ? kLess : kLessEqual);
+  const TensorId size = b.Dim(x, axes[0]);
+  const TensorId seen = b.Op(sees, {Diagonals(b, size, size), Long(b, 0)});
+  const TensorId rows = b.Unsqueeze(b.Rearrange(x, MoveAxis(rank, axes[0], rank - 1)), rank - 1);
+  const TensorId terms = b.Op(kSelect, {seen, rows, b.Scalar(0, b.Type(x))});
+  return {b.Rearrange(b.Op(kSum, {terms, b.Ints({rank})}), MoveAxis(rank, rank - 1, axes[0]))};
+}
+
+constexpr Translation kTranslations[] = {
+    {"CumSum", 2, &CumSum},
+    {"Gather", 2, &Gather},
+    {"GatherElements", 2, &GatherElements},
+    {"GatherND", 2, &GatherNd},
+    {"OneHot", 3, &OneHot},
+    {"Pad", 4, &Pad},
+    {"ReverseSequence", 2, &ReverseSequence},
+    {"ScatterND", 3, &ScatterNd},
+    {"Slice", 5, &Slice},
+    {"Trilu", 2, &Trilu},
+};
+
+}  // namespace
+
+std::span<const Translation> IndexingTranslations() { return kTranslations; }
+
+}  // namespace rondo::onnx

@@ -1,0 +1,219 @@
+// Reductions, and the normalisations that are built on them.
+
+#include <algorithm>
+
+#include "loaders/onnx/node_reader.h"
+
+namespace rondo::onnx {
+namespace {
+
+using enum OpCode;
+
+// The axes from `first` on.
+std::vector<int> TrailingAxes(int first, int rank) {
+  std::vector<int> axes;
+  for (int axis = first; axis < rank; ++axis) axes.push_back(axis);
+  return axes;
+}
+
+struct Reduction {
+  Reduction(Builder& b, NodeReader& node) : builder(b), keep_dims(node.Flag("keepdims", true)) {
+    const int rank = b.Rank(node.Input(0));
+    const TensorId listed = node.InputOrInts(1, "axes");
+    if (listed != kNone) axes = node.Axes(listed, rank);
+    if (!node.Flag("noop_with_empty_axes") && axes.empty()) axes = IdentityMap(rank);
+  }
+
+  TensorId operator()(OpCode op, TensorId x) const { return Apply(op, x, keep_dims); }
+  TensorId Apply(OpCode op, TensorId x, bool keep) const {
+    return axes.empty() ? x : builder.Op(op, {x, builder.Ints(axes)}, ReduceAttributes{keep});
+  }
+
+  Builder& builder;
+  bool keep_dims;
+  std::vector<int> axes;
+};
+
+template <OpCode op, OpCode on_bools = op>
+Ids Reduce(Builder& b, NodeReader& node) {
+  const TensorId x = node.Input(0);
+  return {Reduction(b, node)(b.Type(x) == DType::kBool ? on_bools : op, x)};
+}
+
+// The sum of a function of each element.
+template <OpCode op>
+Ids SumOf(Builder& b, NodeReader& node) {
+  return {Reduction(b, node)(kSum, b.Op(op, {node.Input(0)}))};
+}
+
+Ids ReduceL2(Builder& b, NodeReader& node) { return {b.Op(kSqrt, SumOf<kSquare>(b, node))}; }
+
+Ids ReduceLogSum(Builder& b, NodeReader& node) { return {b.Op(kLog, Reduce<kSum>(b, node))}; }
+
+// The largest element is taken out first, so that the exponentials cannot overflow.
+Ids ReduceLogSumExp(Builder& b, NodeReader& node) {
+  const TensorId x = node.Input(0);
+  const Reduction reduce(b, node);
+  const TensorId largest =
+      b.Op(kMaximum, {reduce.Apply(kReduceMax, x, true), b.Scalar(-0x1.fffffep127)});
+  const TensorId sum = reduce.Apply(kSum, b.Op(kExp, {b.Op(kSub, {x, largest})}), true);
+  const TensorId y = b.Op(kAdd, {b.Op(kLog, {sum}), largest});
+  return {reduce.keep_dims ? y : b.Rearrange(y, SqueezeMap(b.Rank(y), reduce.axes))};
+}
+
+template <OpCode op>
+Ids GlobalPool(Builder& b, NodeReader& node) {
+  const TensorId x = node.Input(0);
+  return {b.Op(op, {x, b.Ints(TrailingAxes(2, b.Rank(x)))}, ReduceAttributes{true})};
+}
+
+template <OpCode op>
+Ids Arg(Builder& b, NodeReader& node) {
+  const TensorId x = node.Input(0);
+  const int axis = node.Axis(b.Rank(x), 0);
+  const bool last = node.Flag("select_last_index");
+  TensorId y = b.Op(op, {last ? b.Op(kReverse, {x, b.Ints({axis})}) : x}, ArgAttributes{axis});
+  if (last) y = b.Op(kSub, {b.Op(kSub, {b.Dim(x, axis), b.Scalar(1, DType::kInt64)}), y});
+  return {node.Flag("keepdims", true) ? b.Unsqueeze(y, axis) : y};
+}
+
+// Before opset 13, the axes from `axis` on count as one.
+template <OpCode op>
+Ids Softmax(Builder& b, NodeReader& node) {
+  const TensorId x = node.Input(0);
+  const int rank = b.Rank(x);
+  const int axis = node.Axis(rank, node.opset() < 13 ? 1 : -1);
+  if (node.opset() < 13 && axis < rank - 1) {
+    const TensorId rows = b.Op(kReshape, {x, b.Concat({b.Dims(x, 0, axis), b.Longs({-1})})});
+    return {b.Op(kReshape, {b.Op(op, {rows}), b.Dims(x)})};
+  }
+  const TensorId y = b.Op(op, {b.Rearrange(x, MoveAxis(rank, axis, rank - 1))});
+  return {b.Rearrange(y, MoveAxis(rank, rank - 1, axis))};
+}
+
+// A vector with an entry per channel, made to broadcast against x [N,C,...].
+TensorId PerChannel(Builder& b, TensorId values, TensorId x) {
+  if (b.Rank(values) != 1) Refuse(InvalidFile("its statistics, scale and bias must be vectors"));
+  AxisMap map(std::max(b.Rank(x) - 1, 1), kNewAxis);
+  map[0] = 0;
+  return b.Rearrange(values, map);
+}
+
+Ids BatchNormalization(Builder& b, NodeReader& node) {
+  node.Disregard("momentum");
+  node.ExpectInt("spatial", 1);
+  node.ExpectInt("training_mode", 0);
+  if (node.HasOutput(1)) Refuse(Unsupported("it is in training mode; export it for inference"));
+  const TensorId x = node.Input(0);
+  const TensorId variance = b.Op(kAdd, {node.Input(4), b.Scalar(node.Float("epsilon", 1e-5F))});
+  const TensorId factor = b.Bake(b.Op(kDiv, {node.Input(1), b.Op(kSqrt, {variance})}));
+  const TensorId offset = b.Bake(b.Op(kSub, {node.Input(2), b.Op(kMul, {node.Input(3), factor})}));
+  return {b.Op(kAdd, {b.Op(kMul, {x, PerChannel(b, factor, x)}), PerChannel(b, offset, x)})};
+}
+
+Ids InstanceNormalization(Builder& b, NodeReader& node) {
+  return {b.Op(kInstanceNorm, {node.Input(0), node.Input(1), node.Input(2)},
+               NormAttributes{.axis = 1, .epsilon = node.Float("epsilon", 1e-5F)})};
+}
+
+// 1 / sqrt(mean(x^2) + epsilon), over the axes from `axis` on.
+TensorId InverseRms(Builder& b, TensorId x, int axis, float epsilon) {
+  const TensorId axes = b.Ints(TrailingAxes(axis, b.Rank(x)));
+  const TensorId power = b.Op(kMean, {b.Op(kSquare, {x}), axes}, ReduceAttributes{true});
+  return b.Op(kRsqrt, {b.Op(kAdd, {power, b.Scalar(epsilon)})});
+}
+
+// Whether the tensor has one element for each position of x's axes from `axis` on, at any size.
+bool CoversAxes(Builder& b, TensorId values, TensorId x, int axis) {
+  const Shape shape = b.ExampleShape(values);
+  const Shape whole = b.ExampleShape(x);
+  const int count = whole.rank() - axis;
+  return shape.rank() >= count && shape.rank() <= whole.rank() &&
+         std::equal(whole.begin() + axis, whole.end(), shape.end() - count) &&
+         Product(shape, 0, shape.rank() - count) == 1;
+}
+
+Ids LayerNormalization(Builder& b, NodeReader& node) {
+  node.Disregard("stash_type");
+  const TensorId x = node.Input(0);
+  const NormAttributes norm{node.Axis(b.Rank(x), -1), node.Float("epsilon", 1e-5F)};
+  const TensorId scale = node.Input(1);
+  const TensorId shift = node.OptionalInput(2);
+  TensorId y = kNone;
+  if (CoversAxes(b, scale, x, norm.axis) &&
+      (shift == kNone || CoversAxes(b, shift, x, norm.axis))) {
+    y = b.Op(kLayerNorm, {x, scale, shift}, norm);
+  } else {
+    y = b.Op(kLayerNorm, {x}, norm);
+    // A single 1 is how the writer says that there is no scale.
+    if (b.ConstantFloat(scale) != 1) y = b.Op(kMul, {y, scale});
+    if (shift != kNone) y = b.Op(kAdd, {y, shift});
+  }
+  if (!node.HasOutput(1) && !node.HasOutput(2)) return {y};
+  const TensorId axes = b.Ints(TrailingAxes(norm.axis, b.Rank(x)));
+  const TensorId mean = b.Op(kMean, {x, axes}, ReduceAttributes{true});
+  return {y, mean, InverseRms(b, b.Op(kSub, {x, mean}), norm.axis, norm.epsilon)};
+}
+
+Ids RmsNormalization(Builder& b, NodeReader& node) {
+  node.Disregard("stash_type");
+  const TensorId x = node.Input(0);
+  const TensorId factor = InverseRms(b, x, node.Axis(b.Rank(x), -1), node.Float("epsilon", 1e-5F));
+  return {b.Op(kMul, {b.Op(kMul, {x, factor}), node.Input(1)})};
+}
+
+// The scale and the bias are per group before opset 21, and per channel from then on.
+Ids GroupNormalization(Builder& b, NodeReader& node) {
+  node.Disregard("stash_type");
+  const TensorId x = node.Input(0);
+  const TensorId grouped = b.Concat({b.Dims(x, 0, 1), b.Longs({node.Int("num_groups"), -1})});
+  TensorId y = b.Op(kLayerNorm, {b.Op(kReshape, {x, grouped})},
+                    NormAttributes{.axis = 2, .epsilon = node.Float("epsilon", 1e-5F)});
+  if (node.opset() >= 21) y = b.Op(kReshape, {y, b.Dims(x)});
+  y = b.Op(kAdd,
+           {b.Op(kMul, {y, PerChannel(b, node.Input(1), y)}), PerChannel(b, node.Input(2), y)});
+  return {node.opset() >= 21 ? y : b.Op(kReshape, {y, b.Dims(x)})};
+}
+
+// A vector of zeros stays as it is.
+Ids LpNormalization(Builder& b, NodeReader& node) {
+  const TensorId x = node.Input(0);
+  const TensorId axes = b.Ints({node.Axis(b.Rank(x), -1)});
+  const std::int64_t order = node.Int("p", 2);
+  if (order != 1 && order != 2) Refuse(InvalidFile("p must be 1 or 2"));
+  TensorId norm =
+      b.Op(kSum, {b.Op(order == 1 ? kAbs : kSquare, {x}), axes}, ReduceAttributes{true});
+  norm = b.Op(kMaximum, {norm, b.Scalar(0x1p-126)});
+  return {b.Op(kDiv, {x, order == 1 ? norm : b.Op(kSqrt, {norm})})};
+}
+
+constexpr Translation kTranslations[] = {
+    {"ArgMax", 1, &Arg<kArgMax>},
+    {"ArgMin", 1, &Arg<kArgMin>},
+    {"BatchNormalization", 5, &BatchNormalization},
+    {"GlobalAveragePool", 1, &GlobalPool<kMean>},
+    {"GlobalMaxPool", 1, &GlobalPool<kReduceMax>},
+    {"GroupNormalization", 3, &GroupNormalization},
+    {"InstanceNormalization", 3, &InstanceNormalization},
+    {"LayerNormalization", 3, &LayerNormalization},
+    {"LogSoftmax", 1, &Softmax<kLogSoftmax>},
+    {"LpNormalization", 1, &LpNormalization},
+    {"RMSNormalization", 2, &RmsNormalization},
+    {"ReduceL1", 2, &SumOf<kAbs>},
+    {"ReduceL2", 2, &ReduceL2},
+    {"ReduceLogSum", 2, &ReduceLogSum},
+    {"ReduceLogSumExp", 2, &ReduceLogSumExp},
+    {"ReduceMax", 2, &Reduce<kReduceMax, kReduceAny>},
+    {"ReduceMean", 2, &Reduce<kMean>},
+    {"ReduceMin", 2, &Reduce<kReduceMin, kReduceAll>},
+    {"ReduceProd", 2, &Reduce<kReduceProd>},
+    {"ReduceSum", 2, &Reduce<kSum>},
+    {"ReduceSumSquare", 2, &SumOf<kSquare>},
+    {"Softmax", 1, &Softmax<kSoftmax>},
+};
+
+}  // namespace
+
+std::span<const Translation> ReductionTranslations() { return kTranslations; }
+
+}  // namespace rondo::onnx

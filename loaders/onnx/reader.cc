@@ -1,0 +1,259 @@
+#include "loaders/onnx/reader.h"
+
+#include <algorithm>
+#include <cctype>
+#include <set>
+
+#include "engine/analysis.h"
+#include "loaders/onnx/fields.h"
+#include "loaders/onnx/node_reader.h"
+#include "loaders/onnx/tensor_data.h"
+
+namespace rondo {
+namespace onnx {
+namespace {
+
+// Before this one, broadcasting was an attribute with other rules.
+constexpr int kOldestOpset = 7;
+constexpr int kNewestOpset = 25;
+
+using Inputs = std::vector<const ValueInfo*>;
+
+void CollectUnsupported(const GraphProto& graph, std::set<std::string>& names) {
+  for (const NodeProto& node : graph.nodes) {
+    if (!node.domain.empty()) {
+      names.insert(node.domain + "." + node.op_type);
+    } else if (!Translations().contains(node.op_type)) {
+      names.insert(node.op_type);
+    }
+    for (const Attribute& attribute : node.attributes) {
+      for (const GraphProto& inner : attribute.graphs) CollectUnsupported(inner, names);
+    }
+  }
+}
+
+void CheckSupport(const ModelProto& model) {
+  std::set<std::string> names;
+  CollectUnsupported(model.graph, names);
+  if (!names.empty()) {
+    std::string list;
+    for (const std::string& name : names) list += (list.empty() ? "" : ", ") + name;
+    Refuse(Unsupported("unsupported ONNX ops: %s", list.c_str()));
+  }
+  if (model.opset < kOldestOpset || model.opset > kNewestOpset) {
+    Refuse(Unsupported("opset %s is not supported; convert the model to one from %d to %d",
+                       std::to_string(model.opset).c_str(), kOldestOpset, kNewestOpset));
+  }
+  if (model.graph.outputs.empty()) Refuse(InvalidFile("the model has no outputs"));
+}
+
+// An initializer that is listed as an input too is a constant.
+Inputs FedInputs(const GraphProto& graph) {
+  std::set<std::string_view> constants;
+  for (const TensorProto& initializer : graph.initializers) constants.insert(initializer.name);
+  Inputs inputs;
+  for (const ValueInfo& input : graph.inputs) {
+    if (!constants.contains(input.name)) inputs.push_back(&input);
+  }
+  return inputs;
+}
+
+std::string Lowercase(std::string text) {
+  for (char& c : text) c = static_cast<char>(std::tolower(static_cast<unsigned char>(c)));
+  return text;
+}
+
+// The axis of an input that holds the batch, or -1. A file does not say, so this goes by a
+// recurrent node that reads the input, then by the axes' names, and then by convention.
+int BatchAxis(const GraphProto& graph, const ValueInfo& input) {
+  for (const NodeProto& node : graph.nodes) {
+    if (node.op_type != "GRU" && node.op_type != "LSTM" && node.op_type != "RNN") continue;
+    const bool batch_first =
+        std::any_of(node.attributes.begin(), node.attributes.end(), [](const Attribute& attribute) {
+          return attribute.name == "layout" && attribute.ints == Int64s{1};
+        });
+    for (const std::size_t operand : {0, 5, 6}) {  // X and the initial states.
+      if (operand < node.inputs.size() && node.inputs[operand] == input.name) {
+        return batch_first ? 0 : 1;
+      }
+    }
+  }
+  const std::vector<Dimension>& dims = *input.shape;
+  for (int axis = 0; axis < std::ssize(dims); ++axis) {
+    const std::string name = Lowercase(dims[axis].name);
+    if (name.find("batch") != std::string::npos || name == "b" || name == "bs") return axis;
+  }
+  const std::string first = dims.empty() ? "" : Lowercase(dims[0].name);
+  for (const char* word : {"time", "seq", "step", "frame", "len"}) {
+    if (first.find(word) != std::string::npos) return -1;
+  }
+  return first == "t" ? -1 : 0;
+}
+
+Port PortOf(const ValueInfo& value) {
+  Port port{.name = value.name};
+  const auto named = [](const Dimension& dim) { return !dim.name.empty(); };
+  if (value.shape && std::any_of(value.shape->begin(), value.shape->end(), named)) {
+    for (const Dimension& dim : *value.shape) port.dim_names.push_back(dim.name);
+  }
+  return port;
+}
+
+// `given` is null if the caller has no shape for it. The sizes of dynamic axes are then 1.
+Tensor InputTensor(const ValueInfo& input, const Shape* given) {
+  if (input.element_type == 0) Refuse(Unsupported("it is not a tensor"));
+  Tensor tensor{.name = input.name, .type = DecodeType(input.element_type)};
+  if (tensor.type == DType::kFloat64) Refuse(Unsupported("float64 is not supported"));
+  if (!input.shape && given == nullptr) {
+    Refuse(InvalidArgument("the file does not state its rank; give its shape (--input_shape)"));
+  }
+  const std::vector<Dimension> dims =
+      input.shape ? *input.shape : std::vector<Dimension>(given->rank());
+  Int64s sizes;
+  for (const Dimension& dim : dims) sizes.push_back(dim.size < 0 ? 1 : dim.size);
+  tensor.shape = Require(MakeShape(sizes));
+  for (int axis = 0; axis < tensor.shape.rank(); ++axis) {
+    if (dims[axis].size >= 0) continue;
+    tensor.dynamic_axes |= 1 << axis;
+    if (given != nullptr && axis < given->rank()) tensor.shape[axis] = (*given)[axis];
+  }
+  if (given != nullptr && tensor.shape != *given) {
+    std::string declared;
+    for (const Dimension& dim : dims) {
+      declared += (declared.empty() ? "" : ",") + (dim.size < 0 ? "?" : std::to_string(dim.size));
+    }
+    Refuse(InvalidArgument("the shape %s does not fit the model's [%s]", given->ToString().c_str(),
+                           declared.c_str()));
+  }
+  return tensor;
+}
+
+// Marks the dynamic axes that are not the batch. Axes of one name go together.
+void MarkUnsettledAxes(const GraphProto& proto, const Inputs& inputs, Graph& graph) {
+  std::vector<int> batch_axes;
+  std::set<std::string> batch_names;
+  for (const ValueInfo* input : inputs) {
+    const int axis = batch_axes.emplace_back(BatchAxis(proto, *input));
+    if (axis >= 0 && axis < std::ssize(*input->shape))
+      batch_names.insert((*input->shape)[axis].name);
+  }
+  batch_names.erase("");
+  for (std::size_t i = 0; i < inputs.size(); ++i) {
+    const std::vector<Dimension>& dims = *inputs[i]->shape;
+    for (int axis = 0; axis < std::ssize(dims); ++axis) {
+      if (dims[axis].size < 0 && axis != batch_axes[i] && !batch_names.contains(dims[axis].name)) {
+        graph.file.inputs[i].unsettled_axes |= 1 << axis;
+      }
+    }
+  }
+}
+
+// A graph with the model's inputs and its description, and no nodes yet.
+Graph Signature(const ModelProto& model, const std::vector<Shape>& shapes) {
+  const Inputs inputs = FedInputs(model.graph);
+  if (!shapes.empty() && shapes.size() != inputs.size()) {
+    Refuse(InvalidArgument("got shapes for %zu inputs, but the model has %zu", shapes.size(),
+                           inputs.size()));
+  }
+  Graph graph;
+  graph.file.format = FileFormat::kOnnx;
+  for (std::size_t i = 0; i < inputs.size(); ++i) {
+    try {
+      const Tensor tensor = InputTensor(*inputs[i], shapes.empty() ? nullptr : &shapes[i]);
+      graph.main().inputs.push_back(graph.AddTensor(tensor));
+    } catch (const Refusal& refusal) {
+      Refuse(WithContext(refusal.status, "input '%s'", inputs[i]->name.c_str()));
+    }
+    graph.file.inputs.push_back(PortOf(*inputs[i]));
+  }
+  if (shapes.empty()) MarkUnsettledAxes(model.graph, inputs, graph);
+  for (const ValueInfo& output : model.graph.outputs) graph.file.outputs.push_back(PortOf(output));
+  for (const KeyValue& entry : model.metadata) {
+    graph.file.metadata.push_back({entry.key, Bytes::Copy(std::as_bytes(std::span(entry.value)))});
+  }
+  return graph;
+}
+
+// Between its inputs and outputs, a float16 model computes in float32.
+Graph Translate(const ModelProto& model, Graph graph, OpSet ops, const std::string& folder) {
+  Builder b(graph, ops);
+  GraphReader reader(b, model.opset, folder);
+  for (std::size_t i = 0; i < graph.file.inputs.size(); ++i) {
+    const TensorId id = graph.main().inputs[i];
+    b.set_name(graph.file.inputs[i].name);
+    reader.Bind(graph.file.inputs[i].name,
+                IsNarrowFloat(b.Type(id)) ? b.Cast(id, DType::kFloat32) : id);
+  }
+  Ids outputs = reader.Read(model.graph);
+  for (std::size_t i = 0; i < outputs.size(); ++i) {
+    const ValueInfo& declared = model.graph.outputs[i];
+    const DType found = b.Type(outputs[i]);
+    const DType type = declared.element_type == 0 ? found : DecodeType(declared.element_type);
+    if (type != found && !(IsNarrowFloat(type) && found == DType::kFloat32)) {
+      Refuse(Unsupported("output '%s' is declared %s, but computed as %s", declared.name.c_str(),
+                         NameOf(type), NameOf(found)));
+    }
+    b.set_name(declared.name);
+    outputs[i] = b.Cast(outputs[i], type);
+    std::vector<std::string>& dim_names = graph.file.outputs[i].dim_names;
+    if (std::ssize(dim_names) != b.Rank(outputs[i])) dim_names.clear();
+  }
+  b.Finish(outputs);
+  return graph;
+}
+
+Graph Read(const Bytes& file, OpSet ops, const OnnxOptions& options) {
+  const ModelProto model = Parse(file);
+  CheckSupport(model);
+  Graph signature = Signature(model, options.input_shapes);
+  const std::vector<Port>& ports = signature.file.inputs;
+  if (std::all_of(ports.begin(), ports.end(),
+                  [](const Port& p) { return p.unsettled_axes == 0; })) {
+    return Translate(model, std::move(signature), ops, options.folder);
+  }
+
+  Status first_failure;
+  for (const int guess : kGuessedSizes) {
+    for (std::size_t i = 0; i < ports.size(); ++i) {
+      Shape& shape = signature.tensors[signature.main().inputs[i]].shape;
+      for (int axis = 0; axis < shape.rank(); ++axis) {
+        if ((ports[i].unsettled_axes >> axis & 1) != 0) shape[axis] = guess;
+      }
+    }
+    try {
+      return Translate(model, signature, ops, options.folder);
+    } catch (const Refusal& refusal) {
+      if (first_failure.ok()) first_failure = refusal.status;
+    }
+  }
+  Refuse({first_failure.code(),
+          Format("%s (with %d guessed for the dynamic axes; --input_shape gives their sizes)",
+                 first_failure.message(), kGuessedSizes[0])});
+}
+
+}  // namespace
+}  // namespace onnx
+
+// Writers put fields in order, so a model starts with its IR version, a small integer.
+bool LooksLikeOnnx(std::span<const std::byte> file) {
+  constexpr std::byte kKey{onnx::ModelField::kIrVersion << 3};
+  return file.size() >= 2 && file[0] == kKey && file[1] > std::byte{0} && file[1] < std::byte{32};
+}
+
+Result<Graph> ReadOnnx(const Bytes& file, OpSet ops, const OnnxOptions& options) {
+  try {
+    return onnx::Read(file, ops, options);
+  } catch (const onnx::Refusal& refusal) {
+    return refusal.status;
+  } catch (const std::bad_alloc&) {
+    return OutOfMemory("the model does not fit into memory");
+  }
+}
+
+std::vector<std::string_view> ReadableOnnxOps() {
+  std::vector<std::string_view> names;
+  for (const auto& entry : onnx::Translations()) names.push_back(entry.first);
+  return names;
+}
+
+}  // namespace rondo

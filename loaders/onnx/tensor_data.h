@@ -1,0 +1,26 @@
+// Between ONNX's tensors and element types and ours.
+
+#ifndef RONDO_LOADERS_ONNX_TENSOR_DATA_H_
+#define RONDO_LOADERS_ONNX_TENSOR_DATA_H_
+
+#include <string>
+
+#include "loaders/onnx/proto.h"
+
+namespace rondo::onnx {
+
+constexpr bool IsNarrowFloat(DType type) {
+  return type == DType::kFloat16 || type == DType::kBFloat16;
+}
+
+// Refuses the types that we have no counterpart of, by name.
+DType DecodeType(std::int64_t element_type);
+int EncodeType(DType type);
+
+// A constant, with float64 rounded to float32. External data must lie within `folder`.
+Tensor DecodeTensor(const TensorProto& proto, const std::string& folder);
+TensorProto EncodeTensor(std::string name, const Tensor& tensor);
+
+}  // namespace rondo::onnx
+
+#endif  // RONDO_LOADERS_ONNX_TENSOR_DATA_H_
