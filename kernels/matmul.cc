@@ -232,7 +232,7 @@ Packing ChoosePacking([[maybe_unused]] int rows, [[maybe_unused]] int columns,
                       [[maybe_unused]] int depth) {
 #if RONDO_TARGET_HAS_VECTORS
   // A few long columns are best taken as dots.
-  if (!OneLane<V> && depth > 0 && (2 * columns > kWidth || depth < 2 * kWidth)) {
+  if (!OneLane<V> && columns > 0 && depth > 0 && (2 * columns > kWidth || depth < 2 * kWidth)) {
     return {rows < kTileRows ? kRowVectors : kTileVectors,
             static_cast<std::size_t>(VectorsFor(columns)) * kWidth * depth};
   }
