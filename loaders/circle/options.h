@@ -64,11 +64,11 @@ inline constexpr char kCustomPrefix[] = "Rondo.";
 inline constexpr int kCustomVersion = 1;
 inline constexpr int kCustomTrailerBytes = 3;
 inline constexpr OpCode kCustomOps[] = {
-    OpCode::kGru,          OpCode::kLstm,    OpCode::kRnn,           OpCode::kInstanceNorm,
-    OpCode::kLayerNorm,    OpCode::kConv,    OpCode::kDepthwiseConv, OpCode::kTransposeConv,
-    OpCode::kAveragePool,  OpCode::kMaxPool, OpCode::kPad,           OpCode::kGather,
-    OpCode::kStridedSlice, OpCode::kSqueeze, OpCode::kScatterNd,     OpCode::kErf,
-    OpCode::kSoftplus};
+    OpCode::kGru,          OpCode::kLstm,       OpCode::kRnn,           OpCode::kInstanceNorm,
+    OpCode::kLayerNorm,    OpCode::kConv,       OpCode::kDepthwiseConv, OpCode::kTransposeConv,
+    OpCode::kAveragePool,  OpCode::kMaxPool,    OpCode::kPad,           OpCode::kGather,
+    OpCode::kStridedSlice, OpCode::kSqueeze,    OpCode::kScatterNd,     OpCode::kErf,
+    OpCode::kSoftplus,     OpCode::kBroadcastTo};
 
 // The fields of one of kCustomOps. Their order is part of the file format.
 void VisitCustomOptions(OpCode op, Attributes& attributes, FieldCodec& codec);

@@ -73,6 +73,8 @@ class SubgraphWriter {
   void WriteVariables();
   void DropUnreadWidening();
   TensorId Copy(TensorId id);
+  // An int32 vector: a constant unless the tensor has dynamic axes.
+  TensorId ShapeOf(TensorId id);
   Tensor& tensor(TensorId id) const { return shared_.model.tensors[id]; }
   TensorId Add(Tensor tensor);
   // A computed tensor with the name, type and quantisation of `id`.
@@ -87,6 +89,7 @@ class SubgraphWriter {
   bool ToBuiltin(const Node& node, FileOperator& op);
   bool ToWindow(const Node& node, FileOperator& op);
   bool ToPad(const Node& node, FileOperator& op);
+  bool ToBroadcast(FileOperator& op);
   bool ToGather(const Node& node, FileOperator& op);
   void ToSplit(const Node& node, FileOperator& op);
   bool ToInstanceNorm(const Node& node) const;

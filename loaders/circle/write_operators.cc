@@ -97,12 +97,7 @@ bool SubgraphWriter::ToBuiltin(const Node& node, FileOperator& op) {
       }
       return true;
     case OpCode::kBroadcastTo:
-      // Ours also stretches the shape to fit x.
-      if (const Tensor& y = tensor(op.outputs[0]);
-          y.dynamic_axes == 0 && tensor(op.inputs[1]).is_constant()) {
-        op.inputs[1] = Ints({y.shape.begin(), y.shape.end()});
-      }
-      return true;
+      return ToBroadcast(op);
     case OpCode::kDense:
       op.inputs.resize(3, kNone);
       if (tensor(op.inputs[0]).shape.rank() == 2) op.options.attributes = DenseAttributes{false};
@@ -171,6 +166,18 @@ void SubgraphWriter::ToSplit(const Node& node, FileOperator& op) {
     op.code = Code::kSplitV;
   }
   op.inputs.insert(has_sizes ? op.inputs.end() : op.inputs.begin(), Int(stated_axis));
+}
+
+// The builtin wants the output's whole shape, whereas ours also stretches the shape to fit x.
+bool SubgraphWriter::ToBroadcast(FileOperator& op) {
+  if (!tensor(op.inputs[1]).is_constant()) return true;
+  const Tensor& x = tensor(op.inputs[0]);
+  const Tensor& y = tensor(op.outputs[0]);
+  const bool copies = x.shape == y.shape && x.dynamic_axes == y.dynamic_axes;
+  if (!copies && y.dynamic_axes != 0) return false;
+  if (copies) op.code = Code::kReshape;
+  op.inputs[1] = ShapeOf(copies ? op.inputs[0] : op.outputs[0]);
+  return true;
 }
 
 // The builtin refuses negative indices.

@@ -165,16 +165,17 @@ void SubgraphWriter::WriteOutputs(const Block& block, bool is_main) {
 }
 
 TensorId SubgraphWriter::Copy(TensorId id) {
-  const Shape shape = tensor(id).shape;
-  const int dynamic_axes = tensor(id).dynamic_axes;
-  TensorId dims = Ints({shape.begin(), shape.end()});
-  if (dynamic_axes != 0) {
-    dims = Add({.type = DType::kInt32, .shape = {shape.rank()}});
-    Emit({Code::kShape, {id}, {dims}, {.output_type = FileTypeOf(DType::kInt32)}});
-  }
-  const TensorId copy = AddLike(id, shape, dynamic_axes);
-  Emit({Code::kReshape, {id, dims}, {copy}});
+  const TensorId copy = AddLike(id, tensor(id).shape, tensor(id).dynamic_axes);
+  Emit({Code::kReshape, {id, ShapeOf(id)}, {copy}});
   return copy;
+}
+
+TensorId SubgraphWriter::ShapeOf(TensorId id) {
+  const Shape shape = tensor(id).shape;
+  if (tensor(id).dynamic_axes == 0) return Ints({shape.begin(), shape.end()});
+  const TensorId dims = Add({.type = DType::kInt32, .shape = {shape.rank()}});
+  Emit({Code::kShape, {id}, {dims}, {.output_type = FileTypeOf(DType::kInt32)}});
+  return dims;
 }
 
 // Each variable that no builtin cell keeps is read first, assigned last, and set up once.
