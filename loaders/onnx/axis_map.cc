@@ -30,6 +30,16 @@ AxisMap UnsqueezeMap(int rank, std::vector<int> axes) {
   return map;
 }
 
+AxisMap BroadcastMap(int rank, int wider) { return UnsqueezeMap(rank, IdentityMap(wider - rank)); }
+
+AxisMap Invert(const AxisMap& map) {
+  AxisMap inverse(map.size() - std::count(map.begin(), map.end(), kNewAxis));
+  for (int axis = 0; axis < std::ssize(map); ++axis) {
+    if (map[axis] != kNewAxis) inverse[map[axis]] = axis;
+  }
+  return inverse;
+}
+
 AxisMap Compose(const AxisMap& first, const AxisMap& second) {
   AxisMap map;
   for (const int axis : second) map.push_back(axis == kNewAxis ? kNewAxis : first[axis]);

@@ -23,6 +23,10 @@ AxisMap MoveAxis(int rank, int from, int to);
 // `axes` are distinct. They count the source's axes here, and the result's in the next.
 AxisMap SqueezeMap(int rank, const std::vector<int>& axes);
 AxisMap UnsqueezeMap(int rank, std::vector<int> axes);
+// Leading axes of size 1, up to the rank `wider`.
+AxisMap BroadcastMap(int rank, int wider);
+// For a map that drops no axis.
+AxisMap Invert(const AxisMap& map);
 // The one map that does `first` and then `second`.
 AxisMap Compose(const AxisMap& first, const AxisMap& second);
 

@@ -127,7 +127,39 @@ std::optional<float> Builder::ConstantFloat(TensorId x) const {
 }
 
 TensorId Builder::Op(OpCode op, Ids inputs, const Attributes& attributes) {
+  if (const std::optional<TensorId> y = BeforeLayoutChange(op, inputs, attributes)) return *y;
   return Ops(op, std::move(inputs), 1, attributes)[0];
+}
+
+// An element-wise op on a convolution's output and on constants is done with the channels still
+// last, so that the transposes between two layers meet and cancel.
+std::optional<TensorId> Builder::BeforeLayoutChange(OpCode op, Ids inputs,
+                                                    const Attributes& attributes) {
+  if (KindOf(op) != OpKind::kElementwise || inputs[0] == kNone) return std::nullopt;
+  const TensorId x = inputs[0];
+  const TensorId source = facts(x).source;
+  if (source == kNone || !facts(source).from_window || facts(x).scope != scope_)
+    return std::nullopt;
+  const AxisMap map = facts(x).map;
+  AxisMap back(Rank(source), kNewAxis);
+  for (int axis = 0; axis < std::ssize(map); ++axis) {
+    if (map[axis] == kNewAxis) return std::nullopt;
+    back[map[axis]] = axis;
+  }
+  const auto follows = [&](TensorId id) {
+    return id != kNone && IsStored(id) && Rank(id) <= Rank(x);
+  };
+  if (!std::all_of(inputs.begin() + 1, inputs.end(), follows)) return std::nullopt;
+  for (TensorId& id : inputs) {
+    if (id == x) {
+      id = source;
+    } else if (Rank(id) > 0) {
+      id = Rearrange(id, Compose(BroadcastMap(Rank(id), Rank(x)), back));
+    }
+  }
+  const TensorId y = Ops(op, std::move(inputs), 1, attributes)[0];
+  facts_[y].from_window = true;
+  return Rearrange(y, map);
 }
 
 Ids Builder::Ops(OpCode op, Ids inputs, int count, const Attributes& attributes) {
@@ -207,7 +239,7 @@ bool Builder::FoldsToConstants(const Node& node) const {
 }
 
 Builder::Facts Builder::Derive(const Node& node) const {
-  Facts derived{.scope = scope_};
+  Facts derived{.scope = scope_, .producer = static_cast<int>(scope_->nodes.size())};
   for (std::size_t i = 0; i < node.inputs.size(); ++i) {
     if (node.inputs[i] == kNone) continue;
     const Facts& input = facts(node.inputs[i]);
@@ -225,6 +257,7 @@ Builder::Facts Builder::Derive(const Node& node) const {
                       node.op == OpCode::kTile || node.op == OpCode::kFill;
   const TensorId copied = node.input(node.op == OpCode::kFill ? 1 : 0);
   derived.zeros = copies && copied != kNone && facts(copied).zeros;
+  derived.from_window = node.op >= OpCode::kConv && node.op <= OpCode::kMaxPool;
   return derived;
 }
 
@@ -236,8 +269,24 @@ Ids Builder::Emit(Node node, int count) {
   for (TensorId& id : visited.inputs) id = Known(id);
   const Status status = oracle_.Visit(visited);
   if (!scope_->tolerant) Require(status);
+  // Inferring shapes later never enters an arm that the example shapes do not take.
+  for (const TensorId id : node.outputs) {
+    if (scope_->tolerant && status.ok()) NoteExample(id);
+  }
   scope_->nodes.push_back(std::move(node));
   return visited.outputs;
+}
+
+void Builder::NoteExample(TensorId x) {
+  graph_.tensors[x].type = Type(x);
+  graph_.tensors[x].shape = ExampleShape(x);
+}
+
+const Node* Builder::Producer(TensorId x) const {
+  const int index = facts(x).producer;
+  return facts(x).scope == scope_ && index >= 0 && index < std::ssize(scope_->nodes)
+             ? &scope_->nodes[index]
+             : nullptr;
 }
 
 TensorId Builder::Cast(TensorId x, DType type) {
@@ -319,7 +368,9 @@ TensorId Builder::LocalTo(Scope& scope, TensorId x) {
     known.scope = &scope;
     known.stands_for = Known(outer);
     known.source = kNone;
+    known.producer = kNone;
     capture->second = Add({.name = graph_.tensors[outer].name}, std::move(known));
+    if (scope.tolerant && oracle_.Find(Known(outer)) != nullptr) NoteExample(capture->second);
   }
   return capture->second;
 }

@@ -72,6 +72,8 @@ class Builder {
   Shape ExampleShape(TensorId x) const { return Example(x).shape; }
   // With `data` if it folds. The reference lasts until the next node.
   const Tensor& Example(TensorId x) const;
+  // The node of the current block that writes `x`, or null. It lasts until the next node.
+  const Node* Producer(TensorId x) const;
   // Whether `x` is a constant, or a narrow constant widened.
   bool IsStored(TensorId x) const { return facts(x).stored != kNone; }
   bool IsZeros(TensorId x) const { return facts(x).zeros; }
@@ -98,6 +100,7 @@ class Builder {
 
   struct Facts {
     const Scope* scope = nullptr;
+    int producer = kNone;         // Among the scope's nodes.
     TensorId stands_for = kNone;  // For a block's input, the tensor that the oracle knows.
     TensorId stored = kNone;
     TensorId source = kNone;  // With `map`, if this tensor is another one rearranged.
@@ -105,6 +108,7 @@ class Builder {
     Dependence dependence = Dependence::kConstants;
     bool shape_varies = false;
     bool zeros = false;
+    bool from_window = false;  // Whether it has the layout of a convolution's output.
   };
 
   const Facts& facts(TensorId x) const { return facts_[x]; }
@@ -115,6 +119,8 @@ class Builder {
   TensorId Known(TensorId x) const;
   Facts Derive(const Node& node) const;
   Ids Emit(Node node, int count);
+  void NoteExample(TensorId x);
+  std::optional<TensorId> BeforeLayoutChange(OpCode op, Ids inputs, const Attributes& attributes);
   bool FoldsToConstants(const Node& node) const;
   std::string KeyOf(const Node& node, int count) const;
   TensorId RearrangeByOps(TensorId x, const AxisMap& map);

@@ -13,13 +13,6 @@ namespace {
 
 using enum OpCode;
 
-const Node* ProducerIn(const Scope& scope, TensorId id) {
-  const auto found = std::find_if(scope.nodes.rbegin(), scope.nodes.rend(), [&](const Node& node) {
-    return std::count(node.outputs.begin(), node.outputs.end(), id) > 0;
-  });
-  return found == scope.nodes.rend() ? nullptr : &*found;
-}
-
 // Whether a graph's output is the value of this name, passed on unchanged.
 bool Forwards(const GraphProto& graph, std::string_view output, std::string_view name) {
   for (auto node = graph.nodes.rbegin(); node != graph.nodes.rend(); ++node) {
@@ -65,7 +58,7 @@ class LoopBuilder {
   // The number of trips, as int64 in the outer block, if a condition for going on fixes it. That is
   // so for `counter < bound`, and for several of those joined by And. The first trip is taken.
   std::optional<TensorId> TripsWhile(TensorId condition) {
-    const Node* found = ProducerIn(body_, condition);
+    const Node* found = b_.Producer(condition);
     if (found == nullptr) return std::nullopt;
     const Node test = *found;
     if (test.op == kLogicalAnd) {
@@ -174,7 +167,7 @@ class LoopBuilder {
 
   // tf2onnx compares counters as floats.
   TensorId BeforeWidening(TensorId id) const {
-    const Node* node = ProducerIn(body_, id);
+    const Node* node = b_.Producer(id);
     const bool widens = node != nullptr && node->op == kCast && IsIndex(b_.Type(node->inputs[0])) &&
                         (IsReal(b_.Type(id)) || b_.Type(id) == DType::kInt64);
     return widens ? node->inputs[0] : id;
@@ -189,7 +182,7 @@ class LoopBuilder {
   }
 
   bool IsSuccessor(TensorId id, TensorId of) const {
-    const Node* node = ProducerIn(body_, id);
+    const Node* node = b_.Producer(id);
     if (node == nullptr || node->op != kAdd || b_.Rank(id) != 0) return false;
     const auto is_one = [&](int i) { return b_.ConstantInts(node->inputs[i]) == Int64s{1}; };
     return (node->inputs[0] == of && is_one(1)) || (node->inputs[1] == of && is_one(0));

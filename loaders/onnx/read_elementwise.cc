@@ -189,8 +189,7 @@ std::pair<TensorId, TensorId> Grid(Builder& b, NodeReader& node) {
   return {scale, align(node.OptionalInput(2))};
 }
 
-// Spelled out, because ONNX rounds a tie to even and QUANTIZE rounds it away from zero. The cast
-// saturates.
+// Spelled out, because ONNX rounds a tie to even and QUANTIZE rounds it away from zero.
 Ids QuantizeLinear(Builder& b, NodeReader& node) {
   node.Disregard("saturate");
   node.ExpectInt("precision", 0);
@@ -200,6 +199,12 @@ Ids QuantizeLinear(Builder& b, NodeReader& node) {
   const auto [scale, zero_point] = Grid(b, node);
   TensorId codes = b.Op(kRound, {b.Op(kDiv, {b.Cast(node.Input(0), DType::kFloat32), scale})});
   if (zero_point != kNone) codes = b.Op(kAdd, {codes, zero_point});
+  if (type != DType::kUInt8 && type != DType::kInt8 && type != DType::kInt16) {
+    Refuse(InvalidFile("cannot quantise to %s", NameOf(type)));
+  }
+  const int count = 1 << (8 * SizeOf(type));
+  const int lowest = type == DType::kUInt8 ? 0 : -count / 2;
+  codes = b.Op(kMinimum, {b.Op(kMaximum, {codes, b.Scalar(lowest)}), b.Scalar(lowest + count - 1)});
   return {b.Cast(codes, type)};
 }
 

@@ -90,6 +90,20 @@ Ids PerDirection(Builder& b, TensorId x, const char* name, int rank, int axis, i
   return b.Ops(kUnpack, {x}, directions, AxisAttributes{axis});
 }
 
+// The two biases. Where a node joins them they are taken from it, and computed zeros are no bias.
+Ids Halves(Builder& b, TensorId biases) {
+  const Node* join = b.Producer(biases);
+  if (join == nullptr || join->op != kConcat || join->inputs.size() != 2 ||
+      b.ExampleShape(join->inputs[0]) != b.ExampleShape(join->inputs[1])) {
+    return b.Ops(kSplit, {biases}, 2);
+  }
+  Ids halves = join->inputs;
+  for (TensorId& half : halves) {
+    if (b.IsZeros(half) && !b.IsStored(half)) half = kNone;
+  }
+  return halves;
+}
+
 // Takes blocks of `units` rows in the given order.
 TensorId Reorder(Builder& b, TensorId x, std::span<const int> blocks, int units) {
   if (x == kNone) return kNone;
@@ -131,7 +145,7 @@ Ids ReadRecurrent(Builder& b, NodeReader& node, OpCode op) {
     inputs[in::kInputWeights] = w[d];
     inputs[in::kRecurrentWeights] = r[d];
     if (biases[d] != kNone) {
-      const Ids halves = b.Ops(kSplit, {biases[d]}, 2);
+      const Ids halves = Halves(b, biases[d]);
       inputs[in::kInputBias] = halves[0];
       inputs[in::kRecurrentBias] = halves[1];
     }

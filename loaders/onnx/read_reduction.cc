@@ -111,8 +111,26 @@ Ids BatchNormalization(Builder& b, NodeReader& node) {
   return {b.Op(kAdd, {b.Op(kMul, {x, PerChannel(b, factor, x)}), PerChannel(b, offset, x)})};
 }
 
+// ONNX requires a scale, so exporters give a layer without one a constant of ones, and a shift of
+// zeros. Training must leave those alone. A real parameter is known by its name.
+std::pair<TensorId, TensorId> ScaleAndShift(Builder& b, TensorId scale, TensorId shift) {
+  const Tensor& example = b.Example(scale);
+  const bool zeros = shift == kNone || b.IsZeros(shift);
+  const Node* fill = b.Producer(scale);
+  bool ones = fill != nullptr && fill->op == kFill && b.ConstantFloat(fill->inputs[1]) == 1;
+  if (zeros && b.IsStored(scale) && example.type == DType::kFloat32) {
+    const std::span<const float> values = example.values<float>();
+    const std::string& name = b.graph().tensors[scale].name;
+    ones = std::count(values.begin(), values.end(), 1.0F) == std::ssize(values) &&
+           !name.ends_with("weight") && !name.ends_with("gamma") && !name.ends_with("scale");
+  }
+  const bool shifts = shift != kNone && !(zeros && (ones || !b.IsStored(shift)));
+  return {ones ? kNone : scale, shifts ? shift : kNone};
+}
+
 Ids InstanceNormalization(Builder& b, NodeReader& node) {
-  return {b.Op(kInstanceNorm, {node.Input(0), node.Input(1), node.Input(2)},
+  const auto [scale, shift] = ScaleAndShift(b, node.Input(1), node.Input(2));
+  return {b.Op(kInstanceNorm, {node.Input(0), scale, shift},
                NormAttributes{.axis = 1, .epsilon = node.Float("epsilon", 1e-5F)})};
 }
 
@@ -123,8 +141,9 @@ TensorId InverseRms(Builder& b, TensorId x, int axis, float epsilon) {
   return b.Op(kRsqrt, {b.Op(kAdd, {power, b.Scalar(epsilon)})});
 }
 
-// Whether the tensor has one element for each position of x's axes from `axis` on, at any size.
+// Whether the tensor has one element for each position of x's axes from `axis` on.
 bool CoversAxes(Builder& b, TensorId values, TensorId x, int axis) {
+  if (values == kNone) return true;
   const Shape shape = b.ExampleShape(values);
   const Shape whole = b.ExampleShape(x);
   const int count = whole.rank() - axis;
@@ -137,16 +156,13 @@ Ids LayerNormalization(Builder& b, NodeReader& node) {
   node.Disregard("stash_type");
   const TensorId x = node.Input(0);
   const NormAttributes norm{node.Axis(b.Rank(x), -1), node.Float("epsilon", 1e-5F)};
-  const TensorId scale = node.Input(1);
-  const TensorId shift = node.OptionalInput(2);
+  const auto [scale, shift] = ScaleAndShift(b, node.Input(1), node.OptionalInput(2));
   TensorId y = kNone;
-  if (CoversAxes(b, scale, x, norm.axis) &&
-      (shift == kNone || CoversAxes(b, shift, x, norm.axis))) {
+  if (CoversAxes(b, scale, x, norm.axis) && CoversAxes(b, shift, x, norm.axis)) {
     y = b.Op(kLayerNorm, {x, scale, shift}, norm);
   } else {
     y = b.Op(kLayerNorm, {x}, norm);
-    // A single 1 is how the writer says that there is no scale.
-    if (b.ConstantFloat(scale) != 1) y = b.Op(kMul, {y, scale});
+    if (scale != kNone) y = b.Op(kMul, {y, scale});
     if (shift != kNone) y = b.Op(kAdd, {y, shift});
   }
   if (!node.HasOutput(1) && !node.HasOutput(2)) return {y};

@@ -1,6 +1,6 @@
-"""Exports the tf2onnx Loop cases beside this file. Needs TensorFlow, tf_keras, tf2onnx and onnxruntime.
+"""Exports the tf2onnx Loop cases beside this file.
 
-The golden outputs are Keras's, confirmed by onnxruntime.
+Needs TensorFlow, tf_keras and tf2onnx. The golden outputs are Keras's, confirmed by onnxruntime.
 """
 
 import json
