@@ -59,7 +59,8 @@ Value Window(NodeWriter& w, const Node& node) {
   Values inputs = {w.Rearrange(x, 4, channels_first)};
   std::vector<Attribute> attributes = {IntsAttribute("kernel_shape", listed(window.size))};
   const auto add_unless = [&](const char* name, const Int64s& values, std::int64_t usual) {
-    if (values != Int64s(values.size(), usual)) attributes.push_back(IntsAttribute(name, values));
+    if (std::count(values.begin(), values.end(), usual) == std::ssize(values)) return;
+    attributes.push_back(IntsAttribute(name, values));
   };
   if (!pools) {
     const int channels = w.tensor(node.inputs[0]).shape[3];
