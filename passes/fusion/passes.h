@@ -1,0 +1,33 @@
+// The passes that Fuse runs. Each looks at the graph once and asks the editor for its edits.
+
+#ifndef RONDO_PASSES_FUSION_PASSES_H_
+#define RONDO_PASSES_FUSION_PASSES_H_
+
+#include "passes/fusion/editor.h"
+
+namespace rondo::fusion {
+
+// m a + (not m) b becomes SELECT.
+void RestoreSelects(Editor& editor);
+// Spelled-out instance and layer normalisations become their ops.
+void FuseNorms(Editor& editor);
+// A WHILE that steps recurrent cells over a sequence becomes one op per cell.
+void FuseLoops(Editor& editor);
+// Unrolled steps, and single ones, become one op per layer.
+void FuseChains(Editor& editor);
+
+// Runs of views, and joins of the pieces of one tensor, shrink to the fewest nodes.
+void SimplifyViews(Editor& editor);
+// A stack of one layer's results for each step becomes that layer's result for the stack.
+void RollUpStacks(Editor& editor);
+// FULLY_CONNECTED takes the place of a product with a constant, and takes in its bias and reshapes.
+void FuseDenseLayers(Editor& editor);
+
+// A recurrent op drops a zero initial state, and gives its last step as its state.
+void UseStates(Editor& editor);
+// A recurrent op takes in the transposition and the reversal of its input.
+void AbsorbInputViews(Editor& editor);
+
+}  // namespace rondo::fusion
+
+#endif  // RONDO_PASSES_FUSION_PASSES_H_

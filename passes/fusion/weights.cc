@@ -1,0 +1,112 @@
+#include "passes/fusion/weights.h"
+
+#include <cstring>
+
+namespace rondo::fusion {
+namespace {
+
+// Appends the scale and zero point of each row of `length` codes. False if a row mixes several.
+bool AppendRowScales(const Tensor& source, const std::vector<int>& indices, std::size_t length,
+                     Quantization& rows) {
+  const Quantization& from = *source.quantization;
+  const int count = static_cast<int>(from.scales.size());
+  const int stride = count == 1 ? 1 : StridesOf(source.shape)[from.axis];
+  for (std::size_t i = 0; i < indices.size(); ++i) {
+    const int channel = indices[i] / stride % count;
+    if (i % length == 0) {
+      rows.scales.push_back(from.scales[channel]);
+      rows.zero_points.push_back(from.zero_points[channel]);
+    }
+    if (rows.scales.back() != from.scales[channel] ||
+        rows.zero_points.back() != from.zero_points[channel]) {
+      return false;
+    }
+  }
+  return true;
+}
+
+}  // namespace
+
+std::optional<Tensor> WeightStore::JoinNarrow(const std::vector<Piece>& stored,
+                                              const Shape& shape) const {
+  const Tensor* first = nullptr;
+  for (const Piece& piece : stored) {
+    if (first == nullptr && piece.elements.tensor != kNone)
+      first = &editor_.fact(piece.elements.tensor);
+  }
+  if (first == nullptr || first->type == DType::kFloat32) return std::nullopt;
+  const bool quantized = first->type > DType::kBFloat16;
+  const std::size_t width = SizeOf(first->type);
+  std::vector<std::byte> bytes(shape.size() * width);
+  std::byte* next = bytes.data();
+  Quantization rows;
+  for (const Piece& piece : stored) {
+    const std::vector<int>& indices = piece.elements.indices;
+    if (piece.elements.tensor == kNone) {
+      if (quantized) return std::nullopt;
+      next += indices.size() * width;
+      continue;
+    }
+    const Tensor& source = editor_.fact(piece.elements.tensor);
+    if (source.type != first->type || piece.negated || !source.is_constant()) return std::nullopt;
+    if (quantized && (source.quantization == nullptr ||
+                      !AppendRowScales(source, indices, shape.size() / shape[0], rows))) {
+      return std::nullopt;
+    }
+    for (const int index : indices) {
+      std::memcpy(next, source.data.data() + index * width, width);
+      next += width;
+    }
+  }
+  Tensor joined = MakeConstant(first->type, shape, Bytes::Own(std::move(bytes)));
+  if (quantized) joined.quantization = std::make_shared<Quantization>(std::move(rows));
+  return joined;
+}
+
+TensorId WeightStore::Store(const std::vector<Piece>& pieces, const std::vector<Piece>& stored,
+                            const Shape& shape) {
+  Elements all{stored[0].elements.tensor};
+  for (const Piece& piece : stored) {
+    if (piece.negated || piece.elements.tensor != all.tensor) all.tensor = kNone;
+    all.indices.insert(all.indices.end(), piece.elements.indices.begin(),
+                       piece.elements.indices.end());
+  }
+  if (all.tensor != kNone && editor_.graph().tensors[all.tensor].is_constant() &&
+      editor_.fact(all.tensor).shape == shape && tracer_.IsWhole(all)) {
+    return all.tensor;
+  }
+  if (std::optional<Tensor> narrow = JoinNarrow(stored, shape))
+    return editor_.emitter().Constant(*std::move(narrow));
+
+  std::vector<float> values;
+  values.reserve(shape.size());
+  for (const Piece& piece : pieces) {
+    if (piece.elements.tensor == kNone) {
+      values.resize(values.size() + piece.elements.indices.size());
+      continue;
+    }
+    const std::span<const float> source = editor_.fact(piece.elements.tensor).values<float>();
+    for (const int index : piece.elements.indices)
+      values.push_back(piece.negated ? -source[index] : source[index]);
+  }
+  return editor_.emitter().Constant(MakeConstant(shape, values));
+}
+
+TensorId WeightStore::Assemble(const std::vector<Piece>& pieces, const Shape& shape) {
+  std::vector<Piece> stored = pieces;
+  for (Piece& piece : stored) {
+    if (piece.elements.tensor != kNone)
+      piece.elements = tracer_.Trace(std::move(piece.elements), Through::kWidening);
+  }
+  const auto [entry, is_new] =
+      constants_.try_emplace({std::move(stored), {shape.begin(), shape.end()}}, kNone);
+  if (is_new) entry->second = Store(pieces, entry->first.first, shape);
+  const TensorId constant = entry->second;
+  if (editor_.graph().tensors[constant].type == DType::kFloat32) return constant;
+
+  TensorId& wide = widened_.try_emplace({constant, editor_.current_block()}, kNone).first->second;
+  if (wide == kNone) wide = editor_.emitter().Op(OpCode::kDequantize, {constant});
+  return wide;
+}
+
+}  // namespace rondo::fusion
