@@ -18,4 +18,7 @@ add_custom_command(
 file(GLOB sources CONFIGURE_DEPENDS *.cc)
 rondo_library(loaders_circle SOURCES ${sources} ${generated}/circle_generated.h
               USES rondo_op_attributes)
+option(RONDO_SMALL_READER "Read only fused models without variables, to save flash" OFF)
+target_compile_definitions(rondo_loaders_circle
+                           PRIVATE RONDO_SMALL_READER=$<BOOL:${RONDO_SMALL_READER}>)
 target_include_directories(rondo_loaders_circle SYSTEM PUBLIC $<BUILD_INTERFACE:${generated}>)

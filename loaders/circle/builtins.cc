@@ -51,7 +51,7 @@ std::string NameOfUnreadBuiltin(int code) {
   const std::string key = Format(" %d=", code);
   if (const char* entry = std::strstr(kUnreadBuiltins, key.c_str())) {
     const char* name = entry + key.size();
-    return {name, std::strchr(name, ' ')};
+    return {name, std::strcspn(name, " ")};
   }
   const bool stable_hlo = code >= kFirstStableHlo && code <= kLastStableHlo;
   return Format("%s operator %d", stable_hlo ? "StableHLO" : "builtin", code);

@@ -74,13 +74,14 @@ class WordCodec final : public FieldCodec {
 bool IsKnown(const fb::OperatorCode& code) {
   if (CodeOf(code) != static_cast<int>(Code::kCustom)) return FindBuiltin(CodeOf(code)) != nullptr;
   const std::string_view name = Text(code.custom_name());
-  return FindForeign(name) != nullptr || FindOwn(name) != nullptr;
+  return (kFullReader && FindForeign(name) != nullptr) || FindOwn(name) != nullptr;
 }
 
 Status SubgraphReader::ReadCustom(const fb::OperatorCode& code) {
   const std::string_view name = Text(code.custom_name());
   if (const OpCode* own = FindOwn(name)) return ReadOwnCustom(*own, code.version());
 
+  if (!kFullReader) return NotInSmallReader(CodeOf(code));
   const ForeignOperator& foreign = *FindForeign(name);
   node_.op = foreign.op;
   RONDO_TRY(ReadOperands(foreign.op == OpCode::kGru));

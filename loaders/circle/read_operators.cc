@@ -44,6 +44,10 @@ std::vector<int> ToVector(const Ints* list) {
 
 }  // namespace
 
+Status NotInSmallReader(int code) {
+  return Unsupported("this build leaves out operator %d (RONDO_SMALL_READER)", code);
+}
+
 int CodeOf(const fb::OperatorCode& code) {
   // Old files have the short field alone, and some writers fill only the long one.
   return code.short_code() == kLongCode || code.short_code() == 0 ? code.code() : code.short_code();
@@ -53,7 +57,8 @@ Result<Block> SubgraphReader::Read(int index) {
   subgraph_ = At(file_.model.subgraphs(), index);
   if (subgraph_ == nullptr) return InvalidFile("subgraph %d does not exist", index);
   int depth = 0;
-  for (const SubgraphReader* outer = parent_; outer != nullptr; outer = outer->parent_) {
+  for (const SubgraphReader* outer = parent_; kFullReader && outer != nullptr;
+       outer = outer->parent_) {
     if (outer->subgraph_ == subgraph_) return InvalidFile("subgraph %d calls itself", index);
     if (++depth > kMaxNesting) return Unsupported("subgraphs nest more than %d deep", kMaxNesting);
   }
@@ -72,7 +77,7 @@ Result<Block> SubgraphReader::Read(int index) {
   for (int i = 0; i < Length(subgraph_->operators()); ++i) {
     operator_ = subgraph_->operators()->Get(i);
     RONDO_TRY(WithContext(ReadOperator(), "operator %d of subgraph %d", i, index));
-    if (role_ == Role::kMain) {
+    if (kFullReader && role_ == Role::kMain) {
       file_.operator_ends.push_back(static_cast<TensorId>(file_.graph.tensors.size()));
     }
   }
@@ -87,7 +92,7 @@ Result<Block> SubgraphReader::Read(int index) {
 Status SubgraphReader::ReadOperator() {
   const fb::OperatorCode* code = At(file_.model.codes(), operator_->code_index());
   if (code == nullptr) return InvalidFile("its operator code does not exist");
-  if (!IsKnown(*code)) return Unsupported("it is unknown");
+  if (!IsKnown(*code)) return Unsupported("its code, %d, is unknown", CodeOf(*code));
   RONDO_TRY(CheckIndices(operator_->inputs(), -1));
   RONDO_TRY(CheckIndices(operator_->outputs(), -1));
   options_ = {};
@@ -96,7 +101,9 @@ Status SubgraphReader::ReadOperator() {
   if (builtin == nullptr) return ReadCustom(*code);
 
   RONDO_TRY(ReadOptions(*builtin));
-  if (builtin->op == OpCode::kCount) return ReadVariableOperator(builtin->code);
+  if (builtin->op == OpCode::kCount) {
+    return kFullReader ? ReadVariableOperator(builtin->code) : NotInSmallReader(CodeOf(*code));
+  }
   node_.op = builtin->op;
   node_.attributes = options_.attributes;
   RONDO_TRY(ReadOperands(builtin->code == Code::kGru));
@@ -104,7 +111,9 @@ Status SubgraphReader::ReadOperator() {
     return InvalidFile("it has no output");
   }
   if (builtin->code == Code::kGru) return ReadGru({1, 3, 2, 4, 5}, true);
-  if (IsRecurrent(node_.op)) return ReadCells(builtin->code);
+  if (IsRecurrent(node_.op)) {
+    return kFullReader ? ReadCells(builtin->code) : NotInSmallReader(CodeOf(*code));
+  }
   RONDO_TRY(ReadBuiltin(builtin->code));
   return Finish();
 }
@@ -154,7 +163,9 @@ Status SubgraphReader::ReadOperands(bool tolerate_unset) {
 }
 
 Status SubgraphReader::ReadBuiltin(Code code) {
-  if (code == Code::kWhile || code == Code::kIf) return ReadBlocks();
+  if (code == Code::kWhile || code == Code::kIf) {
+    return kFullReader ? ReadBlocks() : NotInSmallReader(static_cast<int>(code));
+  }
   if (node_.input(0) == kNone) return InvalidFile("it has no input");
   const DType output_type = tensor(node_.outputs[0]).type;
   switch (code) {
@@ -199,10 +210,19 @@ Status SubgraphReader::ReadBuiltin(Code code) {
     case Code::kBatchMatMul:
     case Code::kConv:
     case Code::kDepthwiseConv:
-      if (output_type == DType::kFloat32) DequantizeWeights();
+      if (kFullReader && output_type == DType::kFloat32) DequantizeWeights();
       return {};
+    case Code::kAddN:
+    case Code::kEmbeddingLookup:
+    case Code::kL2Pool:
+    case Code::kOneHot:
+    case Code::kRank:
+    case Code::kRmsNorm:
+    case Code::kSelect:
+    case Code::kZerosLike:
+      return kFullReader ? Decompose(code) : NotInSmallReader(static_cast<int>(code));
     default:
-      return Decompose(code);
+      return {};
   }
 }
 
@@ -254,8 +274,8 @@ Status SubgraphReader::Decompose(Code code) {
       }
       return {};
     case Code::kAddN: {
-      RONDO_TRY(file_.Spend((sizeof(Tensor) + tensor(node_.outputs[0]).name.size()) *
-                            node_.inputs.size()));
+      RONDO_TRY(file_.Spend(SaturatingMultiply(
+          sizeof(Tensor) + tensor(node_.outputs[0]).name.size(), node_.inputs.size())));
       TensorId sum = x;
       for (std::size_t i = 1; i + 1 < node_.inputs.size(); ++i) {
         sum = emit_.Op(OpCode::kAdd, {sum, node_.inputs[i]});

@@ -13,8 +13,8 @@ Status ReadQuantization(const fb::Tensor& source, Tensor& tensor) {
   const int count = Length(stored.scales());
   const int zero_count = Length(stored.zero_points());
   // Converters leave a convolution's channel axis on its bias.
-  Quantization quantization{.axis = count == 1 || Length(source.shape()) == 1 ? 0 : stored.axis()};
-  const int axis = quantization.axis;
+  const int axis = count == 1 || Length(source.shape()) == 1 ? 0 : stored.axis();
+  Quantization quantization{std::vector<float>(count), std::vector<int>(count), axis};
   bool valid = (zero_count <= 1 || zero_count == count) &&
                (count == 1 ||
                 (axis >= 0 && axis < Length(source.shape()) && source.shape()->Get(axis) == count));
@@ -26,8 +26,8 @@ Status ReadQuantization(const fb::Tensor& source, Tensor& tensor) {
     }
     const float scale = stored.scales()->Get(i);
     valid = std::isfinite(scale) && scale >= 0 && zero >= INT16_MIN && zero <= INT16_MAX;
-    quantization.scales.push_back(scale);
-    quantization.zero_points.push_back(static_cast<int>(zero));
+    quantization.scales[i] = scale;
+    quantization.zero_points[i] = static_cast<int>(zero);
   }
   if (!valid) return InvalidFile("tensor '%s' has invalid quantisation", tensor.name.c_str());
   tensor.quantization = std::make_shared<const Quantization>(std::move(quantization));
@@ -122,7 +122,7 @@ Result<TensorId> SubgraphReader::Use(int index) {
   RONDO_ASSIGN(const std::span<const std::byte> data, file_.BufferAt(source.buffer()));
   constant.storage = Storage::kConstant;
   constant.dynamic_axes = 0;
-  if (source.is_state()) return AddStateTensor(index, std::move(constant));
+  if (kFullReader && source.is_state()) return AddStateTensor(index, std::move(constant));
   if (data.empty()) {
     if (constant.byte_size() == 0) slot.id = file_.graph.AddTensor(std::move(constant));
     return slot.id;
@@ -135,7 +135,8 @@ Result<TensorId> SubgraphReader::Use(int index) {
   // A file cannot share a tensor between subgraphs, so it repeats the name and the buffer. Any
   // other tensors on one buffer are merely equal, and train separately.
   FileReader::Constant& last = file_.constants[source.buffer()];
-  if (last.source != nullptr && last.subgraph != subgraph_ && !Text(source.name()).empty()) {
+  if (kFullReader && last.source != nullptr && last.subgraph != subgraph_ &&
+      !Text(source.name()).empty()) {
     const Tensor& other = tensor(last.id);
     const bool same_codes = other.quantization && constant.quantization
                                 ? *other.quantization == *constant.quantization

@@ -62,7 +62,7 @@ Status ReadPorts(FileReader& reader, const Ints* indices, const SignaturePorts* 
     ports[i].name = Text(main.tensors()->Get(indices->Get(i))->name());
     RONDO_TRY(reader.Spend(ports[i].name.size() + Length(keys)));
   }
-  for (int k = 0; k < Length(keys); ++k) {
+  for (int k = 0; kFullReader && k < Length(keys); ++k) {
     const fb::SignaturePort& key = *keys->Get(k);
     int i = 0;
     while (i < Length(indices) && (static_cast<std::uint32_t>(indices->Get(i)) != key.tensor() ||
@@ -85,11 +85,13 @@ Status ReadFileInfo(FileReader& reader) {
   if (Length(model.signatures()) > 1 || (is_signed && signature->subgraph() != 0)) {
     return Unsupported("the model has several entry points; export it with one signature");
   }
-  if (is_signed) info.signature_key = Text(signature->key());
+  if (kFullReader && is_signed) info.signature_key = Text(signature->key());
   RONDO_TRY(
       ReadPorts(reader, main.inputs(), is_signed ? signature->inputs() : nullptr, info.inputs));
   RONDO_TRY(
       ReadPorts(reader, main.outputs(), is_signed ? signature->outputs() : nullptr, info.outputs));
+
+  if (!kFullReader) return {};
 
   for (int i = 0; i < Length(model.metadata()); ++i) {
     const fb::Metadata& entry = *model.metadata()->Get(i);
@@ -164,12 +166,13 @@ Result<Graph> ReadCircle(const Bytes& file) {
   Result<Block> main =
       circle::SubgraphReader(reader, nullptr, circle::SubgraphReader::Role::kMain).Read(0);
   if (!main.ok()) {
+    if (!circle::kFullReader) return main.status();
     const std::string unknown = circle::ListUnknownOperators(model);
     return unknown.empty() ? main.status()
                            : Unsupported("unsupported operators: %s", unknown.c_str());
   }
   reader.graph.main() = *std::move(main);
-  RONDO_TRY(circle::AddVariables(reader));
+  if (circle::kFullReader) RONDO_TRY(circle::AddVariables(reader));
   RONDO_TRY(circle::ReadFileInfo(reader));
   return std::move(reader.graph);
 }

@@ -13,6 +13,11 @@
 
 namespace rondo::circle {
 
+// The small reader, for firmware, takes what Rondo saves for a fused model without variables. It
+// refuses other operators, and skips signatures and metadata.
+inline constexpr bool kFullReader = RONDO_SMALL_READER == 0;
+[[gnu::cold]] Status NotInSmallReader(int code);
+
 using Ints = flatbuffers::Vector<std::int32_t>;
 
 // Absent lists and strings read as empty.

@@ -15,7 +15,8 @@ Bytes circle::EncodeTraining(const TrainingMetadata& metadata,
           : fb::CreateOptimizerOptions(builder, metadata.learning_rate);
   const auto loss = fb::CreateLossOptions(
       builder, metadata.from_logits && metadata.loss != TrainingMetadata::Loss::kMse);
-  const auto operators = builder.CreateVector(trainable_operators);
+  const auto operators = builder.CreateVector(
+      std::vector<std::int32_t>(trainable_operators.begin(), trainable_operators.end()));
   // Each kind of options table is numbered one above its optimizer or loss.
   const auto optimizer_number = static_cast<std::int8_t>(metadata.optimizer);
   const auto loss_number = static_cast<std::int8_t>(metadata.loss);

@@ -12,11 +12,15 @@ namespace circle {
 namespace {
 
 using flatbuffers::Offset;
+// Not the same type as std::vector<int> where int32_t is long.
+using Int32s = std::vector<std::int32_t>;
 
 constexpr std::size_t kDataAlignment = 16;
 constexpr std::uint32_t kTfliteVersion = 3;
 // FlatBuffers' positions have 31 bits. The rest is room for the tables.
 constexpr std::size_t kMaxDataBytes = std::size_t{15} << 27;
+
+Int32s ToInt32s(const std::vector<int>& values) { return {values.begin(), values.end()}; }
 
 class FieldCollector final : public FieldCodec {
  public:
@@ -206,8 +210,8 @@ class Serializer {
   Offset<fb::Tensor> WriteTensor(TensorId id) {
     const Tensor& tensor = model_.tensors[id];
     if (tensor.is_constant() && buffer_of_[id] == 0) buffer_of_[id] = WriteBuffer(tensor.data);
-    const std::vector<int> shape(tensor.shape.begin(), tensor.shape.end());
-    std::vector<int> dynamic_shape = shape;
+    const Int32s shape(tensor.shape.begin(), tensor.shape.end());
+    Int32s dynamic_shape = shape;
     for (int axis = 0; axis < tensor.shape.rank(); ++axis) {
       if (tensor.is_dynamic(axis)) dynamic_shape[axis] = -1;
     }
@@ -256,15 +260,18 @@ class Serializer {
     const auto index =
         static_cast<std::uint32_t>(std::find(kinds_.begin(), kinds_.end(), kind) - kinds_.begin());
     if (index == kinds_.size()) kinds_.push_back(kind);
+    const Int32s inputs = ToInt32s(op.inputs);
+    const Int32s outputs = ToInt32s(op.outputs);
+    const Int32s intermediates = ToInt32s(op.intermediates);
     if (op.code == Code::kCustom) {
       const std::vector<std::uint8_t> options = EncodeCustomOptions(op);
-      return fb::CreateOperatorDirect(builder_, index, &op.inputs, &op.outputs, 0, 0, &options);
+      return fb::CreateOperatorDirect(builder_, index, &inputs, &outputs, 0, 0, &options);
     }
     const Offset<fb::AnyTable> options = WriteOptions(op);
     return fb::CreateOperatorDirect(
-        builder_, index, &op.inputs, &op.outputs,
+        builder_, index, &inputs, &outputs,
         options.IsNull() ? 0 : FindBuiltin(static_cast<int>(op.code))->options_kind, options,
-        nullptr, op.intermediates.empty() ? nullptr : &op.intermediates);
+        nullptr, intermediates.empty() ? nullptr : &intermediates);
   }
 
   // Leaves the subgraph's tensors numbered as in the file.
@@ -287,8 +294,10 @@ class Serializer {
       operators.push_back(WriteOperator(op, versions[operators.size()]));
     }
     const std::string name = index == 0 ? "main" : Format("subgraph_%d", index);
-    return fb::CreateSubgraphDirect(builder_, &tensors, &subgraph.inputs, &subgraph.outputs,
-                                    &operators, name.c_str());
+    const Int32s inputs = ToInt32s(subgraph.inputs);
+    const Int32s outputs = ToInt32s(subgraph.outputs);
+    return fb::CreateSubgraphDirect(builder_, &tensors, &inputs, &outputs, &operators,
+                                    name.c_str());
   }
 
   // Sorted by key, as TensorFlow writes them: apps may count on that order.
