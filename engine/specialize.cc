@@ -164,6 +164,9 @@ Status Specializer::VisitOp(int block, const Node& node, Ids inputs) {
     }
   }
 
+  // Nothing reads such a node, and an op's Prepare counts on an output.
+  if (std::count(copy.outputs.begin(), copy.outputs.end(), kNone) == context.output_count())
+    return {};
   if (!ShouldFold(result_.tensors, copy, entry.kind)) {
     result_.blocks[block].nodes.push_back(std::move(copy));
     return {};
