@@ -223,8 +223,9 @@ bool IsBuiltinCell(const Graph& graph, const Node& node) {
   }
   if (node.op == OpCode::kRnn) return true;
   const TensorId last_cell = node.output(Out::kCell);
-  return cell.gate == RecurrentAttributes().gate && cell.output == cell.candidate &&
-         cell.coupling != GateCoupling::kForgetFromInput &&
+  // Without an activation, LiteRT's LSTM reads stale memory in place of the cell state.
+  return cell.candidate != Activation() && cell.gate == RecurrentAttributes().gate &&
+         cell.output == cell.candidate && cell.coupling != GateCoupling::kForgetFromInput &&
          circle::KeepsVariable(graph, node.input(In::kInitialCell), last_cell, shape) &&
          circle::CountReaders(graph, last_cell) == 1;
 }

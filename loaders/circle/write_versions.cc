@@ -75,7 +75,7 @@ constexpr History kHistories[] = {
     {Code::kUnpack, 2, 4, 3},
 };
 
-int VersionForData(Code code, const Tensor& data) {
+int VersionForData(Code code, const Tensor& data, int rank) {
   const auto* history = std::find_if(std::begin(kHistories), std::end(kHistories),
                                      [code](const History& entry) { return entry.code == code; });
   if (history == std::end(kHistories)) return 1;
@@ -83,7 +83,7 @@ int VersionForData(Code code, const Tensor& data) {
                    data.type == DType::kInt16 ? history->int16 : 1,
                    data.type == DType::kBool ? history->boolean : 1,
                    data.type == DType::kInt64 ? history->int64 : 1,
-                   data.shape.rank() > 4 ? history->high_rank : 1});
+                   rank > 4 ? history->high_rank : 1});
 }
 
 int VersionForOptions(const FileOperator& op, const Tensor& data,
@@ -135,7 +135,9 @@ int VersionOf(const FileOperator& op, const std::vector<Tensor>& tensors) {
   const bool data_is_second =
       op.code == Code::kSplit || op.code == Code::kFill || op.code == Code::kTransposeConv;
   const Tensor& data = tensors[op.inputs[data_is_second ? 1 : 0]];
-  return std::max(VersionForData(op.code, data), VersionForOptions(op, data, tensors));
+  const int rank =
+      std::max(data.shape.rank(), op.outputs.empty() ? 0 : tensors[op.outputs[0]].shape.rank());
+  return std::max(VersionForData(op.code, data, rank), VersionForOptions(op, data, tensors));
 }
 
 }  // namespace rondo::circle
