@@ -69,6 +69,7 @@ RONDO_OP(Squeeze, "SQUEEZE", kView)  // x, axes?; without axes, all of size 1
 RONDO_OP(StridedSlice, "STRIDED_SLICE", kView)  // x, begin, end, strides; StridedSliceAttributes
 RONDO_OP(Transpose, "TRANSPOSE", kView)         // x, permutation
 RONDO_OP(Unpack, "UNPACK", kView)               // x; AxisAttributes
+RONDO_OP(View, "VIEW", kView)  // x, shape, strides, offset; in specialised graphs only
 
 // Other ways to move elements
 RONDO_OP(BatchToSpace, "BATCH_TO_SPACE_ND", kMove)  // x, block shape, crops

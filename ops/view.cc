@@ -178,6 +178,24 @@ Result<View> TransposedView(const NodeView& node, const Shape& x) {
   return view;
 }
 
+Result<View> StatedView(const NodeView& node, const Shape& x) {
+  RONDO_ASSIGN(const Ints dims, node.ConstantInts(1));
+  RONDO_ASSIGN(const Shape shape, MakeShape(dims));
+  RONDO_ASSIGN(const Ints strides, CountedInts(node, 2, shape.rank()));
+  RONDO_ASSIGN(const Ints offset, CountedInts(node, 3, 1));
+  View view{shape, shape, SaturateToInt(offset[0])};
+  std::int64_t lowest = view.offset;
+  std::int64_t highest = view.offset;
+  for (int axis = 0; axis < shape.rank(); ++axis) {
+    view.strides[axis] = SaturateToInt(strides[axis]);
+    (strides[axis] < 0 ? lowest : highest) += std::int64_t{view.strides[axis]} * (shape[axis] - 1);
+  }
+  if (shape.size() > 0 && (lowest < 0 || highest >= static_cast<std::int64_t>(x.size()))) {
+    return InvalidFile("the window is outside %s", x.ToString().c_str());
+  }
+  return view;
+}
+
 Result<Ints> SplitSizes(const NodeView& node, int total) {
   const int count = node.output_count();
   if (!node.has_input(1)) {
@@ -232,6 +250,7 @@ constexpr ViewRule kRules[] = {
     {OpCode::kSlice, 3, 0, &SlicedView},          {OpCode::kSplit, 1, 1, nullptr},
     {OpCode::kSqueeze, 1, 1, &SqueezedView},      {OpCode::kStridedSlice, 4, 0, &StridedView},
     {OpCode::kTranspose, 2, 0, &TransposedView},  {OpCode::kUnpack, 1, 0, nullptr},
+    {OpCode::kView, 4, 0, &StatedView},
 };
 
 template <class T>
@@ -294,5 +313,6 @@ RONDO_DEFINE_OP(Squeeze, ViewOp);
 RONDO_DEFINE_OP(StridedSlice, ViewOp);
 RONDO_DEFINE_OP(Transpose, ViewOp);
 RONDO_DEFINE_OP(Unpack, ViewOp);
+RONDO_DEFINE_OP(View, ViewOp);
 
 }  // namespace rondo

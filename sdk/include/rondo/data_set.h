@@ -5,6 +5,7 @@
 
 #include <cstddef>
 #include <cstdint>
+#include <optional>
 #include <span>
 
 #include "rondo/buffer.h"
@@ -54,12 +55,21 @@ class DataSet {
     return part;
   }
 
+  // The same samples in a seeded order. Slices of it make a fair split. Only a data set that is not
+  // a slice is reordered.
+  DataSet Shuffled(std::uint64_t seed) const {
+    DataSet mixed = *this;
+    if (size_ == total_) mixed.order_ = seed;
+    return mixed;
+  }
+
  private:
   friend class SampleSource;
 
   std::size_t size_;
   std::size_t total_;  // Before any slicing.
   std::size_t first_ = 0;
+  std::optional<std::uint64_t> order_;  // The seed of a shuffle.
   ConstBuffer pair_[2];
   std::span<const ConstBuffer> inputs_;
   std::span<const ConstBuffer> targets_;

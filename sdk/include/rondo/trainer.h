@@ -57,6 +57,9 @@ class FitObserver {
 };
 
 struct FitOptions {
+  // The defaults below, with the epochs of the model's CIRCLE_TRAINING metadata if it has any.
+  static Result<FitOptions> For(const Model& model);
+
   int epochs = 10;
   bool shuffle = true;  // A stream is never shuffled.
   std::uint64_t seed = 0;
@@ -139,7 +142,6 @@ class Trainer {
   Status RestoreCheckpoint(std::span<const std::byte> bytes);
 
  private:
-  friend struct TrainerAccess;
   struct Impl;
   explicit Trainer(std::unique_ptr<Impl> impl);
 

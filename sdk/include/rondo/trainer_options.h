@@ -19,7 +19,7 @@ namespace rondo {
 // outputs are the logits.
 enum class Loss : std::uint8_t {
   kAuto = 0,  // After a softmax the sparse cross-entropy, after a sigmoid the binary one, else MSE.
-  kNone = 1,  // The output has no target.
+  kIgnored = 1,             // The output has no target.
   kCustom = 2,              // The caller supplies its gradient (CustomLoss). No target either.
   kSparseCrossEntropy = 3,  // Targets are int32 class indices. For the others they are float32,
   kCrossEntropy = 4,        // shaped like the output.

@@ -1,0 +1,92 @@
+#include "cli/arrays.h"
+
+#include <algorithm>
+#include <bit>
+#include <cstring>
+
+#include "base/error.h"
+#include "base/shape_math.h"
+
+namespace rondo::cli {
+namespace {
+
+std::vector<std::int64_t> Stacked(const Shape& shape, std::size_t count) {
+  std::vector<std::int64_t> dims(shape.begin(), shape.end());
+  if (dims.empty() && count != 1) dims.push_back(1);
+  if (!dims.empty()) dims[0] *= static_cast<std::int64_t>(count);
+  return dims;
+}
+
+// Little-endian.
+std::uint64_t RandomBits(const TensorInfo& info, int integer_limit, Random& random) {
+  const float real = random.Uniform(-1, 1);
+  switch (info.type) {
+    case DType::kFloat32:
+      return std::bit_cast<std::uint32_t>(real);
+    case DType::kFloat64:
+      return std::bit_cast<std::uint64_t>(double{real});
+    case DType::kBFloat16:
+      return std::bit_cast<std::uint32_t>(real) >> 16;
+    case DType::kFloat16:
+      return (real < 0 ? 0x8000 : 0) | (0x2c00 + random.Below(0x1000));  // From 1/16 to 1.
+    case DType::kBool:
+      return random.Below(2);
+    default:
+      return info.scale != 0 ? random.Next() : random.Below(integer_limit);
+  }
+}
+
+}  // namespace
+
+std::vector<Array> RandomArrays(std::span<const TensorInfo> infos, int count, int integer_limit,
+                                Random& random) {
+  std::vector<Array> arrays;
+  for (const TensorInfo& info : infos) {
+    const std::size_t width = SizeOf(info.type);
+    std::vector<std::byte> bytes(info.shape.size() * count * width);
+    for (std::size_t at = 0; at < bytes.size(); at += width) {
+      const std::uint64_t bits = RandomBits(info, integer_limit, random);
+      std::memcpy(&bytes[at], &bits, width);
+    }
+    arrays.push_back({info.type, Stacked(info.shape, count), Bytes::Own(std::move(bytes))});
+  }
+  return arrays;
+}
+
+int FindIntegerLimit(const Model& model) {
+  constexpr int kCalls = 8;
+  if (std::none_of(model.inputs().begin(), model.inputs().end(),
+                   [](const TensorInfo& info) { return IsIndex(info.type); }))
+    return 1;
+  Result<Runner> runner = Runner::Prepare(model);
+  Random random(0);
+  for (const int limit : {16, 8, 4, 2}) {
+    // Half of what worked, in case its largest values did not come up.
+    if (runner.ok() &&
+        RunCalls(*runner, RandomArrays(model.inputs(), kCalls, limit, random), kCalls).ok())
+      return limit / 2;
+  }
+  return 1;
+}
+
+std::vector<ConstBuffer> BuffersOf(const std::vector<Array>& arrays) {
+  std::vector<ConstBuffer> buffers;
+  for (const Array& array : arrays)
+    buffers.emplace_back(array.type, array.data.data(), array.size());
+  return buffers;
+}
+
+Result<std::vector<Array>> RunCalls(Runner& runner, const std::vector<Array>& inputs,
+                                    std::size_t calls) {
+  std::vector<Array> outputs;
+  std::vector<Buffer> buffers;
+  for (const TensorInfo& info : runner.outputs()) {
+    std::vector<std::byte> bytes(info.shape.size() * calls * SizeOf(info.type));
+    buffers.emplace_back(info.type, bytes.data(), info.shape.size() * calls);
+    outputs.push_back({info.type, Stacked(info.shape, calls), Bytes::Own(std::move(bytes))});
+  }
+  RONDO_TRY(runner.Run(BuffersOf(inputs), buffers));
+  return outputs;
+}
+
+}  // namespace rondo::cli

@@ -1,0 +1,32 @@
+// Made-up inputs and room for outputs, for the commands that need no data.
+
+#ifndef RONDO_CLI_ARRAYS_H_
+#define RONDO_CLI_ARRAYS_H_
+
+#include <span>
+#include <vector>
+
+#include "base/random.h"
+#include "loaders/npy/array.h"
+#include "rondo/runner.h"
+
+namespace rondo::cli {
+
+// `count` of each tensor, back to back. Reals are in [-1, 1), quantised codes take any value, and
+// other integers are below `integer_limit`.
+std::vector<Array> RandomArrays(std::span<const TensorInfo> infos, int count, int integer_limit,
+                                Random& random);
+
+// The largest of a few limits for RandomArrays with which the model runs. Its integer inputs may
+// be indices or lengths, whose range no file states.
+int FindIntegerLimit(const Model& model);
+
+std::vector<ConstBuffer> BuffersOf(const std::vector<Array>& arrays);
+
+// Runs `calls` calls. Their outputs are stacked along the leading dimension.
+Result<std::vector<Array>> RunCalls(Runner& runner, const std::vector<Array>& inputs,
+                                    std::size_t calls);
+
+}  // namespace rondo::cli
+
+#endif  // RONDO_CLI_ARRAYS_H_

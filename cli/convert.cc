@@ -1,0 +1,72 @@
+// rondo convert
+
+#include <cmath>
+#include <cstdio>
+
+#include "base/error.h"
+#include "cli/command.h"
+#include "cli/compare.h"
+#include "cli/flags.h"
+#include "cli/text.h"
+#include "rondo/host.h"
+#include "sdk/host/files.h"
+#include "sdk/host/model_files.h"
+#include "sdk/model_access.h"
+
+namespace rondo::cli {
+namespace {
+
+// Far above the rounding that a long recurrence gathers, and far below any real mistake.
+constexpr double kTolerance = 1e-3;
+
+// Reads the new bytes back and compares them with the source's own ops, so that a wrong fusion is
+// caught as well as a wrong file.
+Result<double> CheckCopy(const std::string& source, const Model& model, const Bytes& bytes) {
+  RONDO_ASSIGN(LoadOptions options, LoadOptionsFromFlags());
+  RONDO_ASSIGN(const Model copy, DecodeModel(bytes, "", options));
+  options.fuse = false;
+  const Result<Model> unfused = LoadModel(source, options);
+  RONDO_ASSIGN(double difference,
+               LargestDifference(unfused.ok() ? *unfused : model, copy, /*stream=*/false));
+  if (!ModelAccess::GraphOf(model).variables.empty()) {
+    RONDO_ASSIGN(const double streamed, LargestDifference(model, copy, /*stream=*/true));
+    difference = std::fmax(difference, streamed);
+  }
+  if (difference > kTolerance)
+    return InvalidFile("its outputs differ from the original's by %.2g", difference);
+  return difference;
+}
+
+Status Convert(const Arguments& arguments) {
+  const std::string& path = arguments[1];
+  RONDO_ASSIGN(const Model model, LoadModelWithFlags(arguments[0]));
+  RONDO_ASSIGN(const FileFormat format, FormatFor(model, path));
+  Result<std::vector<std::byte>> encoded = EncodeModel(model, format);
+  RONDO_TRY(WithContext(encoded.status(), "%s", path.c_str()));
+  const Bytes bytes = Bytes::Own(*std::move(encoded));
+  const Result<double> difference = CheckCopy(arguments[0], model, bytes);
+  RONDO_TRY(WithContext(difference.status(), "%s was not written, because its check failed",
+                        path.c_str()));
+  RONDO_TRY(ReplaceFile(path, bytes.view()));
+  std::printf("Saved %s, %s. ", Printable(path).c_str(), HumanBytes(bytes.size()).c_str());
+  if (std::isnan(*difference)) {
+    std::printf("It loads, but was not compared: the original does not run on random inputs.\n");
+  } else {
+    std::printf("On random inputs, its outputs differ from the original's by at most %.2g.\n",
+                *difference);
+  }
+  return {};
+}
+
+}  // namespace
+
+Command ConvertCommand() {
+  return {"convert",
+          "Save a model in the format that OUT's extension names, and check the copy",
+          "IN OUT",
+          2,
+          WithModelFlags({}),
+          Convert};
+}
+
+}  // namespace rondo::cli

@@ -1,0 +1,120 @@
+#include "cli/flags.h"
+
+#include <charconv>
+
+#include "base/error.h"
+#include "base/shape_math.h"
+#include "cli/text.h"
+#include "rondo/host.h"
+
+DEFINE_bool(fuse, true, "Fuse loops and spelled-out layers; --fuse=false keeps the file's ops");
+DEFINE_string(input_shape, "", "Sizes for dynamic dimensions, one shape per input: 4x9x3,1x4x8");
+DEFINE_bool(json, false, "Print the result as JSON");
+DEFINE_bool(stream, false, "Take the data as consecutive calls, and carry the state between them");
+DEFINE_int32(batch_size, 0,
+             "Samples per batch (default: the file's, or 32; for bench and streams, 1)");
+DEFINE_string(output, "", "Where to write the result; for run, one .npy file per output");
+DEFINE_uint64(seed, 0, "The seed of all that is random (default 0)");
+DEFINE_string(loss, "",
+              "cross_entropy, sparse_cross_entropy, binary_cross_entropy, mse or mae; one per --y "
+              "file, or one for all (default: to suit the model and labels)");
+DEFINE_string(memory_budget, "", "The most bytes to train in, such as 98304, 96KiB or 1MiB");
+DEFINE_int32(threads, 1, "Threads to share each batch among (default 1)");
+
+namespace rondo::cli {
+namespace {
+
+// In the order of Loss, from kSparseCrossEntropy on.
+constexpr const char* kLossNames[] = {"sparse_cross_entropy", "cross_entropy",
+                                      "binary_cross_entropy", "mse", "mae"};
+constexpr int kFirstLoss = static_cast<int>(Loss::kSparseCrossEntropy);
+
+Result<Shape> ParseShape(const std::string& text) {
+  std::vector<std::int64_t> dims;
+  for (const std::string& part : Split(text, 'x')) {
+    std::int64_t dim = 0;
+    if (std::from_chars(part.data(), part.data() + part.size(), dim).ptr !=
+            part.data() + part.size() ||
+        dim < 1) {
+      return InvalidArgument("--input_shape has '%s', expected positive sizes such as 4x9x3",
+                             text.c_str());
+    }
+    dims.push_back(dim);
+  }
+  return MakeShape(dims);
+}
+
+Result<std::size_t> ParseBytes(const std::string& text) {
+  std::size_t count = 0;
+  const std::string_view unit(std::from_chars(text.data(), text.data() + text.size(), count).ptr);
+  const int shift = unit.empty()    ? 0
+                    : unit == "KiB" ? 10
+                    : unit == "MiB" ? 20
+                    : unit == "GiB" ? 30
+                                    : -1;
+  if (count == 0 || shift < 0)
+    return InvalidArgument("--memory_budget is '%s', expected bytes such as 98304, 96KiB or 1MiB",
+                           text.c_str());
+  return SaturatingMultiply(count, std::size_t{1} << shift);
+}
+
+}  // namespace
+
+bool IsSet(const char* flag) { return !gflags::GetCommandLineFlagInfoOrDie(flag).is_default; }
+
+std::vector<std::string> WithModelFlags(std::vector<std::string> flags,
+                                        const std::vector<std::string>& more) {
+  flags.insert(flags.end(), more.begin(), more.end());
+  flags.insert(flags.end(), {"fuse", "input_shape"});
+  return flags;
+}
+
+Result<LoadOptions> LoadOptionsFromFlags() {
+  LoadOptions options{.fuse = FLAGS_fuse};
+  for (const std::string& text : Split(FLAGS_input_shape, ',')) {
+    RONDO_ASSIGN(const Shape shape, ParseShape(text));
+    options.input_shapes.push_back(shape);
+  }
+  return options;
+}
+
+Result<Model> LoadModelWithFlags(const std::string& path) {
+  RONDO_ASSIGN(const LoadOptions options, LoadOptionsFromFlags());
+  return LoadModel(path, options);
+}
+
+Result<int> Choose(const char* flag, const std::string& value,
+                   std::span<const char* const> choices) {
+  std::string all;
+  for (int i = 0; i < std::ssize(choices); ++i) {
+    if (value == choices[i]) return i;
+    all += Format("%s%s", i == 0 ? "" : i + 1 < std::ssize(choices) ? ", " : " or ", choices[i]);
+  }
+  return InvalidArgument("--%s is '%s', expected %s", flag, value.c_str(), all.c_str());
+}
+
+const char* NameOf(Loss loss) { return kLossNames[static_cast<int>(loss) - kFirstLoss]; }
+
+Result<TrainerOptions> TrainerOptionsFromFlags(const Model& model) {
+  RONDO_ASSIGN(TrainerOptions options, TrainerOptions::For(model));
+  const std::vector<std::string> losses = Split(FLAGS_loss, ',');
+  for (std::size_t i = 0; i < losses.size(); ++i) {
+    RONDO_ASSIGN(const int index, Choose("loss", losses[i], kLossNames));
+    (i == 0 ? options.loss : options.further_losses.emplace_back()) =
+        static_cast<Loss>(kFirstLoss + index);
+  }
+  options.stream = FLAGS_stream;
+  if (FLAGS_stream) options.batch_size = 1;
+  if (IsSet("batch_size")) options.batch_size = FLAGS_batch_size;
+  if (IsSet("memory_budget")) {
+    RONDO_ASSIGN(options.memory_budget, ParseBytes(FLAGS_memory_budget));
+  }
+  return options;
+}
+
+Result<std::unique_ptr<Workers>> WorkersFromFlags() {
+  if (FLAGS_threads == 1) return std::unique_ptr<Workers>();
+  return MakeThreadPool(FLAGS_threads);
+}
+
+}  // namespace rondo::cli

@@ -1,0 +1,50 @@
+// The flags that several commands share, and what they set.
+
+#ifndef RONDO_CLI_FLAGS_H_
+#define RONDO_CLI_FLAGS_H_
+
+#include <gflags/gflags.h>
+
+#include <memory>
+#include <span>
+#include <string>
+#include <vector>
+
+#include "rondo/model.h"
+#include "rondo/trainer_options.h"
+
+DECLARE_bool(fuse);
+DECLARE_bool(json);
+DECLARE_bool(stream);
+DECLARE_int32(batch_size);
+DECLARE_string(output);
+DECLARE_uint64(seed);
+
+namespace rondo::cli {
+
+bool IsSet(const char* flag);
+
+// The flags given, followed by those of each further list and by those that loading a model takes.
+std::vector<std::string> WithModelFlags(std::vector<std::string> flags,
+                                        const std::vector<std::string>& more = {});
+
+// From --fuse and --input_shape.
+Result<LoadOptions> LoadOptionsFromFlags();
+Result<Model> LoadModelWithFlags(const std::string& path);
+
+// The index of a flag's value among its choices.
+Result<int> Choose(const char* flag, const std::string& value,
+                   std::span<const char* const> choices);
+
+// As --loss spells it.
+const char* NameOf(Loss loss);
+
+// The model's defaults, with --loss, --batch_size, --stream and --memory_budget applied.
+Result<TrainerOptions> TrainerOptionsFromFlags(const Model& model);
+
+// From --threads; null for one.
+Result<std::unique_ptr<Workers>> WorkersFromFlags();
+
+}  // namespace rondo::cli
+
+#endif  // RONDO_CLI_FLAGS_H_

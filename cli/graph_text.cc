@@ -1,0 +1,187 @@
+#include "cli/graph_text.h"
+
+#include <map>
+
+#include "cli/text.h"
+#include "ops/attributes.h"
+
+namespace rondo::cli {
+namespace {
+
+std::string TypeOf(const Tensor& tensor) {
+  return TypeText(tensor.type, tensor.shape, tensor.dynamic_axes);
+}
+
+const char* NameOf(const Activation& activation) {
+  constexpr const char* kNames[] = {
+      "linear",     "sigmoid",          "tanh",        "relu", "hard sigmoid", "clamp",   "affine",
+      "leaky relu", "thresholded relu", "scaled tanh", "elu",  "softsign",     "softplus"};
+  return kNames[static_cast<int>(activation.kind)];
+}
+
+// What sets a node apart from the usual one of its op.
+std::string DetailsOf(const Graph& graph, const Node& node) {
+  if (!IsRecurrent(node.op)) return "";
+  const auto attributes = node.attributes.as<RecurrentAttributes>();
+  const RecurrentAttributes usual;
+  std::string text =
+      Format("%d units", graph.tensors[node.inputs[RecurrentInput::kRecurrentWeights]].shape[1]);
+  if (node.op == OpCode::kGru && !attributes.reset_after) text += ", reset before";
+  if (attributes.reverse) text += ", reverse";
+  if (node.op != OpCode::kRnn && attributes.gate != usual.gate)
+    text += Format(", %s gates", NameOf(attributes.gate));
+  if (attributes.candidate != usual.candidate) text += Format(", %s", NameOf(attributes.candidate));
+  if (node.input(RecurrentInput::kMask) != kNone || node.input(RecurrentInput::kLengths) != kNone)
+    text += ", masked";
+  return text;
+}
+
+class Lister {
+ public:
+  explicit Lister(const Graph& graph) : graph_(graph) {
+    for (const Parameter& parameter : graph.parameters) names_[parameter.tensor] = parameter.name;
+  }
+
+  std::string List(const Block& block, const std::string& indent) {
+    std::string text = indent + "takes " + Join(block.inputs, true) + "\n";
+    for (const Node& node : block.nodes) {
+      const std::string details = DetailsOf(graph_, node);
+      text += indent + Join(node.outputs, true) + " = " + rondo::NameOf(node.op);
+      text += "(" + Join(node.inputs, false) + ")" + (details.empty() ? "" : "  " + details) + "\n";
+      for (const int inner : node.blocks) text += List(graph_.blocks[inner], indent + "    ");
+    }
+    return text + indent + "gives " + Join(block.outputs, false) + "\n";
+  }
+
+ private:
+  std::string Join(const std::vector<TensorId>& ids, bool with_types) {
+    std::string text;
+    for (const TensorId id : ids) {
+      if (id == kNone) continue;
+      text += (text.empty() ? "" : ", ") + NameFor(id) +
+              (with_types ? " " + TypeOf(graph_.tensors[id]) : "");
+    }
+    return text;
+  }
+
+  std::string NameFor(TensorId id) {
+    const Tensor& tensor = graph_.tensors[id];
+    if (names_.contains(id)) return names_[id];
+    if (!tensor.is_constant()) return names_[id] = Format("%%%d", count_++);
+    if (tensor.type == DType::kFloat32 && tensor.shape.size() == 1)
+      return Format("%g", tensor.values<float>()[0]);
+    if (!IsIndex(tensor.type) || tensor.shape.size() > Shape::kMaxRank) return TypeOf(tensor);
+    std::string text;
+    for (const std::int64_t value : IntsOf(tensor))
+      text += (text.empty() ? "" : ",") + std::to_string(value);
+    return tensor.shape.rank() == 0 ? text : "[" + text + "]";
+  }
+
+  const Graph& graph_;
+  std::map<TensorId, std::string> names_;
+  int count_ = 0;
+};
+
+// For the inside of a quoted DOT string, where entities count too.
+std::string Escaped(const std::string& name) {
+  std::string text;
+  for (const char c : Printable(name))
+    text += c == '&' ? "&amp;" : c == '"' || c == '\\' ? std::string{'\\', c} : std::string{c};
+  return text;
+}
+
+class Drawer {
+ public:
+  explicit Drawer(const Graph& graph) : graph_(graph) {
+    for (const Parameter& parameter : graph.parameters)
+      parameters_[parameter.tensor] = parameter.name;
+  }
+
+  std::string Draw() {
+    text_ =
+        "digraph model {\n  node [shape=box, style=rounded, fontname=Helvetica];\n  edge "
+        "[fontname=Helvetica, fontsize=10];\n";
+    DrawBlock(0);
+    return text_ + edges_ + "}\n";
+  }
+
+ private:
+  int AddVertex(const std::string& label, const char* style) {
+    text_ += Format("  n%d [label=\"%s\"%s];\n", count_, label.c_str(), style);
+    return count_++;
+  }
+
+  void Connect(TensorId id, int to) {
+    if (sources_.contains(id))
+      edges_ += Format("  n%d -> n%d [label=\" %s\"];\n", sources_[id], to,
+                       TypeOf(graph_.tensors[id]).c_str());
+  }
+
+  std::string PortName(int block, const std::vector<Port>& ports, std::size_t index) const {
+    if (block != 0) return Format("%zu", index);
+    return Escaped(index < ports.size() ? ports[index].name
+                                        : graph_.variables[index - ports.size()].name);
+  }
+
+  // Returns the block's first vertex.
+  int DrawBlock(int index) {
+    const int first = count_;
+    const Block& block = graph_.blocks[index];
+    for (std::size_t i = 0; i < block.inputs.size(); ++i)
+      sources_[block.inputs[i]] =
+          AddVertex(PortName(index, graph_.file.inputs, i), ", shape=ellipse");
+    for (const Node& node : block.nodes) DrawNode(node);
+    for (std::size_t i = 0; i < block.outputs.size(); ++i)
+      Connect(block.outputs[i],
+              AddVertex(PortName(index, graph_.file.outputs, i), ", shape=ellipse"));
+    return first;
+  }
+
+  void DrawNode(const Node& node) {
+    std::string label = rondo::NameOf(node.op);
+    if (const std::string details = DetailsOf(graph_, node); !details.empty())
+      label += "\\n" + details;
+    bool trains = false;
+    for (const TensorId id : node.inputs) {
+      if (!parameters_.contains(id)) continue;
+      label += "\\n" + parameters_[id] + " " + graph_.tensors[id].shape.ToString();
+      trains = true;
+    }
+    const int vertex =
+        AddVertex(label, trains ? ", style=\"rounded,filled\", fillcolor=lightblue" : "");
+    for (const TensorId id : node.inputs) Connect(id, vertex);
+    for (const TensorId id : node.outputs) {
+      if (id != kNone) sources_[id] = vertex;
+    }
+    for (const int inner : node.blocks) {
+      text_ += Format("  subgraph cluster_%d {\n", inner);
+      const int first = DrawBlock(inner);
+      text_ += "  }\n";
+      edges_ += Format("  n%d -> n%d [style=dashed];\n", vertex, first);
+    }
+  }
+
+  const Graph& graph_;
+  std::map<TensorId, std::string> parameters_;
+  std::map<TensorId, int> sources_;
+  std::string text_;
+  std::string edges_;
+  int count_ = 0;
+};
+
+}  // namespace
+
+std::string TypeText(DType type, const Shape& shape, unsigned dynamic_axes) {
+  std::string text = Format("%s[", rondo::NameOf(type));
+  for (int axis = 0; axis < shape.rank(); ++axis) {
+    text += (axis > 0 ? "," : "") +
+            (((dynamic_axes >> axis) & 1) != 0 ? "?" : std::to_string(shape[axis]));
+  }
+  return text + "]";
+}
+
+std::string ListGraph(const Graph& graph) { return Lister(graph).List(graph.main(), "  "); }
+
+std::string DrawGraph(const Graph& graph) { return Drawer(graph).Draw(); }
+
+}  // namespace rondo::cli

@@ -1,0 +1,179 @@
+// rondo inspect
+
+#include <cstdio>
+#include <map>
+
+#include "cli/command.h"
+#include "cli/flags.h"
+#include "cli/graph_text.h"
+#include "cli/json.h"
+#include "cli/text.h"
+#include "ops/op_code.h"
+#include "rondo/host.h"
+#include "rondo/runner.h"
+#include "sdk/model_access.h"
+
+DEFINE_bool(dot, false, "Print the graph in Graphviz's DOT language");
+
+namespace rondo::cli {
+namespace {
+
+using OpCounts = std::map<std::string, int>;
+
+OpCounts CountOps(const Model& model) {
+  OpCounts counts;
+  for (const Block& block : ModelAccess::GraphOf(model).blocks) {
+    for (const Node& node : block.nodes) ++counts[rondo::NameOf(node.op)];
+  }
+  return counts;
+}
+
+struct Report {
+  const Model& model;
+  OpCounts ops;
+  OpCounts ops_before;  // Empty unless fusion changed them.
+  Result<std::size_t> inference_bytes;
+  Result<TrainingPlan> training;
+  int batch_size;
+};
+
+const char* FormatOf(const Model& model) {
+  constexpr const char* kNames[] = {"Circle", "TFLite", "ONNX"};
+  return kNames[static_cast<int>(ModelAccess::GraphOf(model).file.format)];
+}
+
+std::size_t CountWeights(const Model& model) {
+  std::size_t count = 0;
+  for (const TensorInfo& parameter : model.parameters()) count += parameter.shape.size();
+  return count;
+}
+
+Json ToJson(std::span<const TensorInfo> infos) {
+  Json list = Json::Array();
+  for (const TensorInfo& info : infos) {
+    Json entry = Json::Object()
+                     .Set("name", info.name)
+                     .Set("type", rondo::NameOf(info.type))
+                     .Set("shape", Json::ArrayOf(info.shape));
+    std::vector<int> dynamic;
+    for (int axis = 0; axis < info.shape.rank(); ++axis) {
+      if (((info.dynamic_axes >> axis) & 1) != 0) dynamic.push_back(axis);
+    }
+    if (!dynamic.empty()) entry.Set("dynamic_axes", Json::ArrayOf(dynamic));
+    if (info.scale != 0) entry.Set("scale", info.scale).Set("zero_point", info.zero_point);
+    list.Add(entry);
+  }
+  return list;
+}
+
+Json ToJson(const OpCounts& counts) {
+  Json object = Json::Object();
+  for (const auto& [name, count] : counts) object.Set(name, count);
+  return object;
+}
+
+void PrintJson(const Report& report) {
+  const Model& model = report.model;
+  Json result = Json::Object()
+                    .Set("format", FormatOf(model))
+                    .Set("inputs", ToJson(model.inputs()))
+                    .Set("outputs", ToJson(model.outputs()));
+  result.Set("ops", ToJson(report.ops));
+  if (!report.ops_before.empty()) result.Set("ops_before_fusion", ToJson(report.ops_before));
+  result.Set("parameters", ToJson(model.parameters())).Set("weight_count", CountWeights(model));
+  if (report.inference_bytes.ok()) result.Set("inference_bytes", *report.inference_bytes);
+  if (report.training.ok()) result.Set("training_bytes", report.training->arena_bytes);
+  std::puts(result.Set("notes", Json::ArrayOf(ModelAccess::GraphOf(model).notes)).Dump().c_str());
+}
+
+void PrintTensors(const std::string& title, std::span<const TensorInfo> infos) {
+  std::printf("\n%s\n", title.c_str());
+  int width = 0;
+  for (const TensorInfo& info : infos)
+    width = std::max(width, static_cast<int>(Printable(info.name).size()));
+  for (const TensorInfo& info : infos) {
+    std::printf("  %-*s  %s", width, Printable(info.name).c_str(),
+                TypeText(info.type, info.shape, info.dynamic_axes).c_str());
+    if (info.dynamic_axes != 0) std::printf(", shown at %s", info.shape.ToString().c_str());
+    if (info.scale != 0) std::printf(", scale %g, zero point %d", info.scale, info.zero_point);
+    std::putchar('\n');
+  }
+}
+
+void PrintOps(const char* title, const OpCounts& counts) {
+  std::string text;
+  int total = 0;
+  for (const auto& [name, count] : counts) {
+    text += Format("%s %d %s", total > 0 ? "," : "", count, name.c_str());
+    total += count;
+  }
+  std::printf("  %s (%d):%s\n", title, total, text.c_str());
+}
+
+void PrintText(const Report& report) {
+  const Model& model = report.model;
+  const Graph& graph = ModelAccess::GraphOf(model);
+  std::printf("%s model\n", FormatOf(model));
+  PrintTensors("Inputs", model.inputs());
+  PrintTensors("Outputs", model.outputs());
+  std::vector<TensorInfo> variables;
+  for (const Variable& variable : graph.variables)
+    variables.push_back(InfoOf(variable.name, variable.initial));
+  if (!variables.empty()) PrintTensors("Variables", variables);
+  std::printf("\nGraph\n%s\nOps\n", ListGraph(graph).c_str());
+  if (!report.ops_before.empty()) PrintOps("before fusion", report.ops_before);
+  PrintOps(report.ops_before.empty() ? "all" : "after fusion", report.ops);
+  if (!graph.notes.empty()) std::printf("\nLeft alone\n");
+  for (const std::string& note : graph.notes) std::printf("  %s\n", Printable(note).c_str());
+  PrintTensors(Format("Parameters (%zu weights)", CountWeights(model)), model.parameters());
+
+  const auto refusal = [](const Status& status) {
+    return "not possible: " + Printable(status.message());
+  };
+  const std::string inference = report.inference_bytes.ok()
+                                    ? HumanBytes(*report.inference_bytes)
+                                    : refusal(report.inference_bytes.status());
+  const std::string training =
+      report.training.ok()
+          ? Format("%s at batch %d, and less with --memory_budget",
+                   HumanBytes(report.training->arena_bytes).c_str(), report.batch_size)
+          : refusal(report.training.status());
+  std::printf("\nMemory beside the file\n  inference  %s\n  training   %s\n", inference.c_str(),
+              training.c_str());
+}
+
+Status Inspect(const Arguments& arguments) {
+  if (FLAGS_dot && FLAGS_json) return InvalidArgument("give --dot or --json, not both");
+  RONDO_ASSIGN(LoadOptions load, LoadOptionsFromFlags());
+  RONDO_ASSIGN(const Model model, LoadModel(arguments[0], load));
+  if (FLAGS_dot) {
+    std::fputs(DrawGraph(ModelAccess::GraphOf(model)).c_str(), stdout);
+    return {};
+  }
+  RONDO_ASSIGN(const TrainerOptions options, TrainerOptions::For(model));
+  Report report{model,
+                CountOps(model),
+                {},
+                Runner::ArenaBytes(model),
+                Trainer::Plan(model, options),
+                options.batch_size};
+  if (std::exchange(load.fuse, false)) {
+    const Result<Model> unfused = LoadModel(arguments[0], load);
+    if (unfused.ok() && CountOps(*unfused) != report.ops) report.ops_before = CountOps(*unfused);
+  }
+  (FLAGS_json ? PrintJson : PrintText)(report);
+  return {};
+}
+
+}  // namespace
+
+Command InspectCommand() {
+  return {"inspect",
+          "Show a model's inputs, outputs, graph, parameters and memory",
+          "MODEL [--json | --dot]",
+          1,
+          WithModelFlags({"json", "dot"}),
+          Inspect};
+}
+
+}  // namespace rondo::cli

@@ -1,0 +1,69 @@
+#include "cli/train_flags.h"
+
+#include "base/error.h"
+#include "cli/flags.h"
+
+DEFINE_string(optimizer, "", "sgd, adam, adamw or rmsprop (default: the file's, or adam)");
+DEFINE_double(learning_rate, 0, "The learning rate (default: the file's, or 0.001)");
+DEFINE_double(momentum, 0, "For sgd and rmsprop (default 0)");
+DEFINE_double(weight_decay, 0, "The weight decay (default 0; for adamw, 0.01)");
+DEFINE_double(clip_norm, 0, "Bound the gradient's global norm to this");
+DEFINE_int32(epochs, 0, "Passes over the data (default: the file's, or 10)");
+DEFINE_bool(shuffle, true, "Take the samples in another order each epoch (default true)");
+DEFINE_string(trainable, "",
+              "all, last:N layers, or names with *, such as dense_0,gru_*/*_bias (default: the "
+              "file's, or all)");
+DEFINE_bool(add_biases, false, "Give a bias to each layer that lacks one");
+DEFINE_string(schedule, "constant", "How the rate decays: constant, linear, cosine or exponential");
+DEFINE_int64(warmup_steps, 0, "Raise the rate linearly over this many steps first");
+DEFINE_int32(patience, 0, "Stop after this many epochs without a better validation loss");
+
+namespace rondo::cli {
+namespace {
+
+// In the order of their enums.
+constexpr const char* kOptimizerNames[] = {"sgd", "adam", "adamw", "rmsprop"};
+constexpr const char* kDecayNames[] = {"constant", "linear", "cosine", "exponential"};
+
+}  // namespace
+
+std::vector<std::string> TrainingFlags() {
+  return {"loss",          "optimizer", "learning_rate", "momentum",   "weight_decay",
+          "clip_norm",     "schedule",  "warmup_steps",  "batch_size", "epochs",
+          "shuffle",       "seed",      "trainable",     "add_biases", "stream",
+          "memory_budget", "threads",   "patience"};
+}
+
+Result<TrainerOptions> TrainingOptionsFromFlags(const Model& model) {
+  RONDO_ASSIGN(TrainerOptions options, TrainerOptionsFromFlags(model));
+  if (IsSet("optimizer")) {
+    RONDO_ASSIGN(const int index, Choose("optimizer", FLAGS_optimizer, kOptimizerNames));
+    options.optimizer = static_cast<Optimizer>(index);
+  }
+  if (IsSet("learning_rate")) options.learning_rate = static_cast<float>(FLAGS_learning_rate);
+  if (IsSet("weight_decay")) options.weight_decay = static_cast<float>(FLAGS_weight_decay);
+  if (IsSet("trainable")) options.trainable = FLAGS_trainable;
+  options.momentum = static_cast<float>(FLAGS_momentum);
+  options.clip_norm = static_cast<float>(FLAGS_clip_norm);
+  options.add_biases = FLAGS_add_biases;
+  RONDO_ASSIGN(const int decay, Choose("schedule", FLAGS_schedule, kDecayNames));
+  options.schedule = {static_cast<Decay>(decay), FLAGS_warmup_steps};
+  return options;
+}
+
+Result<FitOptions> FitOptionsFromFlags(const Model& model) {
+  RONDO_ASSIGN(FitOptions options, FitOptions::For(model));
+  if (IsSet("epochs")) options.epochs = FLAGS_epochs;
+  if (options.epochs < 1)
+    return InvalidArgument("--epochs is %d, expected 1 or more", options.epochs);
+  if (FLAGS_stream && FLAGS_shuffle && IsSet("shuffle"))
+    return InvalidArgument("a stream cannot be shuffled");
+  options.shuffle = FLAGS_shuffle;
+  options.seed = FLAGS_seed;
+  options.patience = FLAGS_patience;
+  return options;
+}
+
+const char* NameOf(Optimizer optimizer) { return kOptimizerNames[static_cast<int>(optimizer)]; }
+
+}  // namespace rondo::cli

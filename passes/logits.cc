@@ -1,0 +1,82 @@
+#include "passes/logits.h"
+
+#include <algorithm>
+
+#include "ops/emitter.h"
+
+namespace rondo {
+namespace {
+
+// How many of a node's inputs it merely moves to its outputs.
+int MovedInputs(const Node& node) {
+  if (node.op == OpCode::kConcat || node.op == OpCode::kPack)
+    return static_cast<int>(node.inputs.size());
+  return KindOf(node.op) == OpKind::kView || node.op == OpCode::kGather ? 1 : 0;
+}
+
+// The nodes from the activations to the tensor, in execution order; none if any of its elements
+// has another source.
+std::vector<Node> Ending(const Graph& graph, TensorId id) {
+  std::vector<bool> wanted(graph.tensors.size());
+  wanted[id] = true;
+  std::vector<Node> ending;
+  std::optional<OpCode> activation;
+  for (auto node = graph.main().nodes.rbegin(); node != graph.main().nodes.rend(); ++node) {
+    bool needed = false;
+    for (const TensorId output : node->outputs) {
+      if (output == kNone || !wanted[output]) continue;
+      wanted[output] = false;
+      needed = true;
+    }
+    if (!needed) continue;
+    if (MovedInputs(*node) == 0) {
+      if ((node->op != OpCode::kSoftmax && node->op != OpCode::kLogistic) ||
+          activation.value_or(node->op) != node->op)
+        return {};
+      activation = node->op;
+    }
+    for (int i = 0; i < MovedInputs(*node); ++i) wanted[node->inputs[i]] = true;
+    ending.push_back(*node);
+  }
+  if (std::find(wanted.begin(), wanted.end(), true) != wanted.end()) return {};
+  std::reverse(ending.begin(), ending.end());
+  return ending;
+}
+
+}  // namespace
+
+std::optional<OpCode> FinalActivation(const Graph& graph, TensorId id) {
+  const std::vector<Node> ending = Ending(graph, id);
+  return ending.empty() ? std::nullopt : std::optional(ending[0].op);
+}
+
+Result<TensorId> LogitsOf(Graph& graph, TensorId id) {
+  std::vector<Node> ending = Ending(graph, id);
+  if (ending.empty()) return id;
+  std::vector<TensorId> logits(graph.tensors.size(), kNone);
+  Emitter emitter(graph, graph.main().nodes);
+  for (Node& node : ending) {
+    if (node.op == OpCode::kSoftmax) {
+      const Shape& shape = graph.tensors[id].shape;
+      if (shape.rank() == 0 || graph.tensors[node.inputs[0]].shape.back() != shape.back()) {
+        return Unsupported("the classes of its softmax are not the last axis of %s",
+                           shape.ToString().c_str());
+      }
+    }
+    const float beta =
+        node.op == OpCode::kSoftmax ? node.attributes.as<SoftmaxAttributes>().beta : 1;
+    if (MovedInputs(node) == 0 && beta == 1) {
+      logits[node.outputs[0]] = node.inputs[0];
+      continue;
+    }
+    for (int i = 0; i < MovedInputs(node); ++i) node.inputs[i] = logits[node.inputs[i]];
+    if (beta != 1) node = {OpCode::kMul, {node.inputs[0], emitter.Float(beta)}, node.outputs};
+    for (TensorId& output : node.outputs) {
+      if (output != kNone) output = logits[output] = graph.AddTensor(graph.tensors[output]);
+    }
+    emitter.Add(std::move(node));
+  }
+  return logits[id];
+}
+
+}  // namespace rondo

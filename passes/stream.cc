@@ -1,0 +1,181 @@
+#include "passes/stream.h"
+
+#include <algorithm>
+
+#include "ops/registry.h"
+#include "ops/view.h"
+#include "passes/axis.h"
+
+namespace rondo {
+namespace {
+
+Status Refuse(const Graph& graph, const Node& node, const char* reason) {
+  return Unsupported("cannot stream: %s %s",
+                     DescribeNode(graph.tensors, node, Float32Ops()).c_str(), reason);
+}
+
+int StepsOf(const Graph& graph, const Node& node) {
+  return graph.tensors[node.inputs[0]]
+      .shape[node.attributes.as<RecurrentAttributes>().batch_first ? 1 : 0];
+}
+
+// Which axis of each input is cut into calls, and its size in the window that they are cut from.
+struct Cut {
+  std::vector<int> axes;
+  int steps = 0;  // In one call; 0 if calls are whole windows.
+  int window = 0;
+};
+
+Result<Cut> FindCut(const Graph& graph, const std::vector<Shape>& shapes) {
+  Cut cut{std::vector<int>(shapes.size(), -1)};
+  for (int i = 0; i < std::ssize(shapes); ++i) {
+    const Tensor& input = graph.tensors[graph.main().inputs[i]];
+    const auto misfit = [&] {
+      return InvalidArgument(
+          "input '%s' has shape %s, but the model takes %s, and only the steps of a stream may "
+          "differ",
+          input.name.c_str(), shapes[i].ToString().c_str(), input.shape.ToString().c_str());
+    };
+    if (shapes[i].rank() != input.shape.rank()) return misfit();
+    for (int axis = 0; axis < input.shape.rank(); ++axis) {
+      const int size = shapes[i][axis];
+      const bool dynamic = input.is_dynamic(axis);
+      if (dynamic ? axis == DeclaredBatchAxis(graph, i) : size == input.shape[axis]) continue;
+      // A dynamic window has no one size, so the proof takes any that is longer than a call.
+      const int window = dynamic ? std::max({input.shape[axis], size + 1, 2}) : input.shape[axis];
+      if (cut.axes[i] >= 0 || size < 1 || window < 2 ||
+          (cut.steps > 0 && (size != cut.steps || window != cut.window)))
+        return misfit();
+      cut.axes[i] = axis;
+      cut.steps = size;
+      cut.window = window;
+    }
+  }
+  return cut;
+}
+
+// The recurrent ops that whole windows stream along. In a model that takes one step, ops with more
+// steps run along something else, such as frequency.
+std::vector<int> WindowedOps(const Graph& graph) {
+  const std::vector<Node>& nodes = graph.main().nodes;
+  const bool one_step = std::any_of(nodes.begin(), nodes.end(), [&](const Node& node) {
+    return IsRecurrent(node.op) && StepsOf(graph, node) == 1;
+  });
+  std::vector<int> found;
+  for (int i = 0; i < std::ssize(nodes); ++i) {
+    if (IsRecurrent(nodes[i].op) && (!one_step || StepsOf(graph, nodes[i]) == 1))
+      found.push_back(i);
+  }
+  return found;
+}
+
+// Whether a recurrent op runs backwards, by its own attribute or through a reversing view.
+bool RunsBackwards(const Graph& graph, int index) {
+  const std::vector<Node>& nodes = graph.main().nodes;
+  bool backwards = nodes[index].attributes.as<RecurrentAttributes>().reverse;
+  TensorId x = nodes[index].inputs[0];
+  while (--index >= 0) {
+    const Node& node = nodes[index];
+    if (KindOf(node.op) != OpKind::kView || node.outputs[0] != x) continue;
+    const View view = (*ViewsOf(NodeView(graph.tensors, node)))[0];
+    backwards |= std::any_of(view.strides.begin(), view.strides.end(),
+                             [](int stride) { return stride < 0; });
+    x = node.inputs[0];
+  }
+  return backwards;
+}
+
+// Makes a variable of one state, unless it is computed, or comes from the caller or a variable.
+void CarryState(Graph& graph, Node& node, int input, int output, const std::string& name) {
+  const TensorId given = node.input(input);
+  if (given != kNone && !graph.tensors[given].is_constant()) return;
+  const bool batch_first = node.attributes.as<RecurrentAttributes>().batch_first;
+  const Shape shape = {graph.tensors[node.inputs[0]].shape[batch_first ? 0 : 1],
+                       graph.tensors[node.inputs[RecurrentInput::kRecurrentWeights]].shape[1]};
+  std::vector<float> initial(shape.size());
+  if (given != kNone) {
+    const auto values = graph.tensors[given].values<float>();
+    for (std::size_t i = 0; i < initial.size(); ++i) initial[i] = values[i % values.size()];
+  }
+  node.inputs.resize(RecurrentInput::kCount, kNone);
+  node.outputs.resize(std::max<std::size_t>(node.outputs.size(), output + 1), kNone);
+  node.inputs[input] = graph.AddTensor({.name = name, .shape = shape});
+  if (node.outputs[output] == kNone)
+    node.outputs[output] = graph.AddTensor({.name = name, .shape = shape});
+  graph.main().inputs.push_back(node.inputs[input]);
+  graph.main().outputs.push_back(node.outputs[output]);
+  graph.variables.push_back({name, MakeConstant(shape, initial)});
+}
+
+Status CarryStates(Graph& graph, const std::vector<int>& streamed) {
+  int count = 0;
+  for (const int index : streamed) {
+    Node& node = graph.main().nodes[index];
+    if (RunsBackwards(graph, index)) return Refuse(graph, node, "runs backwards in time");
+    const std::string name = Format("recurrent_%d/", count++);
+    CarryState(graph, node, RecurrentInput::kInitialState, RecurrentOutput::kState, name + "state");
+    if (node.op == OpCode::kLstm)
+      CarryState(graph, node, RecurrentInput::kInitialCell, RecurrentOutput::kCell, name + "cell");
+  }
+  return {};
+}
+
+}  // namespace
+
+int DeclaredBatchAxis(const Graph& graph, int input) {
+  const Tensor& tensor = graph.tensors[graph.main().inputs[input]];
+  const unsigned settled = tensor.dynamic_axes & ~graph.file.inputs[input].unsettled_axes;
+  for (int axis = 0; axis < tensor.shape.rank(); ++axis) {
+    if (((settled >> axis) & 1) != 0 || (axis == 0 && tensor.shape[0] == 1)) return axis;
+  }
+  return -1;
+}
+
+Result<Graph> SpecializeStream(const Graph& graph, SpecializeOptions options) {
+  for (const Node& node : graph.main().nodes) {
+    // With a second input or a variable, the state may well be in the caller's hands.
+    if (node.op == OpCode::kWhile && graph.main().inputs.size() == 1) {
+      return Refuse(graph, node,
+                    "is not fused into a recurrent op, so its state cannot be carried");
+    }
+  }
+  for (int i = static_cast<int>(options.input_shapes.size()); i < graph.input_count(); ++i) {
+    options.input_shapes.push_back(graph.tensors[graph.main().inputs[i]].shape);
+  }
+  options.carry_variables = true;
+  const std::vector<Shape> call_shapes = options.input_shapes;
+  RONDO_ASSIGN(const Cut cut, FindCut(graph, call_shapes));
+  for (std::size_t i = 0; i < call_shapes.size(); ++i) {
+    if (cut.axes[i] >= 0) options.input_shapes[i][cut.axes[i]] = cut.window;
+  }
+  RONDO_ASSIGN(Graph window, Specialize(graph, Float32Ops(), std::move(options)));
+  if (cut.steps == 0) {
+    RONDO_TRY(CarryStates(window, WindowedOps(window)));
+    return window;
+  }
+
+  const AxisTrace trace = FollowAxis(window, cut.axes);
+  RONDO_TRY(
+      WithContext(trace.obstacle, "cannot stream %d of a window's steps at a time", cut.steps));
+  if (trace.stepping.empty() && !WindowedOps(window).empty()) {
+    return InvalidArgument("the call's shape differs from the model's on an axis that is not time");
+  }
+  for (const int index : trace.stepping) {
+    const Node& node = window.main().nodes[index];
+    if (node.input(RecurrentInput::kLengths) != kNone)
+      return Refuse(window, node, "takes lengths for a whole window");
+  }
+  RONDO_TRY(CarryStates(window, trace.stepping));
+  std::vector<Node> resized;
+  Emitter emitter(window, resized);
+  for (const Node& node : window.main().nodes) {
+    if (!node.blocks.empty()) return Refuse(window, node, "has a subgraph");
+    EmitResized(emitter, trace, node, node.input(0), cut.steps);
+  }
+  window.main().nodes = std::move(resized);
+  return Specialize(
+      window, Float32Ops(),
+      {.input_shapes = call_shapes, .trainable = window.parameters, .carry_variables = true});
+}
+
+}  // namespace rondo

@@ -1,0 +1,13 @@
+option(RONDO_THREADS "Offer a thread pool for training" ON)
+
+rondo_library(sdk_host HOST USES rondo_sdk)
+add_library(rondo::host ALIAS rondo_sdk_host)
+if(TARGET rondo_loaders_onnx)
+  target_link_libraries(rondo_sdk_host PUBLIC rondo_loaders_onnx)
+  target_compile_definitions(rondo_sdk_host PRIVATE RONDO_ONNX)
+endif()
+if(RONDO_THREADS)
+  find_package(Threads REQUIRED)
+  target_link_libraries(rondo_sdk_host PUBLIC Threads::Threads)
+  target_compile_definitions(rondo_sdk_host PRIVATE RONDO_THREADS)
+endif()

@@ -1,0 +1,24 @@
+// The steps of LoadModel and SaveModel, for the command, which checks a file before it writes it.
+
+#ifndef RONDO_SDK_HOST_MODEL_FILES_H_
+#define RONDO_SDK_HOST_MODEL_FILES_H_
+
+#include <string>
+#include <vector>
+
+#include "engine/graph.h"
+#include "rondo/model.h"
+
+namespace rondo {
+
+// Recognises the format by content. `folder` is where ONNX's external data may lie.
+Result<Model> DecodeModel(const Bytes& file, const std::string& folder, const LoadOptions& options);
+
+// The format that the path's extension names, if this model can be saved in it.
+Result<FileFormat> FormatFor(const Model& model, const std::string& path);
+
+Result<std::vector<std::byte>> EncodeModel(const Model& model, FileFormat format);
+
+}  // namespace rondo
+
+#endif  // RONDO_SDK_HOST_MODEL_FILES_H_

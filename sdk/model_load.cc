@@ -1,0 +1,30 @@
+// Loading with the passes. It is apart from model.cc so that LoadFused links none of them.
+
+#include "engine/analysis.h"
+#include "loaders/circle/reader.h"
+#include "ops/registry.h"
+#include "passes/fuse.h"
+#include "passes/inference.h"
+#include "passes/normalize.h"
+#include "sdk/model_access.h"
+
+namespace rondo {
+
+Result<Model> ModelFromLoaded(Graph graph, const LoadOptions& options) {
+  RONDO_TRY(CheckInputShapes(graph, options.input_shapes));
+  for (std::size_t i = 0; i < options.input_shapes.size(); ++i)
+    graph.tensors[graph.main().inputs[i]].shape = options.input_shapes[i];
+  RONDO_TRY(Normalize(graph));
+  if (options.input_shapes.empty()) RONDO_TRY(GuessUnsettledAxes(graph, Float32Ops()));
+  if (!options.fuse) return FinishModel(std::move(graph), nullptr);
+  RONDO_TRY(InferShapes(graph, Float32Ops()));
+  RONDO_TRY(Fuse(graph));
+  return FinishModel(std::move(graph), OptimizeForInference);
+}
+
+Result<Model> Model::Load(std::span<const std::byte> file, const LoadOptions& options) {
+  RONDO_ASSIGN(Graph graph, ReadCircle(Bytes(file)));
+  return ModelFromLoaded(std::move(graph), options);
+}
+
+}  // namespace rondo

@@ -1,0 +1,28 @@
+// Apart from runner.cc so that a program which never streams links none of the axis tracing.
+
+#include "base/error.h"
+#include "passes/stream.h"
+#include "sdk/model_access.h"
+#include "sdk/runner_access.h"
+
+namespace rondo {
+namespace {
+
+Result<Graph> SpecializeCall(const Model& model, const RunnerOptions& options) {
+  const Graph& graph = ModelAccess::GraphOf(model);
+  if (std::ssize(options.input_shapes) != graph.input_count())
+    RONDO_TRY(CheckInputShapes(graph, options.input_shapes));
+  return SpecializeStream(graph, {.input_shapes = options.input_shapes});
+}
+
+}  // namespace
+
+Result<Runner> Runner::PrepareStream(const Model& model, const RunnerOptions& options) {
+  return RunnerAccess::Prepare(model, SpecializeCall(model, options), options);
+}
+
+Result<std::size_t> Runner::StreamArenaBytes(const Model& model, const RunnerOptions& options) {
+  return RunnerAccess::ArenaBytes(model, SpecializeCall(model, options), options);
+}
+
+}  // namespace rondo

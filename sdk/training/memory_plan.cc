@@ -1,0 +1,140 @@
+#include "sdk/training/memory_plan.h"
+
+#include <algorithm>
+
+#include "autograd/backward.h"
+#include "base/limits.h"
+#include "engine/arena.h"
+#include "ops/attributes.h"
+#include "ops/registry.h"
+#include "sdk/training/options.h"
+
+namespace rondo {
+namespace {
+
+// Matrix products gain little from more rows than this many calls give, and the activations that
+// the backward phase reads should still be in the cache. Small models may take more.
+constexpr int kEfficientCalls = 8;
+constexpr std::size_t kCacheBytes = 256 << 10;
+
+void LayOut(const TrainingGraph& training, const TrainerOptions& options, MemoryPlan& plan) {
+  const Program& program = plan.program;
+  ArenaLayout& layout = plan.layout;
+  TrainingPlan& summary = plan.summary;
+  const auto take = [&](std::size_t count, std::size_t size, std::size_t& category) {
+    std::size_t bytes = SaturatingMultiply(count, size);
+    bytes = SaturatingAdd(bytes, -bytes % kArenaAlignment);
+    category = SaturatingAdd(category, bytes);
+    return std::exchange(summary.arena_bytes, SaturatingAdd(summary.arena_bytes, bytes));
+  };
+  const std::size_t weight_bytes = SaturatingMultiply(program.weight_count, sizeof(float));
+  layout.weights = take(1, weight_bytes, summary.weight_bytes);
+  layout.best_weights = take(options.keep_best ? 1 : 0, weight_bytes, summary.weight_bytes);
+  layout.optimizer =
+      take(optim::StateCount(OptimizerConfig(options)), weight_bytes, summary.optimizer_bytes);
+  layout.shared = take(1, program.shared_bytes, summary.packed_bytes);
+  for (const Variable& variable : training.graph.variables) {
+    const std::size_t bytes =
+        SaturatingMultiply(variable.initial.byte_size(), CallsPerBatch(training, options));
+    layout.state_bytes =
+        SaturatingAdd(layout.state_bytes, SaturatingAdd(bytes, -bytes % sizeof(std::int64_t)));
+  }
+  layout.states = take(1, layout.state_bytes, summary.activation_bytes);
+  layout.evaluation_states = take(1, layout.state_bytes, summary.activation_bytes);
+
+  const int samples = summary.samples_at_once = program.max_calls * training.samples_per_call;
+  layout.workers.resize(WorkerCount(options));
+  for (ArenaLayout::Worker& worker : layout.workers) {
+    worker.gradients = take(1, weight_bytes, summary.gradient_bytes);
+    worker.local = take(1, program.local_bytes, summary.activation_bytes);
+    worker.lengths =
+        take(training.max_length > 0 ? samples : 0, sizeof(std::int32_t), summary.activation_bytes);
+    if (samples == 1 && layout.workers.size() == 1) continue;
+    for (const auto* infos : {&training.inputs, &training.targets}) {
+      for (const TensorInfo& info : *infos)
+        worker.staging.push_back(
+            take(samples, info.shape.size() * SizeOf(info.type), summary.activation_bytes));
+    }
+  }
+}
+
+Result<MemoryPlan> PlanWith(const TrainingGraph& training, const TrainerOptions& options,
+                            const CompileOptions& choice) {
+  MemoryPlan plan;
+  RONDO_ASSIGN(plan.program,
+               CompileWithBackward(training.graph, Float32Ops(), Float32Backward,
+                                   {choice, static_cast<int>(training.outputs.size())}));
+  plan.summary.stretch = choice.policy.stretch;
+  LayOut(training, options, plan);
+  return plan;
+}
+
+// The fewest calls at once that take `calls` in as few rounds as `most` would.
+int Balanced(int calls, int most) { return (calls - 1) / ((calls - 1) / most + 1) + 1; }
+
+int LongestRecurrence(const Graph& graph) {
+  int steps = 0;
+  for (const Node& node : graph.main().nodes) {
+    if (!IsRecurrent(node.op)) continue;
+    const bool batch_first = node.attributes.as<RecurrentAttributes>().batch_first;
+    steps = std::max(steps, graph.tensors[node.inputs[0]].shape[batch_first ? 1 : 0]);
+  }
+  return steps;
+}
+
+// Relative time, roughly as measured on small GRUs. Only the order that it gives matters.
+float CostOf(const CompileOptions& choice, int steps) {
+  const auto stretch = static_cast<float>(choice.policy.stretch);
+  const float few_rows = 1 + 0.7F / static_cast<float>(choice.max_calls);
+  const float unpacked = choice.policy.pack_weights ? 1 : 1.4F;
+  const float recomputed =
+      stretch == 0 ? 1 : 1 + 0.35F * (1 - stretch / static_cast<float>(steps)) + 1 / stretch;
+  return few_rows * unpacked * recomputed;
+}
+
+// Tries the trades of time for memory, skipping those that would be slower than one that fits.
+Result<MemoryPlan> Search(const TrainingGraph& training, const TrainerOptions& options,
+                          int most_calls, std::size_t budget) {
+  const int steps = LongestRecurrence(training.graph);
+  std::optional<CompileOptions> best;
+  std::size_t smallest = SIZE_MAX;
+  for (int calls = most_calls; calls >= 1; calls = calls > 1 ? (calls + 1) / 2 : 0) {
+    for (const bool pack : {true, false}) {
+      for (int stretch = std::max(steps, 1); stretch >= 1; stretch = stretch * 3 / 4) {
+        const CompileOptions choice{calls, {pack, stretch < steps ? stretch : 0}};
+        if (best && CostOf(choice, steps) >= CostOf(*best, steps)) break;
+        RONDO_ASSIGN(const MemoryPlan plan, PlanWith(training, options, choice));
+        smallest = std::min(smallest, plan.summary.arena_bytes);
+        if (plan.summary.arena_bytes <= budget) best = choice;
+      }
+    }
+  }
+  if (best) return PlanWith(training, options, *best);
+  RONDO_TRY(CheckArenaSize(smallest));
+  return OutOfMemory("a budget of %lu bytes is too small: the smallest that would do is %lu bytes",
+                     static_cast<unsigned long>(budget), static_cast<unsigned long>(smallest));
+}
+
+}  // namespace
+
+Result<MemoryPlan> PlanMemory(const TrainingGraph& training, const TrainerOptions& options) {
+  std::size_t budget = kMaxArenaBytes;
+  if (options.memory_budget > 0) budget = std::min(budget, options.memory_budget);
+  if (options.arena.data() != nullptr) {
+    const std::size_t padding =
+        -reinterpret_cast<std::uintptr_t>(options.arena.data()) % kArenaAlignment;
+    budget = std::min(budget, options.arena.size() - std::min(padding, options.arena.size()));
+  }
+
+  const int share = (CallsPerBatch(training, options) - 1) / WorkerCount(options) + 1;
+  int calls = 1;
+  {
+    RONDO_ASSIGN(const MemoryPlan single, PlanWith(training, options, {}));
+    const std::size_t cached = kCacheBytes / std::max(single.program.local_bytes, kArenaAlignment);
+    calls =
+        Balanced(share, std::max(static_cast<int>(cached) / kEfficientCalls, 1) * kEfficientCalls);
+  }
+  return Search(training, options, calls, budget);
+}
+
+}  // namespace rondo

@@ -1,0 +1,167 @@
+#include "sdk/training/sample_layout.h"
+
+#include <algorithm>
+
+#include "ops/registry.h"
+#include "passes/axis.h"
+#include "passes/stream.h"
+
+namespace rondo {
+namespace {
+
+int FirstUnitAxis(const Shape& shape) {
+  const int* found = std::find(shape.begin(), shape.end(), 1);
+  return found != shape.end() ? static_cast<int>(found - shape.begin()) : -1;
+}
+
+// The batch of the first recurrent op, or else the leading dimension if all inputs and outputs
+// share it, or else 1.
+int FixedBatch(const Graph& graph) {
+  for (const Node& node : graph.main().nodes) {
+    if (IsRecurrent(node.op)) {
+      return graph.tensors[node.inputs[0]]
+          .shape[node.attributes.as<RecurrentAttributes>().batch_first ? 0 : 1];
+    }
+  }
+  const Shape& first = graph.tensors[graph.main().inputs[0]].shape;
+  for (const auto* ids : {&graph.main().inputs, &graph.main().outputs}) {
+    for (const TensorId id : *ids) {
+      const Shape& shape = graph.tensors[id].shape;
+      if (first.rank() < 2 || shape.rank() < 1 || shape[0] != first[0]) return 1;
+    }
+  }
+  return first[0];
+}
+
+// The permutation that moves an axis to another place.
+std::vector<int> Moving(int rank, int from, int to) {
+  std::vector<int> permutation;
+  for (int axis = 0; axis < rank; ++axis) {
+    if (axis != from) permutation.push_back(axis);
+  }
+  permutation.insert(permutation.begin() + to, from);
+  return permutation;
+}
+
+TensorId AddSamplesFirst(Graph& graph, TensorId id, int axis) {
+  Tensor tensor = graph.tensors[id];
+  tensor.shape = WithAxis(WithoutAxis(tensor.shape, axis), 0, tensor.shape[axis]);
+  return graph.AddTensor(std::move(tensor));
+}
+
+}  // namespace
+
+std::vector<Shape> SampleLayout::SampleShapes(const Graph& graph, bool mark_dynamic) const {
+  std::vector<Shape> shapes;
+  for (int i = 0; i < graph.input_count(); ++i) {
+    const Tensor& input = graph.tensors[graph.main().inputs[i]];
+    Shape shape = input.shape;
+    for (int axis = 0; axis < shape.rank(); ++axis) {
+      if (mark_dynamic && input.is_dynamic(axis)) shape[axis] = -1;
+    }
+    shapes.push_back(WithoutAxis(shape, batch_axes[i]));
+  }
+  return shapes;
+}
+
+Result<std::vector<Shape>> SampleLayout::CallShapes(const Graph& graph,
+                                                    std::span<const Shape> sample_shapes) const {
+  std::vector<Shape> shapes = SampleShapes(graph);
+  if (!sample_shapes.empty() && sample_shapes.size() != shapes.size()) {
+    return InvalidArgument("got sample shapes for %d inputs, but the model has %d",
+                           static_cast<int>(sample_shapes.size()), graph.input_count());
+  }
+  for (std::size_t i = 0; i < shapes.size(); ++i) {
+    if (!sample_shapes.empty()) {
+      if (sample_shapes[i].rank() != shapes[i].rank()) {
+        return InvalidArgument("a sample of input '%s' has shape %s, but the model takes %s",
+                               graph.file.inputs[i].name.c_str(),
+                               sample_shapes[i].ToString().c_str(),
+                               SampleShapes(graph, true)[i].ToString().c_str());
+      }
+      shapes[i] = sample_shapes[i];
+    }
+    if (batch_axes[i] >= 0) shapes[i] = WithAxis(shapes[i], batch_axes[i], samples_per_call);
+  }
+  return shapes;
+}
+
+Result<SampleLayout> FindSampleLayout(const Graph& graph) {
+  if (graph.input_count() == 0) return Unsupported("the model has no input to take samples");
+  SampleLayout layout;
+  Graph example;
+  if (DeclaredBatchAxis(graph, 0) < 0) {
+    RONDO_ASSIGN(example, Specialize(graph, Float32Ops()));
+    layout.samples_per_call = std::max(FixedBatch(example), 1);
+  }
+  // A recurrent op's batch need not be the samples: it may be the bands of one.
+  const auto fixed_axis = [&](int input) {
+    const Shape& shape = graph.tensors[graph.main().inputs[input]].shape;
+    const int axis = std::max(FindBatchAxis(example, input), 0);
+    return axis < shape.rank() && shape[axis] == layout.samples_per_call ? axis : -1;
+  };
+  if (layout.samples_per_call > 1 && fixed_axis(0) < 0) layout.samples_per_call = 1;
+
+  for (int i = 0; i < graph.input_count(); ++i) {
+    const Tensor& input = graph.tensors[graph.main().inputs[i]];
+    if (layout.samples_per_call > 1) {
+      layout.batch_axes.push_back(fixed_axis(i));
+      if (layout.batch_axes[i] >= 0) continue;
+      return Unsupported("input '%s' has no axis for the model's batch of %d",
+                         graph.file.inputs[i].name.c_str(), layout.samples_per_call);
+    }
+    // A state [1,batch,units] has its batch after an axis of 1.
+    const unsigned settled = input.dynamic_axes & ~graph.file.inputs[i].unsettled_axes;
+    const bool is_state = i > 0 && settled != 0;
+    const int axis = is_state ? __builtin_ctz(settled) : DeclaredBatchAxis(graph, i);
+    layout.batch_axes.push_back(axis >= 0 ? axis : FirstUnitAxis(input.shape));
+  }
+  return layout;
+}
+
+Result<std::vector<Shape>> PutSamplesFirst(Graph& graph, const SampleLayout& layout) {
+  std::vector<Shape> shapes;
+  if (layout.samples_per_call == 1) {
+    for (int i = 0; i < graph.output_count(); ++i) {
+      const Shape& shape = graph.tensors[graph.main().outputs[i]].shape;
+      shapes.push_back(WithoutAxis(shape, FirstUnitAxis(shape)));
+    }
+    return shapes;
+  }
+
+  const AxisTrace trace = FollowAxis(graph, layout.batch_axes);
+  std::vector<Node> nodes;
+  Emitter emitter(graph, nodes);
+  for (int i = 0; i < graph.input_count(); ++i) {
+    const int axis = layout.batch_axes[i];
+    if (axis == 0) continue;
+    const TensorId original = graph.main().inputs[i];
+    const TensorId input = graph.main().inputs[i] = AddSamplesFirst(graph, original, axis);
+    emitter.Add({OpCode::kTranspose,
+                 {input, emitter.Ints(Moving(graph.tensors[input].shape.rank(), 0, axis))},
+                 {original}});
+  }
+  nodes.insert(nodes.end(), graph.main().nodes.begin(), graph.main().nodes.end());
+  for (int i = 0; i < graph.output_count(); ++i) {
+    const TensorId original = graph.main().outputs[i];
+    const Shape shape = graph.tensors[original].shape;
+    int axis = trace.AxisIn(graph, original);
+    // Where the trace ends early, as in a loop that was not fused, the size has to tell.
+    if (axis < 0)
+      axis = static_cast<int>(std::find(shape.begin(), shape.end(), layout.samples_per_call) -
+                              shape.begin());
+    if (axis == shape.rank() || shape[axis] != layout.samples_per_call) {
+      return Unsupported("output '%s' has no axis for the model's batch of %d",
+                         graph.tensors[original].name.c_str(), layout.samples_per_call);
+    }
+    shapes.push_back(WithoutAxis(shape, axis));
+    if (axis == 0) continue;
+    const TensorId output = graph.main().outputs[i] = AddSamplesFirst(graph, original, axis);
+    emitter.Add(
+        {OpCode::kTranspose, {original, emitter.Ints(Moving(shape.rank(), axis, 0))}, {output}});
+  }
+  graph.main().nodes = std::move(nodes);
+  return shapes;
+}
+
+}  // namespace rondo

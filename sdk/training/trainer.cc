@@ -1,0 +1,231 @@
+// Preparing a trainer, taking steps, and getting at its weights.
+
+#include <algorithm>
+#include <cmath>
+
+#include "base/error.h"
+#include "kernels/dispatch.h"
+#include "optim/clipping.h"
+#include "optim/schedule.h"
+#include "passes/master_weights.h"
+#include "sdk/model_access.h"
+#include "sdk/training/options.h"
+#include "sdk/training/trainer_impl.h"
+
+namespace rondo {
+namespace {
+
+bool AllFinite(std::span<const float> values) { return std::isfinite(optim::GlobalNorm(values)); }
+
+Status NotFinite(const char* what) {
+  return {StatusCode::kNotFinite, Format("the %s is not finite, so the weights are unchanged; "
+                                         "check the data, or lower the learning rate",
+                                         what)};
+}
+
+Status CheckPlan(const TrainingGraph& training, const Program& program,
+                 const TrainerOptions& options) {
+  if (options.stream && options.batch_size % training.samples_per_call != 0) {
+    return InvalidArgument("a batch of %d streams is no multiple of the model's batch of %d",
+                           options.batch_size, training.samples_per_call);
+  }
+  for (std::size_t i = 0; i < training.graph.variables.size(); ++i) {
+    const Variable& variable = training.graph.variables[i];
+    if (program.outputs[training.outputs.size() + i].bytes != variable.initial.byte_size()) {
+      return Unsupported("a call changes the size of variable '%s'", variable.name.c_str());
+    }
+  }
+  for (std::size_t i = 0; i < training.outputs.size(); ++i) {
+    if (training.outputs[i].loss == Loss::kCustom &&
+        program.outputs[i].gradient.base == kNullBase) {
+      return InvalidArgument("output %d has a custom loss, but no trainable parameter affects it",
+                             training.outputs[i].model_output);
+    }
+  }
+  return {};
+}
+
+Result<std::pair<TrainingGraph, MemoryPlan>> MakePlan(const Model& model,
+                                                      const TrainerOptions& options) {
+  RONDO_TRY(CheckOptions(options));
+  RONDO_ASSIGN(TrainingGraph training, BuildTrainingGraph(model, options));
+  RONDO_ASSIGN(MemoryPlan plan, PlanMemory(training, options));
+  RONDO_TRY(CheckPlan(training, plan.program, options));
+  return std::pair(std::move(training), std::move(plan));
+}
+
+}  // namespace
+
+Trainer::Impl::Impl(TrainingGraph graph, MemoryPlan memory, const TrainerOptions& given,
+                    Arena block)
+    : training(std::move(graph)),
+      plan(std::move(memory)),
+      options(given),
+      config(OptimizerConfig(given)),
+      arena(std::move(block)),
+      runner(training, plan, options, arena.data()),
+      fingerprint(FingerprintOf(ModelAccess::GraphOf(training.model))) {
+  float* next = weights().data();
+  for (const Parameter& parameter : training.graph.parameters) {
+    const Tensor& tensor = training.graph.tensors[parameter.tensor];
+    next = std::copy(tensor.values<float>().begin(), tensor.values<float>().end(), next);
+    parameters.push_back(InfoOf(parameter.name, tensor));
+  }
+  std::copy_n(weights().data(), best_weights().size(), best_weights().data());
+  std::fill_n(optimizer_state().data(), optimizer_state().size(), 0.0F);
+  // The program has taken over all else, including the constants.
+  training.graph = {.variables = std::move(training.graph.variables)};
+}
+
+Result<std::span<float>> Trainer::Impl::PartOf(std::span<float> all, std::string_view name,
+                                               std::size_t size) const {
+  const Result<int> index = FindParameter(parameters, name, size);
+  RONDO_TRY(WithContext(index.status(), "among what this trainer trains"));
+  for (int i = 0; i < *index; ++i) all = all.subspan(parameters[i].shape.size());
+  return all.first(size);
+}
+
+Result<Totals> Trainer::Impl::Accumulate(const Job& job) {
+  if (parameters.empty()) return InvalidArgument("no parameter is trainable");
+  Result<Totals> totals = runner.Run(job);
+  if (totals.ok() && !std::isfinite(static_cast<float>(totals->loss))) totals = NotFinite("loss");
+  if (totals.ok()) {
+    held_samples += job.count;
+  } else {
+    DropGradients();
+  }
+  return totals;
+}
+
+Status Trainer::Impl::Update(std::int64_t position, std::int64_t length) {
+  if (held_samples == 0) return InvalidArgument("no gradients are held: call Accumulate first");
+  constexpr optim::Decay kDecays[] = {optim::Decay::kConstant, optim::Decay::kLinear,
+                                      optim::Decay::kCosine, optim::Decay::kExponential};
+  const RateSchedule& schedule = options.schedule;
+  const float rate = optim::RateAt(
+      {options.learning_rate, kDecays[static_cast<int>(schedule.decay)], schedule.warmup_steps,
+       schedule.total_steps > 0 ? schedule.total_steps : length, schedule.final_fraction},
+      position);
+
+  const kernels::FlushDenormals flush;
+  float scale = options.sum_over_batch ? 1 : 1 / static_cast<float>(held_samples);
+  const float norm = optim::GlobalNorm(gradients()) * scale;
+  const float clip = optim::ClipScale(norm, options.clip_norm);
+  scale *= clip;
+  // The optimizers square the gradient and multiply it by the rate, and neither may overflow.
+  if (const float clipped = norm * clip;
+      !std::isfinite(clipped * clipped) || !std::isfinite(clipped * rate)) {
+    DropGradients();
+    return NotFinite("gradient");
+  }
+  optim::Update(config, ++step, rate, scale, weights(), gradients(), optimizer_state());
+  runner.WeightsChanged();
+  held_samples = 0;
+  latest_rate = rate;
+  return {};
+}
+
+void Trainer::Impl::DropGradients() {
+  std::fill_n(gradients().data(), gradients().size(), 0.0F);
+  held_samples = 0;
+}
+
+Result<Trainer> Trainer::Prepare(const Model& model, const TrainerOptions& options) {
+  RONDO_ASSIGN(auto planned, MakePlan(model, options));
+  RONDO_ASSIGN(Arena arena,
+               Arena::BorrowOrAllocate(options.arena, planned.second.summary.arena_bytes));
+  auto impl = std::make_unique<Impl>(std::move(planned.first), std::move(planned.second), options,
+                                     std::move(arena));
+  RONDO_TRY(impl->runner.SetUp());
+  impl->plan.program.ReleaseFoldedConstants();
+  return Trainer(std::move(impl));
+}
+
+Result<TrainingPlan> Trainer::Plan(const Model& model, const TrainerOptions& options) {
+  RONDO_ASSIGN(const auto planned, MakePlan(model, options));
+  return planned.second.summary;
+}
+
+Trainer::Trainer(std::unique_ptr<Impl> impl) : impl_(std::move(impl)) {}
+Trainer::Trainer(Trainer&& other) noexcept = default;
+Trainer& Trainer::operator=(Trainer&& other) noexcept = default;
+Trainer::~Trainer() = default;
+
+const TrainingPlan& Trainer::plan() const { return impl_->plan.summary; }
+std::span<const TensorInfo> Trainer::inputs() const { return impl_->training.inputs; }
+std::span<const TensorInfo> Trainer::targets() const { return impl_->training.targets; }
+std::span<const TensorInfo> Trainer::parameters() const { return impl_->parameters; }
+Loss Trainer::loss() const { return impl_->training.outputs[0].loss; }
+
+int Trainer::class_count() const {
+  return loss() == Loss::kCustom ? 0
+                                 : ClassCount(KindOf(loss()), impl_->training.outputs[0].columns);
+}
+
+Result<Metrics> Trainer::Step(const DataSet& batch, CustomLoss* custom_loss) {
+  RONDO_ASSIGN(const Metrics metrics, Accumulate(batch, custom_loss));
+  RONDO_TRY(Update());
+  return metrics;
+}
+
+Result<Metrics> Trainer::Accumulate(const DataSet& batch, CustomLoss* custom_loss) {
+  RONDO_ASSIGN(
+      const Totals totals,
+      impl_->Accumulate(
+          {.data = batch, .count = batch.size(), .backward = true, .custom_loss = custom_loss}));
+  return totals.Means();
+}
+
+Status Trainer::Update() { return impl_->Update(impl_->step, 0); }
+
+Result<Metrics> Trainer::Evaluate(const DataSet& data, std::span<std::uint32_t> confusion) {
+  const std::size_t classes = class_count();
+  if (!confusion.empty() && confusion.size() != SaturatingMultiply(classes, classes)) {
+    return InvalidArgument("the confusion matrix has %lu cells, but there are %d classes",
+                           static_cast<unsigned long>(confusion.size()), class_count());
+  }
+  std::fill(confusion.begin(), confusion.end(), 0);
+  RONDO_ASSIGN(const Totals totals,
+               impl_->runner.Run({.data = data, .count = data.size(), .confusion = confusion}));
+  return totals.Means();
+}
+
+void Trainer::ResetState() { impl_->runner.ResetStreams(); }
+
+Status Trainer::ReadParameter(std::string_view name, std::span<float> values) const {
+  RONDO_ASSIGN(const std::span<float> part, impl_->PartOf(impl_->weights(), name, values.size()));
+  std::copy(part.begin(), part.end(), values.begin());
+  return {};
+}
+
+Status Trainer::WriteParameter(std::string_view name, std::span<const float> values) {
+  RONDO_ASSIGN(const std::span<float> part, impl_->PartOf(impl_->weights(), name, values.size()));
+  if (!AllFinite(values))
+    return InvalidArgument("the values for '%s' are not all finite", std::string(name).c_str());
+  std::copy(values.begin(), values.end(), part.begin());
+  impl_->runner.WeightsChanged();
+  return {};
+}
+
+Status Trainer::ReadGradient(std::string_view name, std::span<float> values) const {
+  RONDO_ASSIGN(const std::span<float> part, impl_->PartOf(impl_->gradients(), name, values.size()));
+  const auto samples = static_cast<float>(std::max<std::size_t>(impl_->held_samples, 1));
+  std::transform(part.begin(), part.end(), values.begin(),
+                 [samples](float sum) { return sum / samples; });
+  return {};
+}
+
+Result<Model> Trainer::ToModel() const {
+  std::span<const float> weights = impl_->weights();
+  if (!AllFinite(weights))
+    return Status(StatusCode::kNotFinite, "the weights have overflowed; lower the learning rate");
+  Graph graph = ModelAccess::GraphOf(impl_->training.model);
+  for (const Parameter& parameter : impl_->training.trainable) {
+    Tensor& tensor = graph.tensors[parameter.tensor];
+    RONDO_TRY(StoreValues(tensor, weights.first(tensor.shape.size())));
+    weights = weights.subspan(tensor.shape.size());
+  }
+  return ModelAccess::Wrap(std::move(graph), ModelAccess::PassOf(impl_->training.model));
+}
+
+}  // namespace rondo

@@ -1,0 +1,83 @@
+// The inside of a Trainer, shared by its steps, its fits and its checkpoints.
+
+#ifndef RONDO_SDK_TRAINING_TRAINER_IMPL_H_
+#define RONDO_SDK_TRAINING_TRAINER_IMPL_H_
+
+#include <optional>
+
+#include "engine/arena.h"
+#include "optim/optimizer.h"
+#include "rondo/trainer.h"
+#include "sdk/training/batch_runner.h"
+
+namespace rondo {
+
+// Where a Fit stands. Checkpoints hold it as it is, so it has no padding and must not change.
+struct FitState {
+  // What the order of the samples follows from. A size of 0 means that no Fit is in hand.
+  std::uint64_t data_size = 0;
+  std::uint64_t seed = 0;
+  std::uint32_t shuffle = 0;
+
+  std::int32_t epoch = 0;
+  std::uint64_t position = 0;
+  std::int64_t first_step = 0;  // The trainer's steps before this Fit.
+  std::int64_t skipped = 0;
+  Totals training;
+  Totals validation;
+  float best_loss = 0;
+  std::int32_t best_epoch = 0;
+};
+
+struct Trainer::Impl {
+  Impl(TrainingGraph graph, MemoryPlan memory, const TrainerOptions& given, Arena block);
+
+  std::span<float> Floats(std::size_t offset, std::size_t copies = 1) const {
+    return {reinterpret_cast<float*>(arena.data() + offset), copies * plan.program.weight_count};
+  }
+  std::span<float> weights() const { return Floats(plan.layout.weights); }
+  std::span<float> best_weights() const {
+    return Floats(plan.layout.best_weights, options.keep_best ? 1 : 0);
+  }
+  std::span<float> gradients() const { return Floats(plan.layout.workers[0].gradients); }
+  std::span<float> optimizer_state() const {
+    return Floats(plan.layout.optimizer, optim::StateCount(config));
+  }
+  std::span<std::byte> stream_states() const {
+    return {arena.data() + plan.layout.states, plan.layout.state_bytes};
+  }
+  // A parameter's part of the weights or the gradients.
+  Result<std::span<float>> PartOf(std::span<float> all, std::string_view name,
+                                  std::size_t size) const;
+
+  Result<Totals> Accumulate(const Job& job);
+  // At step `position` of a schedule that, unless it says otherwise, has `length` steps.
+  Status Update(std::int64_t position, std::int64_t length);
+  void DropGradients();
+
+  Status StartFit(const DataSet& data, const FitOptions& fit_options);
+  Status FitBatch(const DataSet& data, const FitOptions& fit_options);
+  Status Validate(const DataSet& data);
+
+  TrainingGraph training;
+  MemoryPlan plan;
+  TrainerOptions options;
+  optim::Config config;
+  Arena arena;
+  BatchRunner runner;
+  std::vector<TensorInfo> parameters;
+  std::uint64_t fingerprint = 0;
+
+  std::size_t held_samples = 0;  // Whose gradients have not been applied yet.
+  std::int64_t step = 0;
+  float latest_rate = 0;
+  FitState fit;
+};
+
+// Identifies a model by its parameters' names, shapes and values, which neither saving it nor a
+// change in the passes alters.
+std::uint64_t FingerprintOf(const Graph& graph);
+
+}  // namespace rondo
+
+#endif  // RONDO_SDK_TRAINING_TRAINER_IMPL_H_
