@@ -13,6 +13,8 @@
 #include "sdk/host/model_files.h"
 #include "sdk/model_access.h"
 
+DEFINE_string(lower_gru, "", "Write recurrent ops as plain ops: loop, unrolled or conv");
+
 namespace rondo::cli {
 namespace {
 
@@ -37,11 +39,19 @@ Result<double> CheckCopy(const std::string& source, const Model& model, const By
   return difference;
 }
 
+Result<std::optional<Lowering>> LoweringFromFlags() {
+  if (FLAGS_lower_gru.empty()) return std::optional<Lowering>();
+  constexpr const char* kNames[] = {"loop", "unrolled", "conv"};  // In the order of Lowering.
+  RONDO_ASSIGN(const int index, Choose("lower_gru", FLAGS_lower_gru, kNames));
+  return std::optional(static_cast<Lowering>(index));
+}
+
 Status Convert(const Arguments& arguments) {
   const std::string& path = arguments[1];
+  RONDO_ASSIGN(const std::optional<Lowering> lowering, LoweringFromFlags());
   RONDO_ASSIGN(const Model model, LoadModelWithFlags(arguments[0]));
   RONDO_ASSIGN(const FileFormat format, FormatFor(model, path));
-  Result<std::vector<std::byte>> encoded = EncodeModel(model, format);
+  Result<std::vector<std::byte>> encoded = EncodeModel(model, format, lowering);
   RONDO_TRY(WithContext(encoded.status(), "%s", path.c_str()));
   const Bytes bytes = Bytes::Own(*std::move(encoded));
   const Result<double> difference = CheckCopy(arguments[0], model, bytes);
@@ -65,7 +75,7 @@ Command ConvertCommand() {
           "Save a model in the format that OUT's extension names, and check the copy",
           "IN OUT",
           2,
-          WithModelFlags({}),
+          WithModelFlags({"lower_gru"}),
           Convert};
 }
 

@@ -15,6 +15,7 @@ namespace {
 namespace In = RecurrentInput;
 namespace Out = RecurrentOutput;
 using Ids = std::vector<TensorId>;
+using Keep = bool (*)(const Graph&, const Node&);
 
 constexpr int kFewestNodesPerStep = 4;
 
@@ -261,10 +262,15 @@ class CellLowering {
   bool has_sequence_;
 };
 
-bool HasDynamicSteps(const Graph& graph) {
+bool NeedsLowering(const Graph& graph, const Node& node, Keep keep) {
+  return IsRecurrent(node.op) && (keep == nullptr || !keep(graph, node));
+}
+
+bool HasDynamicSteps(const Graph& graph, Keep keep) {
   for (const Block& block : graph.blocks) {
     for (const Node& node : block.nodes) {
-      if (IsRecurrent(node.op) && graph.tensors[node.inputs[In::kX]].is_dynamic(TimeAxis(node))) {
+      if (NeedsLowering(graph, node, keep) &&
+          graph.tensors[node.inputs[In::kX]].is_dynamic(TimeAxis(node))) {
         return true;
       }
     }
@@ -286,21 +292,21 @@ Status KeepDynamic(Graph& graph, const Pick& is_dynamic) {
 
 // Fixes at their present sizes the input axes that a number of steps follows. Axes of one name, or
 // without names of one position, only vary together.
-Status FixSteps(Graph& graph) {
+Status FixSteps(Graph& graph, Keep keep) {
   const auto group_of = [&](int input, int axis) {
     const bool named = input < std::ssize(graph.file.inputs) &&
                        axis < std::ssize(graph.file.inputs[input].dim_names) &&
                        !graph.file.inputs[input].dim_names[axis].empty();
     return named ? graph.file.inputs[input].dim_names[axis] : Format("%d", axis);
   };
-  for (int i = 0; i < graph.input_count() && HasDynamicSteps(graph); ++i) {
+  for (int i = 0; i < graph.input_count() && HasDynamicSteps(graph, keep); ++i) {
     const Tensor input = graph.tensors[graph.main().inputs[i]];
     for (int axis = 0; axis < input.shape.rank(); ++axis) {
       if (!input.is_dynamic(axis)) continue;
       const std::string group = group_of(i, axis);
       Graph trial = graph;
       RONDO_TRY(KeepDynamic(trial, [&](int j, int other) { return group_of(j, other) == group; }));
-      if (!HasDynamicSteps(trial)) continue;
+      if (!HasDynamicSteps(trial, keep)) continue;
       if (i < std::ssize(graph.file.inputs) && (graph.file.inputs[i].unsettled_axes >> axis & 1)) {
         return InvalidArgument(
             "unrolling needs the number of steps, but axis %d of input '%s' is dynamic; give the "
@@ -317,11 +323,11 @@ Status FixSteps(Graph& graph) {
 
 }  // namespace
 
-Status LowerRecurrent(Graph& graph, Lowering lowering, bool (*keep)(const Graph&, const Node&)) {
-  if (lowering != Lowering::kLoop) RONDO_TRY(FixSteps(graph));
+Status LowerRecurrent(Graph& graph, Lowering lowering, Keep keep) {
+  if (lowering != Lowering::kLoop) RONDO_TRY(FixSteps(graph, keep));
   std::int64_t unrolled_steps = 0;
   return LowerNodes(graph, [&](const Node& node, Emitter& emit) -> Result<Ids> {
-    if (!IsRecurrent(node.op) || (keep != nullptr && keep(graph, node))) return Ids();
+    if (!NeedsLowering(graph, node, keep)) return Ids();
     const Tensor& x = graph.tensors[node.inputs[In::kX]];
     if (x.type != DType::kFloat32) {
       return Unsupported("it computes in %s, and only float cells can be lowered", NameOf(x.type));

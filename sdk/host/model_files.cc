@@ -6,6 +6,8 @@
 
 #include "base/error.h"
 #include "loaders/circle/reader.h"
+#include "loaders/circle/training_metadata.h"
+#include "loaders/circle/writer.h"
 #include "ops/registry.h"
 #include "rondo/host.h"
 #include "sdk/host/files.h"
@@ -13,6 +15,7 @@
 
 #ifdef RONDO_ONNX
 #include "loaders/onnx/reader.h"
+#include "loaders/onnx/writer.h"
 #endif
 
 namespace rondo {
@@ -39,17 +42,46 @@ Result<Model> DecodeModel(const Bytes& file, const std::string& folder,
   return ModelFromLoaded(std::move(graph), options);
 }
 
-Result<FileFormat> FormatFor(const Model& /*model*/, const std::string& path) {
+Result<FileFormat> FormatFor(const Model& model, const std::string& path) {
   std::string extension = std::filesystem::path(path).extension();
   std::transform(extension.begin(), extension.end(), extension.begin(),
                  [](unsigned char c) { return std::tolower(c); });
   if (extension == ".circle") return FileFormat::kCircle;
-  return InvalidArgument("cannot tell a format from the name '%s': end it in .circle",
-                         path.c_str());
+  const bool from_onnx = ModelAccess::GraphOf(model).file.format == FileFormat::kOnnx;
+  const char* own = from_onnx ? ".onnx" : ".tflite";
+  if (extension == own) return from_onnx ? FileFormat::kOnnx : FileFormat::kTflite;
+  if (extension == ".onnx" || extension == ".tflite") {
+    return Unsupported("%s: a model read from %s can be saved as %s or .circle, but not as %s",
+                       path.c_str(), from_onnx ? "ONNX" : "Circle or TFLite", own,
+                       extension.c_str());
+  }
+  return InvalidArgument("cannot tell a format from the name '%s': end it in .circle or %s",
+                         path.c_str(), own);
 }
 
-Result<std::vector<std::byte>> EncodeModel(const Model& model, FileFormat /*format*/) {
-  return model.Save();
+Result<std::vector<std::byte>> EncodeModel(const Model& model, FileFormat format,
+                                           std::optional<Lowering> lowering) {
+  if (format == FileFormat::kCircle && !lowering) return model.Save();
+  Graph graph = ModelAccess::GraphOf(model);
+#ifdef RONDO_ONNX
+  if (format == FileFormat::kOnnx) {
+    if (lowering == Lowering::kLoop) {
+      return Unsupported(
+          "recurrent ops become loops only in TFLite and Circle; lower them to unrolled or conv");
+    }
+    RONDO_TRY(LowerRecurrent(graph, lowering.value_or(Lowering::kUnrolled),
+                             lowering ? nullptr : FitsOnnxCell));
+    return WriteOnnx(graph);
+  }
+#endif
+  // Ties what trains to the weights themselves, since lowering replaces the nodes that read them.
+  RONDO_ASSIGN(const std::optional<TrainingMetadata> training, ReadTrainingMetadata(graph));
+  if (training) SetTrainingMetadata(graph, *training);
+  RONDO_TRY(LowerRecurrent(graph, lowering.value_or(Lowering::kLoop),
+                           lowering ? nullptr : IsBuiltinCell));
+  if (format == FileFormat::kCircle) return WriteCircle(graph);
+  RONDO_TRY(LowerToStandardOps(graph));
+  return WriteTflite(graph);
 }
 
 Result<Model> LoadModel(const std::string& path, const LoadOptions& options) {

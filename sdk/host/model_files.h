@@ -3,10 +3,12 @@
 #ifndef RONDO_SDK_HOST_MODEL_FILES_H_
 #define RONDO_SDK_HOST_MODEL_FILES_H_
 
+#include <optional>
 #include <string>
 #include <vector>
 
 #include "engine/graph.h"
+#include "passes/lower.h"
 #include "rondo/model.h"
 
 namespace rondo {
@@ -17,7 +19,9 @@ Result<Model> DecodeModel(const Bytes& file, const std::string& folder, const Lo
 // The format that the path's extension names, if this model can be saved in it.
 Result<FileFormat> FormatFor(const Model& model, const std::string& path);
 
-Result<std::vector<std::byte>> EncodeModel(const Model& model, FileFormat format);
+// Without a `lowering`, only the recurrent ops that the format lacks are lowered.
+Result<std::vector<std::byte>> EncodeModel(const Model& model, FileFormat format,
+                                           std::optional<Lowering> lowering = std::nullopt);
 
 }  // namespace rondo
 

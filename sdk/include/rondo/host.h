@@ -17,7 +17,8 @@ namespace rondo {
 // Reads a Circle, TFLite or ONNX file, which is recognised by its content.
 Result<Model> LoadModel(const std::string& path, const LoadOptions& options = {});
 
-// Writes the format that the path's extension names. Any model can become .circle.
+// Writes the format that the path's extension names. Any model can become .circle, one read from
+// Circle or TFLite .tflite, and one read from ONNX .onnx.
 Status SaveModel(const Model& model, const std::string& path);
 
 Status SaveCheckpoint(const Trainer& trainer, const std::string& path);
