@@ -62,8 +62,8 @@ Status Fuse(Graph& graph) {
   // The steps of a sequence must be whole again before its last one is told apart.
   RONDO_TRY(runner.RunUntilSettled(
       {fusion::FuseDenseLayers, fusion::RollUpStacks, fusion::SimplifyViews}));
-  return runner.RunUntilSettled(
-      {fusion::UseStates, fusion::AbsorbInputViews, fusion::SimplifyViews});
+  return runner.RunUntilSettled({fusion::UseStates, fusion::AbsorbInputViews, fusion::SimplifyViews,
+                                 fusion::FuseDenseLayers});
 }
 
 }  // namespace rondo

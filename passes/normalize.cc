@@ -56,6 +56,7 @@ class Writers {
   }
 
   bool IsAll(TensorId id, int value) const {
+    if (const Node* fill = Find(id, OpCode::kFill, 2)) id = fill->inputs[1];
     const std::vector<std::int64_t> ints = Ints(id);
     return !ints.empty() && std::count(ints.begin(), ints.end(), value) == std::ssize(ints);
   }
@@ -101,9 +102,11 @@ std::vector<Node> RowUpdateFor(Graph& graph, const Writers& writers, const Node&
       node.attributes.as<AxisAttributes>().axis != 0) {
     return {};
   }
-  const Node* before = writers.Find(node.inputs[0], OpCode::kSlice, 3);
-  const Node* after = writers.Find(node.inputs[2], OpCode::kSlice, 3);
-  if (before == nullptr || after == nullptr || before->inputs[0] != after->inputs[0]) return {};
+  const Node* before = writers.Find(writers.Source(node.inputs[0]), OpCode::kSlice, 3);
+  const Node* after = writers.Find(writers.Source(node.inputs[2]), OpCode::kSlice, 3);
+  if (before == nullptr || after == nullptr ||
+      writers.Source(before->inputs[0]) != writers.Source(after->inputs[0]))
+    return {};
   const Node* size = writers.Find(before->inputs[2], OpCode::kConcat, 2);
   const Node* begin = writers.Find(after->inputs[1], OpCode::kConcat, 2);
   if (size == nullptr || begin == nullptr || !writers.IsAll(before->inputs[1], 0) ||

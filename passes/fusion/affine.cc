@@ -60,7 +60,8 @@ std::optional<Projection> AffineReader::ReadProjection(AtomId product) {
   const Node& node = *editor_.writer(output.tensor);
   const Shape& shape = editor_.fact(node.inputs[1]).shape;
   if (!editor_.is_stored(node.inputs[1]) || editor_.fact(node.inputs[1]).type != DType::kFloat32 ||
-      Product(shape, 0, shape.rank() - 2) != 1 || shape.size() == 0) {
+      Product(shape, 0, shape.rank() - 2) != 1 || shape.size() == 0 ||
+      !IsTraceable(editor_.fact(node.inputs[0]))) {
     return std::nullopt;
   }
   Projection projection{product, {node.inputs[1]}, {node.inputs[0]}};

@@ -25,8 +25,7 @@ class ChainFinder {
       if (node.output(0) == kNone) continue;
       std::vector<Step> steps = matcher_.Match(node.outputs[0]);
       if (!steps.empty()) unclaimed_[node.outputs[0]] = std::move(steps);
-      if (matcher_.near_miss() != nullptr && !noted_) editor_.Note(node, matcher_.near_miss());
-      noted_ |= matcher_.near_miss() != nullptr;
+      if (matcher_.near_miss() != nullptr) near_misses_.emplace_back(&node, matcher_.near_miss());
     }
     std::vector<Chain> chains;
     for (auto node = nodes.rbegin(); node != nodes.rend(); ++node) {
@@ -36,6 +35,16 @@ class ChainFinder {
         chains.push_back(std::move(chain));
     }
     return chains;
+  }
+
+  // The steps of a layer all miss alike, so the first that stays speaks for the rest.
+  void NoteNearMiss() {
+    if (near_misses_.empty()) return;
+    const std::vector<bool> needed = *editor_.Preview();
+    const auto miss =
+        std::find_if(near_misses_.begin(), near_misses_.end(),
+                     [&](const auto& entry) { return needed[entry.first->outputs[0]]; });
+    if (miss != near_misses_.end()) editor_.Note(*miss->first, miss->second);
   }
 
  private:
@@ -109,7 +118,7 @@ class ChainFinder {
   StepMatcher& matcher_;
   std::map<TensorId, std::vector<Step>> unclaimed_;
   std::set<TensorId> claimed_;
-  bool noted_ = false;  // The steps of a layer all miss alike, so the first speaks for the rest.
+  std::vector<std::pair<const Node*, const char*>> near_misses_;
 };
 
 class ChainFuser {
@@ -213,12 +222,20 @@ class ChainFuser {
     const std::vector<TensorId> outputs = EmitRecurrent(editor_, store_, cell, operands);
     const std::vector<TensorId> rows = editor_.emitter().Ops(
         OpCode::kUnpack, {outputs[RecurrentOutput::kSequence]}, static_cast<int>(steps.size()));
+    std::vector<TensorId> previous;  // The SELECTs that the row before replaced.
     for (std::size_t t = 0; t < steps.size(); ++t) {
       // Behind a mask's SELECTs, what a row holds at a masked step is never seen.
       Replace(steps[t].output, editor_.Describe(rows[t], first.frame));
       if (!first.masking) continue;
-      for (const TensorId id : rows_hold ? steps[t].masking->held : steps[t].masking->zeroed)
-        Replace(id, rows[t]);
+      const Masking& masking = *steps[t].masking;
+      std::vector<TensorId> equal = rows_hold ? masking.held : masking.zeroed;
+      for (const TensorId id : masking.others) {
+        const TensorId other = editor_.writer(id)->inputs[2];
+        if (rows_hold && std::count(previous.begin(), previous.end(), other) > 0)
+          equal.push_back(id);
+      }
+      for (const TensorId id : equal) Replace(id, rows[t]);
+      previous = std::move(equal);
     }
     if (first.masking && !rows_hold) {
       for (const TensorId id : last.masking->held) Replace(id, outputs[RecurrentOutput::kState]);
@@ -251,7 +268,8 @@ bool KeepsAProduct(const Chain& chain, const std::vector<bool>& needed) {
 void FuseChains(Editor& editor) {
   Tracer tracer(editor);
   StepMatcher matcher(editor, tracer);
-  std::vector<Chain> chains = ChainFinder(editor, matcher).Run();
+  ChainFinder finder(editor, matcher);
+  std::vector<Chain> chains = finder.Run();
   ChainFuser fuser(editor, tracer, matcher);
   const auto give_up = [&](const Chain& chain, const char* reason) {
     editor.Note(*editor.writer(chain.back().output), reason);
@@ -271,9 +289,10 @@ void FuseChains(Editor& editor) {
       return KeepsAProduct(chain, *needed) &&
              give_up(chain, "other nodes read the gates or cell states of its recurrent steps");
     };
-    if (needed && std::erase_if(chains, leaks) == 0) return;
+    if (needed && std::erase_if(chains, leaks) == 0) break;
     editor.Discard();
   }
+  finder.NoteNearMiss();
 }
 
 }  // namespace rondo::fusion

@@ -9,7 +9,7 @@ namespace {
 bool IsProductWithMatrix(const Editor& editor, const Node& node) {
   return node.op == OpCode::kMatMul && !node.attributes.as<MatMulAttributes>().transpose_a &&
          editor.is_stored(node.inputs[1]) && editor.fact(node.inputs[1]).shape.rank() == 2 &&
-         editor.fact(node.inputs[1]).shape.size() > 0 &&
+         IsTraceable(editor.fact(node.inputs[1])) &&
          editor.fact(node.inputs[0]).type == DType::kFloat32;
 }
 
@@ -40,7 +40,7 @@ void ConvertProduct(Editor& editor, Tracer& tracer, WeightStore& store, const No
     if (is_new) {
       const Shape& shape = editor.fact(weights).shape;
       const View view{{shape[1], shape[0]}, {1, shape[1]}};
-      const Elements rows{weights, Locate(view, tracer.Whole(weights).indices)};
+      const Elements rows{weights, Locate(view)};
       const bool stored_so = tracer.IsWhole(tracer.Trace(rows, Through::kWidening));
       if (stored_so || IsReadAlike(editor, node))
         entry->second = store.Assemble({{rows}}, view.shape);
@@ -62,7 +62,7 @@ void AbsorbBias(Editor& editor, Tracer& tracer, WeightStore& store, const Node& 
   const Shape& shape = editor.fact(bias).shape;
   const int units = editor.fact(product).shape.back();
   if (!editor.is_stored(bias) || shape.rank() == 0 || shape.back() != units ||
-      static_cast<int>(shape.size()) != units || units == 0) {
+      static_cast<int>(shape.size()) != units || !IsTraceable(editor.fact(bias))) {
     return;
   }
   Emitter& emit = editor.EmitAt(*add);
@@ -73,10 +73,15 @@ void AbsorbBias(Editor& editor, Tracer& tracer, WeightStore& store, const Node& 
       emit.Op(OpCode::kDense, {dense.inputs[0], dense.inputs[1], vector}, dense.attributes));
 }
 
+bool OnlyReshapes(const Node* node) {
+  return node != nullptr && (node->op == OpCode::kReshape || node->op == OpCode::kSqueeze ||
+                             node->op == OpCode::kExpandDims);
+}
+
 // RESHAPE(FULLY_CONNECTED(RESHAPE(x))), where the result has x's leading axes again.
 bool AbsorbReshapes(Editor& editor, const Node& dense) {
   const Node* after = editor.sole_reader(dense.outputs[0]);
-  if (after == nullptr || after->op != OpCode::kReshape) return false;
+  if (!OnlyReshapes(after)) return false;
   const Shape& weights = editor.fact(dense.inputs[1]).shape;
   Layout wanted = editor.layout(after->outputs[0]);
   if (wanted.shape.rank() == 0 || wanted.shape.back() != weights[0]) return false;
@@ -88,7 +93,7 @@ bool AbsorbReshapes(Editor& editor, const Node& dense) {
       editor.Replace(after->outputs[0], y);
       return true;
     }
-    if (editor.writer(x, OpCode::kReshape) == nullptr) return false;
+    if (!OnlyReshapes(editor.writer(x))) return false;
   }
 }
 

@@ -2,6 +2,8 @@
 // left of the recurrent term is a copy of its bias, perhaps summed with the input's, so the biases
 // are compared by value and the cell's own stand in for them.
 
+#include <algorithm>
+
 #include "passes/fusion/step.h"
 
 namespace rondo::fusion {
@@ -12,7 +14,7 @@ std::optional<Step> StepMatcher::MatchFirst(const Cell& cell, TensorId output) {
     return std::nullopt;
   step->cell = cell;
   AffineReader reader(editor_, algebra_, cell.units());
-  const Polynomial value = algebra_.Open(tracer_.Whole(output));
+  const Polynomial value = WithoutZeros(algebra_.Open(tracer_.Whole(output)));
   const bool matches =
       cell.op == OpCode::kGru ? MatchFirstGru(*step, value, reader)
       : cell.op == OpCode::kLstm
@@ -23,6 +25,22 @@ std::optional<Step> StepMatcher::MatchFirst(const Cell& cell, TensorId output) {
   return step;
 }
 
+// An exporter that folds nothing may still write the zero state as several constants.
+Polynomial StepMatcher::WithoutZeros(const Polynomial& value) {
+  const auto is_zero = [&](AtomId id) {
+    const Atom& atom = algebra_.atom(id);
+    const TensorId tensor = atom.elements.tensor;
+    if (atom.kind == AtomKind::kProduct)
+      return tracer_.Uniform(editor_.writer(tensor)->inputs[0]) == 0.0;
+    return atom.kind == AtomKind::kValue && tracer_.Uniform(tensor) == 0.0;
+  };
+  Polynomial rest;
+  for (const auto& [atoms, coefficient] : value.terms()) {
+    if (std::none_of(atoms.begin(), atoms.end(), is_zero)) rest.Add(atoms, coefficient);
+  }
+  return rest;
+}
+
 // sum = W x + b + c, with the step's x. The candidate of a GRU that resets after has no c here.
 bool StepMatcher::MatchFirstGate(Step& step, int index, const std::optional<Polynomial>& sum,
                                  AffineReader& reader) {
@@ -31,11 +49,12 @@ bool StepMatcher::MatchFirstGate(Step& step, int index, const std::optional<Poly
   const Gate& gate = cell.gates[index];
   std::vector<const Elements*> biases = {&gate.input_bias, &gate.recurrent_bias};
   if (cell.op == OpCode::kGru && cell.attributes.reset_after && index == 2) biases.pop_back();
-  for (const AtomId atom : sum->atoms()) {
+  const Polynomial terms = WithoutZeros(*sum);
+  for (const AtomId atom : terms.atoms()) {
     if (algebra_.atom(atom).kind != AtomKind::kProduct) continue;
     Polynomial constants;
     Polynomial factor;
-    sum->Separate(atom, constants, factor);
+    terms.Separate(atom, constants, factor);
     const std::optional<Projection> projection = reader.ReadProjection(atom);
     if (!IsNear(factor.AsNumber().value_or(0), 1) || !projection ||
         !IsSameMatrix(editor_, projection->weights, gate.input_weights) ||
@@ -76,7 +95,7 @@ bool StepMatcher::MatchFirstGru(Step& step, const Polynomial& value, AffineReade
     Polynomial scaled;
     sum->Separate(reset, plain, scaled);
     return (reset == kNone || matches_gate(1, reset)) && MatchFirstGate(step, 2, plain, reader) &&
-           reader.EqualsBiases(scaled, {&step.cell.gates[2].recurrent_bias});
+           reader.EqualsBiases(WithoutZeros(scaled), {&step.cell.gates[2].recurrent_bias});
   }
   return false;
 }
@@ -89,7 +108,7 @@ bool StepMatcher::MatchFirstLstm(Step& step, AffineReader& reader) {
         !MatchFirstGate(step, 3, reader.ArgumentOf(reading.gate, attributes.gate), reader)) {
       continue;
     }
-    const Polynomial cell = algebra_.Open(tracer_.Whole(reading.cell_state));
+    const Polynomial cell = WithoutZeros(algebra_.Open(tracer_.Whole(reading.cell_state)));
     for (const AtomId atom : cell.atoms()) {
       Polynomial rest;
       Polynomial candidate;

@@ -49,6 +49,7 @@ class LoopFuser {
   TensorId NextValue(int slot) { return matcher_.WholeSource(body_.outputs[slot]); }
   int SlotOf(const Operand& operand) { return trips_.SlotOf(matcher_.WholeSource(operand.source)); }
   bool IsZero(int slot) { return tracer_.Uniform(loop_.inputs[slot]) == 0.0; }
+  TensorId Outside(TensorId id);
   Status FindLayers();
   bool IsRowOf(Layer& layer, TensorId id);
   Result<Outcome> ReadOutcome(int slot);
@@ -65,6 +66,12 @@ class LoopFuser {
   Trips trips_;
   std::vector<Layer> layers_;
 };
+
+// The tensor ahead of the loop that has the elements of this one in every trip, or kNone.
+TensorId LoopFuser::Outside(TensorId id) {
+  if (editor_.writer(id) != nullptr) id = matcher_.WholeSource(id);
+  return id == kNone || editor_.graph().tensors[id].is_constant() ? id : editor_.outer(id);
+}
 
 Status LoopFuser::FindLayers() {
   const char* reason = "its body is not the step of a GRU, simple RNN or LSTM";
@@ -140,8 +147,7 @@ Result<LoopFuser::Outcome> LoopFuser::ReadOutcome(int slot) {
 Result<TensorId> LoopFuser::EmitSequence(const Operand& row, const Layer& layer, bool is_mask) {
   const char* what = is_mask ? "mask" : "input";
   const Node* gather = editor_.writer(matcher_.WholeSource(row.source), OpCode::kGather);
-  TensorId table = gather == nullptr ? kNone : matcher_.WholeSource(gather->inputs[0]);
-  if (table != kNone && !editor_.graph().tensors[table].is_constant()) table = editor_.outer(table);
+  const TensorId table = gather == nullptr ? kNone : Outside(gather->inputs[0]);
   if (table == kNone || gather->attributes.as<GatherAttributes>().batch_dims != 0 ||
       editor_.fact(gather->inputs[1]).shape.size() != 1 ||
       !trips_.IsTripNumber({gather->inputs[1], {0}})) {
@@ -158,11 +164,10 @@ Result<TensorId> LoopFuser::EmitSequence(const Operand& row, const Layer& layer,
   layout.push_back(steps, stored.is_dynamic(axis));
   layout.push_back(layer.step.frame.shape[0], layer.step.frame.is_dynamic(0));
   if (!is_mask) layout.push_back(layer.step.cell.features(), false);
-  const int inner = Product(stored.shape, axis + 1, stored.shape.rank());
-  const int outer = Product(stored.shape, 0, axis);
-  const View rows{{steps, outer, inner}, {inner, steps * inner, 1}};
-  const TensorId sequence =
-      Rearrange(editor_, {table, Locate(rows, tracer_.Whole(table).indices)}, layout);
+  TensorId sequence = Reshape(editor_, table, stored);
+  if (Product(stored.shape, 0, axis) != 1)
+    sequence = axis == 1 ? SwapAxes(editor_, sequence) : kNone;
+  sequence = Reshape(editor_, sequence, layout);
   if (sequence == kNone) return Unsupported("its %s has a layout that the op lacks", what);
   return sequence;
 }

@@ -7,7 +7,6 @@
 
 #include <algorithm>
 #include <cmath>
-#include <numeric>
 
 #include "passes/fusion/algebra.h"
 #include "passes/fusion/passes.h"
@@ -25,9 +24,7 @@ std::vector<int> Positions(const Shape& shape, unsigned kept) {
     view.strides[axis] = (kept >> axis & 1) != 0 ? stride : 0;
     if ((kept >> axis & 1) != 0) stride *= shape[axis];
   }
-  std::vector<int> all(shape.size());
-  std::iota(all.begin(), all.end(), 0);
-  return Locate(view, all);
+  return Locate(view);
 }
 
 // Renumbers groups in the order in which they first appear, so that equal partitions are equal.
@@ -300,7 +297,7 @@ std::optional<Reading> NormMatcher::ChooseReading() {
   const std::optional<Reading> in_place = ReadAs(own, tracer_.Whole(output_).indices);
   if (!in_place) return at_source;
   if (at_source)
-    return in_place->op == at_source->op && own.shape.rank() <= source.shape.rank() ? in_place
+    return in_place->op == at_source->op && own.shape.rank() == source.shape.rank() ? in_place
                                                                                     : at_source;
   // Only by splitting the channels can a group norm pass for one of the others.
   const auto count_axes = [](const Shape& shape) {
@@ -324,7 +321,7 @@ std::vector<bool> FindCandidates(const Editor& editor, int block) {
     reach[node.outputs[0]] = left;
     candidates[node.outputs[0]] = left > 0 && KindOf(node.op) == OpKind::kElementwise &&
                                   node.inputs.size() == 2 &&
-                                  editor.fact(node.outputs[0]).shape.size() > 0;
+                                  IsTraceable(editor.fact(node.outputs[0]));
   }
   return candidates;
 }
@@ -354,6 +351,7 @@ void FuseNorms(Editor& editor) {
     std::vector<bool> needed(candidates.size());
     for (const TensorId id : editor.graph().blocks[block].outputs) needed[id] = true;
     std::optional<Algebra> algebra;
+    TensorId noted = kNone;
     const std::vector<Node>& nodes = editor.nodes(block);
     for (auto node = nodes.rbegin(); node != nodes.rend(); ++node) {
       const auto is_needed = [&](TensorId id) { return id != kNone && needed[id]; };
@@ -373,7 +371,8 @@ void FuseNorms(Editor& editor) {
             algebra.reset();  // It holds several lists as long as the tensor.
             continue;
           }
-          if (!matcher.has_known_groups())
+          if (!matcher.has_known_groups() &&
+              std::exchange(noted, matcher.x().tensor) != matcher.x().tensor)
             editor.Note(*node, "it normalises over other axes than an instance or layer norm");
         }
       }

@@ -120,9 +120,7 @@ TensorId Rearrange(Editor& editor, const Elements& elements, const Layout& layou
     if (std::abs(window.strides[order[i]]) != dense[i]) return kNone;
     sources[order[i]] = i;
   }
-  std::vector<int> all(elements.indices.size());
-  std::iota(all.begin(), all.end(), 0);
-  if (Locate(window, all) != elements.indices) return kNone;
+  if (Locate(window) != elements.indices) return kNone;
 
   TensorId x = elements.tensor;
   if (std::is_sorted(order.begin(), order.end())) {

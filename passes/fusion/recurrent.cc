@@ -1,7 +1,6 @@
 // Tidying around recurrent nodes, whether a pass or a loader made them.
 
 #include <algorithm>
-#include <numeric>
 
 #include "passes/fusion/passes.h"
 #include "passes/fusion/rearrange.h"
@@ -35,17 +34,14 @@ std::optional<Layout> ReadLastStep(const Editor& editor, Tracer& tracer, const E
   const View last{WithoutAxis(sequence.shape, time), WithoutAxis(strides, time),
                   attributes.reverse ? 0 : (sequence.shape[time] - 1) * strides[time]};
   if (elements.indices.size() != last.shape.size()) return std::nullopt;
-  std::vector<int> all(elements.indices.size());
-  std::iota(all.begin(), all.end(), 0);
-  if (Locate(last, all) != elements.indices) return std::nullopt;
+  if (Locate(last) != elements.indices) return std::nullopt;
   return Layout{last.shape, sequence.is_dynamic(1 - time) ? 1U : 0U};
 }
 
 // The elements of a [first, second, ...] tensor after exchanging those axes if `swapped`, and then
 // reversing `reversed` unless that is kNone.
-std::vector<int> Arranged(const Tracer& tracer, const Editor& editor, TensorId id, bool swapped,
-                          int reversed) {
-  View view{editor.fact(id).shape, StridesOf(editor.fact(id).shape)};
+std::vector<int> Arranged(const Shape& shape, bool swapped, int reversed) {
+  View view{shape, StridesOf(shape)};
   if (swapped) {
     std::swap(view.shape[0], view.shape[1]);
     std::swap(view.strides[0], view.strides[1]);
@@ -54,7 +50,7 @@ std::vector<int> Arranged(const Tracer& tracer, const Editor& editor, TensorId i
     view.offset = (view.shape[reversed] - 1) * view.strides[reversed];
     view.strides[reversed] *= -1;
   }
-  return Locate(view, tracer.Whole(id).indices);
+  return Locate(view);
 }
 
 struct Origin {
@@ -78,7 +74,7 @@ Origin FindOrigin(const Editor& editor, Tracer& tracer, const Node& node) {
       for (const bool reversed : {true, false}) {
         // Lengths count from the start, so they pin the direction.
         if (reversed && node.input(RecurrentInput::kLengths) != kNone) continue;
-        if (Arranged(tracer, editor, source->tensor, swapped, reversed ? time : kNone) ==
+        if (Arranged(editor.fact(source->tensor).shape, swapped, reversed ? time : kNone) ==
             source->indices)
           origin = {source->tensor, swapped, reversed};
       }
@@ -121,10 +117,10 @@ void UseStates(Editor& editor) {
       const Node& recurrent = *editor.writer(source.tensor);
       if (recurrent.output(RecurrentOutput::kState) == kNone) {
         const TensorId state =
-            editor.EmitAt(recurrent).Constant({.name = editor.fact(source.tensor).name});
+            editor.emitter().graph().AddTensor({.name = editor.fact(source.tensor).name});
         std::vector<TensorId>& outputs = editor.Modify(recurrent).outputs;
         if (std::ssize(outputs) <= RecurrentOutput::kState)
-          outputs.resize(RecurrentOutput::kState + 1);
+          outputs.resize(RecurrentOutput::kState + 1, kNone);
         outputs[RecurrentOutput::kState] = editor.Describe(state, *layout);
       }
       editor.EmitAt(node);

@@ -86,6 +86,10 @@ TensorId StepMatcher::WholeSource(const Elements& elements) {
   return tracer_.IsWhole(source) ? source.tensor : kNone;
 }
 
+TensorId StepMatcher::WholeSource(TensorId id) {
+  return IsTraceable(editor_.fact(id)) ? WholeSource(tracer_.Whole(id)) : id;
+}
+
 bool StepMatcher::IsZero(const Operand& state) {
   return state.source.tensor == kNone || tracer_.Uniform(state.source.tensor) == 0.0;
 }
@@ -93,7 +97,7 @@ bool StepMatcher::IsZero(const Operand& state) {
 std::optional<Step> StepMatcher::StartStep(OpCode op, TensorId output) const {
   const Tensor& fact = editor_.fact(output);
   const int rank = fact.shape.rank();
-  if (fact.type != DType::kFloat32 || rank == 0 || fact.shape.size() == 0 ||
+  if (fact.type != DType::kFloat32 || rank == 0 || !IsTraceable(fact) ||
       fact.is_dynamic(rank - 1)) {
     return std::nullopt;
   }
@@ -293,9 +297,15 @@ std::vector<Step> StepMatcher::MatchLstm(TensorId output, AffineReader& reader) 
   for (const LstmOutput& reading : ReadLstmOutput(output)) {
     const Polynomial cell = algebra_.Open(tracer_.Whole(reading.cell_state));
     const std::vector<AtomId> atoms = cell.atoms();
-    const auto previous = std::find_if(atoms.begin(), atoms.end(), [&](AtomId atom) {
+    auto previous = std::find_if(atoms.begin(), atoms.end(), [&](AtomId atom) {
       return algebra_.atom(atom).kind == AtomKind::kValue;
     });
+    // A first step may start from a stored cell state.
+    if (previous == atoms.end()) {
+      previous = std::find_if(atoms.begin(), atoms.end(), [&](AtomId atom) {
+        return algebra_.atom(atom).kind == AtomKind::kConstant;
+      });
+    }
     if (previous == atoms.end()) continue;
     Polynomial fresh;
     Polynomial forget;

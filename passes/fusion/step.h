@@ -57,7 +57,7 @@ class StepMatcher {
 
   // The tensor that these elements are the whole of, past nodes that change nothing, or kNone.
   TensorId WholeSource(const Elements& elements);
-  TensorId WholeSource(TensorId id) { return WholeSource(tracer_.Whole(id)); }
+  TensorId WholeSource(TensorId id);
   // For a SELECT that may be a mask, the tensor that it takes where the mask is set. Else `id`.
   TensorId Unmasked(TensorId id);
   bool IsZero(const Operand& state);
@@ -79,6 +79,7 @@ class StepMatcher {
   std::vector<Step> MatchSums(const Step& start, const std::vector<Polynomial>& sums,
                               AffineReader& reader);
   bool AddGate(Step& step, const Affine& affine, int state_index);
+  Polynomial WithoutZeros(const Polynomial& value);
   bool MatchFirstGru(Step& step, const Polynomial& value, AffineReader& reader);
   bool MatchFirstLstm(Step& step, AffineReader& reader);
   bool MatchFirstGate(Step& step, int gate, const std::optional<Polynomial>& sum,

@@ -63,7 +63,14 @@ std::vector<int> Locate(const View& view, const std::vector<int>& indices) {
   return located;
 }
 
+std::vector<int> Locate(const View& view) {
+  std::vector<int> all(view.shape.size());
+  std::iota(all.begin(), all.end(), 0);
+  return Locate(view, all);
+}
+
 Elements Tracer::Whole(TensorId id) const {
+  if (!IsTraceable(editor_.fact(id))) return {id};
   Elements whole{id, std::vector<int>(editor_.fact(id).shape.size())};
   std::iota(whole.indices.begin(), whole.indices.end(), 0);
   return whole;

@@ -28,6 +28,11 @@ struct Elements {
   }
 };
 
+// Each list of indices takes as much memory as a float32 tensor, and a file may claim any shape.
+inline bool IsTraceable(const Tensor& tensor) {
+  return tensor.shape.size() > 0 && tensor.shape.size() <= std::size_t{1} << 24;
+}
+
 // What a trace passes through besides views, joins, constant gathers and casts that do nothing.
 enum class Through : std::uint8_t {
   kMoves,
@@ -37,11 +42,14 @@ enum class Through : std::uint8_t {
 
 // The positions that `indices` into a view have in its input.
 std::vector<int> Locate(const View& view, const std::vector<int>& indices);
+// The positions of all its elements.
+std::vector<int> Locate(const View& view);
 
 class Tracer {
  public:
   explicit Tracer(const Editor& editor) : editor_(editor) {}
 
+  // Has no indices if the tensor is too large to trace, and no function takes those further.
   Elements Whole(TensorId id) const;
   // Whether these are all the elements of their tensor, in order.
   bool IsWhole(const Elements& elements) const;

@@ -8,6 +8,31 @@ namespace {
 
 bool IsJoin(const Node& node) { return node.op == OpCode::kConcat || node.op == OpCode::kPack; }
 
+bool Moves(const Node* node) {
+  return node != nullptr && (KindOf(node->op) == OpKind::kView ||
+                             KindOf(node->op) == OpKind::kMove || node->op == OpCode::kCast);
+}
+
+bool HasComputedOperand(const Editor& editor, const Node& node) {
+  return node.input(1) != kNone && editor.writer(node.inputs[1]) != nullptr;
+}
+
+// An earlier node that transposes or squeezes the same tensor in the same way.
+const Node* FindTwin(const Editor& editor, const Node& node) {
+  if ((node.op != OpCode::kTranspose && node.op != OpCode::kSqueeze) || node.input(1) == kNone ||
+      !editor.is_known(node.inputs[1]) || editor.is_stored(node.inputs[0])) {
+    return nullptr;
+  }
+  for (const Node* other : editor.readers(node.inputs[0])) {
+    if (other->op != node.op || other->inputs[0] != node.inputs[0]) continue;
+    const bool same = other != &node && other->input(1) != kNone &&
+                      editor.is_known(other->inputs[1]) &&
+                      IntsOf(editor.fact(other->inputs[1])) == IntsOf(editor.fact(node.inputs[1]));
+    return same ? other : nullptr;
+  }
+  return nullptr;
+}
+
 // How many nodes would go if `node` read `source` directly. A join takes its pieces with it, and a
 // view takes the arithmetic behind a computed shape.
 int CountRemovable(const Editor& editor, const Node* node, TensorId source) {
@@ -15,8 +40,7 @@ int CountRemovable(const Editor& editor, const Node* node, TensorId source) {
   int count = 0;
   while (node != nullptr && count < kMany) {
     if (IsJoin(*node) && node->inputs.size() > 1) return kMany;
-    const bool computed = node->input(1) != kNone && editor.writer(node->inputs[1]) != nullptr;
-    count += computed ? 2 : 1;
+    count += HasComputedOperand(editor, *node) ? 2 : 1;
     const TensorId input = node->inputs[0];
     if (input == source) break;
     // A node that others read stays, but one view of the source still beats a view of a view.
@@ -123,11 +147,19 @@ const Node* FindSwap(const Editor& editor, Tracer& tracer, TensorId stack) {
 void SimplifyViews(Editor& editor) {
   Tracer tracer(editor);
   for (const Node& node : editor.nodes(0)) {
-    const OpKind kind = KindOf(node.op);
-    if (kind != OpKind::kView && kind != OpKind::kMove && node.op != OpCode::kCast) continue;
+    if (!Moves(&node)) continue;
+    if (const Node* twin = FindTwin(editor, node)) {
+      editor.Replace(node.outputs[0], twin->outputs[0]);
+      continue;
+    }
     for (const TensorId output : node.outputs) {
       // Weights stay as they are stored, and shape arithmetic folds by itself.
       if (output == kNone || editor.fact(output).is_constant()) continue;
+      if (!IsJoin(node) && !Moves(editor.writer(node.inputs[0])) &&
+          !HasComputedOperand(editor, node) &&
+          editor.layout(output) != editor.layout(node.inputs[0])) {
+        continue;  // One view is as few as there can be.
+      }
       const std::optional<Elements> source = tracer.EarliestWhole(tracer.Whole(output));
       if (!source || source->tensor == output) continue;
       editor.EmitAt(node);

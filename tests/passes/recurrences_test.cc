@@ -1,0 +1,317 @@
+#include <algorithm>
+
+#include "loaders/circle/reader.h"
+#include "passes/lower.h"
+#include "tests/passes/spellings.h"
+
+namespace rondo::testing {
+namespace {
+
+using enum OpCode;
+using ::testing::Contains;
+using ::testing::HasSubstr;
+using ::testing::IsEmpty;
+using S = Spelling;
+
+// Random inputs whose dynamic axes have other sizes than in any analysis.
+std::vector<Tensor> OtherInputs(const Graph& graph) {
+  Random random(3);
+  std::vector<Tensor> inputs;
+  for (const TensorId id : graph.main().inputs) {
+    Shape shape = graph.tensors[id].shape;
+    for (int axis = 0; axis < shape.rank(); ++axis)
+      shape[axis] += graph.tensors[id].is_dynamic(axis) ? 2 : 0;
+    std::vector<std::byte> mask(shape.size());
+    for (std::byte& step : mask) step = static_cast<std::byte>(random.Uniform(0, 1) < 0.6);
+    inputs.push_back(graph.tensors[id].type == DType::kBool
+                         ? MakeConstant(DType::kBool, shape, Bytes::Own(mask))
+                         : RandomTensor(random, shape));
+  }
+  return inputs;
+}
+
+Graph ExpectFuses(const Spelling& spelling) {
+  const Graph unfused = Unfused(Spell(spelling));
+  Graph fused = Fused(Spell(spelling));
+  EXPECT_EQ(CountOps(fused, spelling.op), 1) << OpsOf(fused);
+  EXPECT_EQ(CountOps(fused, kWhile) + CountOps(fused, kDense) + CountOps(fused, kMatMul), 0);
+  EXPECT_THAT(fused.notes, IsEmpty());
+  ExpectSameOutputs(fused, unfused, OtherInputs(unfused));
+  return fused;
+}
+
+std::vector<Spelling> Cells() {
+  return {
+      {.name = "keras"},
+      {.name = "reset before", .biases = S::kInputOnly, .reset_after = false},
+      {.name = "reset before, two biases", .product = S::kPerGate, .reset_after = false},
+      {.name = "no biases", .biases = S::kNoBiases},
+      {.name = "input bias alone", .biases = S::kInputOnly},
+      {.name = "pytorch", .product = S::kMatMul, .blend = S::kPyTorch, .rotate_gates = true},
+      {.name = "a matrix per gate", .product = S::kPerGate, .dropout = true},
+      {.name = "joined operands", .product = S::kJoined, .reset_after = false},
+      {.name = "blend from the state", .blend = S::kFromState},
+      {.name = "times minus one", .blend = S::kTimesMinusOne, .gate = S::kHard2},
+      {.name = "expanded blend", .blend = S::kExpanded, .candidate = S::kRelu},
+      {.name = "swapped", .blend = S::kSwapped},
+      {.name = "swapped, hard", .blend = S::kSwapped, .gate = S::kHard3, .candidate = S::kRelu6},
+      {.name = "wake word",
+       .product = S::kMatMul,
+       .biases = S::kAfterSum,
+       .gate = S::kHardMinMax,
+       .candidate = S::kLinear,
+       .reset_after = false},
+      {.name = "linear", .candidate = S::kLinear},
+      {.name = "one unit",
+       .product = S::kMatMul,
+       .gate = S::kHard3,
+       .batch = 1,
+       .features = 1,
+       .units = 1},
+      {.name = "all sizes equal", .sequence = true, .batch = 3, .features = 3, .units = 3},
+      {.name = "rnn", .op = kRnn, .biases = S::kInputOnly},
+      {.name = "square rnn",
+       .op = kRnn,
+       .product = S::kMatMul,
+       .candidate = S::kRelu,
+       .features = 4},
+      {.name = "linear rnn", .op = kRnn, .candidate = S::kLinear},
+      {.name = "lstm", .op = kLstm, .biases = S::kAfterSum, .sequence = true},
+      {.name = "square lstm", .op = kLstm, .gate = S::kHard2, .rotate_gates = true, .features = 4},
+      {.name = "joined lstm", .op = kLstm, .product = S::kJoined, .candidate = S::kRelu},
+  };
+}
+
+TEST(Recurrences, EveryCellFusesFromLoopsAndChainsAndKeepsItsParameters) {
+  for (Spelling spelling : Cells()) {
+    for (const S::Form form : {S::kLoop, S::kUnrolled}) {
+      SCOPED_TRACE(spelling.name + (form == S::kLoop ? " in a loop" : " unrolled"));
+      spelling.form = form;
+      const Graph fused = ExpectFuses(spelling);
+      EXPECT_EQ(OpsOf(fused), NameOf(spelling.op));
+      EXPECT_EQ(SortedMagnitudes(fused), SortedMagnitudes(Unfused(Spell(spelling))));
+    }
+  }
+}
+
+TEST(Recurrences, AFoldedFirstStepAndCopiedWeightsAreTiedBack) {
+  for (Spelling spelling : Cells()) {
+    if (spelling.product == S::kJoined ||
+        (spelling.blend != S::kKeras && spelling.blend != S::kSwapped))
+      continue;
+    SCOPED_TRACE(spelling.name);
+    const Graph loop = Fused(Spell(spelling));
+    spelling.form = S::kFoldedFirstStep;
+    spelling.copy_weights = true;
+    EXPECT_EQ(ParametersOf(ExpectFuses(spelling)), ParametersOf(loop));
+  }
+}
+
+TEST(Recurrences, EveryArrangementBecomesOneNode) {
+  const Spelling arrangements[] = {
+      {.name = "one step", .sequence = true, .steps = 1},
+      {.name = "initial state", .initial_state = true, .sequence = true},
+      {.name = "lstm states", .op = kLstm, .initial_state = true, .sequence = true},
+      {.name = "backwards", .backwards = true},
+      {.name = "backward sequence", .backwards = true, .sequence = true, .batch = 1},
+      {.name = "dynamic batch", .dropout = true, .initial_state = true, .dynamic_axes = 1},
+      {.name = "dynamic time", .batch = 1, .dynamic_axes = 2},
+      {.name = "both dynamic", .backwards = true, .sequence = true, .dynamic_axes = 3},
+      {.name = "masked", .masked = true},
+      {.name = "masked backwards", .backwards = true, .sequence = true, .masked = true},
+      {.name = "masked lstm",
+       .op = kLstm,
+       .sequence = true,
+       .masked = true,
+       .zero_masked_output = true},
+      {.name = "masked from a state",
+       .initial_state = true,
+       .sequence = true,
+       .masked = true,
+       .zero_masked_output = true,
+       .dynamic_axes = 1},
+  };
+  for (Spelling spelling : arrangements) {
+    for (const S::Form form : {S::kLoop, S::kListLoop, S::kUnrolled, S::kHoisted}) {
+      if (form >= S::kUnrolled && spelling.dynamic_axes > 1) continue;
+      SCOPED_TRACE(spelling.name + " in form " + std::to_string(form));
+      spelling.form = form;
+      const Graph fused = ExpectFuses(spelling);
+      if (spelling.steps > 1) {
+        EXPECT_EQ(OpsOf(fused), NameOf(spelling.op));
+      }
+    }
+  }
+}
+
+TEST(Recurrences, AMaskedOutputThatIsNotTheStateIsKeptApart) {
+  for (const S::Form form : {S::kLoop, S::kUnrolled}) {
+    ExpectFuses({.form = form, .initial_state = true, .masked = true, .batch = 8});
+    ExpectFuses({.form = form, .masked = true, .zero_masked_output = true, .batch = 8});
+  }
+  ExpectFuses({.op = kLstm, .form = S::kFoldedFirstStep, .sequence = true, .masked = true});
+}
+
+TEST(Recurrences, ABiasThatOneGateLacksIsZerosThere) {
+  const Graph fused = ExpectFuses({.product = S::kPerGate, .biases = S::kOneMissing});
+  const std::vector<float> values = SortedMagnitudes(fused);
+  EXPECT_EQ(std::count(values.begin(), values.end(), 0), 2 * 4);
+}
+
+TEST(Recurrences, NarrowWeightsStayNarrow) {
+  for (const DType storage : {DType::kFloat16, DType::kInt8}) {
+    for (const S::Product product : {S::kDense, S::kPerGate}) {
+      const Graph fused =
+          ExpectFuses({.product = product, .rotate_gates = true, .storage = storage});
+      EXPECT_EQ(OpsOf(fused), "DEQUANTIZE DEQUANTIZE GRU");
+      EXPECT_EQ(fused.tensors[fused.parameters[0].tensor].type, storage);
+    }
+  }
+  // Here the scales run along the inputs, which no row of the fused op's weights can say.
+  EXPECT_EQ(OpsOf(ExpectFuses({.product = S::kMatMul, .storage = DType::kInt8})), "GRU");
+}
+
+TEST(Recurrences, NearMissesAreLeftAloneWithTheReason) {
+  const std::pair<Spelling, const char*> misses[] = {
+      {{.flaw = S::kResetScalesInput}, "the reset gate does not scale"},
+      {{.flaw = S::kBlendOfTwoGates}, "not the step of a GRU"},
+      {{.flaw = S::kScaledProduct}, "not the step of a GRU"},
+      {{.flaw = S::kOtherResetFunction}, "not a second gate"},
+      {{.blend = S::kSwapped, .gate = S::kTanh}, "not symmetric"},
+      {{.flaw = S::kOneTripShort}, "result 2"},
+      {{.flaw = S::kOneTripShort, .dynamic_axes = 2}, "result 2"},
+      {{.flaw = S::kRowsOutOfOrder}, "not the current row"},
+      {{.flaw = S::kGateIsRead}, "result 2"},
+      {{.form = S::kUnrolled, .flaw = S::kResetScalesInput}, "the reset gate does not scale"},
+      {{.form = S::kUnrolled, .flaw = S::kGateIsRead, .sequence = true},
+       "other nodes read the gates"},
+  };
+  for (const auto& [spelling, reason] : misses) {
+    SCOPED_TRACE(reason);
+    const Graph fused = Fused(Spell(spelling));
+    EXPECT_EQ(CountOps(fused, kGru) + CountOps(fused, kRnn), 0);
+    EXPECT_THAT(fused.notes, Contains(HasSubstr(reason)));
+    ExpectSameOutputs(fused, Unfused(Spell(spelling)));
+  }
+}
+
+TEST(Recurrences, ALoopThatIsLeftAloneStillTrains) {
+  for (const S::Form form : {S::kLoop, S::kListLoop}) {
+    const Graph graph =
+        Fused(Spell({.form = form, .flaw = S::kResetScalesInput, .sequence = true, .units = 2}));
+    EXPECT_EQ(ParametersOf(graph),
+              "dense_0/weights[6,5] dense_0/bias[6] dense_1/weights[6,2] dense_1/bias[6]");
+    ExpectSoundGradients(graph);
+  }
+}
+
+// tanh(W x + U h)
+struct SimpleCell {
+  SimpleCell(TestGraph& graph, int size)
+      : g(graph), w(g.Weights({size, size})), u(g.Weights({size, size})) {}
+  TensorId operator()(TensorId x, TensorId h) const {
+    return g.Op(kTanh, {g.Op(kAdd, {g.Op(kDense, {h, u}), g.Op(kDense, {x, w})})});
+  }
+  TestGraph& g;
+  TensorId w;
+  TensorId u;
+};
+
+TEST(Recurrences, ALoneSimpleStepFusesOnlyIfItsStateGoesBackToTheCaller) {
+  TestGraph g;
+  const TensorId x = g.Input({1, 3});
+  const TensorId next = SimpleCell(g, 3)(x, g.Input({1, 3}));
+  const Graph step = g.Finish({next});
+  EXPECT_EQ(OpsOf(Fused(step)), "EXPAND_DIMS RNN");
+  ExpectSameOutputs(Fused(step), step);
+  EXPECT_EQ(CountOps(Fused(g.Finish({g.Op(kDense, {next, g.Weights({2, 3})})})), kRnn), 0);
+}
+
+TEST(Recurrences, InterleavedLayersAreToldApartByTheirWeights) {
+  TestGraph g;
+  const std::vector<TensorId> xs = g.Ops(kUnpack, {g.Input({4, 2, 3})}, 4);
+  const SimpleCell lower(g, 3);
+  const SimpleCell upper(g, 3);
+  TensorId a = g.Input({2, 3});
+  TensorId b = g.Input({2, 3});
+  std::vector<TensorId> outputs;
+  for (const TensorId x : xs) outputs.push_back(b = upper(a = lower(x, a), b));
+  const Graph graph = g.Finish({outputs[1], outputs[3]});
+  EXPECT_EQ(OpsOf(Fused(graph)), "RNN RNN UNPACK");
+  ExpectSameOutputs(Fused(graph), graph);
+}
+
+TEST(Recurrences, StepsThatReadTheirOwnOutputStaySeparateAndShareWeights) {
+  TestGraph g;
+  const SimpleCell cell(g, 3);
+  TensorId x = g.Input({2, 3});
+  TensorId h = g.Input({2, 3});
+  for (int t = 0; t < 3; ++t) x = g.Op(kSoftmax, {h = cell(x, h)});
+  const Graph fused = Fused(g.Finish({x}));
+  EXPECT_EQ(CountOps(fused, kRnn), 3);
+  EXPECT_EQ(ParametersOf(fused), "rnn_0/input_weights[3,3] rnn_0/recurrent_weights[3,3]");
+  ExpectSameOutputs(fused, g.Finish({x}));
+}
+
+TEST(Recurrences, LayersThatFeedEachOtherMakeNoCycle) {
+  TestGraph g;
+  const SimpleCell first(g, 3);
+  const SimpleCell second(g, 3);
+  const TensorId x = g.Input({2, 3});
+  const TensorId a = first(x, g.Input({2, 3}));
+  const TensorId b = second(x, g.Input({2, 3}));
+  const Graph graph = g.Finish({first(g.Op(kAbs, {b}), a), second(g.Op(kAbs, {a}), b)});
+  EXPECT_EQ(CountOps(Fused(graph), kRnn), 4);
+  ExpectSameOutputs(Fused(graph), graph);
+}
+
+// PyTorch's exporter writes a constant for each use.
+TEST(Recurrences, AZeroStateMayBeSeveralConstants) {
+  Graph graph = Unfused(Spell({.form = S::kUnrolled, .blend = S::kPyTorch}));
+  const auto fill = std::find_if(graph.main().nodes.begin(), graph.main().nodes.end(),
+                                 [](const Node& node) { return node.op == kFill; });
+  const TensorId zeros = fill->outputs[0];
+  for (Node& node : graph.main().nodes) {
+    for (TensorId& id : node.inputs) {
+      if (id == zeros) id = graph.AddTensor(MakeConstant({2, 4}, std::vector<float>(8)));
+    }
+  }
+  EXPECT_EQ(OpsOf(Fused(graph)), "GRU");
+  ExpectSameOutputs(Fused(graph), graph);
+}
+
+TEST(Recurrences, WhatWasLoweredFusesBack) {
+  for (const Spelling& spelling : Cells()) {
+    for (const Lowering lowering : {Lowering::kLoop, Lowering::kUnrolled}) {
+      SCOPED_TRACE(spelling.name);
+      const Graph fused = Fused(Spell(spelling));
+      Graph lowered = fused;
+      ASSERT_OK(LowerRecurrent(lowered, lowering));
+      const Graph again = Fused(lowered);
+      EXPECT_EQ(OpsOf(again), OpsOf(fused));
+      EXPECT_EQ(SortedMagnitudes(again), SortedMagnitudes(fused));
+      ExpectSameOutputs(again, fused);
+    }
+  }
+}
+
+TEST(Recurrences, ExportedFilesShrinkToTheirLayers) {
+  const std::pair<std::string, std::string> files[] = {
+      {"circle/flex_dynamic_batch", "GRU FULLY_CONNECTED"},
+      {"circle/stateful_gru", "GRU FULLY_CONNECTED"},
+      {"passes/unrolled_bidirectional", "GRU GRU CONCATENATION FULLY_CONNECTED"},
+      {"passes/time_distributed", "GRU FULLY_CONNECTED SOFTMAX"},
+      {"passes/stacked_cells", "GRU GRU FULLY_CONNECTED"},
+      {"passes/dynamic_layer_norm", "GRU LAYER_NORM FULLY_CONNECTED"},
+  };
+  for (const auto& [name, ops] : files) {
+    SCOPED_TRACE(name);
+    const Result<Graph> graph = ReadCircle(ReadSourceFile("tests/data/" + name + ".tflite"));
+    ASSERT_OK(graph);
+    EXPECT_EQ(OpsOf(Fused(*graph)), ops);
+    ExpectSameOutputs(Fused(*graph), Unfused(*graph));
+  }
+}
+
+}  // namespace
+}  // namespace rondo::testing
