@@ -20,7 +20,7 @@ enum class Combination : std::uint8_t {
   kPrelu,  // a > 0 ? a : a b
 };
 
-// y [rows,columns] = a `how` b. Column strides are 0 or 1, and y is dense.
+// y [rows,columns] = a `how` b. Column strides are 0 or 1, and y is dense. It may be a dense input.
 template <class T>
 void Combine(Combination how, int rows, int columns, const Matrix<T>& a, const Matrix<T>& b, T* y);
 

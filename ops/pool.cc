@@ -1,9 +1,9 @@
 // AVERAGE_POOL_2D and MAX_POOL_2D. A window that holds only padding gives 0 and -infinity.
 
 #include <algorithm>
-#include <cmath>
 #include <limits>
 
+#include "kernels/broadcast.h"
 #include "kernels/vector.h"
 #include "ops/define_op.h"
 #include "ops/validate.h"
@@ -132,8 +132,8 @@ struct MaxPool : PoolRule {
       T* y = frame.output<T>(0) + to;
       std::fill_n(y, channels, -std::numeric_limits<T>::infinity());
       stop.ForEachPixel([&](int from) {
-        const T* x = frame.input<T>(0) + from;
-        for (int c = 0; c < channels; ++c) y[c] = std::isnan(x[c]) ? x[c] : std::max(y[c], x[c]);
+        kernels::Combine<T>(kernels::Combination::kMaximum, 1, channels, {y},
+                            {frame.input<T>(0) + from}, y);
       });
     });
   }
