@@ -6,7 +6,8 @@
 #include <string>
 #include <vector>
 
-#include "loaders/npy/array.h"
+#include "cli/data_samples.h"
+#include "cli/data_targets.h"
 #include "rondo/model.h"
 #include "rondo/trainer.h"
 
@@ -19,31 +20,47 @@ std::vector<std::string> DataFlags();
 Result<std::vector<Array>> ReadInputs(const Model& model, const std::string& paths);
 
 // Samples with their targets, from files that have the sample first.
-class Examples {
+class Examples final : private SampleReader {
  public:
   // `x` names one file per input, and `y` one per output from the first, where an empty name skips
-  // an output. `lengths` is empty, or names a file with each sample's number of steps.
+  // an output; or `y` is empty, for labels in a column of the first file. `lengths` is empty, or
+  // names a file with each sample's number of steps.
   static Result<Examples> Read(const Model& model, const std::string& x, const std::string& y,
                                const std::string& lengths);
 
   // Sets what follows from the data: the sample shapes, variable lengths, and any loss left open.
-  Status Configure(const Model& model, TrainerOptions& options) const;
+  Status Configure(const Model& model, TrainerOptions& options);
+  // In place of Configure, for validation data: takes the losses that suited the training data.
+  void ConfigureLike(const Examples& other) { outputs_ = other.outputs_; }
 
-  // Converts and checks the data for the trainer. The result refers to this object.
+  // Checks every sample for the trainer. The result refers to this object.
   Result<DataSet> For(const Trainer& trainer);
 
  private:
-  struct File {
-    std::string path;
-    Array array;
+  // A sample's buffer, in the trainer's type.
+  struct Slot {
+    DType type;
+    std::vector<std::byte> bytes;
+
+    ConstBuffer buffer() const { return {type, bytes.data(), bytes.size() / SizeOf(type)}; }
   };
 
-  std::size_t size_ = 0;
-  std::vector<File> inputs_;
-  std::vector<File> targets_;
+  Status ReadTargets(const Model& model, const std::string& y, CsvOptions options);
+  Status AlignInputs(const Trainer& trainer);
+  Status CheckValues();
+  Status Read(std::size_t index, Sample& sample) override;
+
+  std::vector<Samples> inputs_;
+  std::vector<DataFile> target_files_;
   std::vector<int> target_outputs_;
-  std::vector<std::int32_t> lengths_;
-  std::vector<ConstBuffer> buffers_;
+  std::vector<std::string> classes_;
+  Samples lengths_;                  // Of size 0 if the samples are all whole.
+  std::vector<OutputSpec> outputs_;  // One per target file, set by Configure.
+
+  // Set by For.
+  std::vector<Targets> targets_;
+  std::vector<Slot> input_slots_;
+  std::vector<Slot> target_slots_;
 };
 
 }  // namespace rondo::cli

@@ -218,6 +218,7 @@ Status Train(const Arguments& arguments) {
   if (!FLAGS_validation_x.empty()) {
     RONDO_ASSIGN(Examples held_out, Examples::Read(model, FLAGS_validation_x, FLAGS_validation_y,
                                                    FLAGS_validation_lengths));
+    held_out.ConfigureLike(examples);
     RONDO_ASSIGN(const DataSet validation, held_out.For(trainer));
     return FitAndSave(model, trainer, options, data, &validation);
   }

@@ -100,6 +100,12 @@ Result<Selection> SelectColumns(Layout& layout, const CsvOptions& options) {
   for (const std::size_t column : text) {
     layout.notes.push_back(layout.Describe(column) + " is text and is not read");
   }
+  // A model does not name its features, so only the user can tell that the order is right.
+  if (!layout.names.empty() && selection.values.size() > 1) {
+    std::vector<std::string> names;
+    for (const std::size_t column : selection.values) names.push_back(layout.names[column]);
+    layout.notes.push_back("reading the columns in the order " + QuotedList(names));
+  }
   return selection;
 }
 

@@ -161,7 +161,8 @@ TEST(Csv, RefusesByLineAndColumn) {
 TEST(Csv, SaysWhatItPassesOver) {
   const Result<CsvTable> table = Read("Title\na,b,who\ng,g,\n1,2,Ann\n");
   ASSERT_OK(table);
-  EXPECT_THAT(table->notes, ElementsAre(HasSubstr("line 1, 3"), HasSubstr("column 3 ('who')")));
+  EXPECT_THAT(table->notes, ElementsAre(HasSubstr("line 1, 3"), HasSubstr("column 3 ('who')"),
+                                        HasSubstr("order 'a', 'b'")));
 }
 
 // The odd line length puts a chunk's end inside a CRLF and inside a surrogate pair.

@@ -1,0 +1,63 @@
+// Labels and other targets: matching them to samples, and giving them the form that a loss takes.
+
+#ifndef RONDO_CLI_DATA_TARGETS_H_
+#define RONDO_CLI_DATA_TARGETS_H_
+
+#include <cstddef>
+#include <span>
+#include <string>
+#include <vector>
+
+#include "cli/data_samples.h"
+#include "loaders/csv/cell.h"
+#include "rondo/trainer_options.h"
+
+namespace rondo::cli {
+
+// An output of the model, for one sample, with its loss.
+struct OutputSpec {
+  Loss loss = Loss::kAuto;
+  Shape shape;  // For the cross-entropies over classes, the classes come last.
+
+  bool has_classes() const {
+    return loss == Loss::kSparseCrossEntropy || loss == Loss::kCrossEntropy;
+  }
+};
+
+// Whether a file has a target for each row of a log.
+bool LabelsEachRow(const DataFile& targets, const Samples& input);
+// Whether it does, and the output has a value for each step too.
+bool LabelsEachStep(const DataFile& targets, const Samples& input, const OutputSpec& output);
+
+// The loss that suits these targets. `natural` has the one that the model's ending suggests.
+Loss ChooseLoss(const DataFile& targets, const Samples& input, const OutputSpec& natural);
+
+class Targets {
+ public:
+  // One target for each sample of `input`, whose windows have been cut.
+  static Result<Targets> Match(DataFile file, const Samples& input, const OutputSpec& output,
+                               const std::vector<std::string>& classes);
+
+  // Fills `out` as Trainer::targets() describes it, or names the value that cannot be a target.
+  // Unless `steps` is 0, targets from that step on are padding: they may be anything, and become 0.
+  Status Read(std::size_t sample, int steps, std::span<std::byte> out) const;
+
+ private:
+  Targets(Samples samples, const OutputSpec& output, ClassIndex classes, bool indexed)
+      : samples_(std::move(samples)),
+        output_(output),
+        classes_(std::move(classes)),
+        indexed_(indexed) {}
+
+  // The class of the label that starts at this element: an index, or a one-hot row.
+  Result<int> ClassAt(std::size_t index) const;
+
+  Samples samples_;
+  OutputSpec output_;
+  ClassIndex classes_;
+  bool indexed_;  // The file has a class index where the output has a row of classes.
+};
+
+}  // namespace rondo::cli
+
+#endif  // RONDO_CLI_DATA_TARGETS_H_

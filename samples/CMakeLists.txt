@@ -1,0 +1,12 @@
+# Builds with Rondo, or alone against an installed one:
+#   cmake -S samples -B build-samples -DCMAKE_PREFIX_PATH=<prefix>
+cmake_minimum_required(VERSION 3.22)
+project(rondo_samples LANGUAGES CXX)
+
+if(PROJECT_IS_TOP_LEVEL)
+  find_package(rondo REQUIRED)
+  set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/bin)
+  enable_testing()
+endif()
+
+add_subdirectory(personalise)
