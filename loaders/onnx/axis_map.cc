@@ -32,6 +32,12 @@ AxisMap UnsqueezeMap(int rank, std::vector<int> axes) {
 
 AxisMap BroadcastMap(int rank, int wider) { return UnsqueezeMap(rank, IdentityMap(wider - rank)); }
 
+AxisMap AlongAxis(int rank, int axis) {
+  AxisMap map = {0};
+  map.resize(std::max(rank - axis, 1), kNewAxis);
+  return map;
+}
+
 AxisMap Invert(const AxisMap& map) {
   AxisMap inverse(map.size() - std::count(map.begin(), map.end(), kNewAxis));
   for (int axis = 0; axis < std::ssize(map); ++axis) {

@@ -25,6 +25,8 @@ AxisMap SqueezeMap(int rank, const std::vector<int>& axes);
 AxisMap UnsqueezeMap(int rank, std::vector<int> axes);
 // Leading axes of size 1, up to the rank `wider`.
 AxisMap BroadcastMap(int rank, int wider);
+// Makes a vector broadcast along one axis of a tensor of this rank.
+AxisMap AlongAxis(int rank, int axis);
 // For a map that drops no axis.
 AxisMap Invert(const AxisMap& map);
 // The one map that does `first` and then `second`.

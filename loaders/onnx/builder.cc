@@ -295,6 +295,10 @@ TensorId Builder::Cast(TensorId x, DType type) {
 
 TensorId Builder::Rearrange(TensorId x, const AxisMap& map) {
   if (map == IdentityMap(Rank(x))) return x;
+  if (std::any_of(map.begin(), map.end(), [&](int axis) { return axis >= Rank(x); })) {
+    Refuse(
+        InvalidFile("an operand of shape %s has too few axes", ExampleShape(x).ToString().c_str()));
+  }
   const Facts& known = facts(x);
   // Composing across a loop's edge would move work into the loop.
   if (known.source != kNone && (known.scope == scope_ || IsStored(x))) {

@@ -9,24 +9,6 @@
 namespace rondo::onnx {
 namespace {
 
-// Adds the names that a node reads, also from within its subgraphs.
-void CollectReads(const NodeProto& node, std::set<std::string_view>& reads) {
-  reads.insert(node.inputs.begin(), node.inputs.end());
-  for (const Attribute& attribute : node.attributes) {
-    for (const GraphProto& graph : attribute.graphs) {
-      std::set<std::string_view> outer;
-      for (const ValueInfo& output : graph.outputs) outer.insert(output.name);
-      for (const NodeProto& inner : graph.nodes) CollectReads(inner, outer);
-      for (const ValueInfo& input : graph.inputs) outer.erase(input.name);
-      for (const TensorProto& initializer : graph.initializers) outer.erase(initializer.name);
-      for (const NodeProto& inner : graph.nodes) {
-        for (const std::string& name : inner.outputs) outer.erase(name);
-      }
-      reads.merge(outer);
-    }
-  }
-}
-
 std::string DescribeNode(const NodeProto& node) {
   const auto named = std::find_if(node.outputs.begin(), node.outputs.end(),
                                   [](const std::string& name) { return !name.empty(); });
@@ -83,13 +65,31 @@ const T& Single(const std::vector<T>& values, std::string_view name) {
 
 }  // namespace
 
+void CollectReads(const NodeProto& node, std::set<std::string_view>& reads) {
+  reads.insert(node.inputs.begin(), node.inputs.end());
+  for (const Attribute& attribute : node.attributes) {
+    for (const GraphProto& graph : attribute.graphs) {
+      std::set<std::string_view> outer;
+      for (const ValueInfo& output : graph.outputs) outer.insert(output.name);
+      for (const NodeProto& inner : graph.nodes) CollectReads(inner, outer);
+      for (const ValueInfo& input : graph.inputs) outer.erase(input.name);
+      for (const TensorProto& initializer : graph.initializers) outer.erase(initializer.name);
+      for (const NodeProto& inner : graph.nodes) {
+        for (const std::string& name : inner.outputs) outer.erase(name);
+      }
+      reads.merge(outer);
+    }
+  }
+}
+
 const std::map<std::string_view, Translation>& Translations() {
   static const std::map<std::string_view, Translation> all = [] {
     std::map<std::string_view, Translation> map;
     for (const std::span<const Translation> table :
          {ControlTranslations(), ElementwiseTranslations(), IndexingTranslations(),
           ProductTranslations(), RecurrentTranslations(), ReductionTranslations(),
-          ShapeTranslations(), WindowTranslations()}) {
+          ResizeTranslations(), SequenceTranslations(), ShapeTranslations(),
+          WindowTranslations()}) {
       for (const Translation& translation : table) map.emplace(translation.op_type, translation);
     }
     return map;

@@ -3,6 +3,7 @@
 #ifndef RONDO_LOADERS_ONNX_NODE_READER_H_
 #define RONDO_LOADERS_ONNX_NODE_READER_H_
 
+#include <set>
 #include <span>
 #include <string>
 #include <string_view>
@@ -109,10 +110,19 @@ std::span<const Translation> IndexingTranslations();
 std::span<const Translation> ProductTranslations();
 std::span<const Translation> RecurrentTranslations();
 std::span<const Translation> ReductionTranslations();
+std::span<const Translation> ResizeTranslations();
+std::span<const Translation> SequenceTranslations();
 std::span<const Translation> ShapeTranslations();
 std::span<const Translation> WindowTranslations();
 
-// All of them, by op type.
+// For loops that append to a sequence (read_sequence.cc).
+TensorId EmptySequence(Builder& b);
+TensorId JoinSequences(Builder& b, TensorId first, TensorId second);
+
+// Adds the names that a node reads, also from within its subgraphs.
+void CollectReads(const NodeProto& node, std::set<std::string_view>& reads);
+
+// All translations, by op type.
 const std::map<std::string_view, Translation>& Translations();
 
 }  // namespace rondo::onnx

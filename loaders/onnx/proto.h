@@ -37,8 +37,9 @@ struct Dimension {
 
 struct ValueInfo {
   std::string name;
-  int element_type = 0;                         // 0 unless it is declared to be a tensor.
+  int element_type = 0;                         // 0 if it is not declared.
   std::optional<std::vector<Dimension>> shape;  // Absent if even the rank is unknown.
+  bool is_container = false;                    // Declared to be a sequence, a map or the like.
 };
 
 enum class AttributeType : int {

@@ -157,7 +157,9 @@ Dimension ParseDimension(Fields fields) {
 }
 
 void ParseType(Fields type, ValueInfo& value) {
+  value.is_container = Fields(type).Next();
   if (!Seek(type, ValueField::kTensor)) return;
+  value.is_container = false;
   for (Fields fields = type.Message(); fields.Next();) {
     if (fields.number() == ValueField::kElementType) {
       value.element_type = static_cast<int>(fields.Int());

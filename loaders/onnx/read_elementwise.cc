@@ -180,9 +180,7 @@ std::pair<TensorId, TensorId> Grid(Builder& b, NodeReader& node) {
     if (id == kNone || b.IsZeros(id)) return kNone;
     id = b.Cast(id, DType::kFloat32);
     if (b.ExampleShape(id).size() == 1) return b.ToScalar(id);
-    AxisMap map(rank - Require(ResolveAxis(axis, rank)), kNewAxis);
-    map[0] = 0;
-    return b.Rearrange(id, map);
+    return b.Rearrange(id, AlongAxis(rank, Require(ResolveAxis(axis, rank))));
   };
   const TensorId scale = align(node.Input(1));
   if (scale == kNone) Refuse(InvalidFile("its scale is 0"));

@@ -169,8 +169,7 @@ Ids OneHot(Builder& b, NodeReader& node) {
   const int axis = node.Axis(rank, -1);
   indices =
       b.Op(kSelect, {b.Op(kLess, {indices, Long(b, 0)}), b.Op(kAdd, {indices, depth}), indices});
-  AxisMap along(rank - axis, kNewAxis);
-  along[0] = 0;
+  const AxisMap along = AlongAxis(rank, axis);
   const TensorId hot =
       b.Op(kEqual, {b.Unsqueeze(indices, axis), b.Rearrange(Iota(b, depth), along)});
   const Ids off_on = b.Ops(kUnpack, {node.Input(2)}, 2);

@@ -17,6 +17,10 @@ TensorId Multiply(Builder& b, TensorId x, TensorId w, bool transposed, TensorId 
     if (bias != kNone) inputs.push_back(bias);
     return b.Op(kDense, inputs);
   }
+  if (b.IsStored(w) && transposed) {
+    const int rank = b.Rank(w);
+    return b.Op(kMatMul, {x, b.Rearrange(w, MoveAxis(rank, rank - 1, rank - 2))});
+  }
   return b.Op(kMatMul, {x, w}, MatMulAttributes{.transpose_b = transposed});
 }
 

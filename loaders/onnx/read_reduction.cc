@@ -94,9 +94,7 @@ Ids Softmax(Builder& b, NodeReader& node) {
 // A vector with an entry per channel, made to broadcast against x [N,C,...].
 TensorId PerChannel(Builder& b, TensorId values, TensorId x) {
   if (b.Rank(values) != 1) Refuse(InvalidFile("its statistics, scale and bias must be vectors"));
-  AxisMap map(std::max(b.Rank(x) - 1, 1), kNewAxis);
-  map[0] = 0;
-  return b.Rearrange(values, map);
+  return b.Rearrange(values, AlongAxis(b.Rank(x), 1));
 }
 
 Ids BatchNormalization(Builder& b, NodeReader& node) {

@@ -44,6 +44,10 @@ void CheckSupport(const ModelProto& model) {
     Refuse(Unsupported("opset %s is not supported; convert the model to one from %d to %d",
                        std::to_string(model.opset).c_str(), kOldestOpset, kNewestOpset));
   }
+  for (const ValueInfo& output : model.graph.outputs) {
+    if (output.is_container)
+      Refuse(Unsupported("output '%s' is not a tensor", output.name.c_str()));
+  }
   if (model.graph.outputs.empty()) Refuse(InvalidFile("the model has no outputs"));
 }
 

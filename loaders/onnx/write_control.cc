@@ -26,10 +26,27 @@ const Node* ProducedBy(const NodeWriter& w, TensorId id, OpCode op) {
   return node != nullptr && node->op == op ? node : nullptr;
 }
 
-// The scalar that a tensor is, but for its rank and its integer type.
+bool StartsWith(const NodeWriter& w, TensorId id, std::int64_t value) {
+  const Tensor& tensor = w.tensor(id);
+  return tensor.is_constant() && IsIndex(tensor.type) && tensor.shape.size() > 0 &&
+         IntsOf(tensor)[0] == value;
+}
+
+bool IsRead(const Graph& graph, TensorId id) {
+  const auto has = [&](const std::vector<TensorId>& ids) {
+    return std::count(ids.begin(), ids.end(), id) > 0;
+  };
+  const auto reads = [&](const Node& node) { return has(node.inputs); };
+  return std::any_of(graph.blocks.begin(), graph.blocks.end(), [&](const Block& block) {
+    return has(block.outputs) || std::any_of(block.nodes.begin(), block.nodes.end(), reads);
+  });
+}
+
+// The count that a tensor holds, whatever its rank and its integer type.
 TensorId Origin(const NodeWriter& w, TensorId id) {
   while (const Node* node = w.Producer(id)) {
-    const bool keeps = node->op == kCast || node->op == kExpandDims || node->op == kReshape;
+    const bool keeps = node->op == kCast || node->op == kExpandDims || node->op == kReshape ||
+                       (node->op == kMaximum && StartsWith(w, node->inputs[1], 0));
     if (!keeps || !IsIndex(w.tensor(node->inputs[0]).type)) break;
     id = node->inputs[0];
   }
@@ -43,12 +60,6 @@ TensorId Head(const NodeWriter& w, TensorId id) {
   return Origin(w, joins ? join->inputs[0] : id);
 }
 
-bool StartsWith(const NodeWriter& w, TensorId id, std::int64_t value) {
-  const Tensor& tensor = w.tensor(id);
-  return tensor.is_constant() && IsIndex(tensor.type) && tensor.shape.size() > 0 &&
-         IntsOf(tensor)[0] == value;
-}
-
 class LoopWriter {
  public:
   LoopWriter(NodeWriter& w, const Node& node)
@@ -56,7 +67,15 @@ class LoopWriter {
         node_(node),
         test_(w.graph().blocks[node.blocks[0]]),
         body_(w.graph().blocks[node.blocks[1]]) {
-    FindCounter();
+    // The condition may be a carried flag, a count of trips, or both.
+    const Node* both = ProducedBy(w, test_.outputs[0], kLogicalAnd);
+    flag_ = TestedValue(both == nullptr ? test_.outputs[0] : both->inputs[1]);
+    FindCounter(both == nullptr ? test_.outputs[0] : both->inputs[0]);
+    if (both != nullptr &&
+        (flag_ == kNone || counter_ == kNone || IsRead(w.graph(), node.outputs[counter_]))) {
+      flag_ = counter_ = kNone;
+    }
+    if (flag_ != kNone && IsRead(w.graph(), node.outputs[flag_])) flag_ = counter_ = kNone;
   }
 
   Values Write() {
@@ -65,14 +84,11 @@ class LoopWriter {
     std::vector<int> stacked;
     for (int i = 0; i < std::ssize(node_.inputs); ++i) {
       firsts.push_back(Outside(w_, node_.inputs[i]));
-      if (i != counter_ && !IsFixed(i)) (IsStack(i) ? stacked : carried).push_back(i);
+      if (i != counter_ && i != flag_ && !IsFixed(i)) (IsStack(i) ? stacked : carried).push_back(i);
     }
     Values inputs(2);
-    if (counter_ != kNone) {
-      inputs[0] = w_.GetLongs(trips_);
-    } else {
-      inputs[1] = Condition(firsts);
-    }
+    if (counter_ != kNone) inputs[0] = w_.GetLongs(trips_);
+    inputs[1] = Condition(firsts);
     for (const int i : carried) inputs.push_back(firsts[i]);
     // The second operand may not be left out if it is the last.
     if (inputs.size() == 2 && inputs[1].absent()) inputs[1] = True();
@@ -94,16 +110,19 @@ class LoopWriter {
 
   bool IsFixed(int index) const { return body_.outputs[index] == body_.inputs[index]; }
 
+  // The index of the scalar value that a tensor of the condition is, or kNone.
+  int TestedValue(TensorId id) const {
+    const auto found = std::find(test_.inputs.begin(), test_.inputs.end(), id);
+    if (found == test_.inputs.end() || w_.tensor(id).shape.rank() > 0) return kNone;
+    return static_cast<int>(found - test_.inputs.begin());
+  }
+
   // Looks for `for (i = 0; i < trips; ++i)`.
-  void FindCounter() {
-    const Node* less = ProducedBy(w_, test_.outputs[0], kLess);
+  void FindCounter(TensorId test) {
+    const Node* less = ProducedBy(w_, test, kLess);
     if (less == nullptr) return;
-    const auto index_of = [&](TensorId id) {
-      const auto found = std::find(test_.inputs.begin(), test_.inputs.end(), id);
-      return found == test_.inputs.end() ? kNone : static_cast<int>(found - test_.inputs.begin());
-    };
-    const int counter = index_of(less->inputs[0]);
-    const int bound = index_of(less->inputs[1]);
+    const int counter = TestedValue(less->inputs[0]);
+    const int bound = TestedValue(less->inputs[1]);
     if (counter == kNone || !StartsWith(w_, node_.inputs[counter], 0)) return;
     if (bound == kNone ? !w_.tensor(less->inputs[1]).is_constant() : !IsFixed(bound)) return;
     const Node* add = ProducedBy(w_, body_.outputs[counter], kAdd);
@@ -120,8 +139,8 @@ class LoopWriter {
     const TensorId rows = body_.inputs[index];
     const Node* update = ProducedBy(w_, body_.outputs[index], kUpdateSlice);
     const Node* fill = ProducedBy(w_, node_.inputs[index], kFill);
-    if (counter_ == kNone || update == nullptr || fill == nullptr || update->inputs[0] != rows ||
-        Head(w_, update->inputs[2]) != body_.inputs[counter_]) {
+    if (counter_ == kNone || flag_ != kNone || update == nullptr || fill == nullptr ||
+        update->inputs[0] != rows || Head(w_, update->inputs[2]) != body_.inputs[counter_]) {
       return false;
     }
     const Shape& shape = w_.tensor(rows).shape;
@@ -138,7 +157,10 @@ class LoopWriter {
                                      : count == Origin(w_, trips_));
   }
 
+  // Absent if the count of trips says it all.
   Value Condition(const Values& values) {
+    if (flag_ != kNone) return values[flag_];
+    if (counter_ != kNone) return {};
     const int rank = w_.tensor(test_.outputs[0]).shape.rank();
     return w_.Rearrange(WriteBlock(w_, test_, values)[0], rank, {});
   }
@@ -157,8 +179,10 @@ class LoopWriter {
       if (type_of(counter_) != DType::kInt64)
         values[counter_] = w_.Cast(values[counter_], type_of(counter_));
     }
+    const Value running = {inputs[1].name};
+    if (flag_ != kNone) values[flag_] = running;
     const Values nexts = WriteBlock(w_, body_, values);
-    const Value goes_on = counter_ == kNone ? Condition(nexts) : Value{inputs[1].name};
+    const Value goes_on = counter_ == kNone || flag_ != kNone ? Condition(nexts) : running;
     std::vector<ValueInfo> outputs = {OutputOf(w_, goes_on, DType::kBool)};
     for (const int i : carried) outputs.push_back(OutputOf(w_, nexts[i], type_of(i)));
     for (const int i : stacked) {
@@ -178,6 +202,7 @@ class LoopWriter {
   const Block& test_;
   const Block& body_;
   int counter_ = kNone;     // The index of a value that counts the trips.
+  int flag_ = kNone;        // The index of a value that says whether to go on.
   TensorId trips_ = kNone;  // With a counter, in the block around the loop.
 };
 

@@ -169,10 +169,7 @@ Value Norm(NodeWriter& w, const Node& node) {
   Value y;
   if (norm.epsilon_outside_root) {
     const auto align = [&](const Value& values) {
-      AxisMap map(rank - 1, kNewAxis);
-      if (!instance) return values;
-      map[0] = 0;
-      return w.Rearrange(values, 1, map);
+      return instance ? w.Rearrange(values, 1, AlongAxis(rank, 1)) : values;
     };
     y = Standardize(w, x, instance ? 2 : axis, rank, norm.epsilon);
     if (!scale.absent()) y = w.Op("Mul", {y, align(scale)});

@@ -62,7 +62,7 @@ Value Biases(NodeWriter& w, Value input, Value recurrent, int rows) {
 
 Values WriteRecurrent(NodeWriter& w, const Node& node) {
   if (!IsRecurrent(node.op)) return {};
-  if (!FitsOnnxCell(w.graph(), node)) Refuse(Unsupported("ONNX has no such cell; lower it first"));
+  if (!FitsOnnxCell(node)) Refuse(Unsupported("ONNX has no such cell; lower it first"));
   const bool batch_first = node.attributes.as<RecurrentAttributes>().batch_first;
   const bool lstm = node.op == kLstm;
   const int units = w.tensor(node.inputs[in::kRecurrentWeights]).shape[1];
@@ -117,7 +117,7 @@ Values WriteRecurrent(NodeWriter& w, const Node& node) {
 
 }  // namespace onnx
 
-bool FitsOnnxCell(const Graph& /*graph*/, const Node& node) {
+bool FitsOnnxCell(const Node& node) {
   const auto cell = node.attributes.as<RecurrentAttributes>();
   const std::vector<Activation> activations = onnx::ActivationsOf(node);
   const auto is_known = [&](const Activation& activation) {

@@ -12,7 +12,7 @@ namespace rondo {
 
 // Whether ONNX's GRU, LSTM or RNN can stand for this recurrent node. The others, such as one with a
 // mask, must be lowered before writing.
-bool FitsOnnxCell(const Graph& graph, const Node& node);
+bool FitsOnnxCell(const Node& node);
 
 // `graph` is a canonical graph that came from an ONNX file, after InferShapes. The result holds
 // standard ops only, and has the inputs, outputs and metadata of that file.

@@ -84,10 +84,9 @@ CASES = [
 
 def keep_loops() -> None:
     """Turns off the rewriters that would replace a loop by an ONNX GRU or LSTM node."""
-    for cell in ("gru", "lstm"):
-        for form in ("single_direction", "bi_direction"):
-            setattr(tf2onnx.tfonnx, f"rewrite_{form}_{cell}", lambda graph, _: graph.get_nodes())
-        setattr(tf2onnx.tfonnx, f"rewrite_{cell}_tf2", lambda graph, _: graph.get_nodes())
+    for name in dir(tf2onnx.tfonnx):
+        if name.startswith("rewrite") and ("gru" in name or "lstm" in name):
+            setattr(tf2onnx.tfonnx, name, lambda graph, _: graph.get_nodes())
 
 
 def write(case: Case, folder: Path) -> None:

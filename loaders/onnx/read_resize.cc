@@ -1,0 +1,114 @@
+// Resize and Upsample, nearest and linear, as gathers along one axis after the other.
+
+#include "loaders/onnx/node_reader.h"
+
+namespace rondo::onnx {
+namespace {
+
+using enum OpCode;
+
+// All three are float scalars.
+struct Stretch {
+  TensorId before;
+  TensorId after;
+  TensorId scale;
+};
+
+// Where each position of the result lies in the input.
+TensorId Positions(Builder& b, const std::string& mode, const Stretch& stretch) {
+  const TensorId one = b.Scalar(1);
+  const TensorId half = b.Scalar(0.5);
+  const TensorId index = b.Op(kRange, {b.Scalar(0), stretch.after, one});
+  if (mode == "asymmetric") return b.Op(kDiv, {index, stretch.scale});
+  if (mode == "align_corners") {
+    const TensorId gaps = b.Op(kMaximum, {b.Op(kSub, {stretch.after, one}), one});
+    return b.Op(kDiv, {b.Op(kMul, {index, b.Op(kSub, {stretch.before, one})}), gaps});
+  }
+  const TensorId centre = b.Op(kDiv, {b.Op(kAdd, {index, half}), stretch.scale});
+  if (mode == "tf_half_pixel_for_nn") return centre;
+  const TensorId position = b.Op(kSub, {centre, half});
+  if (mode == "half_pixel") return position;
+  if (mode != "pytorch_half_pixel") {
+    Refuse(Unsupported("the coordinate transformation '%s' is not supported", mode.c_str()));
+  }
+  return b.Op(kSelect, {b.Op(kGreater, {stretch.after, one}), position, b.Scalar(0)});
+}
+
+TensorId Nearest(Builder& b, const std::string& rounding, TensorId position) {
+  if (rounding == "floor") return b.Op(kFloor, {position});
+  if (rounding == "ceil") return b.Op(kCeil, {position});
+  if (rounding == "round_prefer_ceil") return b.Op(kFloor, {b.Op(kAdd, {position, b.Scalar(0.5)})});
+  if (rounding != "round_prefer_floor")
+    Refuse(InvalidFile("nearest_mode is '%s'", rounding.c_str()));
+  return b.Op(kCeil, {b.Op(kSub, {position, b.Scalar(0.5)})});
+}
+
+Ids Resize(Builder& b, NodeReader& node) {
+  const bool old = node.op_type() == "Upsample" || node.opset() < 11;
+  const std::string mode = node.String("mode", "nearest");
+  const std::string transformation =
+      node.String("coordinate_transformation_mode", old ? "asymmetric" : "half_pixel");
+  const std::string rounding = node.String("nearest_mode", old ? "floor" : "round_prefer_floor");
+  if ((mode != "nearest" && mode != "linear") ||
+      node.String("keep_aspect_ratio_policy", "stretch") != "stretch") {
+    Refuse(Unsupported("only the modes nearest and linear and the policy stretch are supported"));
+  }
+  node.ExpectInt("antialias", 0);
+  // These, like the region of interest, go with modes that are refused.
+  for (const char* name : {"cubic_coeff_a", "exclude_outside", "extrapolation_value"})
+    node.Disregard(name);
+
+  TensorId x = node.Input(0);
+  const int rank = b.Rank(x);
+  const std::vector<int> axes =
+      node.Has("axes") ? node.Axes(b.Longs(node.Ints("axes")), rank) : IdentityMap(rank);
+  const bool sized = node.OptionalInput(3) != kNone;
+  TensorId targets = sized ? node.Input(3) : node.OptionalInput(old ? 1 : 2);
+  if (node.Has("scales")) {
+    const std::vector<float> scales = node.Floats("scales");
+    targets = b.Constant(MakeConstant({static_cast<int>(scales.size())}, scales));
+  }
+  const Ids entries =
+      b.Ops(kUnpack, {b.Cast(targets, DType::kFloat32)}, static_cast<int>(axes.size()));
+
+  for (std::size_t i = 0; i < axes.size(); ++i) {
+    if (!sized && b.ConstantFloat(entries[i]) == 1) continue;
+    Stretch stretch = {b.Cast(b.Dim(node.Input(0), axes[i]), DType::kFloat32), entries[i],
+                       entries[i]};
+    if (sized) {
+      stretch.scale = b.Op(kDiv, {stretch.after, stretch.before});
+      if (b.HasFixedValue(stretch.scale) && b.Example(stretch.scale).values<float>()[0] == 1)
+        continue;
+    } else {
+      stretch.after = b.Op(kFloor, {b.Op(kMul, {stretch.before, stretch.scale})});
+    }
+    const TensorId position =
+        b.Op(kMaximum, {b.Op(kMinimum, {Positions(b, transformation, stretch),
+                                        b.Op(kSub, {stretch.before, b.Scalar(1)})}),
+                        b.Scalar(0)});
+    const auto take = [&](TensorId places) {
+      return b.Op(kGather, {x, b.Cast(places, DType::kInt64)}, GatherAttributes{axes[i]});
+    };
+    if (mode == "nearest") {
+      x = take(Nearest(b, rounding, position));
+      continue;
+    }
+    const TensorId below = b.Op(kFloor, {position});
+    const TensorId low = take(below);
+    const TensorId rise = b.Op(kSub, {take(b.Op(kCeil, {position})), low});
+    const TensorId share = b.Rearrange(b.Op(kSub, {position, below}), AlongAxis(rank, axes[i]));
+    x = b.Op(kAdd, {low, b.Op(kMul, {rise, share})});
+  }
+  return {x};
+}
+
+constexpr Translation kTranslations[] = {
+    {"Resize", 4, &Resize},
+    {"Upsample", 2, &Resize},
+};
+
+}  // namespace
+
+std::span<const Translation> ResizeTranslations() { return kTranslations; }
+
+}  // namespace rondo::onnx
