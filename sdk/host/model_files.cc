@@ -69,8 +69,9 @@ Result<std::vector<std::byte>> EncodeModel(const Model& model, FileFormat format
       return Unsupported(
           "recurrent ops become loops only in TFLite and Circle; lower them to unrolled or conv");
     }
-    RONDO_TRY(LowerRecurrent(graph, lowering.value_or(Lowering::kUnrolled),
-                             lowering ? nullptr : FitsOnnxCell));
+    const auto fits = [](const Graph&, const Node& node) { return FitsOnnxCell(node); };
+    RONDO_TRY(
+        LowerRecurrent(graph, lowering.value_or(Lowering::kLoop), lowering ? nullptr : +fits));
     return WriteOnnx(graph);
   }
 #endif
