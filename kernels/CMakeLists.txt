@@ -13,3 +13,7 @@ if(RONDO_HIGHWAY)
 endif()
 # A square root is then one instruction, and no call.
 target_compile_options(rondo_kernels PRIVATE -fno-math-errno)
+if(CMAKE_CXX_COMPILER_ID STREQUAL GNU)
+  # GCC would put off each division until its result is used, and run out of registers.
+  set_source_files_properties(cells.cc PROPERTIES COMPILE_OPTIONS -fno-tree-ter)
+endif()

@@ -30,13 +30,25 @@ template <class V, class Argument, class Use, class T = Scalar<V>>
 RONDO_INLINE void Pass(const ClippedActivation& f, int n, T* saved, T* scratch,
                        const Argument& argument, const Use& use) {
   if (f.is_smooth()) [[likely]] {
-    // sigmoid(x) = tanh(x/2)/2 + 1/2
-    const bool sigmoid = f.function.kind == ActivationKind::kSigmoid;
-    const V scale = Splat<V>(sigmoid ? 0.5 : 1), shift = Splat<V>(sigmoid ? 0.5 : 0);
-    ForEach<V>(n, [&](auto at) RONDO_LAMBDA {
-      const V y = MulAdd(Tanh(scale * argument(at)), scale, shift);
-      at.Store(y, saved);
-      use(at, y);
+    const SCurve& curve = f.function.kind == ActivationKind::kSigmoid ? kSigmoidCurve : kTanhCurve;
+    constexpr int kGroup = 4;
+    int done = 0;
+    for (; !OneLane<V> && done + kGroup * kLanes<V> <= n; done += kGroup * kLanes<V>) {
+      const auto at = [=](int i)
+                          RONDO_LAMBDA { return Whole<V>{std::ptrdiff_t{done} + i * kLanes<V>}; };
+      V y[kGroup];
+      RONDO_UNROLLED for (int i = 0; i < kGroup; ++i) y[i] = argument(at(i));
+      Squash(curve, y);
+      RONDO_UNROLLED for (int i = 0; i < kGroup; ++i) {
+        at(i).Store(y[i], saved);
+        use(at(i), y[i]);
+      }
+    }
+    ForEach<V>(done, n, [&](auto at) RONDO_LAMBDA {
+      V y[] = {argument(at)};
+      Squash(curve, y);
+      at.Store(y[0], saved);
+      use(at, y[0]);
     });
   } else {
     ForEach<V>(n, [&](auto at) RONDO_LAMBDA { at.Store(argument(at), saved); });

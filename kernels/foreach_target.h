@@ -63,6 +63,7 @@
 #define RONDO_ALWAYS_INLINE
 #endif
 #define RONDO_INLINE inline RONDO_ALWAYS_INLINE
+#define RONDO_UNROLLED _Pragma("GCC unroll 16")
 
 // A pointer to the instance of the kernel template `name` for T on the active target.
 #define RONDO_DISPATCH(T, name)                                           \

@@ -21,18 +21,64 @@ RONDO_INLINE V Polynomial(V x, float c0, Floats... higher) {
   }
 }
 
-// x P(x^2) / Q(x^2), within 4e-7 of the value. It never leaves [-1, 1], and reaches both ends.
+// The curve (top - middle) tanh(rate x) + middle, whose top is 1. In float it is computed as
+// x P(x^2) / Q(x^2) + middle, with tanh within 4e-7 of its value. It reaches both of its bounds and
+// never passes them.
+struct SCurve {
+  constexpr SCurve(float rate_of_x, float middle_of_y)
+      : rate(rate_of_x),
+        middle(middle_of_y),
+        bottom(2 * middle - 1),
+        last_square(90 / (rate * rate)) {
+    float power = 1;
+    for (int i = 0; i < kTerms; ++i, power *= rate * rate) {
+      p[i] *= (1 - middle) * rate * power;
+      q[i] *= power;
+    }
+  }
+
+  static constexpr int kTerms = 5;
+  float rate, middle, bottom;
+  float last_square;  // Where the fit ends. From there it goes on as a line, outside the bounds.
+  float p[kTerms] = {1, 0.133839801F, 3.49899614e-3F, 2.0661264e-5F, 1.34198253e-8F};
+  float q[kTerms] = {1, 0.46717301F, 2.58902069e-2F, 3.29103845e-4F, 7.80473044e-7F};
+};
+inline constexpr SCurve kTanhCurve(1, 0);
+inline constexpr SCurve kSigmoidCurve(0.5F, 0.5F);
+
+// In place, for N vectors in lockstep: each operation's latency is hidden behind the others'.
+template <class V, int N>
+RONDO_INLINE void Squash(const SCurve& curve, V (&x)[N]) {
+  if constexpr (std::is_same_v<V, double>) {
+    for (V& value : x) value = (1 - curve.middle) * std::tanh(curve.rate * value) + curve.middle;
+  } else {
+    V square[N], sum[N];
+    RONDO_UNROLLED for (int i = 0; i < N; ++i) {
+      square[i] = AtMost(x[i] * x[i], Splat<V>(curve.last_square));
+    }
+    const auto evaluate = [&](const float* terms) RONDO_LAMBDA {
+      RONDO_UNROLLED for (int k = SCurve::kTerms - 1; k >= 0; --k) {
+        const V term = Splat<V>(terms[k]);
+        RONDO_UNROLLED for (int i = 0; i < N; ++i) {
+          sum[i] = k == SCurve::kTerms - 1 ? term : MulAdd(sum[i], square[i], term);
+        }
+      }
+    };
+    evaluate(curve.q);
+    RONDO_UNROLLED for (int i = 0; i < N; ++i) x[i] = x[i] / sum[i];
+    evaluate(curve.p);
+    RONDO_UNROLLED for (int i = 0; i < N; ++i) {
+      x[i] =
+          Bound(MulAdd(x[i], sum[i], Splat<V>(curve.middle)), Splat<V>(curve.bottom), Splat<V>(1));
+    }
+  }
+}
+
 template <class V>
 RONDO_INLINE V Tanh(V x) {
-  if constexpr (std::is_same_v<V, double>) {
-    return std::tanh(x);
-  } else {
-    x = Bound(x, Splat<V>(-9.5F), Splat<V>(9.5F));
-    const V s = x * x;
-    const V p = Polynomial(s, 1.0F, 0.133839801F, 3.49899614e-3F, 2.0661264e-5F, 1.34198253e-8F);
-    const V q = Polynomial(s, 1.0F, 0.46717301F, 2.58902069e-2F, 3.29103845e-4F, 7.80473044e-7F);
-    return Bound(x * p / q, Splat<V>(-1), Splat<V>(1));
-  }
+  V one[] = {x};
+  Squash(kTanhCurve, one);
+  return one[0];
 }
 
 // Adding this rounds a float to an integer, and leaves that plus the exponent's bias in the lowest
@@ -76,7 +122,7 @@ RONDO_INLINE V Exponential(V x) {
   }
 }
 
-// Accurate even where it is tiny, unlike the cheaper 1/2 + tanh(x/2)/2.
+// Accurate even where it is tiny, unlike the cheaper kSigmoidCurve.
 template <class V>
 RONDO_INLINE V Sigmoid(V x) {
   const V e = ExpOfNegative(Splat<V>(0) - Abs(x));

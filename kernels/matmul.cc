@@ -12,6 +12,9 @@
 RONDO_BEGIN_TARGET
 
 #if RONDO_TARGET_HAS_VECTORS
+// A matrix up to this size stays in the L1 cache.
+constexpr int kCachedFloats = 4096;
+
 constexpr int VectorsFor(int columns) {
   return static_cast<unsigned>(columns + kWidth - 1) / kWidth;
 }
@@ -75,28 +78,38 @@ inline void CopyPanel(const Matrix<float>& b, int depth, int width, float* to, i
   }
 }
 
-RONDO_INLINE void MultiplyPackedPanel(const Product<float>& p, int column, int width) {
-  MultiplyPanel(
-      p, {p.b.data + std::ptrdiff_t{column} * p.depth, VectorsFor(width) * kWidth, column, width});
+RONDO_INLINE Panel PackedPanel(const Product<float>& p, int column, int width) {
+  return {p.b.data + std::ptrdiff_t{column} * p.depth, VectorsFor(width) * kWidth, column, width};
 }
 
 [[gnu::noinline]] inline void MultiplyPacked(const Product<float>& p) {
-  const int vectors = p.packing.panel_vectors;
-  if (!p.from_end) {
-    for (int column = 0, width = 0; column < p.columns; column += width) {
-      width = PanelWidth(p.columns - column, vectors);
-      MultiplyPackedPanel(p, column, width);
-    }
-    return;
+  for (int column = 0, width = 0; column < p.columns; column += width) {
+    width = PanelWidth(p.columns - column, p.packing.panel_vectors);
+    MultiplyPanel(p, PackedPanel(p, column, width));
   }
+}
+
+// The same from the last panel to the first, and in each from the last row to the first.
+[[gnu::noinline]] inline void MultiplyPackedFromEnd(const Product<float>& p) {
+  const Product<float> mirrored = {
+      .rows = p.rows,
+      .depth = p.depth,
+      .a = {p.a.At(0, p.depth - 1), p.a.row_stride, -p.a.column_stride},
+      .c = p.c,
+      .addend = p.addend};
+  const auto multiply = [&](int column, int width) RONDO_LAMBDA {
+    const Panel panel = PackedPanel(p, column, width);
+    MultiplyPanel(mirrored,
+                  {panel.b + (p.depth - 1) * panel.b_stride, -panel.b_stride, column, width});
+  };
   // All panels but the last two are full.
-  const int full = vectors * kWidth;
+  const int full = p.packing.panel_vectors * kWidth;
   int column = 0;
   while (p.columns - column > 2 * full) column += full;
-  const int width = PanelWidth(p.columns - column, vectors);
-  MultiplyPackedPanel(p, column + width, p.columns - column - width);
-  MultiplyPackedPanel(p, column, width);
-  while (column > 0) MultiplyPackedPanel(p, column -= full, full);
+  const int width = PanelWidth(p.columns - column, p.packing.panel_vectors);
+  if (column + width < p.columns) multiply(column + width, p.columns - column - width);
+  multiply(column, width);
+  while (column > 0) multiply(column -= full, full);
 }
 
 // For a b with adjacent columns, read where it lies.
@@ -151,7 +164,7 @@ RONDO_INLINE void MultiplyPackedPanel(const Product<float>& p, int column, int w
   }
 }
 
-// For a result whose few columns would leave much of a vector idle, and an a with adjacent rows,
+// For a result whose columns are too few to fill a tile, and an a with adjacent rows,
 // such as the gradient of weights with few inputs: computes the result's transpose, b^T a^T.
 [[gnu::noinline]] inline void MultiplyTransposed(const Product<float>& p) {
   constexpr int kBlockRows = kRowVectors * kWidth;
@@ -183,10 +196,10 @@ RONDO_INLINE void MultiplyPackedPanel(const Product<float>& p, int column, int w
     const bool deep = p.depth >= 2 * kWidth;
     if ((p.rows < 8 && p.depth >= 4) || (deep && thin)) return MultiplyByDots(p);
   }
-  if (thin && p.a.row_stride == 1 && p.rows >= 2 * kWidth && p.depth >= 2 * kWidth) {
+  if (p.columns < 2 * kWidth && p.a.row_stride == 1 && p.rows >= 2 * kWidth &&
+      p.depth >= 2 * kWidth) {
     return MultiplyTransposed(p);
   }
-  constexpr int kCachedFloats = 4096;
   const bool worth_copying = p.rows >= 32 && p.depth * std::abs(p.b.row_stride) > kCachedFloats;
   if (p.b.column_stride == 1 && !worth_copying) return MultiplyInPlace(p);
   MultiplyByBlocks(p);
@@ -221,8 +234,9 @@ void MatMul(const Product<float>& p) {
   } else {
 #if RONDO_TARGET_HAS_VECTORS
     if (!p.packing) return MultiplyUnpacked(p);
+    if (p.from_end && p.columns * p.depth > kCachedFloats) return MultiplyPackedFromEnd(p);
     if (p.columns > p.packing.panel_vectors * kWidth) return MultiplyPacked(p);
-    MultiplyPackedPanel(p, 0, p.columns);
+    MultiplyPanel(p, PackedPanel(p, 0, p.columns));
 #endif
   }
 }

@@ -65,7 +65,7 @@ struct Product {
   Rows<const T> addend;
   Packing packing;
   // Reads a packed b from its end. A caller that applies one matrix again and again alternates
-  // this, to start on the part that is still in the cache. The result is the same.
+  // this, to start on the part that is still in the cache. The result changes by rounding only.
   bool from_end = false;
 };
 

@@ -187,14 +187,18 @@ struct Part<Vector> {
 };
 #endif
 
-// Calls body(position) for each vector of n elements. It touches no memory past them.
+// Calls body(position) for each vector of elements [first, n). It touches no memory past them.
 template <class V, class Body>
-RONDO_INLINE void ForEach(int n, const Body& body) {
-  std::ptrdiff_t i = 0;
+RONDO_INLINE void ForEach(std::ptrdiff_t first, int n, const Body& body) {
+  std::ptrdiff_t i = first;
   for (; i + kLanes<V> <= n; i += kLanes<V>) body(Whole<V>{i});
   if constexpr (!OneLane<V>) {
     if (i < n) body(Part<V>{i, static_cast<int>(n - i)});
   }
+}
+template <class V, class Body>
+RONDO_INLINE void ForEach(int n, const Body& body) {
+  ForEach<V>(0, n, body);
 }
 
 RONDO_END_TARGET

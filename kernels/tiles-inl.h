@@ -13,8 +13,6 @@
 #if RONDO_TARGET_HAS_VECTORS
 RONDO_BEGIN_TARGET
 
-#define RONDO_UNROLLED _Pragma("GCC unroll 16")
-
 inline constexpr int kWidth = kLanes<Vector>;
 // Twelve sums cover the latency of two multiply-add units, and leave four of sixteen registers for
 // the operands. One row takes them all; several rows share each load of b.

@@ -59,10 +59,7 @@ RONDO_INLINE Scalar<V> SumOfTerms(int n, const Term& term) {
     s2 = s2 + term(Whole<V>{i + 2 * kStep});
     s3 = s3 + term(Whole<V>{i + 3 * kStep});
   }
-  ForEach<V>(static_cast<int>(n - i), [&](auto at) RONDO_LAMBDA {
-    at.index += i;
-    s0 = s0 + term(at);
-  });
+  ForEach<V>(i, n, [&](auto at) RONDO_LAMBDA { s0 = s0 + term(at); });
   return GetLane(SumOfLanes((s0 + s1) + (s2 + s3)));
 }
 

@@ -263,6 +263,7 @@ TEST(MatMulTest, LargeProductsMatchAcrossTheirBlocks) {
   for (int form = 0; form < 4; ++form) {
     CheckProduct(random, 259, 35, 131, form);
     CheckProduct(random, 200, 3, 131, form);
+    for (const int columns : {45, 101, 397}) CheckProduct(random, 1 + 2 * form, columns, 101, 7);
   }
 }
 
