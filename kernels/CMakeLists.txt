@@ -16,4 +16,6 @@ target_compile_options(rondo_kernels PRIVATE -fno-math-errno)
 if(CMAKE_CXX_COMPILER_ID STREQUAL GNU)
   # GCC would put off each division until its result is used, and run out of registers.
   set_source_files_properties(cells.cc PROPERTIES COMPILE_OPTIONS -fno-tree-ter)
+  # It would also compute addresses in vectors, only to take them out again.
+  set_source_files_properties(matmul.cc PROPERTIES COMPILE_OPTIONS -fno-tree-slp-vectorize)
 endif()

@@ -91,12 +91,9 @@ RONDO_INLINE Panel PackedPanel(const Product<float>& p, int column, int width) {
 
 // The same from the last panel to the first, and in each from the last row to the first.
 [[gnu::noinline]] inline void MultiplyPackedFromEnd(const Product<float>& p) {
-  const Product<float> mirrored = {
-      .rows = p.rows,
-      .depth = p.depth,
-      .a = {p.a.At(0, p.depth - 1), p.a.row_stride, -p.a.column_stride},
-      .c = p.c,
-      .addend = p.addend};
+  const Matrix<float> mirrored_a = {p.a.At(0, p.depth - 1), p.a.row_stride, -p.a.column_stride};
+  const Product<float> mirrored = {p.rows, p.columns, p.depth,  mirrored_a,
+                                   p.b,    p.c,       p.addend, p.packing};
   const auto multiply = [&](int column, int width) RONDO_LAMBDA {
     const Panel panel = PackedPanel(p, column, width);
     MultiplyPanel(mirrored,
@@ -200,7 +197,10 @@ RONDO_INLINE Panel PackedPanel(const Product<float>& p, int column, int width) {
       p.depth >= 2 * kWidth) {
     return MultiplyTransposed(p);
   }
-  const bool worth_copying = p.rows >= 32 && p.depth * std::abs(p.b.row_stride) > kCachedFloats;
+  // Rows that are a multiple of 1 KiB apart compete for a few of the cache's sets.
+  const bool cached =
+      std::int64_t{p.depth} * p.columns <= kCachedFloats && p.b.row_stride % 256 != 0;
+  const bool worth_copying = p.rows >= 32 && p.depth >= 16 && !cached;
   if (p.b.column_stride == 1 && !worth_copying) return MultiplyInPlace(p);
   MultiplyByBlocks(p);
 }
@@ -246,7 +246,7 @@ Packing ChoosePacking([[maybe_unused]] int rows, [[maybe_unused]] int columns,
                       [[maybe_unused]] int depth) {
 #if RONDO_TARGET_HAS_VECTORS
   // A few long columns are best taken as dots.
-  if (!OneLane<V> && columns > 0 && depth > 0 && (2 * columns > kWidth || depth < 2 * kWidth)) {
+  if (!OneLane<V> && columns > 0 && depth > 0 && (2 * columns > kWidth || depth <= 4 * kWidth)) {
     return {rows < kTileRows ? kRowVectors : kTileVectors,
             static_cast<std::size_t>(VectorsFor(columns)) * kWidth * depth};
   }

@@ -36,7 +36,7 @@ class BackwardSlice : Slice<T> {
 
     for (int last = plan_.steps; last > 0;) {
       const int first = (last - 1) / plan_.stretch * plan_.stretch;
-      T* kept = plan_.recomputes() ? Recompute(first, last) : this->Saved();
+      T* kept = plan_.recomputes() ? this->Recompute(first, last) : this->Saved();
       // A chunk's gradients go into the weights' while they are still in the cache.
       while (last > first) {
         const int chunk = std::max(first, last - plan_.gradient_chunk);
@@ -64,13 +64,6 @@ class BackwardSlice : Slice<T> {
 
   const T* Input(int index) const { return frame_.template input<T>(index); }
   T* GradientOf(int index) const { return frame_.template input_gradient<T>(index); }
-
-  T* Recompute(int first, int last) const {
-    T* kept = scratch_ + layout_.records;
-    const State<T> unused = this->StateIn({scratch_ + layout_.state, plan_.state_width});
-    this->Advance(first, last, this->Checkpoint(first), unused, nullptr, kept);
-    return kept;
-  }
 
   // Turns the step's records into gate gradients, and moves `gradient_` to before the step.
   void TakeBack(int step, Rows<T> records) const {
@@ -160,12 +153,13 @@ class BackwardSlice : Slice<T> {
     const int count = steps * rows_, features = plan_.features;
     if (T* dw = GradientOf(in::kInputWeights)) {
       const Rows<const T> in_place = this->AtSteps(Input(in::kX), features, first, steps);
-      const Matrix<T> x = in_place.data != nullptr && !plan_.is_masked()
-                              ? Matrix<T>{in_place.data, in_place.stride}
-                              : this->GatherInputs(first, steps);
+      const Rows<const T> x = in_place.data != nullptr && !plan_.is_masked()
+                                  ? in_place
+                                  : this->GatherInputs(first, steps);
       ForEachRun(records, [&](int start, int width, const Matrix<T>& gates) {
         const Rows<T> part = Rows<T>{dw, features}.From(start);
-        kernels::MatMul<T>({width, features, count, gates.Transposed(), x, part, part});
+        kernels::MatMul<T>(
+            {width, features, count, gates.Transposed(), {x.data, x.stride}, part, part});
       });
     }
     if (T* db = GradientOf(in::kInputBias)) {

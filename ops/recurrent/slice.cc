@@ -39,7 +39,7 @@ std::array<int, kMaxSlice> Slice<T>::FirstRepeats() const {
 }
 
 template <class T>
-Matrix<T> Slice<T>::GatherInputs(int first, int count) const {
+Rows<const T> Slice<T>::GatherInputs(int first, int count) const {
   const int features = plan_.features;
   T* const start = scratch_ + layout_.inputs;
   T* to = start;
@@ -54,24 +54,6 @@ Matrix<T> Slice<T>::GatherInputs(int first, int count) const {
     }
   }
   return {start, features};
-}
-
-// records = W x + b
-template <class T>
-inline void Slice<T>::Project(int first, int count, Rows<T> records) const {
-  const PackedInput& packed = plan_.input_weights;
-  const T* weights =
-      packed.packing ? frame_.buffer<T>(packed.buffer) : frame_.input<T>(in::kInputWeights);
-  const Rows<const T> x = AtSteps(frame_.input<T>(in::kX), plan_.features, first, count);
-  kernels::MatMul<T>(
-      {.rows = count * rows_,
-       .columns = plan_.gate_width,
-       .depth = plan_.features,
-       .a = x.data != nullptr ? Matrix<T>{x.data, x.stride} : GatherInputs(first, count),
-       .b = {weights, 1, plan_.features},
-       .c = records,
-       .addend = {frame_.input<T>(in::kInputBias), 0},
-       .packing = packed.packing});
 }
 
 template <class T>
@@ -91,12 +73,18 @@ void Slice<T>::TakeMaskedStep(int step, int stage, const kernels::CellStep<T>& a
   }
 }
 
+// A streamed step is over in a few hundred cycles, so this is inlined, and finds its operands
+// first.
 template <class T>
-void Slice<T>::Advance(int first, int last, State<const T> from, State<T> to, T* sequence,
-                       T* kept) const {
+[[gnu::always_inline]] inline void Slice<T>::Advance(int first, int last, State<const T> from,
+                                                     State<T> to, T* sequence, T* kept) const {
   const int units = plan_.units();
   const auto& kernels = frame_.params<Params<T>>().kernels;
-  const T* bias = frame_.input<T>(in::kRecurrentBias);
+  const T* x = frame_.input<T>(in::kX);
+  const T* input_weights = Weights(plan_.input_weights, in::kInputWeights, 0);
+  const T* input_bias = frame_.input<T>(in::kInputBias);
+  const T* weights = Weights(plan_.stages[0].forward, in::kRecurrentWeights, 0);
+  const Rows<const T> bias = {frame_.input<T>(in::kRecurrentBias), 0};
   std::array<int, kMaxSlice> first_repeats;
   if (plan_.is_masked()) first_repeats = FirstRepeats();
   if (kept != nullptr) {
@@ -105,74 +93,90 @@ void Slice<T>::Advance(int first, int last, State<const T> from, State<T> to, T*
     from = start;
   }
 
-  kernels::CellStep<T> cell = {.rows = rows_,
-                               .recurrent = {scratch_ + layout_.recurrent, plan_.gate_width},
-                               .before = from,
-                               .after = to,
-                               .peepholes = frame_.input<T>(in::kPeepholes)};
+  const Rows<T> recurrent = {scratch_ + layout_.recurrent, plan_.gate_width};
+  const T* peepholes = frame_.input<T>(in::kPeepholes);
   for (int chunk = first; chunk < last; chunk += plan_.chunk) {
+    // records = W x + b
     const int count = std::min(plan_.chunk, last - chunk);
-    cell.records = kept != nullptr ? KeptRecords(kept, chunk - first)
-                                   : Rows<T>{scratch_ + layout_.records, plan_.record_width};
-    Project(chunk, count, cell.records);
+    Rows<T> records = kept != nullptr ? KeptRecords(kept, chunk - first)
+                                      : Rows<T>{scratch_ + layout_.records, plan_.record_width};
+    const Rows<const T> in_place = AtSteps(x, plan_.features, chunk, count);
+    const Rows<const T> inputs = in_place.data != nullptr ? in_place : GatherInputs(chunk, count);
+    kernels::MatMul<T>({.rows = count * rows_,
+                        .columns = plan_.gate_width,
+                        .depth = plan_.features,
+                        .a = {inputs.data, inputs.stride},
+                        .b = {input_weights, 1, plan_.features},
+                        .c = records,
+                        .addend = {input_bias, 0},
+                        .packing = plan_.input_weights.packing});
+
     for (int step = chunk; step < chunk + count; ++step) {
-      const Rows<T> next_records = {cell.records[rows_], cell.records.stride};
-      if (kept != nullptr) cell.after = step + 1 < last ? KeptState(next_records) : to;
-      cell.sequence = AtStep(sequence, units, step);
+      const Rows<T> next_records = {records[rows_], records.stride};
+      const State<T> after = kept != nullptr && step + 1 < last ? KeptState(next_records) : to;
       for (int i = 0; i < plan_.stage_count; ++i) {
         // recurrent = U h + c
         const Stage& stage = plan_.stages[i];
-        const Rows<const T> h =
-            i == 0 ? cell.before.hidden : cell.records.From(0, plan_.gate_width);
-        const T* weights = stage.forward.packing
-                               ? frame_.buffer<T>(stage.forward.buffer)
-                               : frame_.input<T>(in::kRecurrentWeights) + stage.first * units;
+        const Rows<const T> h = i == 0 ? from.hidden : records.From(0, plan_.gate_width);
+        const T* u =
+            i == 0 ? weights : Weights(stage.forward, in::kRecurrentWeights, stage.first * units);
         kernels::MatMul<T>({.rows = rows_,
                             .columns = stage.width,
                             .depth = step == 0 && plan_.starts_at_zero ? 0 : units,
                             .a = {h.data, h.stride},
-                            .b = {weights, 1, units},
-                            .c = {cell.recurrent.data + stage.first, plan_.gate_width},
-                            .addend = Rows<const T>{bias, 0}.From(0, stage.first),
+                            .b = {u, 1, units},
+                            .c = {recurrent.data + stage.first, recurrent.stride},
+                            .addend = bias.From(0, stage.first),
                             .packing = stage.forward.packing,
                             .from_end = step % 2 != 0});
+        const kernels::CellStep<T> cell = {
+            rows_, records, recurrent, from, after, AtStep(sequence, units, step), peepholes};
         if (plan_.is_masked() && !AllTake(step)) [[unlikely]] {
           TakeMaskedStep(step, i, cell, first_repeats);
         } else {
           kernels[i](plan_.cell, cell);
         }
       }
-      cell.before = cell.after;
-      cell.records = next_records;
+      from = after;
+      records = next_records;
     }
   }
 }
 
 template <class T>
-void Slice<T>::Forward() const {
-  // The running state lives in the outputs, if there are any.
-  State<T> state = StateIn({scratch_ + layout_.state, plan_.state_width});
-  State<const T> from = state;
-  const auto begin = [&](int output, const T* initial, int stride, Rows<T>& rows,
-                         Rows<const T>& start) {
-    if (T* data = frame_.output<T>(output)) rows = Rows<T>{data, plan_.units()}.From(first_row_);
-    if (initial == nullptr) CopyRows<T>(rows_, plan_.units(), {}, rows);
-    start = initial != nullptr ? Rows<const T>{initial, stride}.From(first_row_) : rows;
-  };
-  begin(out::kState, frame_.input<T>(in::kInitialState), plan_.hidden_stride, state.hidden,
-        from.hidden);
-  if (plan_.has_memory()) {
-    begin(out::kCell, frame_.input<T>(in::kInitialCell), plan_.memory_stride, state.memory,
-          from.memory);
-  }
+T* Slice<T>::Recompute(int first, int last) const {
+  T* kept = scratch_ + layout_.records;
+  Advance(first, last, Checkpoint(first), ScratchState(), nullptr, kept);
+  return kept;
+}
 
-  T* sequence = frame_.output<T>(out::kSequence);
+template <class T>
+[[gnu::always_inline]] inline void Slice<T>::Forward() const {
+  // The running state lives in the outputs, if there are any.
+  const auto output_or = [&](int index, Rows<T> scratch) {
+    T* data = frame_.output<T>(index);
+    return data != nullptr ? Rows<T>{data, plan_.units()}.From(first_row_) : scratch;
+  };
+  const auto initial_or_zeros = [&](int index, int stride, Rows<T> running) -> Rows<const T> {
+    if (const T* data = frame_.input<T>(index)) return Rows<const T>{data, stride}.From(first_row_);
+    CopyRows<T>(rows_, plan_.units(), {}, running);
+    return running;
+  };
+  State<T> state = ScratchState();
+  state.hidden = output_or(out::kState, state.hidden);
+  State<const T> from = {initial_or_zeros(in::kInitialState, plan_.hidden_stride, state.hidden)};
+  if (plan_.has_memory()) {
+    state.memory = output_or(out::kCell, state.memory);
+    from.memory = initial_or_zeros(in::kInitialCell, plan_.memory_stride, state.memory);
+  }
   if (plan_.steps == 0) return CopyState(rows_, from, state);
-  if (plan_.saved < 0) return Advance(0, plan_.steps, from, state, sequence, nullptr);
-  if (!plan_.recomputes()) return Advance(0, plan_.steps, from, state, sequence, Saved());
+
+  const bool trains = plan_.saved >= 0;
+  T* sequence = frame_.output<T>(out::kSequence);
+  T* kept = trains && !plan_.recomputes() ? Saved() : nullptr;
   for (int step = 0; step < plan_.steps; step += plan_.stretch) {
-    CopyState(rows_, from, Checkpoint(step));
-    Advance(step, std::min(step + plan_.stretch, plan_.steps), from, state, sequence, nullptr);
+    if (trains && plan_.recomputes()) CopyState(rows_, from, Checkpoint(step));
+    Advance(step, std::min(step + plan_.stretch, plan_.steps), from, state, sequence, kept);
     from = state;
   }
 }

@@ -51,11 +51,10 @@ class Slice {
   // The whole forward pass.
   void Forward() const;
 
-  // Takes steps [first, last), from the state `from` to the state `to`, and writes any `sequence`.
-  // If there is a place to keep them in, each step leaves its record there.
-  void Advance(int first, int last, State<const T> from, State<T> to, T* sequence, T* kept) const;
-
  protected:
+  // Takes the stretch of steps [first, last) again from its checkpoint, and returns its records.
+  T* Recompute(int first, int last) const;
+
   // Whether the step is taken, rather than masked.
   bool Takes(int row, int step) const;
   bool AllTake(int step) const;
@@ -78,11 +77,12 @@ class Slice {
     return count == 1 ? rows : Rows<U>{};
   }
   // Copies those rows of x to scratch, with zeros for masked ones, which may hold anything.
-  Matrix<T> GatherInputs(int first, int count) const;
+  Rows<const T> GatherInputs(int first, int count) const;
 
   State<T> StateIn(Rows<T> rows) const {
     return {rows, plan_.has_memory() ? rows.From(0, plan_.units()) : Rows<T>{}};
   }
+  State<T> ScratchState() const { return StateIn({scratch_ + layout_.state, plan_.state_width}); }
   // The records of the step that comes `index` steps after the first kept one.
   Rows<T> KeptRecords(T* kept, int index) const {
     return {kept + std::ptrdiff_t{index} * rows_ * plan_.kept_pitch, plan_.kept_pitch};
@@ -107,7 +107,13 @@ class Slice {
   int rows_;
 
  private:
-  void Project(int first, int count, Rows<T> records) const;
+  // Takes steps [first, last), from the state `from` to the state `to`, and writes any `sequence`.
+  // If there is a place to keep them in, each step leaves its record there.
+  void Advance(int first, int last, State<const T> from, State<T> to, T* sequence, T* kept) const;
+  // An operand's packed copy if it has one, or else the operand from element `offset` on.
+  const T* Weights(const PackedInput& packed, int index, int offset) const {
+    return packed.packing ? frame_.buffer<T>(packed.buffer) : frame_.input<T>(index) + offset;
+  }
   void TakeMaskedStep(int step, int stage, const kernels::CellStep<T>& all,
                       const std::array<int, kMaxSlice>& first_repeats) const;
 };
