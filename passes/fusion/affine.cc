@@ -9,6 +9,11 @@ bool IsUnitClamp(const Activation& activation) {
   return activation == Activation{ActivationKind::kClamp, 0, 1};
 }
 
+bool IsClip(const Activation& activation) {
+  return activation.kind == ActivationKind::kClamp && activation.alpha == -activation.beta &&
+         activation.beta > 0 && std::isfinite(activation.beta);
+}
+
 // Columns [first, first + count) of each row.
 Elements Columns(const Elements& matrix, int length, int first, int count) {
   Elements part{matrix.tensor};
@@ -26,13 +31,39 @@ std::optional<Activation> NameClamp(const Activation& activation) {
   return std::nullopt;
 }
 
+std::optional<Activation> Activated::Under(float cell_wide_clip) const {
+  if (clip == cell_wide_clip) return activation;
+  // The algebra has merged the clip into a piecewise-linear activation.
+  if (clip != 0 || activation.kind != ActivationKind::kClamp ||
+      activation.alpha < -cell_wide_clip || activation.beta > cell_wide_clip) {
+    return std::nullopt;
+  }
+  const bool is_relu = activation.alpha == 0 && activation.beta == cell_wide_clip;
+  return is_relu ? Activation{ActivationKind::kRelu} : activation;
+}
+
+float AffineReader::RemoveClip(Polynomial& value) const {
+  const Atom* atom = algebra_.AsAtom(value, AtomKind::kActivation);
+  if (atom == nullptr || !IsClip(atom->activation)) return 0;
+  value = atom->argument;
+  return atom->activation.beta;
+}
+
 std::optional<Activated> AffineReader::ReadActivation(const Polynomial& value) const {
+  std::optional<Activated> activated = ReadOuterActivation(value);
+  if (activated) activated->clip = RemoveClip(activated->argument);
+  return activated;
+}
+
+std::optional<Activated> AffineReader::ReadOuterActivation(const Polynomial& value) const {
   const Atom* atom = algebra_.AsAtom(value, AtomKind::kActivation);
   if (atom == nullptr) return Activated{{}, value};
   if (IsUnitClamp(atom->activation)) {
     // A hard sigmoid's slope is what multiplies the products, and its offset is the bare number.
     for (const auto& [atoms, slope] : atom->argument.terms()) {
-      if (atoms.size() != 1 || algebra_.atom(atoms[0]).kind != AtomKind::kProduct) continue;
+      if (atoms.size() != 1) continue;
+      const Atom& scaled = algebra_.atom(atoms[0]);
+      if (scaled.kind != AtomKind::kProduct && !IsClip(scaled.activation)) continue;
       const double offset = atom->argument.constant_term();
       return Activated{
           {ActivationKind::kHardSigmoid, static_cast<float>(slope), static_cast<float>(offset)},
@@ -45,7 +76,12 @@ std::optional<Activated> AffineReader::ReadActivation(const Polynomial& value) c
 }
 
 std::optional<Polynomial> AffineReader::ArgumentOf(const Polynomial& value,
-                                                   const Activation& activation) const {
+                                                   const Activation& activation, float clip) const {
+  if (clip > 0) {
+    const std::optional<Activated> activated = ReadActivation(value);
+    if (!activated || activated->Under(clip) != activation) return std::nullopt;
+    return activated->argument;
+  }
   if (activation.kind == ActivationKind::kLinear) return value;
   const Atom* atom = algebra_.AsAtom(value, AtomKind::kActivation);
   if (atom == nullptr) return std::nullopt;

@@ -31,6 +31,10 @@ struct Affine {
 struct Activated {
   Activation activation;
   Polynomial argument;
+  float clip = 0;  // If positive, the activation sees the argument bounded to [-clip, clip].
+
+  // The activation as a cell with this clip would name it, if such a cell can have it.
+  std::optional<Activation> Under(float cell_wide_clip) const;
 };
 
 // Reads polynomials over [B,H] elements.
@@ -41,8 +45,11 @@ class AffineReader {
 
   // Anything that is not one activation is the linear one.
   std::optional<Activated> ReadActivation(const Polynomial& value) const;
-  // The argument, if `value` is `activation` of something.
-  std::optional<Polynomial> ArgumentOf(const Polynomial& value, const Activation& activation) const;
+  // The argument, if `value` is `activation` of something that `clip` bounds.
+  std::optional<Polynomial> ArgumentOf(const Polynomial& value, const Activation& activation,
+                                       float clip) const;
+  // If `value` bounds something to [-c, c], makes it that and returns c. Otherwise returns 0.
+  float RemoveClip(Polynomial& value) const;
 
   std::optional<Affine> ReadAffine(const Polynomial& sum);
   // Makes two projections of a single one whose operand joins x and the state.
@@ -52,6 +59,8 @@ class AffineReader {
   bool EqualsBiases(const Polynomial& constants, const std::vector<const Elements*>& biases) const;
 
  private:
+  std::optional<Activated> ReadOuterActivation(const Polynomial& value) const;
+
   const Editor& editor_;
   Algebra& algebra_;
   int units_;

@@ -138,7 +138,8 @@ Algebra::Algebra(const Editor& editor, Tracer& tracer, Subject subject)
         if (node.op == OpCode::kMean || node.op == OpCode::kSum) MarkStop(node.inputs[0]);
       } else if (node.op == OpCode::kDense || node.op == OpCode::kMatMul) {
         MarkStop(node.inputs[0]);
-      } else if (node.op == OpCode::kAdd || node.op == OpCode::kMul) {
+      } else if (node.op == OpCode::kAdd || node.op == OpCode::kMul ||
+                 node.op == OpCode::kMaximum || node.op == OpCode::kMinimum) {
         if (LooksLikeCellState(editor, node.outputs[0])) MarkStop(node.outputs[0]);
       }
     }

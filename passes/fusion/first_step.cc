@@ -19,7 +19,9 @@ std::optional<Step> StepMatcher::MatchFirst(const Cell& cell, TensorId output) {
       cell.op == OpCode::kGru ? MatchFirstGru(*step, value, reader)
       : cell.op == OpCode::kLstm
           ? MatchFirstLstm(*step, reader)
-          : MatchFirstGate(*step, 0, reader.ArgumentOf(value, cell.attributes.candidate), reader);
+          : MatchFirstGate(
+                *step, 0, reader.ArgumentOf(value, cell.attributes.candidate, cell.attributes.clip),
+                reader);
   if (!matches) return std::nullopt;
   FindMasking(*step);
   return step;
@@ -73,7 +75,8 @@ bool StepMatcher::MatchFirstGate(Step& step, int index, const std::optional<Poly
 bool StepMatcher::MatchFirstGru(Step& step, const Polynomial& value, AffineReader& reader) {
   const RecurrentAttributes& attributes = step.cell.attributes;
   const auto matches_gate = [&](int index, AtomId atom) {
-    return MatchFirstGate(step, index, reader.ArgumentOf(Polynomial::Of(atom), attributes.gate),
+    return MatchFirstGate(step, index,
+                          reader.ArgumentOf(Polynomial::Of(atom), attributes.gate, attributes.clip),
                           reader);
   };
   for (const AtomId update : value.atoms()) {
@@ -83,7 +86,7 @@ bool StepMatcher::MatchFirstGru(Step& step, const Polynomial& value, AffineReade
     const bool negated = step.cell.negated_update;
     if (!(negated ? closed : closed + slope).is_zero() || !matches_gate(0, update)) continue;
     const std::optional<Polynomial> sum =
-        reader.ArgumentOf(negated ? slope : closed, attributes.candidate);
+        reader.ArgumentOf(negated ? slope : closed, attributes.candidate, attributes.clip);
     if (!sum) return false;
     if (!attributes.reset_after) return MatchFirstGate(step, 2, sum, reader);
 
@@ -105,18 +108,24 @@ bool StepMatcher::MatchFirstLstm(Step& step, AffineReader& reader) {
   const RecurrentAttributes& attributes = step.cell.attributes;
   for (const LstmOutput& reading : ReadLstmOutput(step.output)) {
     if (reading.activation != attributes.output ||
-        !MatchFirstGate(step, 3, reader.ArgumentOf(reading.gate, attributes.gate), reader)) {
+        !MatchFirstGate(step, 3, reader.ArgumentOf(reading.gate, attributes.gate, attributes.clip),
+                        reader)) {
       continue;
     }
-    const Polynomial cell = WithoutZeros(algebra_.Open(tracer_.Whole(reading.cell_state)));
+    Polynomial cell = algebra_.Open(tracer_.Whole(reading.cell_state));
+    if (reader.RemoveClip(cell) != attributes.cell_clip) continue;
+    cell = WithoutZeros(cell);
     for (const AtomId atom : cell.atoms()) {
       Polynomial rest;
       Polynomial candidate;
       cell.Separate(atom, rest, candidate);
       if (rest.is_zero() &&
-          MatchFirstGate(step, 0, reader.ArgumentOf(Polynomial::Of(atom), attributes.gate),
+          MatchFirstGate(step, 0,
+                         reader.ArgumentOf(Polynomial::Of(atom), attributes.gate, attributes.clip),
                          reader) &&
-          MatchFirstGate(step, 2, reader.ArgumentOf(candidate, attributes.candidate), reader)) {
+          MatchFirstGate(step, 2,
+                         reader.ArgumentOf(candidate, attributes.candidate, attributes.clip),
+                         reader)) {
         step.cell_output = reading.cell_state;
         return true;
       }

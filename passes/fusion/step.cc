@@ -122,6 +122,7 @@ std::vector<Step> StepMatcher::Match(TensorId output) {
   if (steps.empty()) {
     if (const std::optional<Activated> activated = reader.ReadActivation(value)) {
       rnn->cell.attributes.candidate = activated->activation;
+      rnn->cell.attributes.clip = activated->clip;
       steps = MatchSums(*rnn, {activated->argument}, reader);
     }
   }
@@ -187,8 +188,11 @@ std::optional<Step> StepMatcher::MatchGruGates(Step step, AtomId update,
   const Elements state = step.state.source;
   const auto add_gate = [&](AtomId atom) {
     const std::optional<Activated> gate = reader.ReadActivation(Polynomial::Of(atom));
-    if (!gate || (atom != update && gate->activation != attributes.gate)) return false;
-    attributes.gate = gate->activation;
+    if (!gate || (atom != update && gate->Under(attributes.clip) != attributes.gate)) return false;
+    if (atom == update) {
+      attributes.gate = gate->activation;
+      attributes.clip = gate->clip;
+    }
     std::optional<Affine> affine = reader.ReadAffine(gate->argument);
     if (affine) reader.SplitJoinedOperand(affine->projections);
     return affine && AddGate(step, *affine, IndexOf(*affine, state));
@@ -197,8 +201,10 @@ std::optional<Step> StepMatcher::MatchGruGates(Step step, AtomId update,
   if (step.cell.negated_update && !IsSymmetric(attributes.gate))
     return Miss("the update gate weighs the candidate, and its activation is not symmetric");
   const std::optional<Activated> activated = reader.ReadActivation(candidate);
-  if (!activated) return Miss("the candidate's activation is not one that a GRU has");
-  attributes.candidate = activated->activation;
+  const std::optional<Activation> named =
+      activated ? activated->Under(attributes.clip) : std::nullopt;
+  if (!named) return Miss("the candidate's activation is not one that a GRU has");
+  attributes.candidate = *named;
 
   AtomId reset = kNone;
   for (const AtomId atom : activated->argument.atoms()) {
@@ -295,7 +301,8 @@ std::vector<StepMatcher::LstmOutput> StepMatcher::ReadLstmOutput(TensorId output
 // s' = f s + i g, where i is the factor that has f's activation.
 std::vector<Step> StepMatcher::MatchLstm(TensorId output, AffineReader& reader) {
   for (const LstmOutput& reading : ReadLstmOutput(output)) {
-    const Polynomial cell = algebra_.Open(tracer_.Whole(reading.cell_state));
+    Polynomial cell = algebra_.Open(tracer_.Whole(reading.cell_state));
+    const float cell_clip = reader.RemoveClip(cell);
     const std::vector<AtomId> atoms = cell.atoms();
     auto previous = std::find_if(atoms.begin(), atoms.end(), [&](AtomId atom) {
       return algebra_.atom(atom).kind == AtomKind::kValue;
@@ -312,16 +319,17 @@ std::vector<Step> StepMatcher::MatchLstm(TensorId output, AffineReader& reader) 
     cell.Separate(*previous, fresh, forget);
     const std::optional<Activated> o = reader.ReadActivation(reading.gate);
     const std::optional<Activated> f = reader.ReadActivation(forget);
-    if (!o || !f || o->activation != f->activation) continue;
+    if (!o || !f || o->Under(f->clip) != f->activation) continue;
     for (const AtomId atom : fresh.atoms()) {
       Polynomial rest;
       Polynomial candidate;
       fresh.Separate(atom, rest, candidate);
       const std::optional<Activated> i = reader.ReadActivation(Polynomial::Of(atom));
       const std::optional<Activated> g = reader.ReadActivation(candidate);
-      if (!rest.is_zero() || !i || !g || i->activation != f->activation) continue;
+      const std::optional<Activation> named = g ? g->Under(f->clip) : std::nullopt;
+      if (!rest.is_zero() || !i || !named || i->Under(f->clip) != f->activation) continue;
       Step start = *StartStep(OpCode::kLstm, output);
-      start.cell.attributes = {f->activation, g->activation, reading.activation};
+      start.cell.attributes = {f->activation, *named, reading.activation, f->clip, cell_clip};
       start.cell_output = reading.cell_state;
       start.cell_state = {algebra_.atom(*previous).elements, algebra_.atom(*previous).elements};
       std::vector<Step> steps =

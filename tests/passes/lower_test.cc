@@ -189,6 +189,13 @@ TEST(LowerRecurrent, LoopsAndChainsFuseBack) {
       {.dynamic_axes = 0b011},
       {.op = OpCode::kLstm, .optional_inputs = kBias},
       {.op = OpCode::kRnn, .optional_inputs = kBias},
+      {.cell = {.clip = 0.4F}},
+      {.cell = {.gate = {ActivationKind::kHardSigmoid, 0.2F, 0.5F},
+                .candidate = {ActivationKind::kRelu},
+                .clip = 0.4F,
+                .reset_after = false}},
+      {.op = OpCode::kLstm, .cell = {.clip = 0.4F, .cell_clip = 0.1F}},
+      {.op = OpCode::kRnn, .cell = {.clip = 0.4F}},
   };
   for (const Layer& layer : layers) {
     const Graph graph = Build(layer);
