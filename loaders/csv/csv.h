@@ -22,7 +22,7 @@ struct CsvOptions {
   // column but the labels, an unnamed index and those of plain text.
   std::vector<std::string> columns;
   std::string label_column;  // A name or a number. Empty if there are no labels.
-  // Whether a table of one column holds labels, as opposed to values.
+  // Whether the table's only column, or its only one with names of classes, holds labels.
   bool lone_column_is_label = false;
   std::vector<std::string> classes;  // The label of class 0, of class 1, and so on.
   int class_count = 0;               // If not 0, labels must be whole numbers below it.

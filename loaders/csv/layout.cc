@@ -111,14 +111,16 @@ std::size_t FindWidth(const std::vector<Row>& rows) {
   return width;
 }
 
-std::vector<ColumnKind> FindKinds(std::span<const Row> rows, std::size_t width) {
+std::vector<ColumnKind> FindKinds(std::span<const Row> rows, std::size_t width,
+                                  const ClassIndex& classes) {
   std::vector<ColumnKind> kinds(width, ColumnKind::kEmpty);
   for (const Row& row : rows) {
     for (std::size_t i = 0; !row.comment && i < std::min(width, row.cells.size()); ++i) {
       const std::string_view cell = row.cells[i];
-      if (cell.empty() || kinds[i] == ColumnKind::kData) continue;
+      if (cell.empty() || kinds[i] > ColumnKind::kText) continue;
       const bool data = cell.find_first_of("0123456789") != cell.npos || IsNumeric(cell);
-      kinds[i] = data ? ColumnKind::kData : ColumnKind::kText;
+      const bool named = classes.Find(cell) && !IsNumeric(cell);
+      kinds[i] = named ? ColumnKind::kClasses : data ? ColumnKind::kData : ColumnKind::kText;
     }
   }
   return kinds;
@@ -141,10 +143,14 @@ const Row* FindTextHeader(std::span<const Row> rows, std::size_t width, const Cs
   std::size_t best_score = width / 2;
   for (const Row& row : rows) {
     if (row.has_value || row.cells.size() < width || row.extent() > width) continue;
-    const bool unnamed_index = row.cells[0].empty() && row.filled + 1 == width;
+    const bool unnamed_index = width > 1 && row.cells[0].empty() && row.filled + 1 == width;
     const std::size_t score =
         (unnamed_index ? width : row.filled) + (HasWantedName(row, options) ? width : 0);
-    if (score > best_score || (score == best_score && best != nullptr && best->comment)) {
+    // Above a single column, only its wording tells a title from a name.
+    const bool after_title =
+        best != nullptr && (best->comment || (width == 1 && best->cells[0].find_first_of(" =") !=
+                                                                std::string_view::npos));
+    if (score > best_score || (score == best_score && after_title)) {
       best = &row;
       best_score = score;
     }
@@ -186,7 +192,8 @@ bool IsAnnotation(const Row& row, const std::vector<ColumnKind>& kinds) {
 }
 
 // Fills in all of `layout` but the separator.
-Status FindTable(const std::vector<Row>& rows, const CsvOptions& options, Layout& layout) {
+Status FindTable(const std::vector<Row>& rows, const CsvOptions& options, const ClassIndex& classes,
+                 Layout& layout) {
   const std::size_t width = FindWidth(rows);
   // Export details such as "rate,50" have a value too, but start with a word and leave cells empty.
   auto data = std::find_if(rows.begin(), rows.end(), [&](const Row& row) {
@@ -212,7 +219,7 @@ Status FindTable(const std::vector<Row>& rows, const CsvOptions& options, Layout
     }
     if (starts_with_header) header = &*data++;
   }
-  layout.kinds = FindKinds({data, rows.end()}, width);
+  layout.kinds = FindKinds({data, rows.end()}, width, classes);
 
   if (header != nullptr) {
     layout.names.assign(header->cells.begin(), header->cells.end());
@@ -253,7 +260,7 @@ Result<Layout> FindLayout(LineReader& reader, const CsvOptions& options,
   if (head.empty()) return InvalidFile("the file is empty");
   Layout layout;
   layout.separator = FindSeparator(head, options.decimal_mark);
-  RONDO_TRY(FindTable(SplitHead(head, layout.separator, classes), options, layout));
+  RONDO_TRY(FindTable(SplitHead(head, layout.separator, classes), options, classes, layout));
   reader.PutBack(std::move(head));
   return layout;
 }

@@ -18,6 +18,7 @@ enum class ColumnKind {
   kEmpty,
   kText,  // Words alone: no digit, and nothing that stands for a missing number.
   kData,
+  kClasses,  // It has names of classes, other than numbers.
 };
 
 struct Layout {

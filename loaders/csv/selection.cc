@@ -84,10 +84,17 @@ Result<Selection> SelectColumns(Layout& layout, const CsvOptions& options) {
   std::vector<std::size_t> text;
   for (std::size_t column = 0; column < layout.width(); ++column) {
     if (column == selection.label || IsMargin(layout, column)) continue;
-    (layout.kinds[column] == ColumnKind::kText ? text : selection.values).push_back(column);
+    const ColumnKind kind = layout.kinds[column];
+    (kind == ColumnKind::kText || kind == ColumnKind::kClasses ? text : selection.values)
+        .push_back(column);
   }
   if (options.lone_column_is_label) {
     if (selection.label) return Selection{{}, selection.label};
+    const std::vector<ColumnKind>& kinds = layout.kinds;
+    if (std::count(kinds.begin(), kinds.end(), ColumnKind::kClasses) == 1) {
+      return Selection{{},
+                       std::find(kinds.begin(), kinds.end(), ColumnKind::kClasses) - kinds.begin()};
+    }
     if (selection.values.size() + text.size() == 1) {
       return Selection{{}, text.empty() ? selection.values[0] : text[0]};
     }
