@@ -1,11 +1,13 @@
 #include "loaders/onnx/loop_builder.h"
 
 #include <algorithm>
-#include <map>
+#include <set>
 
 namespace rondo::onnx {
 
 using enum OpCode;
+
+constexpr int kMaxTestDepth = 4;
 
 LoopBuilder::LoopBuilder(Builder& b) : b_(b), outer_(b.scope()), body_(b.NewScope()) {
   const TensorId zero = b.Scalar(0, DType::kInt64);
@@ -19,31 +21,60 @@ TensorId LoopBuilder::Carry(TensorId first) {
   return values_.back().current;
 }
 
-std::optional<TensorId> LoopBuilder::TripsWhile(TensorId condition) {
-  const Node* found = b_.Producer(condition);
-  if (found == nullptr) return std::nullopt;
-  const Node test = *found;
-  if (test.op == kLogicalAnd) {
-    const std::optional<TensorId> first = TripsWhile(test.inputs[0]);
-    const std::optional<TensorId> second = TripsWhile(test.inputs[1]);
-    if (!first || !second) return std::nullopt;
-    return Outside([&] { return b_.Op(kMinimum, {*first, *second}); });
+bool LoopBuilder::ReadBounds(TensorId condition, std::map<TensorId, bool>& bounds, int depth) {
+  const Node* test = b_.Producer(condition);
+  if (test == nullptr || depth > kMaxTestDepth) return false;
+  if (test->op == kLogicalAnd) {
+    return ReadBounds(test->inputs[0], bounds, depth + 1) &&
+           ReadBounds(test->inputs[1], bounds, depth + 1);
   }
-  if (test.op != kLess && test.op != kGreater) return std::nullopt;
-  const TensorId count = BeforeWidening(test.inputs[test.op == kLess ? 0 : 1]);
-  TensorId bound = FromOutside(BeforeWidening(test.inputs[test.op == kLess ? 1 : 0]));
+  if (test->op != kLess && test->op != kGreater) return false;
+  const TensorId count = BeforeWidening(test->inputs[test->op == kLess ? 0 : 1]);
+  const TensorId bound = FromOutside(BeforeWidening(test->inputs[test->op == kLess ? 1 : 0]));
   const auto counter = std::find_if(values_.begin(), values_.end(), [&](const Value& value) {
     return IsCounter(value) && (count == value.current || IsSuccessor(count, value.current));
   });
-  if (bound == kNone || counter == values_.end()) return std::nullopt;
-  counter_ = static_cast<int>(counter - values_.begin());
-  const bool lags = count == counter->current;
+  if (bound == kNone || counter == values_.end()) return false;
+  counter_ = std::max(counter_, static_cast<int>(counter - values_.begin()));
+  bounds.try_emplace(bound, true).first->second &= count == counter->current;
+  return true;
+}
+
+TensorId LoopBuilder::PositiveOf(TensorId test, int depth) const {
+  const Node* node = b_.Producer(test);
+  if (node == nullptr || depth > kMaxTestDepth) return kNone;
+  if (node->op == kLogicalAnd) {
+    const TensorId first = PositiveOf(node->inputs[0], depth + 1);
+    return first == PositiveOf(node->inputs[1], depth + 1) ? first : kNone;
+  }
+  return node->op == kLess && b_.IsZeros(node->inputs[0]) ? BeforeWidening(node->inputs[1]) : kNone;
+}
+
+std::optional<TensorId> LoopBuilder::TripsWhile(TensorId starts, TensorId goes_on, TensorId limit) {
+  std::map<TensorId, bool> bounds;
+  if (!ReadBounds(goes_on, bounds, 0)) return std::nullopt;
   return Outside([&] {
-    bound = b_.ToScalar(bound);
-    bound = b_.Cast(IsReal(b_.Type(bound)) ? b_.Op(kCeil, {bound}) : bound, DType::kInt64);
+    // `starts` is usually the same test, made before the first trip, and then adds nothing.
+    const auto tested = bounds.find(PositiveOf(starts, 0));
+    const bool implied = tested != bounds.end() && !tested->second;
     const TensorId one = b_.Scalar(1, DType::kInt64);
-    return b_.Op(kMaximum, {lags ? b_.Op(kAdd, {bound, one}) : bound, one});
+    const auto same = limit == kNone ? bounds.end() : bounds.find(BeforeWidening(limit));
+    TensorId trips = implied && same == tested ? kNone : limit;
+    for (const auto& [id, lags] : bounds) {
+      TensorId most = b_.ToScalar(id);
+      most = b_.Cast(IsReal(b_.Type(most)) ? b_.Op(kCeil, {most}) : most, DType::kInt64);
+      if (!implied || id != tested->first) {
+        most = b_.Op(kMaximum, {lags ? b_.Op(kAdd, {most, one}) : most, one});
+      }
+      trips = trips == kNone ? most : b_.Op(kMinimum, {trips, most});
+    }
+    return implied ? trips : TripsIf(starts, trips);
   });
+}
+
+TensorId LoopBuilder::TripsIf(TensorId starts, TensorId trips) {
+  const bool always = b_.HasFixedValue(starts) && b_.Example(starts).data.data()[0] != std::byte{0};
+  return always ? trips : b_.Op(kSelect, {starts, trips, b_.Scalar(0, DType::kInt64)});
 }
 
 TensorId LoopBuilder::Accumulate(TensorId element, TensorId trips) {
@@ -135,18 +166,18 @@ bool LoopBuilder::IsCounter(const Value& value) const {
 }
 
 void LoopBuilder::DropUnreadTrip() {
-  const Value own = values_[0];
-  const auto is_own = [&](TensorId id) { return id == own.current || id == own.next; };
-  const auto reads = [&](const Node& node) {
-    return node.outputs[0] != own.next &&
-           std::any_of(node.inputs.begin(), node.inputs.end(), is_own);
-  };
-  const auto passes = [&](const Value& value) { return is_own(value.next); };
-  if (std::any_of(body_.nodes.begin(), body_.nodes.end(), reads) ||
-      std::any_of(values_.begin() + 1, values_.end(), passes)) {
-    return;
+  std::set<TensorId> read;
+  for (std::size_t i = 1; i < values_.size(); ++i) read.insert(values_[i].next);
+  const auto is_read = [&](TensorId id) { return read.contains(id); };
+  for (auto node = body_.nodes.rbegin(); node != body_.nodes.rend(); ++node) {
+    if (std::any_of(node->outputs.begin(), node->outputs.end(), is_read)) {
+      read.insert(node->inputs.begin(), node->inputs.end());
+    }
   }
-  body_.nodes.erase(body_.nodes.begin());
+  if (is_read(trip())) return;
+  std::erase_if(body_.nodes, [&](const Node& node) {
+    return std::none_of(node.outputs.begin(), node.outputs.end(), is_read);
+  });
   values_.erase(values_.begin());
   --counter_;
 }

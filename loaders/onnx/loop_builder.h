@@ -5,6 +5,7 @@
 #ifndef RONDO_LOADERS_ONNX_LOOP_BUILDER_H_
 #define RONDO_LOADERS_ONNX_LOOP_BUILDER_H_
 
+#include <map>
 #include <optional>
 #include <type_traits>
 #include <vector>
@@ -26,9 +27,12 @@ class LoopBuilder {
   TensorId Carry(TensorId first);
   void SetNext(TensorId current, TensorId next) { ValueOf(current).next = b_.Local(next); }
 
-  // The number of trips, as int64 in the outer block, if a condition for going on fixes it. That is
-  // so for `counter < bound`, and for several of those joined by And. The first trip is taken.
-  std::optional<TensorId> TripsWhile(TensorId condition);
+  // The number of trips, as int64 in the outer block, if the body's condition for going on fixes
+  // it. That is so for `counter < bound`, and for several of those joined by And. `limit` may be
+  // kNone.
+  std::optional<TensorId> TripsWhile(TensorId starts, TensorId goes_on, TensorId limit);
+  // `trips`, or 0 unless the bool scalar `starts` is true. For the outer block.
+  TensorId TripsIf(TensorId starts, TensorId trips);
 
   // Carries a tensor that takes `element` as its next row in each trip. Returns its current state.
   TensorId Accumulate(TensorId element, TensorId trips);
@@ -56,6 +60,12 @@ class LoopBuilder {
 
   int IndexOf(TensorId current) const;
   Value& ValueOf(TensorId current) { return values_[IndexOf(current)]; }
+
+  // Adds the outer tensors that a condition compares a counter with, and for each whether it is
+  // only ever the counter's value before the trip. False if the condition has any other term.
+  bool ReadBounds(TensorId condition, std::map<TensorId, bool>& bounds, int depth);
+  // x, if the test is `0 < x`. Otherwise kNone.
+  TensorId PositiveOf(TensorId test, int depth) const;
 
   // tf2onnx compares counters as floats.
   TensorId BeforeWidening(TensorId id) const;

@@ -77,6 +77,7 @@ Ids Loop(Builder& b, NodeReader& node) {
   ExpectSignature(body, count + 2, count + 1);
   TensorId trips = TripLimit(b, node);
   const TensorId starts = node.OptionalInput(1) == kNone ? kNone : b.ToScalar(node.Input(1));
+  if (starts != kNone) Truth(b, starts);  // Refuses any other type.
   const TensorId yes = b.Scalar(1, DType::kBool);
 
   LoopBuilder loop(b);
@@ -102,14 +103,10 @@ Ids Loop(Builder& b, NodeReader& node) {
   TensorId running = kNone;
   if (starts != kNone) {
     const bool always = Truth(b, outputs[0]) == true;
-    const std::optional<TensorId> counted = always ? std::nullopt : loop.TripsWhile(outputs[0]);
-    if (counted || (always && trips != kNone)) {
-      trips = loop.Outside([&] {
-        TensorId most = counted.value_or(trips);
-        if (counted && trips != kNone) most = b.Op(kMinimum, {most, trips});
-        return Truth(b, starts) == true ? most
-                                        : b.Op(kSelect, {starts, most, b.Scalar(0, DType::kInt64)});
-      });
+    if (always && trips != kNone) {
+      trips = loop.Outside([&] { return loop.TripsIf(starts, trips); });
+    } else if (const std::optional<TensorId> counted = loop.TripsWhile(starts, outputs[0], trips)) {
+      trips = *counted;
     } else {
       running = loop.Carry(starts);
       loop.SetNext(running, b.ToScalar(outputs[0]));

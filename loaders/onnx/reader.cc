@@ -15,7 +15,7 @@ namespace {
 
 // Before this one, broadcasting was an attribute with other rules.
 constexpr int kOldestOpset = 7;
-constexpr int kNewestOpset = 25;
+constexpr int kNewestOpset = 27;
 
 using Inputs = std::vector<const ValueInfo*>;
 
