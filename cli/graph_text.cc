@@ -4,6 +4,7 @@
 
 #include "cli/text.h"
 #include "ops/attributes.h"
+#include "ops/merged_activation.h"
 
 namespace rondo::cli {
 namespace {
@@ -21,6 +22,13 @@ const char* NameOf(const Activation& activation) {
 
 // What sets a node apart from the usual one of its op.
 std::string DetailsOf(const Graph& graph, const Node& node) {
+  if (const std::optional<MergedActivation> merged = MergedActivationOf({graph.tensors, node})) {
+    std::string text;
+    for (const OpCode op : {merged->clamp, merged->function.op}) {
+      if (op != kNoOp) text += Format(text.empty() ? "table of %s" : " then %s", rondo::NameOf(op));
+    }
+    return text;
+  }
   if (!IsRecurrent(node.op)) return "";
   const auto attributes = node.attributes.as<RecurrentAttributes>();
   const RecurrentAttributes usual;
@@ -47,7 +55,9 @@ class Lister {
     for (const Node& node : block.nodes) {
       const std::string details = DetailsOf(graph_, node);
       text += indent + Join(node.outputs, true) + " = " + rondo::NameOf(node.op);
-      text += "(" + Join(node.inputs, false) + ")" + (details.empty() ? "" : "  " + details) + "\n";
+      std::vector<TensorId> inputs = node.inputs;
+      if (MergedActivationOf({graph_.tensors, node})) inputs.pop_back();
+      text += "(" + Join(inputs, false) + ")" + (details.empty() ? "" : "  " + details) + "\n";
       for (const int inner : node.blocks) text += List(graph_.blocks[inner], indent + "    ");
     }
     return text + indent + "gives " + Join(block.outputs, false) + "\n";

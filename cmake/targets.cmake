@@ -11,6 +11,13 @@ if(RONDO_SANITIZE)
   add_link_options(-fsanitize=${RONDO_SANITIZE})
 endif()
 
+# rondo_switch(<option> <file>...)
+#
+# Defines the option as 0 or 1 in these files of the current folder alone.
+function(rondo_switch option)
+  set_property(SOURCE ${ARGN} APPEND PROPERTY COMPILE_DEFINITIONS "${option}=$<BOOL:${${option}}>")
+endfunction()
+
 # rondo_library(<name> [HOST] [SOURCES <file>...] [USES <target>...])
 #
 # Declares the static library rondo_<name> from SOURCES, or else from the folder's .cc files.

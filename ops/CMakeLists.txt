@@ -1,6 +1,13 @@
 # The ops' names and attributes are a target of their own, so that loaders need no kernels.
-rondo_library(op_attributes SOURCES op_code.cc emitter.cc USES rondo_engine)
+rondo_library(op_attributes SOURCES op_code.cc emitter.cc merged_activation.cc USES rondo_engine)
 
 file(GLOB_RECURSE sources CONFIGURE_DEPENDS *.cc)
-list(FILTER sources EXCLUDE REGEX "/(op_code|emitter)\\.cc$")
+list(FILTER sources EXCLUDE REGEX "/(op_code|emitter|merged_activation)\\.cc$")
+if(NOT RONDO_QUANTIZED)
+  list(FILTER sources EXCLUDE REGEX "/ops/quantized/[a-z_]+\\.cc$")
+endif()
+rondo_switch(RONDO_QUANTIZED registry.cc)
+# These loops are left to the compiler to vectorise, which g++ does not do at -O2.
+set_source_files_properties(quantized/codes.cc quantized/product.cc
+  PROPERTIES COMPILE_OPTIONS $<$<CONFIG:Release,RelWithDebInfo>:-O3>)
 rondo_library(ops SOURCES ${sources} USES rondo_op_attributes $<TARGET_NAME_IF_EXISTS:rondo_kernels>)

@@ -2,7 +2,6 @@
 // saturate. QUANTIZE also takes codes, and gives them a new scale; for float16 and bfloat16, both
 // ops just convert.
 
-#include <algorithm>
 #include <cmath>
 #include <span>
 
@@ -14,8 +13,8 @@ namespace rondo {
 namespace {
 
 constexpr TypeSet kNarrowTypes = TypeBit(DType::kInt8) | TypeBit(DType::kUInt8) |
-                                 TypeBit(DType::kInt16) | TypeBit(DType::kInt32) |
-                                 TypeBit(DType::kFloat16) | TypeBit(DType::kBFloat16);
+                                 TypeBit(DType::kInt16) | kIndexTypes | TypeBit(DType::kFloat16) |
+                                 TypeBit(DType::kBFloat16);
 
 // How one side of the op holds its values.
 struct Encoding {
@@ -64,17 +63,17 @@ T Decode(const Encoding& encoding, const void* data, std::ptrdiff_t index) {
   if (encoding.scales.empty()) return LoadReal<T>(data, encoding.type, index);
   const std::size_t channel = encoding.ChannelOf(index);
   const std::int64_t code = LoadInteger(data, encoding.type, index);
-  return encoding.scales[channel] * static_cast<T>(code - encoding.zero_points[channel]);
+  return encoding.scales[channel] *
+         static_cast<T>(WrappingSubtract(code, encoding.zero_points[channel]));
 }
 
 template <class T>
 void Encode(const Encoding& encoding, void* data, std::ptrdiff_t index, T value) {
   if (encoding.scales.empty()) return StoreReal(data, encoding.type, index, value);
   const std::size_t channel = encoding.ChannelOf(index);
-  const std::int64_t steps = Truncate(std::round(value / encoding.scales[channel]), DType::kInt32);
-  const auto [lowest, highest] = LimitsOf(encoding.type);
-  StoreInteger(data, encoding.type, index,
-               std::clamp(steps + encoding.zero_points[channel], lowest, highest));
+  StoreReal(
+      data, encoding.type, index,
+      std::round(value / encoding.scales[channel]) + static_cast<T>(encoding.zero_points[channel]));
 }
 
 template <class T>

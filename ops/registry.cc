@@ -1,8 +1,21 @@
 #include "ops/registry.h"
 
 #include "ops/op_code.h"
+#include "ops/quantized/overlay.h"
 
 namespace rondo {
+namespace {
+
+template <const OpEntry* kEntries>
+OpSet WithQuantizedOps() {
+#if RONDO_QUANTIZED
+  return quantized::Over<kEntries>();
+#else
+  return OpSet(kEntries);
+#endif
+}
+
+}  // namespace
 
 #define RONDO_OP(id, name, kind)                     \
   extern const OpDef k##id##Float32, k##id##Float64; \
@@ -20,7 +33,7 @@ OpSet Float32Ops() {
 #include "ops/op_list.inc"
 #undef RONDO_OP
   };
-  return OpSet(kEntries);
+  return WithQuantizedOps<kEntries>();
 }
 
 OpSet Float64Ops() {
@@ -29,7 +42,7 @@ OpSet Float64Ops() {
 #include "ops/op_list.inc"
 #undef RONDO_OP
   };
-  return OpSet(kEntries);
+  return WithQuantizedOps<kEntries>();
 }
 
 #undef RONDO_ENGINE_OP

@@ -7,8 +7,15 @@
 namespace rondo {
 namespace {
 
+// Whether the node gives the same real numbers in another encoding.
+bool Recodes(const Node& node) {
+  return node.op == OpCode::kQuantize || node.op == OpCode::kDequantize ||
+         (node.op == OpCode::kCast && IsReal(node.attributes.as<TypeAttributes>().type));
+}
+
 // How many of a node's inputs it merely moves to its outputs.
 int MovedInputs(const Node& node) {
+  if (Recodes(node)) return 1;
   if (node.op == OpCode::kConcat || node.op == OpCode::kPack)
     return static_cast<int>(node.inputs.size());
   return KindOf(node.op) == OpKind::kView || node.op == OpCode::kGather ? 1 : 0;
@@ -55,6 +62,9 @@ Result<TensorId> LogitsOf(Graph& graph, TensorId id) {
   if (ending.empty()) return id;
   std::vector<TensorId> logits(graph.tensors.size(), kNone);
   Emitter emitter(graph, graph.main().nodes);
+  const auto add_real = [&](TensorId like) {
+    return graph.AddTensor({.name = graph.tensors[like].name, .shape = graph.tensors[like].shape});
+  };
   for (Node& node : ending) {
     if (node.op == OpCode::kSoftmax) {
       const Shape& shape = graph.tensors[id].shape;
@@ -62,6 +72,15 @@ Result<TensorId> LogitsOf(Graph& graph, TensorId id) {
         return Unsupported("the classes of its softmax are not the last axis of %s",
                            shape.ToString().c_str());
       }
+    }
+    if (Recodes(node)) {
+      logits[node.outputs[0]] = logits[node.inputs[0]];
+      continue;
+    }
+    if (MovedInputs(node) == 0 && graph.tensors[node.inputs[0]].type != DType::kFloat32) {
+      const TensorId real = add_real(node.inputs[0]);
+      emitter.Add({OpCode::kDequantize, {node.inputs[0]}, {real}});
+      node.inputs[0] = real;
     }
     const float beta =
         node.op == OpCode::kSoftmax ? node.attributes.as<SoftmaxAttributes>().beta : 1;
@@ -72,7 +91,7 @@ Result<TensorId> LogitsOf(Graph& graph, TensorId id) {
     for (int i = 0; i < MovedInputs(node); ++i) node.inputs[i] = logits[node.inputs[i]];
     if (beta != 1) node = {OpCode::kMul, {node.inputs[0], emitter.Float(beta)}, node.outputs};
     for (TensorId& output : node.outputs) {
-      if (output != kNone) output = logits[output] = graph.AddTensor(graph.tensors[output]);
+      if (output != kNone) output = logits[output] = add_real(output);
     }
     emitter.Add(std::move(node));
   }

@@ -6,6 +6,7 @@
 #include "engine/fold.h"
 #include "ops/attributes.h"
 #include "ops/registry.h"
+#include "passes/integer_training.h"
 
 namespace rondo {
 namespace {
@@ -24,6 +25,7 @@ Result<Tensor> Converted(OpCode op, const Tensor& x, const Tensor& like) {
 }
 
 // Widens each scale, if need be, until its channel's values fit between the type's extreme codes.
+// Neighbours that shared a scale still do, as an integer LSTM needs of the rows of a gate.
 Quantization Refitted(const Tensor& constant, std::span<const float> values) {
   Quantization quantization = *constant.quantization;
   const int bits = 8 * static_cast<int>(SizeOf(constant.type));
@@ -39,6 +41,13 @@ Quantization Refitted(const Tensor& constant, std::span<const float> values) {
     if (room != 0)
       quantization.scales[channel] = std::max(quantization.scales[channel], values[i] / room);
   }
+  const std::vector<float>& old = constant.quantization->scales;
+  for (std::size_t first = 0, end = 0; first < channels; first = end) {
+    float widest = 0;
+    for (; end < channels && old[end] == old[first]; ++end)
+      widest = std::max(widest, quantization.scales[end]);
+    std::fill_n(&quantization.scales[first], end - first, widest);
+  }
   return quantization;
 }
 
@@ -50,7 +59,12 @@ Result<Tensor> Widened(const Tensor& constant) {
                    {.name = constant.name});
 }
 
+Result<Tensor> Requantized(const Tensor& constant, const Tensor& like) {
+  return Converted(OpCode::kQuantize, constant, like);
+}
+
 Status WidenParameters(Graph& graph, std::span<const Parameter> parameters) {
+  if constexpr (RONDO_QUANTIZED) RONDO_TRY(ComputeInFloat(graph, parameters));
   std::vector<bool> widened(graph.tensors.size());
   for (const Parameter& parameter : parameters) {
     Tensor& tensor = graph.tensors[parameter.tensor];
@@ -90,6 +104,19 @@ Status StoreValues(Tensor& constant, std::span<const float> values) {
     RONDO_ASSIGN(wide, Converted(quantised ? OpCode::kQuantize : OpCode::kCast, wide, constant));
   }
   constant.data = wide.data;
+  return {};
+}
+
+Status StoreParameters(Graph& graph, std::span<const Parameter> parameters,
+                       std::span<const float> values) {
+  const std::vector<Tensor> before = graph.tensors;
+  for (const Parameter& parameter : parameters) {
+    Tensor& tensor = graph.tensors[parameter.tensor];
+    RONDO_TRY(StoreValues(tensor, values.first(tensor.shape.size())));
+    values = values.subspan(tensor.shape.size());
+  }
+  RONDO_TRY(SpreadScales(graph, before));
+  if constexpr (RONDO_QUANTIZED) RONDO_TRY(RescaleBiases(graph, before));
   return {};
 }
 

@@ -5,6 +5,7 @@
 #include "ops/registry.h"
 #include "passes/fuse.h"
 #include "passes/inference.h"
+#include "passes/merge_activations.h"
 #include "passes/normalize.h"
 #include "sdk/model_access.h"
 
@@ -19,6 +20,7 @@ Result<Model> ModelFromLoaded(Graph graph, const LoadOptions& options) {
   if (!options.fuse) return FinishModel(std::move(graph), nullptr);
   RONDO_TRY(InferShapes(graph, Float32Ops()));
   RONDO_TRY(Fuse(graph));
+  MergeActivations(graph);
   return FinishModel(std::move(graph), OptimizeForInference);
 }
 

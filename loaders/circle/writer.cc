@@ -6,6 +6,7 @@
 #include "circle_generated.h"
 #include "loaders/circle/metadata.h"
 #include "loaders/circle/write_model.h"
+#include "ops/merged_activation.h"
 
 namespace rondo {
 namespace circle {
@@ -338,7 +339,8 @@ class Serializer {
   std::size_t data_bytes_ = 0;
 };
 
-Result<std::vector<std::byte>> Write(const Graph& graph, FileFormat format) {
+Result<std::vector<std::byte>> Write(Graph graph, FileFormat format) {
+  SplitActivations(graph);
   RONDO_ASSIGN(FileModel model, Translate(graph, format));
   MergeIndexConstants(model);
   MakeNamesUnique(model);

@@ -216,15 +216,11 @@ Status Trainer::ReadGradient(std::string_view name, std::span<float> values) con
 }
 
 Result<Model> Trainer::ToModel() const {
-  std::span<const float> weights = impl_->weights();
+  const std::span<const float> weights = impl_->weights();
   if (!AllFinite(weights))
     return Status(StatusCode::kNotFinite, "the weights have overflowed; lower the learning rate");
   Graph graph = ModelAccess::GraphOf(impl_->training.model);
-  for (const Parameter& parameter : impl_->training.trainable) {
-    Tensor& tensor = graph.tensors[parameter.tensor];
-    RONDO_TRY(StoreValues(tensor, weights.first(tensor.shape.size())));
-    weights = weights.subspan(tensor.shape.size());
-  }
+  RONDO_TRY(StoreParameters(graph, impl_->training.trainable, weights));
   return ModelAccess::Wrap(std::move(graph), ModelAccess::PassOf(impl_->training.model));
 }
 

@@ -1,0 +1,95 @@
+#include "ops/merged_activation.h"
+
+#include <algorithm>
+#include <bit>
+#include <utility>
+
+namespace rondo {
+namespace {
+
+using enum OpCode;
+
+// The constant is an int32 vector.
+enum : int { kClampField, kFunctionField, kParameterField, kFieldCount };
+
+bool IsUnaryFunction(OpCode op) {
+  constexpr OpCode kOps[] = {kAbs,   kCeil,      kCos,       kElu,      kErf,      kExp,    kFloor,
+                             kGelu,  kHardSwish, kLeakyRelu, kLog,      kLogistic, kNeg,    kRound,
+                             kRsqrt, kSign,      kSin,       kSoftplus, kSqrt,     kSquare, kTanh};
+  return IsClamp(op) || std::count(std::begin(kOps), std::end(kOps), op) > 0;
+}
+
+Attributes AttributesOf(const UnaryFunction& function) {
+  if (function.op == kLeakyRelu) return LeakyReluAttributes{function.parameter};
+  if (function.op == kGelu) return GeluAttributes{function.parameter != 0};
+  return {};
+}
+
+}  // namespace
+
+bool IsClamp(OpCode op) {
+  return op == kRelu || op == kRelu0To1 || op == kRelu6 || op == kReluN1To1;
+}
+
+std::optional<UnaryFunction> UnaryFunctionOf(const NodeView& node) {
+  if (!IsUnaryFunction(node.op())) return std::nullopt;
+  UnaryFunction function{node.op()};
+  if (node.op() == kLeakyRelu) function.parameter = node.attributes<LeakyReluAttributes>().alpha;
+  if (node.op() == kGelu && node.attributes<GeluAttributes>().approximate) function.parameter = 1;
+  return function;
+}
+
+int MergedActivationInput(OpCode op) {
+  if (op == kDense || op == kConv || op == kDepthwiseConv) return 3;
+  return op == kAveragePool || op == kMaxPool ? 1 : -1;
+}
+
+std::optional<MergedActivation> MergedActivationOf(const NodeView& node) {
+  const int index = MergedActivationInput(node.op());
+  if (index < 0 || node.input_count() != index + 1 || !node.has_input(index)) return std::nullopt;
+  const Tensor& tensor = node.input(index);
+  if (!tensor.is_constant() || tensor.type != DType::kInt32 || tensor.shape != Shape{kFieldCount} ||
+      tensor.quantization == nullptr) {
+    return std::nullopt;
+  }
+  const std::span<const int> fields = tensor.values<int>();
+  const MergedActivation activation{
+      static_cast<OpCode>(fields[kClampField]),
+      {static_cast<OpCode>(fields[kFunctionField]), std::bit_cast<float>(fields[kParameterField])}};
+  const bool valid = (activation.clamp == kNoOp || IsClamp(activation.clamp)) &&
+                     (activation.function.op == kNoOp ? activation.clamp != kNoOp
+                                                      : IsUnaryFunction(activation.function.op));
+  return valid ? std::optional(activation) : std::nullopt;
+}
+
+Tensor MakeMergedActivation(const MergedActivation& activation, const Tensor& result) {
+  Tensor tensor = MakeConstant<int>(
+      {kFieldCount}, {static_cast<int>(activation.clamp), static_cast<int>(activation.function.op),
+                      std::bit_cast<int>(activation.function.parameter)});
+  tensor.name = result.name;
+  tensor.quantization = result.quantization;
+  return tensor;
+}
+
+void SplitActivations(Graph& graph) {
+  for (Block& block : graph.blocks) {
+    for (Node& node : std::exchange(block.nodes, {})) {
+      const std::optional<MergedActivation> merged = MergedActivationOf({graph.tensors, node});
+      block.nodes.push_back(std::move(node));
+      if (!merged) continue;
+      const TensorId output = block.nodes.back().outputs[0];
+      const Tensor& holder = graph.tensors[block.nodes.back().inputs.back()];
+      Tensor result = graph.tensors[output];
+      result.name = holder.name;
+      result.quantization = holder.quantization;
+      block.nodes.back().inputs.pop_back();
+      for (const UnaryFunction& function : {UnaryFunction{merged->clamp}, merged->function}) {
+        if (function.op == kNoOp) continue;
+        const TensorId input = block.nodes.back().outputs[0] = graph.AddTensor(result);
+        block.nodes.push_back({function.op, {input}, {output}, AttributesOf(function)});
+      }
+    }
+  }
+}
+
+}  // namespace rondo

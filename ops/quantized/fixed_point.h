@@ -1,0 +1,60 @@
+// Fixed-point arithmetic. Each rounding is where TFLite's reference kernels have it, because one
+// code of difference before an activation can be several after it.
+
+#ifndef RONDO_OPS_QUANTIZED_FIXED_POINT_H_
+#define RONDO_OPS_QUANTIZED_FIXED_POINT_H_
+
+#include <algorithm>
+#include <cstdint>
+#include <limits>
+
+namespace rondo::quantized {
+
+template <class T>
+constexpr T Saturate(std::int64_t value) {
+  return static_cast<T>(std::clamp<std::int64_t>(value, std::numeric_limits<T>::min(),
+                                                 std::numeric_limits<T>::max()));
+}
+
+// value / 2^shift, with ties away from zero.
+constexpr std::int64_t RoundingShift(std::int64_t value, int shift) {
+  if (shift == 0) return value;
+  return (value + (std::int64_t{1} << (shift - 1)) - (value < 0 ? 1 : 0)) >> shift;
+}
+
+// a b, where all but the sign bit of T are b's fraction. Ties go up.
+template <class T>
+constexpr T FractionProduct(T a, T b) {
+  constexpr int kBits = std::numeric_limits<T>::digits;
+  return Saturate<T>((std::int64_t{a} * b + (std::int64_t{1} << (kBits - 1))) >> kBits);
+}
+
+// A real factor that is not negative, as fraction 2^(exponent - 31).
+struct Multiplier {
+  std::int32_t fraction = 0;
+  int exponent = 0;  // From -31 to 30.
+
+  static Multiplier Of(double factor);
+
+  std::int32_t Times(std::int32_t value) const {
+    if (exponent > 0) {
+      return FractionProduct(Saturate<std::int32_t>(std::int64_t{value} << exponent), fraction);
+    }
+    return static_cast<std::int32_t>(RoundingShift(FractionProduct(value, fraction), -exponent));
+  }
+  // For the 48-bit sums of 16-bit layers, with 16 bits of the fraction.
+  std::int32_t TimesWide(std::int64_t value) const;
+};
+
+// These take x with `integer_bits` before the point, and give fractions. 1 is the largest T.
+// T is int16_t or int32_t.
+template <class T>
+T ExpOfNegative(T x, int integer_bits);
+template <class T>
+T ReciprocalOfOnePlus(T fraction);
+std::int16_t Logistic(std::int16_t x, int integer_bits);
+std::int16_t Tanh(std::int16_t x, int integer_bits);
+
+}  // namespace rondo::quantized
+
+#endif  // RONDO_OPS_QUANTIZED_FIXED_POINT_H_

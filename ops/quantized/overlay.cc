@@ -1,0 +1,189 @@
+#include "ops/quantized/overlay.h"
+
+#include <algorithm>
+#include <cmath>
+
+#include "ops/element.h"
+#include "ops/merged_activation.h"
+#include "ops/quantized/integer_op.h"
+#include "ops/registry.h"
+
+namespace rondo::quantized {
+namespace {
+
+using enum OpCode;
+
+struct Registration {
+  OpCode op;
+  const IntegerOp* kernel;
+};
+
+// Besides these, each function of one code is a table.
+constexpr Registration kIntegerOps[] = {
+    {kAdd, &kBinaryOp},          {kAveragePool, &kPoolOp},
+    {kConcat, &kConcatOp},       {kConv, &kConvOp},
+    {kDense, &kDenseOp},         {kDepthwiseConv, &kDepthwiseOp},
+    {kEqual, &kBinaryOp},        {kGreater, &kBinaryOp},
+    {kGreaterEqual, &kBinaryOp}, {kLess, &kBinaryOp},
+    {kLessEqual, &kBinaryOp},    {kLstm, &kLstmOp},
+    {kMatMul, &kMatMulOp},       {kMaxPool, &kPoolOp},
+    {kMaximum, &kBinaryOp},      {kMean, &kSumOp},
+    {kMinimum, &kBinaryOp},      {kMul, &kBinaryOp},
+    {kNotEqual, &kBinaryOp},     {kQuantize, &kRequantizeOp},
+    {kSoftmax, &kSoftmaxOp},     {kSquaredDifference, &kBinaryOp},
+    {kSub, &kBinaryOp},          {kSum, &kSumOp},
+    {kTransposeConv, &kConvOp},
+};
+
+// The input whose type the outputs have.
+int DataInput(OpCode op) { return op == kSelect ? 1 : 0; }
+
+bool ChangesScales(const NodeView& concat) {
+  if (!concat.has_output(0) || !HasOneScale(concat.output(0))) return false;
+  bool changes = false;
+  for (int i = 0; i < concat.input_count(); ++i) {
+    if (!concat.has_input(i) || !HasOneScale(concat.input(i))) return false;
+    changes |= *concat.input(i).quantization != *concat.output(0).quantization;
+  }
+  return changes;
+}
+
+// `shape` is null where there must be one scale, which is then positive.
+Status CheckScales(const Quantization* quantization, DType type, const Shape* shape) {
+  if (quantization == nullptr) return InvalidFile("has no scale and zero point");
+  const int count = static_cast<int>(quantization->scales.size());
+  const int axis = quantization->axis;
+  const bool per_channel = shape != nullptr && axis >= 0 && axis < shape->rank();
+  if (count == 0 || std::ssize(quantization->zero_points) != count ||
+      (count > 1 && !(per_channel && count == (*shape)[axis]))) {
+    return Unsupported("has %d scales, expected one%s", count, per_channel ? " per channel" : "");
+  }
+  const auto [lowest, highest] = LimitsOf(type);
+  for (int i = 0; i < count; ++i) {
+    const float scale = quantization->scales[i];
+    if (!std::isfinite(scale) || scale < 0 || (scale == 0 && count == 1))
+      return InvalidFile("has a scale that is not a positive number");
+    const int zero = quantization->zero_points[i];
+    if (zero < lowest || zero > highest)
+      return InvalidFile("has the zero point %d, which is no %s", zero, NameOf(type));
+  }
+  return {};
+}
+
+Status CheckInputs(const NodeView& node) {
+  const int data = DataInput(node.op());
+  const DType type = node.input(data).type;
+  const bool alike = KindOf(node.op()) != OpKind::kCompute;
+  for (int i = 0; i < node.input_count(); ++i) {
+    if (!node.has_input(i)) continue;
+    const Tensor& input = node.input(i);
+    if (IsFloating(input.type) || (alike && i > data)) RONDO_TRY(node.ExpectType(i, type));
+    Status status;
+    if (i == MergedActivationInput(node.op()) && MergedActivationOf(node)) {
+      if (SizeOf(type) != 1) return Unsupported("only 8-bit codes have tables");
+      status = CheckScales(input.quantization.get(), type, nullptr);
+    } else if (IsCodeType(input.type) || (StandsForReals(node, i) && input.quantization)) {
+      status =
+          CheckScales(input.quantization.get(), input.type, i == data ? nullptr : &input.shape);
+    }
+    RONDO_TRY(WithContext(status, "input %d", i));
+  }
+  return {};
+}
+
+DType OutputType(const NodeView& node, int output) {
+  if (node.op() == kQuantize) return node.attributes<TypeAttributes>().type;
+  if (node.op() != kLstm || output != RecurrentOutput::kCell)
+    return node.input(DataInput(node.op())).type;
+  return DType::kInt16;
+}
+
+// NodeView gives attributes only by their type.
+struct NodeAccess : NodeView {
+  explicit NodeAccess(const NodeView& view) : NodeView(view) {}
+  const Node& node() const { return node_; }
+};
+
+}  // namespace
+
+bool StandsForReals(const NodeView& node, int input) {
+  const OpCode op = node.op();
+  const bool layer = op == kDense || op == kConv || op == kDepthwiseConv || op == kTransposeConv;
+  const bool bias = layer ? input == 2
+                          : op == kLstm && (input == RecurrentInput::kInputBias ||
+                                            input == RecurrentInput::kRecurrentBias);
+  return HoldsCodes(node.input(input)) || (bias && IsIndex(node.input(input).type));
+}
+
+RealNode::RealNode(const NodeView& source) : node(NodeAccess(source).node()) {
+  if (MergedActivationOf(source)) node.inputs.pop_back();
+  const auto add = [this](const Tensor& tensor, bool widen) {
+    tensors.push_back(widen ? Tensor{.name = tensor.name, .shape = tensor.shape} : tensor);
+    return static_cast<TensorId>(tensors.size()) - 1;
+  };
+  for (int i = 0; i < std::ssize(node.inputs); ++i) {
+    if (source.has_input(i)) node.inputs[i] = add(source.input(i), StandsForReals(source, i));
+  }
+  for (int i = 0; i < std::ssize(node.outputs); ++i) {
+    if (source.has_output(i)) node.outputs[i] = add(source.output(i), HoldsCodes(source.output(i)));
+  }
+  if (node.op == kQuantize) node.attributes = TypeAttributes{DType::kFloat16};  // Has no scale.
+}
+
+bool ComputesOnCodes(const NodeView& node) {
+  const int data = DataInput(node.op());
+  if (!node.has_input(data) || !HoldsCodes(node.input(data))) return false;
+  if (node.op() == kConcat) return ChangesScales(node);
+  if (node.op() != kQuantize) return true;
+  return IsCodeType(node.attributes<TypeAttributes>().type) && HasOneScale(node.input(0)) &&
+         node.has_output(0) && HasOneScale(node.output(0));
+}
+
+Status Infer(InferContext& context) {
+  RONDO_TRY(CheckInputs(context));
+  RealNode real(context);
+  const OpDef* def = Float32Ops()[real.node.op].def;
+  InferContext real_context(real.tensors, real.node);
+  RONDO_TRY(def->infer(real_context));
+  if (!real_context.complete()) return {};  // The engine reports this.
+  for (int i = 0; i < context.output_count(); ++i) {
+    if (!context.has_output(i)) continue;
+    DType type = real_context.output(i).type;
+    if (IsFloating(type)) {
+      type = OutputType(context, i);
+      RONDO_TRY(WithContext(CheckScales(context.output(i).quantization.get(), type, nullptr),
+                            "output %d", i));
+    }
+    RONDO_TRY(context.SetOutput(i, type, real_context.output(i).shape));
+  }
+  return {};
+}
+
+Status Prepare(PrepareContext& context, void* params) {
+  const IntegerOp* kernel = UnaryFunctionOf(context) ? &kLookupOp : &kViaRealOp;
+  for (const Registration& entry : kIntegerOps) {
+    if (entry.op == context.op()) kernel = entry.kernel;
+  }
+  return (kernel->suits(context) ? kernel : &kViaRealOp)->prepare(context, params);
+}
+
+Overlay::Overlay(const OpEntry* real, decltype(OpDef::infer) infer,
+                 decltype(OpDef::prepare) prepare) {
+  constexpr OpCode kOwnRules[] = {kCast, kDequantize, kFill, kGru, kRange, kRnn};
+  for (int i = 0; i < kCount; ++i) {
+    const auto op = static_cast<OpCode>(i);
+    OpEntry& entry = entries_[i] = real[i];
+    const bool computes = entry.kind == OpKind::kElementwise || entry.kind == OpKind::kCompute;
+    if (entry.def == nullptr || !(computes || op == kConcat) ||
+        std::count(std::begin(kOwnRules), std::end(kOwnRules), op) > 0) {
+      continue;
+    }
+    defs_[i] = *entry.def;
+    defs_[i].infer = infer;
+    defs_[i].prepare = prepare;
+    defs_[i].params_size = std::max(entry.def->params_size, sizeof(void*));
+    entry.def = &defs_[i];
+  }
+}
+
+}  // namespace rondo::quantized
