@@ -142,8 +142,8 @@ double LargestMagnitude(std::span<const double> values) {
 }
 
 // How far `slope` is from the central difference along `direction`, which moves the variables from
-// `start` on, beyond what rounding explains. A step that straddles a kink, such as a ReLU's, says
-// nothing about the slope, so a mismatch is tried again with shorter steps.
+// `start` on, discounted where rounding alone could explain it. A step that straddles a kink, such
+// as a ReLU's, says nothing about the slope, so a mismatch is tried again with shorter steps.
 Result<double> DifferenceError(Projection<double>& function, std::size_t start,
                                const Values& direction, double slope, double allowed) {
   double* const variables = function.variables().data() + start;
@@ -159,7 +159,8 @@ Result<double> DifferenceError(Projection<double>& function, std::size_t start,
     }
     const double rounding =
         4 * std::numeric_limits<double>::epsilon() * function.magnitude() / step;
-    best = std::fmin(best, Worse(std::abs(difference / (2 * step) - slope) - rounding, 0));
+    best =
+        std::fmin(best, std::abs(difference / (2 * step) - slope) * allowed / (allowed + rounding));
     if (best <= allowed) break;
   }
   std::copy(original.begin(), original.end(), variables);
@@ -178,11 +179,14 @@ Result<double> Float64Error(Projection<double>& function, std::size_t start,
                  DifferenceError(function, start + index, {1.0}, gradient[index], allowed));
     error = Worse(error, miss);
   }
-  if (!all) {
+  // In a random direction, errors that share the gradient's signs nearly cancel. So the second one
+  // takes those signs.
+  for (int round = 0; round < (all ? 0 : 2); ++round) {
     Values direction(gradient.size());
     double slope = 0;
     for (std::size_t i = 0; i < direction.size(); ++i) {
       direction[i] = random.Uniform(-1, 1) / std::sqrt(static_cast<double>(direction.size()));
+      if (round == 1) direction[i] = std::copysign(direction[i], gradient[i]);
       slope += direction[i] * gradient[i];
     }
     RONDO_ASSIGN(const double miss, DifferenceError(function, start, direction, slope, allowed));

@@ -25,7 +25,7 @@ struct GradientCheckOptions {
   int calls = 1;
   MemoryPolicy policy;
   bool check_inputs = false;  // The real inputs too, beside the parameters.
-  // Elements per tensor to take differences at. A random direction covers the rest together.
+  // Elements per tensor to take differences at. Two random directions cover the rest together.
   int samples = 16;
   std::uint64_t seed = 0;
 };

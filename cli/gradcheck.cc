@@ -14,7 +14,7 @@
 
 DEFINE_int32(
     samples, 8,
-    "Elements of each parameter to check singly; a random direction covers the rest (default 8)");
+    "Elements of each parameter to check singly; random directions cover the rest (default 8)");
 
 namespace rondo::cli {
 namespace {

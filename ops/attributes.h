@@ -144,6 +144,7 @@ enum : int {
 enum class MaskedOutput : std::uint8_t {
   kZero = 0,
   kPrevious = 1,  // The output of the step before, and zeros until a first step is taken.
+  kState = 2,     // The state, which is how a stream continues kPrevious. Specialised graphs only.
 };
 
 // An LSTM that derives one gate from another. The derived gate's rows are present and unused.

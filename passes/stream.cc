@@ -107,11 +107,31 @@ void CarryState(Graph& graph, Node& node, int input, int output, const std::stri
   graph.variables.push_back({name, MakeConstant(shape, initial)});
 }
 
+// A masked step at the start of a call repeats an output of the call before. That is the carried
+// state, provided that the state starts from zeros as the output does.
+Status ContinueMaskedOutput(const Graph& graph, Node& node) {
+  auto attributes = node.attributes.as<RecurrentAttributes>();
+  if (attributes.masked_output != MaskedOutput::kPrevious ||
+      node.output(RecurrentOutput::kSequence) == kNone)
+    return {};
+  if (const TensorId given = node.input(RecurrentInput::kInitialState); given != kNone) {
+    if (!graph.tensors[given].is_constant()) return {};
+    const auto values = graph.tensors[given].values<float>();
+    if (std::any_of(values.begin(), values.end(), [](float value) { return value != 0; })) {
+      return Refuse(graph, node, "is masked and starts from a state that is not zero");
+    }
+  }
+  attributes.masked_output = MaskedOutput::kState;
+  node.attributes = attributes;
+  return {};
+}
+
 Status CarryStates(Graph& graph, const std::vector<int>& streamed) {
   int count = 0;
   for (const int index : streamed) {
     Node& node = graph.main().nodes[index];
     if (RunsBackwards(graph, index)) return Refuse(graph, node, "runs backwards in time");
+    RONDO_TRY(ContinueMaskedOutput(graph, node));
     const std::string name = Format("recurrent_%d/", count++);
     CarryState(graph, node, RecurrentInput::kInitialState, RecurrentOutput::kState, name + "state");
     if (node.op == OpCode::kLstm)

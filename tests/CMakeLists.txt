@@ -29,3 +29,15 @@ if(TARGET cli_test)
   add_dependencies(cli_test rondo)
   target_compile_definitions(cli_test PRIVATE RONDO_COMMAND="$<TARGET_FILE:rondo>")
 endif()
+target_link_options(sdk_test PRIVATE LINKER:--wrap=malloc)
+
+# A sanitizer keeps every global alive, so the linker can drop nothing.
+if(TARGET rondo AND NOT RONDO_SANITIZE AND NOT CMAKE_CROSSCOMPILING)
+  add_executable(inference_only link/inference_only.cc)
+  target_link_libraries(inference_only PRIVATE rondo::rondo)
+  add_test(NAME link
+           COMMAND ${CMAKE_COMMAND} -DPROGRAM=$<TARGET_FILE:inference_only>
+                   -DRONDO=$<TARGET_FILE:rondo> -DNM=${CMAKE_NM}
+                   -DMODEL=${CMAKE_CURRENT_SOURCE_DIR}/data/gru/k2_classifier_biases/model.tflite
+                   -P ${CMAKE_CURRENT_SOURCE_DIR}/link/check_symbols.cmake)
+endif()

@@ -100,7 +100,7 @@ bool LocateOperands(const PrepareContext& context, Plan& plan) {
   plan.batch = x[attributes.batch_first ? 0 : 1];
   plan.features = x[2];
   plan.reverse = attributes.reverse;
-  plan.repeats_output = attributes.masked_output == MaskedOutput::kPrevious;
+  plan.masked_output = attributes.masked_output;
   plan.has_mask = context.has_input(in::kMask);
   plan.has_lengths = context.has_input(in::kLengths);
   plan.wide_lengths = plan.has_lengths && context.input(in::kLengths).type == DType::kInt64;

@@ -83,7 +83,7 @@ struct Plan {
   bool has_lengths = false;
   bool wide_lengths = false;  // int64
   bool reverse = false;
-  bool repeats_output = false;  // MaskedOutput::kPrevious
+  MaskedOutput masked_output = MaskedOutput::kZero;
   bool starts_at_zero = false;  // Then the initial h is not read.
 
   int slice = 0;

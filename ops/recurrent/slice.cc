@@ -30,8 +30,9 @@ bool Slice<T>::AllTake(int step) const {
 template <class T>
 std::array<int, kMaxSlice> Slice<T>::FirstRepeats() const {
   std::array<int, kMaxSlice> firsts = {};
+  if (plan_.masked_output == MaskedOutput::kState) return firsts;
   for (int row = 0; row < rows_; ++row) {
-    int step = plan_.repeats_output ? 0 : plan_.steps;
+    int step = plan_.masked_output == MaskedOutput::kPrevious ? 0 : plan_.steps;
     while (step < plan_.steps && !Takes(row, step)) ++step;
     firsts[row] = step;
   }

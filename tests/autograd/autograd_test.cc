@@ -1,0 +1,170 @@
+#include <cmath>
+
+#include "autograd/backward.h"
+#include "autograd/gradient_check.h"
+#include "autograd/loss.h"
+#include "engine/specialize.h"
+#include "ops/registry.h"
+#include "tests/support/checks.h"
+
+namespace rondo::testing {
+namespace {
+
+constexpr int kElements = 8;
+
+// Dense, tanh, dense.
+Graph TwoLayers(std::size_t trainable_from = 0) {
+  TestGraph g;
+  const TensorId hidden =
+      g.Op(OpCode::kTanh, {g.Op(OpCode::kDense, {g.Input({1, 3}), g.Weights({kElements, 3})})});
+  const Graph graph = g.Finish({g.Op(OpCode::kDense, {hidden, g.Weights({2, kElements})})});
+  return *Specialize(
+      graph, Float32Ops(),
+      {.trainable = {graph.parameters.begin() + trainable_from, graph.parameters.end()}});
+}
+
+// The backward of tanh, one percent too large.
+template <class T>
+void WrongTanh(Frame& frame) {
+  const BackwardLookup right = sizeof(T) == sizeof(float) ? Float32Backward : Float64Backward;
+  right(OpCode::kTanh)(frame);
+  for (int i = 0; i < kElements; ++i) frame.input_gradient<T>(0)[i] *= T{1.01};
+}
+
+Kernel WrongFloat32(OpCode op) {
+  return op == OpCode::kTanh ? WrongTanh<float> : Float32Backward(op);
+}
+Kernel WrongFloat64(OpCode op) {
+  return op == OpCode::kTanh ? WrongTanh<double> : Float64Backward(op);
+}
+
+std::vector<GradientReport> Check(BackwardLookup float32, BackwardLookup float64, int samples = 4) {
+  Random random(1);
+  return *CheckGradients(TwoLayers(), {Float32Ops(), float32, Float64Ops(), float64},
+                         {.inputs = {RandomTensor(random, {1, 3}).data}, .samples = samples});
+}
+
+TEST(GradientCheckTest, PassesARightGradient) {
+  for (const GradientReport& report : Check(Float32Backward, Float64Backward)) {
+    EXPECT_LT(report.float64_error, 1e-7);
+    EXPECT_LT(report.float32_error, 1e-5);
+  }
+}
+
+TEST(GradientCheckTest, CatchesAWrongFormulaInTheLayersBeforeIt) {
+  // With no samples, the random directions alone must show it.
+  for (const int samples : {4, 0}) {
+    const std::vector<GradientReport> reports = Check(WrongFloat32, WrongFloat64, samples);
+    EXPECT_GT(reports[0].float64_error, 10 * kFloat64Tolerance);
+    EXPECT_FALSE(reports[0].ok());
+    EXPECT_TRUE(reports[1].ok());
+  }
+}
+
+TEST(GradientCheckTest, CatchesAWrongFloat32Kernel) {
+  const GradientReport report = Check(WrongFloat32, Float64Backward)[0];
+  EXPECT_LT(report.float64_error, kFloat64Tolerance);
+  EXPECT_NEAR(report.float32_error, 0.01, 1e-4);
+  EXPECT_FALSE(report.ok());
+}
+
+TEST(BackwardTest, SumsOverEveryUseOfATensor) {
+  TestGraph g;
+  const TensorId x = g.Input({2, 4});
+  const TensorId weights = g.Weights({4, 4});
+  const TensorId computed = g.Op(OpCode::kTanh, {g.Transpose(weights, {1, 0})});
+  const TensorId y = g.Op(OpCode::kDense, {g.Op(OpCode::kDense, {x, weights}), computed});
+  const std::vector<TensorId> rows = g.Ops(OpCode::kUnpack, {y}, 2);
+  ExpectSoundGradients(
+      g.Finish({g.Op(OpCode::kMul, {rows[1], rows[1]}), y, y, rows[0], x, weights}));
+}
+
+TEST(BackwardTest, FrozenLayersGetNoSteps) {
+  const auto steps = [](std::size_t trainable_from) {
+    const Graph graph = TwoLayers(trainable_from);
+    return CompileWithBackward(graph, Float32Ops(), Float32Backward, {.output_count = 1})
+        ->steps[static_cast<int>(Phase::kBackward)]
+        .size();
+  };
+  EXPECT_EQ(steps(1), 1U);
+  EXPECT_GE(steps(0), 3U);
+}
+
+TEST(BackwardTest, AnOpWithoutAGradientIsRefusedByName) {
+  TestGraph g;
+  const TensorId dense = g.Op(OpCode::kDense, {g.Input({1, 3}), g.Weights({2, 3})});
+  g.set_name("rounding");
+  const TensorId codes = g.Op(OpCode::kQuantize, {dense}, TypeAttributes{DType::kInt8});
+  g.graph().tensors[codes].quantization = std::make_shared<Quantization>(Quantization{{0.1F}, {0}});
+  const Graph graph = g.Finish({g.Op(OpCode::kDequantize, {codes})});
+  const Result<Graph> specialised =
+      Specialize(graph, Float32Ops(), {.trainable = graph.parameters});
+  ASSERT_OK(specialised);
+  EXPECT_ERROR(
+      CompileWithBackward(*specialised, Float32Ops(), Float32Backward, {.output_count = 1}),
+      "QUANTIZE node 'rounding' has no gradient");
+}
+
+TEST(BackwardTest, EveryOpOnRealsHasOne) {
+  const std::vector<OpCode> discrete = {
+      OpCode::kLogicalNot, OpCode::kLogicalAnd, OpCode::kLogicalOr,    OpCode::kEqual,
+      OpCode::kNotEqual,   OpCode::kGreater,    OpCode::kGreaterEqual, OpCode::kLess,
+      OpCode::kLessEqual,  OpCode::kReduceAll,  OpCode::kReduceAny,    OpCode::kArgMax,
+      OpCode::kArgMin,     OpCode::kQuantize,   OpCode::kDequantize,   OpCode::kRange,
+      OpCode::kShape};
+  for (int code = 0; code < static_cast<int>(OpCode::kCount); ++code) {
+    const auto op = static_cast<OpCode>(code);
+    if (Float64Ops()[op].def == nullptr || std::count(discrete.begin(), discrete.end(), op) > 0)
+      continue;
+    EXPECT_TRUE(Float32Backward(op) != nullptr && Float64Backward(op) != nullptr) << NameOf(op);
+  }
+}
+
+TEST(LossTest, ValuesAndGradients) {
+  const std::vector<double> z = {0.5, -1, 2, 0.1, 0.3, -0.2};
+  const std::vector<double> y = {0, 0.25, 0.75, 1, 0, 0};
+  const std::int32_t labels[] = {2, 0};
+  // From PyTorch's functional losses.
+  const std::pair<LossKind, double> cases[] = {{LossKind::kSparseCrossEntropy, 0.6636253072},
+                                               {LossKind::kCrossEntropy, 1.0386253072},
+                                               {LossKind::kBinaryCrossEntropy, 0.7101929094},
+                                               {LossKind::kMse, 0.7191666667},
+                                               {LossKind::kMae, 0.7333333333}};
+  for (const auto& [kind, expected] : cases) {
+    const void* targets =
+        kind == LossKind::kSparseCrossEntropy ? static_cast<const void*>(labels) : y.data();
+    Tally tally;
+    std::vector<double> gradient(z.size());
+    EXPECT_NEAR(*ComputeLoss(kind, z.data(), targets, 2, 3, gradient.data(), tally), expected,
+                1e-9);
+    for (std::size_t i = 0; i < z.size(); ++i) {
+      double difference = 0;
+      for (const double sign : {1.0, -1.0}) {
+        std::vector<double> moved = z;
+        moved[i] += sign * 1e-6;
+        difference +=
+            sign * *ComputeLoss<double>(kind, moved.data(), targets, 2, 3, nullptr, tally);
+      }
+      EXPECT_NEAR(gradient[i], difference / 2e-6, 1e-8);
+    }
+  }
+}
+
+TEST(LossTest, HugeLogitsStayFiniteAndPredictionsAreTallied) {
+  const float z[] = {1000, -1000, -1000, 1000};
+  const std::int32_t labels[] = {1, 1};
+  std::vector<std::uint32_t> confusion(4);
+  Tally tally{.confusion = confusion};
+  EXPECT_FLOAT_EQ(
+      *ComputeLoss<float>(LossKind::kSparseCrossEntropy, z, labels, 2, 2, nullptr, tally), 1000);
+  EXPECT_EQ(confusion, (std::vector<std::uint32_t>{0, 0, 1, 1}));
+  const float y[] = {0, 0, 0, 1};
+  EXPECT_FLOAT_EQ(*ComputeLoss<float>(LossKind::kBinaryCrossEntropy, z, y, 4, 1, nullptr, tally),
+                  250);
+  const std::int32_t outside[] = {2};
+  EXPECT_ERROR(ComputeLoss<float>(LossKind::kSparseCrossEntropy, z, outside, 1, 2, nullptr, tally),
+               "label 2 is outside the model's 2 classes");
+}
+
+}  // namespace
+}  // namespace rondo::testing

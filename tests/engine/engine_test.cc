@@ -1,0 +1,207 @@
+#include <functional>
+
+#include "engine/analysis.h"
+#include "engine/arena.h"
+#include "engine/compiler.h"
+#include "engine/planner.h"
+#include "engine/specialize.h"
+#include "ops/registry.h"
+#include "tests/support/checks.h"
+
+namespace rondo::testing {
+namespace {
+
+using Ids = std::vector<TensorId>;
+using Body = std::function<Ids(Emitter&, const Ids&)>;
+
+int AddBlock(Graph& graph, std::size_t input_count, const Body& body) {
+  Block block;
+  for (std::size_t i = 0; i < input_count; ++i) block.inputs.push_back(graph.AddTensor());
+  Emitter emitter(graph, block.nodes);
+  block.outputs = body(emitter, block.inputs);
+  graph.blocks.push_back(std::move(block));
+  return static_cast<int>(graph.blocks.size()) - 1;
+}
+
+Ids Control(Emitter& g, OpCode op, const Ids& inputs, std::size_t output_count, const Body& first,
+            const Body& second) {
+  const std::size_t arguments = inputs.size() - (op == OpCode::kIf ? 1 : 0);
+  Node node{op,
+            inputs,
+            {},
+            {},
+            {AddBlock(g.graph(), arguments, first), AddBlock(g.graph(), arguments, second)}};
+  for (std::size_t i = 0; i < output_count; ++i)
+    node.outputs.push_back(g.graph().AddTensor({.name = "control"}));
+  g.Add(node);
+  return node.outputs;
+}
+
+// Runs `body` on the values `trips` times, and returns them. It also gets the counter and `trips`.
+Ids Repeat(Emitter& g, TensorId trips, Ids values, const Body& body) {
+  const std::size_t count = values.size();
+  values.insert(values.end(), {g.Int(0), trips});
+  const Body condition = [&](Emitter& e, const Ids& v) {
+    return Ids{e.Op(OpCode::kLess, {v[count], v[count + 1]})};
+  };
+  Ids results =
+      Control(g, OpCode::kWhile, values, values.size(), condition, [&](Emitter& e, const Ids& v) {
+        Ids next = body(e, v);
+        next.insert(next.end(), {e.Op(OpCode::kAdd, {v[count], e.Int(1)}), v[count + 1]});
+        return next;
+      });
+  results.resize(count);
+  return results;
+}
+
+Tensor Scalar(int value) { return MakeConstant<int>({}, {value}); }
+
+TEST(PlannerTest, NeverOverlapsLiveBuffers) {
+  Random random(3);
+  for (int trial = 0; trial < 40; ++trial) {
+    std::vector<PlannedBuffer> buffers(40);
+    for (PlannedBuffer& buffer : buffers) {
+      buffer = {random.Below(700), static_cast<int>(random.Below(30))};
+      buffer.last = buffer.first + static_cast<int>(random.Below(8));
+    }
+    const std::size_t size = PlanBuffers(buffers);
+    for (const PlannedBuffer& a : buffers) {
+      ASSERT_EQ(a.offset % kArenaAlignment, 0U);
+      ASSERT_LE(a.offset + a.bytes, size);
+      for (const PlannedBuffer& b : buffers) {
+        if (&a == &b || a.bytes == 0 || b.bytes == 0 || a.last < b.first || b.last < a.first)
+          continue;
+        ASSERT_TRUE(a.offset + a.bytes <= b.offset || b.offset + b.bytes <= a.offset);
+      }
+    }
+  }
+}
+
+TEST(CompilerTest, AChainTakesTwoBuffersAndItsReshapesNoSteps) {
+  TestGraph g;
+  TensorId x = g.Input({256});
+  for (int i = 0; i < 10; ++i) x = g.Op(OpCode::kTanh, {g.Reshape(x, {1 << (i % 4), -1})});
+  const Result<Graph> graph = Specialize(g.Finish({x}), Float32Ops());
+  const Result<Program> program = CompileForward(*graph, Float32Ops(), {.max_calls = 4});
+  ASSERT_OK(program);
+  EXPECT_EQ(program->local_bytes, 2 * 4 * 256 * sizeof(float));
+  EXPECT_EQ(program->steps[static_cast<int>(Phase::kForward)].size(), 10U);
+}
+
+TEST(ControlFlowTest, ALoopMaySwapItsValuesAndRunNoTrips) {
+  TestGraph g;
+  const Graph graph = g.Finish(
+      Repeat(g, g.Input({}, DType::kInt32), {g.Float(0), g.Float(1)}, [](Emitter& e, const Ids& v) {
+        return Ids{e.Op(OpCode::kAdd, {v[0], v[1]}), v[0]};
+      }));
+  for (const auto& [trips, fibonacci] : {std::pair(0, 0.0), {1, 1.0}, {10, 55.0}}) {
+    const auto outputs = RunGraph(graph, {Scalar(trips)});
+    ASSERT_OK(outputs);
+    ExpectValues((*outputs)[0], {}, {fibonacci});
+  }
+}
+
+TEST(ControlFlowTest, WhatNestedLoopsOnlyReadOutlivesTheirTrips) {
+  TestGraph g;
+  const TensorId trips = g.Input({}, DType::kInt32);
+  const TensorId step = g.Op(OpCode::kNeg, {g.Input({2})});
+  const Ids sums = Repeat(g, trips, {step, step}, [](Emitter& outer, const Ids& v) {
+    const Ids inner = Repeat(outer, v[3], {v[0], v[1]}, [](Emitter& e, const Ids& w) {
+      return Ids{e.Op(OpCode::kNeg, {e.Op(OpCode::kNeg, {e.Op(OpCode::kAdd, {w[0], w[1]})})}),
+                 w[1]};
+    });
+    return Ids{inner[0], v[1]};
+  });
+  const auto outputs = RunGraph(g.Finish({sums[0]}), {Scalar(3), MakeConstant<float>({2}, {1, 2})});
+  ASSERT_OK(outputs);
+  ExpectValues((*outputs)[0], {2}, {-10, -20});
+}
+
+TEST(ControlFlowTest, ABranchTakesOneArm) {
+  TestGraph g;
+  const TensorId x = g.Input({1});
+  const Graph graph = g.Finish(Control(
+      g, OpCode::kIf, {g.Op(OpCode::kLess, {x, g.Float(0)}), x}, 1,
+      [](Emitter& e, const Ids& v) { return Ids{e.Op(OpCode::kSquare, {v[0]})}; },
+      [](Emitter&, const Ids& v) { return v; }));
+  ExpectValues((*RunGraph(graph, {MakeConstant<float>({1}, {-3})}))[0], {1}, {9});
+  ExpectValues((*RunGraph(graph, {MakeConstant<float>({1}, {2})}))[0], {1}, {2});
+  ExpectBatchEqualsSingles(graph);
+}
+
+TEST(ControlFlowTest, AnEndlessLoopIsCutOff) {
+  TestGraph g;
+  const Body same = [](Emitter&, const Ids& v) { return v; };
+  const TensorId flag = g.Input({}, DType::kBool);
+  const Ids out = Control(g, OpCode::kWhile, {flag}, 1, same,
+                          [](Emitter& e, const Ids& v) { return Ids{e.Reshape(v[0], {1})}; });
+  EXPECT_ERROR(
+      RunGraph(g.Finish(out), {MakeConstant(DType::kBool, {}, Bytes::Own({std::byte{1}}))}),
+      "WHILE node 'control': the loop has not ended");
+}
+
+TEST(ControlFlowTest, ABodyThatSlicesByItsCounterRunsUnrolled) {
+  TestGraph g;
+  const Ids out = Repeat(g, g.Int(3), {g.Float(0), g.Input({3})}, [](Emitter& e, const Ids& v) {
+    const TensorId head = e.Op(OpCode::kSlice, {v[1], e.Ints({0}), e.Reshape(v[2], {1})});
+    return Ids{e.Op(OpCode::kAdd, {v[0], e.Op(OpCode::kSum, {head, e.Ints({0})})}), v[1]};
+  });
+  const auto outputs = RunGraph(g.Finish({out[0]}), {MakeConstant<float>({3}, {1, 10, 100})});
+  ASSERT_OK(outputs);
+  ExpectValues((*outputs)[0], {}, {12});
+}
+
+TEST(ControlFlowTest, ALoopWithAKnownTripCountHasGradients) {
+  TestGraph g;
+  const TensorId weights = g.Weights({3, 3});
+  ExpectSoundGradients(
+      g.Finish(Repeat(g, g.Int(4), {g.Input({2, 3})}, [&](Emitter& e, const Ids& v) {
+        return Ids{e.Op(OpCode::kTanh, {e.Op(OpCode::kDense, {v[0], weights})})};
+      })));
+}
+
+TEST(SpecializeTest, NamesTheNodeAndTheCause) {
+  TestGraph g;
+  g.set_name("bad");
+  const TensorId x = g.Input({4});
+  EXPECT_ERROR(
+      RunGraph(g.Finish({g.Op(OpCode::kReshape, {x, g.Input({1}, DType::kInt32)})})),
+      "RESHAPE node 'bad': input 1 ('input_1') makes the output's shape depend on the data");
+}
+
+TEST(SpecializeTest, RefusesAValueThatGrowsWithEachTrip) {
+  TestGraph g;
+  const Ids out =
+      Repeat(g, g.Input({}, DType::kInt32), {g.Input({2})}, [](Emitter& e, const Ids& v) {
+        return Ids{e.Op(OpCode::kConcat, {v[0], v[0]})};
+      });
+  EXPECT_ERROR(RunGraph(g.Finish(out)),
+               "differs between one trip and the next: float32[2] and float32[4]");
+}
+
+TEST(AnalysisTest, FindsWhatDependsOnADynamicAxis) {
+  TestGraph g;
+  const TensorId x = g.Input({1, 4, 3}, DType::kFloat32, 0b001);
+  const TensorId moved = g.Transpose(x, {1, 0, 2});
+  const TensorId shape = g.Op(OpCode::kShape, {moved});
+  const TensorId steps = g.Op(OpCode::kGather, {shape, g.Int(0)});
+  Graph graph = g.Finish({moved, steps});
+  const Result<Facts> facts = Analyze(graph, Float32Ops());
+  ASSERT_OK(facts);
+  EXPECT_TRUE(facts->varies[shape]);
+  EXPECT_FALSE(facts->varies[steps]);
+  ASSERT_OK(InferShapes(graph, Float32Ops()));
+  EXPECT_EQ(graph.tensors[moved].shape.ToString(), "[4,1,3]");
+  EXPECT_EQ(graph.tensors[moved].dynamic_axes, 0b010);
+}
+
+TEST(ArenaTest, SaysHowMuchIsNeeded) {
+  alignas(kArenaAlignment) std::byte memory[128];
+  EXPECT_OK(Arena::BorrowOrAllocate(memory, 128));
+  EXPECT_ERROR(Arena::BorrowOrAllocate(std::span(memory).subspan(4), 120),
+               "has 124 bytes, but 180 are needed");
+  EXPECT_ERROR(Arena::Allocate(SIZE_MAX), "above the limit");
+}
+
+}  // namespace
+}  // namespace rondo::testing
