@@ -7,7 +7,7 @@
 namespace rondo::onnx {
 namespace {
 
-// A folded result may have this many elements even if its inputs have fewer.
+// A folded result may have this many elements even if the constants that it replaces have fewer.
 constexpr std::size_t kSmallConstant = 64;
 
 bool MovesElements(OpCode op) {
@@ -226,7 +226,7 @@ bool Builder::FoldsToConstants(const Node& node) const {
   bool reads_constants = true;
   for (const TensorId id : node.inputs) {
     if (id == kNone) continue;
-    input_size += ExampleShape(id).size();
+    if (IsStored(id)) input_size += ExampleShape(id).size();
     reads_reals |= IsReal(Type(id));
     reads_constants &= facts(id).stored == id;
   }

@@ -31,9 +31,10 @@ Ids SplitToSequence(Builder& b, NodeReader& node) {
   const int rank = b.Rank(x);
   const int axis = node.Axis(rank, 0);
   const TensorId size = node.OptionalInput(1);
-  if (!node.Flag("keepdims", true) && size == kNone)
-    return {b.Rearrange(x, MoveAxis(rank, axis, 0))};
-  if (size == kNone || (b.Rank(size) == 0 && b.ConstantInts(size) == Int64s{1})) {
+  const bool singles = size == kNone || (b.Rank(size) == 0 && b.ConstantInts(size) == Int64s{1});
+  // The standard ignores keepdims beside a size of 1, but PyTorch and onnxruntime do not.
+  if (!node.Flag("keepdims", true) && singles) return {b.Rearrange(x, MoveAxis(rank, axis, 0))};
+  if (singles) {
     x = b.Unsqueeze(x, axis + 1);
   } else if (b.Rank(size) == 0) {
     const TensorId each = b.Unsqueeze(b.Cast(size, DType::kInt64), 0);

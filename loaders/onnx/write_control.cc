@@ -60,6 +60,23 @@ TensorId Head(const NodeWriter& w, TensorId id) {
   return Origin(w, joins ? join->inputs[0] : id);
 }
 
+// Whether two counts are one tensor, or the same entry of one tensor's shape.
+bool IsSameCount(const NodeWriter& w, TensorId a, TensorId b) {
+  if (a == b) return true;
+  const Node* picks[] = {ProducedBy(w, a, kStridedSlice), ProducedBy(w, b, kStridedSlice)};
+  if (picks[0] == nullptr || picks[1] == nullptr) return false;
+  const Node* first = ProducedBy(w, picks[0]->inputs[0], kShape);
+  const Node* second = ProducedBy(w, picks[1]->inputs[0], kShape);
+  const auto is_index = [&](const Node* pick) {
+    const auto masks = pick->attributes.as<StridedSliceAttributes>();
+    return masks.shrink_axis_mask == 1 && masks.begin_mask == 0 &&
+           w.tensor(pick->inputs[1]).is_constant();
+  };
+  return first != nullptr && second != nullptr && first->inputs == second->inputs &&
+         is_index(picks[0]) && is_index(picks[1]) &&
+         w.ConstantInts(picks[0]->inputs[1]) == w.ConstantInts(picks[1]->inputs[1]);
+}
+
 class LoopWriter {
  public:
   LoopWriter(NodeWriter& w, const Node& node)
@@ -154,7 +171,7 @@ class LoopWriter {
     const TensorId count = Head(w_, fill->inputs[0]);
     const bool constant = w_.tensor(trips_).is_constant();
     return readers == 2 && (constant ? StartsWith(w_, count, w_.ConstantInts(trips_)[0])
-                                     : count == Origin(w_, trips_));
+                                     : IsSameCount(w_, count, Origin(w_, trips_)));
   }
 
   // Absent if the count of trips says it all.

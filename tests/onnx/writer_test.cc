@@ -138,6 +138,27 @@ TEST(OnnxWriter, WritesEachLowering) {
   }
 }
 
+TEST(OnnxWriter, ALoopOverADynamicTimeAxisFusesAgain) {
+  Result<Graph> graph = Load(CaseModel("loop_dynamic"), true);
+  ASSERT_OK(graph);
+  ASSERT_OK(LowerRecurrent(*graph, Lowering::kLoop));
+  const Result<Graph> again = Load(Written(graph), true);
+  ASSERT_OK(again);
+  EXPECT_EQ(CountOps(*again, OpCode::kGru), 2);
+  ExpectGolden(*again, "loop_dynamic");
+}
+
+TEST(OnnxWriter, IndicesThatTheSourceComputesAreNotStored) {
+  const Result<Graph> graph =
+      Load(ModelOf({Declared("x", {2})},
+                   {{"Expand", {"one", "size"}, {"ones"}},
+                    {"Neg", {"ones"}, {"indices"}},
+                    {"Gather", {"x", "indices"}, {"y"}}},
+                   {onnx::EncodeTensor("one", Vector<std::int64_t>({1})),
+                    onnx::EncodeTensor("size", Vector<std::int64_t>({1000}))}));
+  EXPECT_LT(Written(graph).size(), 1000U);
+}
+
 TEST(OnnxWriter, RefusesModelsFromOtherFormats) {
   TestGraph g;
   EXPECT_ERROR(WriteOnnx(g.Finish({g.Input({1})})), "came from ONNX");

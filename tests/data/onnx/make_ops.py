@@ -95,7 +95,8 @@ CASES: dict[str, tuple[int, str]] = {
         y0, y1 = Loop(steps, , start) <body = g(int64 i, bool c, float[] h) => (bool d, float[] n,
             float[] o) { d = Identity(c) row = Gather<axis=1>(x, i) sum = Add(row, h) n = Tanh(sum)
             o = MatMul(n, w_4x3) }>
-        rows = SplitToSequence<axis=1, keepdims=0>(x) count = SequenceLength(rows)
+        one = Squeeze({1}) rows = SplitToSequence<axis=1, keepdims=0>(x, one)
+        count = SequenceLength(rows)
         begun = SequenceConstruct(start) going = Less(half, two)
         grown = Loop(count, going, begun) <body = g(int64 i, bool c, seq(float[]) s) => (bool d,
             seq(float[]) t) { d = Identity(c) row = SequenceAt(rows, i) e = Exp(row)
