@@ -120,7 +120,7 @@ class Namer {
         if (id != kNone) writers_[id] = index;
       }
       for (int i = 0; i < std::ssize(node.inputs); ++i) {
-        if (entry.roles[i] != Role::kNoParameter)
+        if (entry.runs && entry.roles[i] != Role::kNoParameter)
           Collect(node.inputs[i], entry.roles[i], entry.owner);
       }
     }
@@ -183,11 +183,11 @@ class Namer {
   TensorId SourceOf(const Node& recurrent, bool& reversed) const {
     reversed ^= recurrent.attributes.as<RecurrentAttributes>().reverse;
     TensorId id = recurrent.inputs[RecurrentInput::kX];
-    while (writers_[id] != kNone) {
+    while (id != kNone && writers_[id] != kNone) {
       const Node& node = NodeOf(graph_, entries_[writers_[id]]);
       if (KindOf(node.op) != OpKind::kView) break;
       reversed ^= node.op == OpCode::kReverse;
-      id = node.inputs[0];
+      id = node.input(0);
     }
     return id;
   }
@@ -213,8 +213,9 @@ std::vector<AbsentBias> FindAbsentBiases(const Graph& graph) {
   std::vector<int> firsts(graph.tensors.size(), kNone);
   for (const NodeRoles& entry : FindRoles(graph)) {
     const Node& node = NodeOf(graph, entry);
-    if (node.inputs.size() < 2 || entry.roles[1] != Role::kWeights ||
-        graph.tensors[node.inputs[0]].type != DType::kFloat32) {
+    if (!entry.runs || node.inputs.size() < 2 || entry.roles[1] != Role::kWeights ||
+        node.inputs[0] == kNone || graph.tensors[node.inputs[0]].type != DType::kFloat32 ||
+        graph.tensors[node.inputs[1]].shape.rank() < 2) {
       continue;
     }
     const auto add = [&](int input, int weights) {
@@ -222,7 +223,7 @@ std::vector<AbsentBias> FindAbsentBiases(const Graph& graph) {
       if (first == kNone) first = static_cast<int>(absent.size());
       absent.push_back({entry, input, first});
     };
-    if (IsRecurrent(node.op)) {
+    if (IsRecurrent(node.op) && node.input(RecurrentInput::kRecurrentWeights) != kNone) {
       const bool two =
           node.op == OpCode::kGru && node.attributes.as<RecurrentAttributes>().reset_after;
       const bool lacks_recurrent = node.input(RecurrentInput::kRecurrentBias) == kNone;

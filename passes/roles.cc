@@ -32,6 +32,7 @@ class RoleFinder {
     for (std::size_t id = 0; id < origins_.size(); ++id)
       origins_[id].stored = graph.tensors[id].is_constant();
     VisitBlock(0);
+    MarkWhatRuns();
   }
 
   std::vector<NodeRoles> Take() { return std::move(found_); }
@@ -45,6 +46,20 @@ class RoleFinder {
     const Tensor& tensor = graph_.tensors[id];
     return tensor.shape.rank() >= least_rank &&
            (tensor.type <= DType::kBFloat16 || tensor.quantization != nullptr);
+  }
+
+  void MarkWhatRuns() {
+    std::vector<bool> read(origins_.size());
+    for (const Block& block : graph_.blocks) {
+      for (const TensorId id : block.outputs) read[id] = true;
+    }
+    for (auto entry = found_.rbegin(); entry != found_.rend(); ++entry) {
+      const Node& node = graph_.blocks[entry->block].nodes[entry->position];
+      for (const TensorId id : node.outputs) entry->runs |= id != kNone && read[id];
+      for (const TensorId id : node.inputs) {
+        if (id != kNone && entry->runs && node.op != OpCode::kShape) read[id] = true;
+      }
+    }
   }
 
   void VisitBlock(int index) {
@@ -92,6 +107,9 @@ class RoleFinder {
       const int count = joins ? static_cast<int>(node.inputs.size()) : 1;
       result.stored = true;
       for (int i = 0; i < count; ++i) result.stored &= origin(node.input(i)).stored;
+      // One number spread over a shape is no vector of weights.
+      if (result.stored && op == OpCode::kBroadcastTo)
+        result.stored = graph_.tensors[node.inputs[0]].shape.size() > 1;
       if (result.stored) self.passed_inputs = count;
     } else if (IsRecurrent(op)) {
       assign(RecurrentInput::kInputWeights, Role::kWeights);

@@ -30,6 +30,7 @@ struct NodeRoles {
   // The node that stands for its layer: itself, the product that a separate bias is added to, or
   // the root of the variance in a normalisation that is spelled out.
   int owner = 0;
+  bool runs = false;      // False if only the shape of its result matters.
   bool has_bias = false;  // As an input or as a separate ADD.
   // How many leading inputs it merely moves or widens, if all of those are stored in the file.
   int passed_inputs = 0;

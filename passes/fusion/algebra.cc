@@ -283,7 +283,8 @@ Polynomial Algebra::OpenAdd(const Node& node, const Elements& output) {
     if (!editor_.is_stored(node.inputs[side])) continue;
     Elements bias = Source(tracer_.Operand(node, side, output));
     const Shape& stored = editor_.fact(bias.tensor).shape;
-    if (stored.rank() == 0 || (stored.size() == 1 && shape.back() != 1)) continue;
+    if (stored.rank() == 0 || shape.rank() == 0 || (stored.size() == 1 && shape.back() != 1))
+      continue;
     const Polynomial sum = Expand(tracer_.Operand(node, 1 - side, output));
     const bool affine = std::any_of(sum.terms().begin(), sum.terms().end(), [&](const auto& term) {
       return AsAtom({term.first, term.second}, AtomKind::kProduct) != nullptr;

@@ -60,8 +60,8 @@ void Editor::Link(int block, const std::vector<int>& uses, OpSet ops) {
       links_[id].stored = stored && is_known(id);
     }
     // The facts of a block that two nodes share are those of its last use only.
-    if (node.op != OpCode::kWhile || uses[node.blocks[0]] > 1 || uses[node.blocks[1]] > 1 ||
-        !HasFixedShapes(node.blocks[0], ops) || !HasFixedShapes(node.blocks[1], ops)) {
+    if (node.op != OpCode::kWhile || node.blocks.size() != 2 || uses[node.blocks[0]] > 1 ||
+        uses[node.blocks[1]] > 1 || !HasFixedShapes(node, ops)) {
       continue;
     }
     const Block& body = graph_.blocks[node.blocks[1]];
@@ -78,13 +78,27 @@ void Editor::Link(int block, const std::vector<int>& uses, OpSet ops) {
   }
 }
 
-// A shape that follows a loop's counter fails its rule here, where the counter is unknown.
-bool Editor::HasFixedShapes(int block, OpSet ops) {
-  return std::all_of(nodes(block).begin(), nodes(block).end(), [&](const Node& node) {
+bool Editor::HasFixedShapes(const Node& loop, OpSet ops) {
+  const auto alike = [&](TensorId a, TensorId b) {
+    return a != kNone && fact(a).type == fact(b).type &&
+           (fact(a).shape == fact(b).shape ||
+            (fact(a).shape.size() == 1 && fact(b).shape.size() == 1));
+  };
+  const Block& condition = graph_.blocks[loop.blocks[0]];
+  const Block& body = graph_.blocks[loop.blocks[1]];
+  for (const std::vector<TensorId>* ids : {&condition.inputs, &body.inputs, &body.outputs}) {
+    if (!std::equal(loop.inputs.begin(), loop.inputs.end(), ids->begin(), ids->end(), alike))
+      return false;
+  }
+  // A shape that follows a counter fails its rule here, where the counter is unknown.
+  const auto infers = [&](const Node& node) {
     if (!node.blocks.empty()) return true;
     InferContext context(facts_.tensors, node);
     return ops[node.op].def != nullptr && ops[node.op].def->infer(context).ok();
-  });
+  };
+  return condition.outputs.size() == 1 && loop.outputs.size() == loop.inputs.size() &&
+         std::all_of(condition.nodes.begin(), condition.nodes.end(), infers) &&
+         std::all_of(body.nodes.begin(), body.nodes.end(), infers);
 }
 
 const Node* Editor::writer(TensorId id, OpCode op) const {

@@ -96,7 +96,7 @@ class Editor {
   };
 
   void Link(int block, const std::vector<int>& uses, OpSet ops);
-  bool HasFixedShapes(int block, OpSet ops);
+  bool HasFixedShapes(const Node& loop, OpSet ops);
   TensorId Resolve(TensorId id) const;
   void PlaceEmittedNodes() { places_.resize(added_.size(), place_); }
   std::optional<std::vector<const Node*>> Schedule(int block, std::vector<bool>& needed) const;

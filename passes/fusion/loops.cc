@@ -125,10 +125,11 @@ Result<LoopFuser::Outcome> LoopFuser::ReadOutcome(int slot) {
           static_cast<int>(std::mismatch(row.begin(), row.end(), rows.begin()).first - row.begin());
       if (row[axis] != 1 || WithoutAxis(row, axis) != WithoutAxis(rows, axis) ||
           matcher_.WholeSource(update->inputs[0]) != body_.inputs[slot] ||
-          !trips_.IsTripNumber({update->inputs[2], {axis}}) ||
-          !trips_.Cover(rows[axis], editor_.fact(value).is_dynamic(axis))) {
+          !trips_.IsTripNumber({update->inputs[2], {axis}})) {
         return unknown;
       }
+      if (!trips_.Cover(rows[axis], editor_.fact(value).is_dynamic(axis)))
+        return Unsupported("it does not take exactly one trip per step of its output");
     }
     value = matcher_.WholeSource(update->inputs[1]);
   }

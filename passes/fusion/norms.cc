@@ -309,7 +309,7 @@ std::optional<Reading> NormMatcher::ChooseReading() {
 
 // The results of arithmetic shortly after a square root.
 std::vector<bool> FindCandidates(const Editor& editor, int block) {
-  constexpr int kReach = 8;
+  constexpr int kReach = 14;
   std::vector<int> reach(editor.facts().size());
   std::vector<bool> candidates(reach.size());
   for (const Node& node : editor.nodes(block)) {

@@ -25,9 +25,10 @@ std::size_t DynamicVolume(const Tensor& tensor) {
 // Codes of another scale are other numbers.
 bool HoldAlike(const Tensor& a, const Tensor& b) {
   if (a.type != b.type) return false;
-  if (a.type <= DType::kBFloat16 || a.quantization == b.quantization) return true;
-  return a.quantization != nullptr && b.quantization != nullptr &&
-         *a.quantization == *b.quantization;
+  if (a.type <= DType::kBFloat16) return true;
+  if (a.quantization == nullptr || b.quantization == nullptr)
+    return a.quantization == b.quantization;
+  return a.quantization->scales.size() == 1 && *a.quantization == *b.quantization;
 }
 
 }  // namespace
@@ -302,6 +303,11 @@ std::optional<double> Tracer::Uniform(TensorId id, int depth) {
   } else if (KindOf(node->op) == OpKind::kView || node->op == OpCode::kTile ||
              node->op == OpCode::kGather) {
     value = input(0);
+  } else if (node->op == OpCode::kConcat || node->op == OpCode::kPack) {
+    value = input(0);
+    for (int i = 1; value && i < std::ssize(node->inputs); ++i) {
+      if (input(i) != value) value.reset();
+    }
   } else if (node->op == OpCode::kCast) {
     if (input(0) == 0.0 || input(0) == 1.0) value = input(0);
   } else if (node->op == OpCode::kSum) {

@@ -6,7 +6,7 @@
 namespace rondo::fusion {
 namespace {
 
-constexpr int kMaxDepth = 6;
+constexpr int kMaxDepth = 8;
 
 Elements Scalar(TensorId id) { return {id, {0}}; }
 
@@ -80,34 +80,50 @@ std::optional<double> Trips::LeadOf(const Elements& element) {
   return *first + value->offset;
 }
 
-// The trial size, if the element is the length of a dynamic axis whenever that is 1 or more.
-std::optional<int> Trips::DynamicLengthOf(const Elements& element, int depth) {
+// Whether a condition holds whenever the dynamic axes have a length of 1 or more.
+bool Trips::HoldsUnlessEmpty(TensorId condition, int depth) {
+  const TensorId id = Source(Scalar(condition)).tensor;
+  const Node* test = editor_.writer(id);
+  if (test == nullptr || editor_.fact(id).shape.size() != 1 || depth >= kMaxDepth) return false;
+  if (test->op == OpCode::kLogicalAnd)
+    return HoldsUnlessEmpty(test->inputs[0], depth + 1) &&
+           HoldsUnlessEmpty(test->inputs[1], depth + 1);
+  if (test->op != OpCode::kLess || ConstantOf(Scalar(test->inputs[0])) != 0.0) return false;
+  const std::optional<Length> length = LengthOf(Scalar(test->inputs[1]), depth + 1);
+  return length && length->offset >= 0;
+}
+
+// What the element is whenever the dynamic axes have a length of 1 or more.
+std::optional<Trips::Length> Trips::LengthOf(const Elements& element, int depth) {
   const Elements source = Source(element);
   const Node* node = editor_.writer(source.tensor);
-  if (node == nullptr || depth == kMaxDepth) return std::nullopt;
+  if (node == nullptr || depth >= kMaxDepth) return std::nullopt;
   if (node->op == OpCode::kShape) {
     const Tensor& measured = editor_.fact(node->inputs[0]);
     if (!measured.is_dynamic(source.indices[0])) return std::nullopt;
-    return measured.shape[source.indices[0]];
+    return Length{measured.shape[source.indices[0]], 0};
   }
-  if (KindOf(node->op) != OpKind::kElementwise || editor_.fact(source.tensor).shape.size() != 1)
-    return std::nullopt;
-  const auto length = [&](TensorId id) { return DynamicLengthOf(Scalar(id), depth + 1); };
-  if (node->op == OpCode::kCeil) return length(node->inputs[0]);
-  if (node->op == OpCode::kSelect) {  // 0 < length ? length : anything
-    const Node* test = editor_.writer(Source(Scalar(node->inputs[0])).tensor, OpCode::kLess);
-    if (test == nullptr || ConstantOf(Scalar(test->inputs[0])) != 0.0 || !length(test->inputs[1]))
-      return std::nullopt;
-    return length(node->inputs[1]);
-  }
-  if (node->op != OpCode::kMaximum && node->op != OpCode::kMinimum) return std::nullopt;
-  const std::optional<int> lengths[] = {length(node->inputs[0]), length(node->inputs[1])};
+  if (editor_.fact(source.tensor).shape.size() != 1) return std::nullopt;
+  const OpCode op = node->op;
+  const auto length = [&](int input) { return LengthOf(Scalar(node->inputs[input]), depth + 1); };
+  if (op == OpCode::kCeil) return length(0);
+  if (op == OpCode::kSelect)
+    return HoldsUnlessEmpty(node->inputs[0], depth + 1) ? length(1) : std::nullopt;
+  if (op != OpCode::kAdd && op != OpCode::kMaximum && op != OpCode::kMinimum) return std::nullopt;
+
+  const std::optional<Length> lengths[] = {length(0), length(1)};
   for (int side = 0; side < 2; ++side) {
-    const std::optional<double> bound = ConstantOf(Scalar(node->inputs[side]));
-    if (bound && (node->op == OpCode::kMaximum ? *bound <= 1 : *bound >= kMaxElements))
-      return lengths[1 - side];
+    const std::optional<Length>& other = lengths[1 - side];
+    const std::optional<double> number = ConstantOf(Scalar(node->inputs[side]));
+    if (!number || !other || *number != std::floor(*number)) continue;
+    if (op == OpCode::kAdd) return Length{other->axis_size, other->offset + *number};
+    if (op == OpCode::kMaximum ? *number <= 1 + other->offset : *number >= kMaxElements)
+      return other;
   }
-  return lengths[0] == lengths[1] ? lengths[0] : std::nullopt;
+  if (op != OpCode::kMinimum || !lengths[0] || !lengths[1] ||
+      lengths[0]->axis_size != lengths[1]->axis_size)
+    return std::nullopt;
+  return Length{lengths[0]->axis_size, std::min(lengths[0]->offset, lengths[1]->offset)};
 }
 
 // A conjunction of tests `counter < bound`. One that the body works out comes a trip late.
@@ -134,18 +150,19 @@ bool Trips::ReadCondition(TensorId id, int lag, Bounds& bounds, int depth) {
     bounds.fixed = std::min(bounds.fixed, std::ceil(*fixed) - *lead + lag);
     return !std::isnan(*fixed);
   }
-  const std::optional<int> length = DynamicLengthOf(bound);
-  if (!length || *lead != lag || (bounds.dynamic != kNone && bounds.dynamic != *length))
-    return false;
-  bounds.dynamic = *length;
+  std::optional<Length> length = LengthOf(bound, 0);
+  if (!length || (bounds.dynamic && bounds.dynamic->axis_size != length->axis_size)) return false;
+  length->offset += lag - *lead;
+  if (!bounds.dynamic || length->offset < bounds.dynamic->offset) bounds.dynamic = length;
   return true;
 }
 
 bool Trips::Cover(int length, bool dynamic) {
   Bounds bounds{kMaxElements};
   if (!ReadCondition(condition_.outputs[0], 0, bounds, 0)) return false;
-  return dynamic ? bounds.dynamic == length && bounds.fixed == kMaxElements
-                 : bounds.dynamic == kNone && bounds.fixed == length;
+  if (!dynamic) return !bounds.dynamic && bounds.fixed == length;
+  return bounds.dynamic && bounds.dynamic->axis_size == length && bounds.dynamic->offset == 0 &&
+         bounds.fixed == kMaxElements;
 }
 
 }  // namespace rondo::fusion

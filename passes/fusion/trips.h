@@ -26,16 +26,23 @@ class Trips {
     int slot;
     double offset;
   };
+  // The length of a dynamic axis plus a constant. An axis is known by its trial size.
+  struct Length {
+    int axis_size;
+    double offset;
+  };
+  // The least bound of each kind on the number of trips.
   struct Bounds {
-    double fixed;         // The least of the bounds that are constants.
-    int dynamic = kNone;  // The trial size of the axis that is a bound too, if there is one.
+    double fixed;
+    std::optional<Length> dynamic;
   };
 
   Elements Source(Elements element);
   std::optional<double> ConstantOf(const Elements& element);
   std::optional<Shifted> ReadShifted(const Elements& element, int depth = 0);
   std::optional<double> LeadOf(const Elements& element);
-  std::optional<int> DynamicLengthOf(const Elements& element, int depth = 0);
+  bool HoldsUnlessEmpty(TensorId condition, int depth);
+  std::optional<Length> LengthOf(const Elements& element, int depth);
   bool ReadCondition(TensorId id, int lag, Bounds& bounds, int depth);
 
   const Editor& editor_;

@@ -131,6 +131,15 @@ TEST(Norms, AScaleOfOnesIsAParameter) {
   EXPECT_EQ(ParametersOf(fused), "layer_norm_0/scale[4] layer_norm_0/shift[4]");
 }
 
+TEST(Norms, AScaleAndShiftAfterManyViewsAreTakenIn) {
+  TestGraph g;
+  TensorId y =
+      SpellNorm(g, NormForm::kNegated, g.Transpose(g.Input({3, 4}), {1, 0}), {4, 3}, {0}, {});
+  y = g.Transpose(g.Squeeze(g.Squeeze(g.ExpandDims(g.ExpandDims(y, 0), 0), 0), 0), {1, 0});
+  ExpectBecomes(g.Finish({g.Op(kAdd, {g.Op(kMul, {y, g.Weights({4})}), g.Weights({4})})}),
+                "LAYER_NORM");
+}
+
 TEST(DenseLayers, ProductsAndBiasesJoinAndStayShared) {
   TestGraph g;
   const TensorId weights = g.Weights({3, 3});
@@ -245,6 +254,15 @@ TEST(Parameters, AConstantWithSeveralRolesIsSplitThroughItsViews) {
   const std::size_t tensors = graph.tensors.size();
   ASSERT_OK(FindParameters(graph));
   EXPECT_EQ(graph.tensors.size(), tensors);
+}
+
+TEST(Parameters, ExcludeBroadcastNumbersAndLayersThatAreOnlyMeasured) {
+  TestGraph g;
+  const TensorId x = g.Input({1, 3});
+  const TensorId shape = g.Op(kShape, {g.Op(kDense, {x, g.Weights({2, 3})})});
+  const TensorId y =
+      g.Op(kAdd, {g.Op(kDense, {x, g.Weights({2, 3})}), g.Op(kBroadcastTo, {g.Float(1), shape})});
+  EXPECT_EQ(ParametersOf(Unfused(g.Finish({y}))), "dense_0/weights[2,3]");
 }
 
 TEST(Parameters, AbsentBiasesAreCountedAndAdded) {

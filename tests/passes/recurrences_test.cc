@@ -1,6 +1,8 @@
 #include <algorithm>
 
 #include "loaders/circle/reader.h"
+#include "loaders/onnx/reader.h"
+#include "ops/registry.h"
 #include "passes/lower.h"
 #include "tests/passes/spellings.h"
 
@@ -178,8 +180,8 @@ TEST(Recurrences, NearMissesAreLeftAloneWithTheReason) {
       {{.flaw = S::kScaledProduct}, "not the step of a GRU"},
       {{.flaw = S::kOtherResetFunction}, "not a second gate"},
       {{.blend = S::kSwapped, .gate = S::kTanh}, "not symmetric"},
-      {{.flaw = S::kOneTripShort}, "result 2"},
-      {{.flaw = S::kOneTripShort, .dynamic_axes = 2}, "result 2"},
+      {{.flaw = S::kOneTripShort}, "one trip per step"},
+      {{.flaw = S::kOneTripShort, .dynamic_axes = 2}, "one trip per step"},
       {{.flaw = S::kRowsOutOfOrder}, "not the current row"},
       {{.flaw = S::kGateIsRead}, "result 2"},
       {{.form = S::kUnrolled, .flaw = S::kResetScalesInput}, "the reset gate does not scale"},
@@ -310,6 +312,23 @@ TEST(Recurrences, ExportedFilesShrinkToTheirLayers) {
     ASSERT_OK(graph);
     EXPECT_EQ(OpsOf(Fused(*graph)), ops);
     ExpectSameOutputs(Fused(*graph), Unfused(*graph));
+  }
+}
+
+TEST(Recurrences, OnnxLoopsFuse) {
+  const std::pair<std::string, int> files[] = {{"onnx/loop_dynamic/model", 2},
+                                               {"onnx/loop_masked/model", 1},
+                                               {"onnx/loop_wake_word/model", 1},
+                                               {"passes/keras3_dynamic_loops", 2}};
+  for (const auto& [name, count] : files) {
+    SCOPED_TRACE(name);
+    const Result<Graph> graph =
+        ReadOnnx(ReadSourceFile("tests/data/" + name + ".onnx"), Float32Ops());
+    ASSERT_OK(graph);
+    const Graph fused = Fused(*graph);
+    EXPECT_EQ(CountOps(fused, kGru), count);
+    EXPECT_EQ(CountOps(fused, kWhile), 0);
+    ExpectSameOutputs(fused, Unfused(*graph), OtherInputs(fused));
   }
 }
 
