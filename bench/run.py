@@ -22,13 +22,13 @@ ROUNDS = 8
 
 def least_time(seconds: float, call: Callable[[], Any]) -> float:
     """As LeastTime in bench/timing.h."""
-    deadline = time.perf_counter() + seconds
+    deadline = time.process_time() + seconds
     least, group = math.inf, 1
     while True:
-        start = time.perf_counter()
+        start = time.process_time()
         for _ in range(group):
             call()
-        end = time.perf_counter()
+        end = time.process_time()
         if end - start < 200e-6:
             group *= 2
             continue
@@ -71,7 +71,7 @@ def measure(compare: Path, name: str, seconds: float) -> dict[str, Any]:
 def main() -> None:
     parser = argparse.ArgumentParser(prog="scripts/bench", description=__doc__)
     parser.add_argument("--compare", type=Path, required=True, help=argparse.SUPPRESS)
-    parser.add_argument("--seconds", type=float, default=1, help="for each engine in each row")
+    parser.add_argument("--seconds", type=float, default=1.0, help="for each engine in each row")
     parser.add_argument("--print_only", action="store_true", help="leave the docs as they are")
     arguments = parser.parse_args()
 
