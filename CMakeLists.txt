@@ -6,7 +6,7 @@ option(RONDO_BUILD_SAMPLES "Build the sample apps" ${PROJECT_IS_TOP_LEVEL})
 option(RONDO_BUILD_TESTS "Build the tests" OFF)
 option(RONDO_BUILD_BENCH "Build the benchmarks" OFF)
 option(RONDO_ONNX "Read ONNX files" ON)
-option(RONDO_QUANTIZED "Run and train models that compute on integers" ON)
+option(RONDO_QUANTIZED "Compute on integers, and from float16 and int8 weights" ON)
 option(RONDO_WERROR "Treat warnings as errors" OFF)
 set(RONDO_SANITIZE "" CACHE STRING "A value for -fsanitize=, such as address,undefined")
 

@@ -2,11 +2,13 @@
 
 #include <cmath>
 #include <cstdio>
+#include <filesystem>
 
 #include "base/error.h"
 #include "cli/command.h"
 #include "cli/compare.h"
 #include "cli/flags.h"
+#include "cli/quantize.h"
 #include "cli/text.h"
 #include "rondo/host.h"
 #include "sdk/host/files.h"
@@ -22,16 +24,24 @@ namespace {
 constexpr double kTolerance = 1e-3;
 
 // Reads the new bytes back and compares them with the source's own ops, so that a wrong fusion is
-// caught as well as a wrong file.
-Result<double> CheckCopy(const std::string& source, const Model& model, const Bytes& bytes) {
+// caught as well as a wrong file. A quantised model is meant to differ from the source, and so its
+// copy is compared with it instead.
+Result<double> CheckCopy(const std::string& source, const Model& model, const Model* quantized,
+                         const Bytes& bytes) {
   RONDO_ASSIGN(LoadOptions options, LoadOptionsFromFlags());
   RONDO_ASSIGN(const Model copy, DecodeModel(bytes, "", options));
   options.fuse = false;
   const Result<Model> unfused = LoadModel(source, options);
   RONDO_ASSIGN(double difference,
-               LargestDifference(unfused.ok() ? *unfused : model, copy, /*stream=*/false));
+               LargestDifference(unfused.ok() ? *unfused : model,
+                                 quantized != nullptr ? model : copy, /*stream=*/false));
+  if (quantized != nullptr) {
+    RONDO_ASSIGN(const double saved, LargestDifference(*quantized, copy, /*stream=*/false));
+    difference = std::fmax(difference, saved);
+  }
   if (!ModelAccess::GraphOf(model).variables.empty()) {
-    RONDO_ASSIGN(const double streamed, LargestDifference(model, copy, /*stream=*/true));
+    RONDO_ASSIGN(const double streamed, LargestDifference(quantized != nullptr ? *quantized : model,
+                                                          copy, /*stream=*/true));
     difference = std::fmax(difference, streamed);
   }
   if (difference > kTolerance)
@@ -51,13 +61,27 @@ Status Convert(const Arguments& arguments) {
   RONDO_ASSIGN(const std::optional<Lowering> lowering, LoweringFromFlags());
   RONDO_ASSIGN(const Model model, LoadModelWithFlags(arguments[0]));
   RONDO_ASSIGN(const FileFormat format, FormatFor(model, path));
-  Result<std::vector<std::byte>> encoded = EncodeModel(model, format, lowering);
+  RONDO_ASSIGN(const std::optional<Quantized> quantized, QuantizeWithFlags(model));
+  Result<std::vector<std::byte>> encoded =
+      EncodeModel(quantized ? quantized->model : model, format, lowering);
   RONDO_TRY(WithContext(encoded.status(), "%s", path.c_str()));
   const Bytes bytes = Bytes::Own(*std::move(encoded));
-  const Result<double> difference = CheckCopy(arguments[0], model, bytes);
+  const Result<double> difference =
+      CheckCopy(arguments[0], model, quantized ? &quantized->model : nullptr, bytes);
   RONDO_TRY(WithContext(difference.status(), "%s was not written, because its check failed",
                         path.c_str()));
+  std::error_code unknown;  // As for a pipe.
+  const std::uintmax_t source_bytes = std::filesystem::file_size(arguments[0], unknown);
   RONDO_TRY(ReplaceFile(path, bytes.view()));
+  if (quantized) {
+    std::printf("%sSaved %s, %s", quantized->report.c_str(), Printable(path).c_str(),
+                HumanBytes(bytes.size()).c_str());
+    if (!unknown)
+      std::printf(": %.1f%% of the original's size",
+                  100.0 * static_cast<double>(bytes.size()) / static_cast<double>(source_bytes));
+    std::printf(".\n");
+    return {};
+  }
   std::printf("Saved %s, %s. ", Printable(path).c_str(), HumanBytes(bytes.size()).c_str());
   if (std::isnan(*difference)) {
     std::printf("It loads, but was not compared: the original does not run on random inputs.\n");
@@ -75,7 +99,7 @@ Command ConvertCommand() {
           "Save a model in the format that OUT's extension names, and check the copy",
           "IN OUT",
           2,
-          WithModelFlags({"lower_gru"}),
+          WithModelFlags({"lower_gru"}, QuantizeFlags()),
           Convert};
 }
 

@@ -1,6 +1,9 @@
 option(RONDO_HIGHWAY "Vector kernels. Without them, float is computed in small, plain C++" ON)
 
 rondo_library(kernels USES rondo_base)
+if(RONDO_QUANTIZED)
+  target_sources(rondo_kernels PRIVATE narrow/in_place.cc narrow/packed.cc)
+endif()
 
 # Both dependencies are used as headers alone, so programs link neither.
 find_path(RONDO_EIGEN_DIR Eigen/Core PATH_SUFFIXES eigen3 REQUIRED NO_CMAKE_FIND_ROOT_PATH)

@@ -12,6 +12,7 @@
 #include "kernels/vector.h"
 #include "ops/define_op.h"
 #include "ops/loop_nest.h"
+#include "ops/narrow_weights.h"
 #include "ops/validate.h"
 #include "ops/window.h"
 
@@ -44,6 +45,7 @@ struct ConvParams {
   int patches = -1;
   kernels::Packing packing;
   int packed = -1;
+  NarrowWeights narrow;  // Only CONV_2D in one group takes them.
 
   // The filter as right-hand sides: one per group, or for kTransposed one per group and tap.
   int matrices_per_group() const { return method == Method::kTransposed ? window.taps() : 1; }
@@ -123,9 +125,12 @@ struct Conv {
 
   static Status Infer(InferContext& context) {
     RONDO_TRY(context.ExpectInputs(2, context.op() == OpCode::kTransposeConv ? 2 : 1));
-    for (const int i : {kX, kFilter, kBias}) RONDO_TRY(context.ExpectType(i, DType::kFloat32));
+    for (const int i : {kX, kBias}) RONDO_TRY(context.ExpectType(i, DType::kFloat32));
     for (const int i : {kX, kFilter}) RONDO_TRY(ExpectRank(context, i, 4, 4));
     RONDO_ASSIGN(const Params params, ParamsOf(context));
+    RONDO_TRY(context.op() == OpCode::kConv && params.groups == 1
+                  ? ExpectWeights(context, kFilter)
+                  : context.ExpectType(kFilter, DType::kFloat32));
     RONDO_TRY(ExpectElements(context, kBias, params.out));
     const auto size = params.transposed ? &WindowAxis::pixels : &WindowAxis::stops;
     return context.SetOutput(
@@ -154,7 +159,8 @@ struct Conv {
       params.patches = context.AddBuffer(BufferKind::kScratch,
                                          SaturatingMultiply(rows * sizeof(T), params.depth()));
     }
-    if (context.policy().pack_weights && !context.per_call(kFilter)) {
+    params.narrow = NarrowWeights::Plan<T>(context, kFilter, 0, params.out);
+    if (context.policy().pack_weights && !context.per_call(kFilter) && !params.narrow) {
       params.packing = kernels::ChoosePacking<T>(rows, params.group_out, params.depth());
     }
     if (params.packing) {
@@ -178,6 +184,7 @@ struct Conv {
 
   static void Pack(Frame& frame) {
     const auto& params = frame.params<Params>();
+    if (params.narrow) return params.narrow.Fill(frame);
     for (int group = 0; group < params.groups; ++group) {
       for (int tap = 0; tap < params.matrices_per_group(); ++tap) {
         kernels::Pack<T>(params.packing, params.group_out, params.depth(),
@@ -191,6 +198,9 @@ struct Conv {
   static void Apply(const Frame& frame, int group, int tap, int rows, const kernels::Matrix<T>& a,
                     kernels::Rows<T> y, kernels::Rows<const T> addend) {
     const auto& params = frame.params<Params>();
+    if (params.narrow)
+      return params.narrow.Apply(
+          frame, kernels::Product<T>{rows, params.out, params.depth(), a, {}, y, addend});
     const int column = group * params.group_out;
     kernels::MatMul<T>({.rows = rows,
                         .columns = params.group_out,
@@ -348,13 +358,16 @@ struct Conv {
                                    run.y_step};
     if (T* dx = frame.input_gradient<T>(kX)) {
       const kernels::Rows<T> sums = {dx + x_offset, run.x_step};
-      kernels::MatMul<T>({run.count,
-                          params.group_in,
-                          params.group_out,
-                          dy,
-                          {frame.input<T>(kFilter) + filter_offset, params.out_stride},
-                          sums,
-                          sums});
+      const kernels::Product<T> product = {
+          run.count,
+          params.group_in,
+          params.group_out,
+          dy,
+          {frame.input<T>(kFilter) + filter_offset, params.out_stride},
+          sums,
+          sums};
+      params.narrow ? params.narrow.ApplyBack(frame, product, 0, filter_offset)
+                    : kernels::MatMul(product);
     }
     if (T* dfilter = frame.input_gradient<T>(kFilter)) {
       const kernels::Rows<T> sums = {dfilter + filter_offset, params.out_stride};

@@ -20,8 +20,8 @@ struct Dense {
 
   static Status Infer(InferContext& context) {
     RONDO_TRY(context.ExpectInputs(2, 1));
-    for (const int index : {kX, kWeights, kBias})
-      RONDO_TRY(context.ExpectType(index, DType::kFloat32));
+    for (const int index : {kX, kBias}) RONDO_TRY(context.ExpectType(index, DType::kFloat32));
+    RONDO_TRY(ExpectWeights(context, kWeights));
     const Shape& x = context.input(kX).shape;
     const Shape& weights = context.input(kWeights).shape;
     if (weights.rank() != 2 || weights[1] == 0) {
@@ -52,7 +52,7 @@ struct Dense {
       context.TakeAllCalls();
       rows *= context.max_calls();
     }
-    params.packed = PackedInput::Plan<T>(context, kWeights, rows, params.out, params.in);
+    params.packed = PackedInput::PlanWeights<T>(context, kWeights, 0, rows, params.out, params.in);
     if (context.needs_gradient(kX)) context.KeepInput(kWeights);
     if (context.needs_gradient(kWeights)) context.KeepInput(kX);
     return {};
@@ -66,14 +66,14 @@ struct Dense {
   static void Forward(Frame& frame) {
     const auto& [rows, in, out, packed] = frame.params<Params>();
     const T* weights = packed.packing ? frame.buffer<T>(packed.buffer) : frame.input<T>(kWeights);
-    kernels::MatMul<T>({.rows = rows * frame.calls(),
-                        .columns = out,
-                        .depth = in,
-                        .a = {frame.input<T>(kX), in},
-                        .b = {weights, 1, in},
-                        .c = {frame.output<T>(0), out},
-                        .addend = {frame.input<T>(kBias), 0},
-                        .packing = packed.packing});
+    packed.template Apply<T>(frame, {.rows = rows * frame.calls(),
+                                     .columns = out,
+                                     .depth = in,
+                                     .a = {frame.input<T>(kX), in},
+                                     .b = {weights, 1, in},
+                                     .c = {frame.output<T>(0), out},
+                                     .addend = {frame.input<T>(kBias), 0},
+                                     .packing = packed.packing});
   }
 
   static void Backward(Frame& frame) {
@@ -81,7 +81,8 @@ struct Dense {
     const int rows = params.rows * frame.calls(), in = params.in, out = params.out;
     const kernels::Matrix<T> dy = {frame.output_gradient<T>(0), out};
     if (T* dx = frame.input_gradient<T>(kX)) {
-      kernels::MatMul<T>({rows, in, out, dy, {frame.input<T>(kWeights), in}, {dx, in}, {dx, in}});
+      params.packed.template ApplyBack<T>(
+          frame, 0, {rows, in, out, dy, {frame.input<T>(kWeights), in}, {dx, in}, {dx, in}});
     }
     if (T* dw = frame.input_gradient<T>(kWeights)) {
       kernels::MatMul<T>(

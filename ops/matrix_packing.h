@@ -8,6 +8,7 @@
 
 #include "engine/op.h"
 #include "kernels/matmul.h"
+#include "ops/narrow_weights.h"
 
 namespace rondo {
 
@@ -17,7 +18,9 @@ struct PackedInput {
   template <class T>
   static PackedInput Plan(PrepareContext& context, int index, std::int64_t rows, int columns,
                           int depth, std::int64_t repeats = 1) {
-    if (!context.policy().pack_weights || context.per_call(index)) return {};
+    if (!context.policy().pack_weights || context.per_call(index) ||
+        !IsReal(context.input(index).type))
+      return {};
     // Weights that are being trained are packed anew for each run, which a few rows do not repay.
     constexpr int kRowsToRepay = 8;
     if (context.needs_gradient(index) && rows * repeats < kRowsToRepay) return {};
@@ -28,14 +31,37 @@ struct PackedInput {
             context.AddBuffer(BufferKind::kPacked, SaturatingMultiply(packing.size, sizeof(T)))};
   }
 
+  // The same for w^T, where the input is weights w [columns,depth] from row `first` on. Such
+  // weights may be narrow.
+  template <class T>
+  static PackedInput PlanWeights(PrepareContext& context, int index, int first, std::int64_t rows,
+                                 int columns, int depth, std::int64_t repeats = 1) {
+    PackedInput input = Plan<T>(context, index, rows, columns, depth, repeats);
+    input.narrow = NarrowWeights::Plan<T>(context, index, first, columns);
+    return input;
+  }
+
   // For the op's Pack.
   template <class T>
   void Fill(Frame& frame, int columns, int depth, const kernels::Matrix<T>& matrix) const {
     if (packing) kernels::Pack(packing, columns, depth, matrix, frame.buffer<T>(buffer));
+    narrow.Fill(frame);
+  }
+
+  // Runs a product with w^T, in which narrow weights take the place of `b`.
+  template <class T>
+  void Apply(const Frame& frame, const kernels::Product<T>& product) const {
+    narrow ? narrow.Apply(frame, product) : kernels::MatMul(product);
+  }
+  // The same with w, from its row `first` on.
+  template <class T>
+  void ApplyBack(const Frame& frame, int first, const kernels::Product<T>& product) const {
+    narrow ? narrow.ApplyBack(frame, product, first) : kernels::MatMul(product);
   }
 
   kernels::Packing packing;  // Empty if there is no copy.
   int buffer = -1;
+  NarrowWeights narrow;
 };
 
 }  // namespace rondo

@@ -9,6 +9,7 @@
 #include "engine/specialize.h"
 #include "kernels/dispatch.h"
 #include "ops/registry.h"
+#include "passes/narrow_weights.h"
 #include "sdk/model_access.h"
 #include "sdk/runner_access.h"
 
@@ -18,7 +19,8 @@ namespace {
 Result<Graph> SpecializeCall(const Model& model, const RunnerOptions& options) {
   const Graph& graph = ModelAccess::GraphOf(model);
   RONDO_TRY(CheckInputShapes(graph, options.input_shapes));
-  return Specialize(graph, Float32Ops(), {.input_shapes = options.input_shapes});
+  const std::optional<Graph> narrow = WithNarrowWeights(graph);
+  return Specialize(narrow ? *narrow : graph, Float32Ops(), {.input_shapes = options.input_shapes});
 }
 
 Result<Program> Compile(const Model& model, Result<Graph>& graph, const RunnerOptions& options) {

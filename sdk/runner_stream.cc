@@ -1,6 +1,7 @@
 // Apart from runner.cc so that a program which never streams links none of the axis tracing.
 
 #include "base/error.h"
+#include "passes/narrow_weights.h"
 #include "passes/stream.h"
 #include "sdk/model_access.h"
 #include "sdk/runner_access.h"
@@ -12,7 +13,8 @@ Result<Graph> SpecializeCall(const Model& model, const RunnerOptions& options) {
   const Graph& graph = ModelAccess::GraphOf(model);
   if (std::ssize(options.input_shapes) != graph.input_count())
     RONDO_TRY(CheckInputShapes(graph, options.input_shapes));
-  return SpecializeStream(graph, {.input_shapes = options.input_shapes});
+  const std::optional<Graph> narrow = WithNarrowWeights(graph);
+  return SpecializeStream(narrow ? *narrow : graph, {.input_shapes = options.input_shapes});
 }
 
 }  // namespace

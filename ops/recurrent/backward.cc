@@ -91,15 +91,16 @@ class BackwardSlice : Slice<T> {
       const T* weights = stage.backward.packing
                              ? frame_.template buffer<T>(stage.backward.buffer)
                              : Input(in::kRecurrentWeights) + stage.first * units;
-      kernels::MatMul<T>({.rows = rows_,
-                          .columns = units,
-                          .depth = stage.width,
-                          .a = {records.data + stage.first, records.stride},
-                          .b = {weights, units},
-                          .c = i == 0 ? gradient_.hidden : reset_gradient,
-                          .addend = i == 0 ? gradient_.hidden : Rows<T>{},
-                          .packing = stage.backward.packing,
-                          .from_end = step % 2 != 0});
+      stage.forward.ApplyBack<T>(frame_, 0,
+                                 {.rows = rows_,
+                                  .columns = units,
+                                  .depth = stage.width,
+                                  .a = {records.data + stage.first, records.stride},
+                                  .b = {weights, units},
+                                  .c = i == 0 ? gradient_.hidden : reset_gradient,
+                                  .addend = i == 0 ? gradient_.hidden : Rows<T>{},
+                                  .packing = stage.backward.packing,
+                                  .from_end = step % 2 != 0});
     }
   }
 
@@ -172,13 +173,15 @@ class BackwardSlice : Slice<T> {
       const bool scatters = in_place.data == nullptr;
       const Rows<T> sums = scatters ? Rows<T>{scratch_ + layout_.inputs, features} : in_place;
       ForEachRun(records, [&](int start, int width, const Matrix<T>& gates) {
-        kernels::MatMul<T>({count,
-                            features,
-                            width,
-                            gates,
-                            {Input(in::kInputWeights) + start * features, features},
-                            sums,
-                            scatters && start == 0 ? Rows<T>{} : sums});
+        plan_.input_weights.template ApplyBack<T>(
+            frame_, start,
+            {count,
+             features,
+             width,
+             gates,
+             {Input(in::kInputWeights) + start * features, features},
+             sums,
+             scatters && start == 0 ? Rows<T>{} : sums});
       });
       for (int i = 0; scatters && i < steps; ++i) {
         AddRowsOfGradient<T>(rows_, features, sums.From(i * rows_),

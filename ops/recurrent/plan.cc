@@ -29,6 +29,10 @@ Status CheckOperands(const InferContext& context, int steps, int batch, int unit
   RONDO_TRY(context.ExpectShape(in::kLengths, {batch}));
   for (int index = 0; index < context.input_count(); ++index) {
     if (!context.has_input(index)) continue;
+    if (index == in::kInputWeights || index == in::kRecurrentWeights) {
+      RONDO_TRY(ExpectWeights(context, index));
+      continue;
+    }
     if (index == in::kLengths && context.input(index).type == DType::kInt64) continue;
     RONDO_TRY(context.ExpectType(index, index == in::kLengths ? DType::kInt32
                                         : index == in::kMask  ? DType::kBool
@@ -237,12 +241,13 @@ void MakePlan(PrepareContext& context, Plan& plan) {
   DivideWork(context, rows, kernels::Lanes<T>(), plan);
 
   const std::int64_t chunks = (plan.steps + plan.chunk - 1) / plan.chunk;
-  plan.input_weights = PackedInput::Plan<T>(context, in::kInputWeights, plan.chunk * plan.slice,
-                                            plan.gate_width, plan.features, chunks);
+  plan.input_weights =
+      PackedInput::PlanWeights<T>(context, in::kInputWeights, 0, plan.chunk * plan.slice,
+                                  plan.gate_width, plan.features, chunks);
   for (int i = 0; i < plan.stage_count; ++i) {
     Stage& stage = plan.stages[i];
-    stage.forward = PackedInput::Plan<T>(context, in::kRecurrentWeights, plan.slice, stage.width,
-                                         plan.units(), plan.steps);
+    stage.forward = PackedInput::PlanWeights<T>(context, in::kRecurrentWeights, stage.first,
+                                                plan.slice, stage.width, plan.units(), plan.steps);
     if (!context.has_backward()) continue;
     stage.backward = PackedInput::Plan<T>(context, in::kRecurrentWeights, plan.slice, plan.units(),
                                           stage.width, plan.steps);

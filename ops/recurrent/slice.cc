@@ -103,14 +103,14 @@ template <class T>
                                       : Rows<T>{scratch_ + layout_.records, plan_.record_width};
     const Rows<const T> in_place = AtSteps(x, plan_.features, chunk, count);
     const Rows<const T> inputs = in_place.data != nullptr ? in_place : GatherInputs(chunk, count);
-    kernels::MatMul<T>({.rows = count * rows_,
-                        .columns = plan_.gate_width,
-                        .depth = plan_.features,
-                        .a = {inputs.data, inputs.stride},
-                        .b = {input_weights, 1, plan_.features},
-                        .c = records,
-                        .addend = {input_bias, 0},
-                        .packing = plan_.input_weights.packing});
+    plan_.input_weights.template Apply<T>(frame_, {.rows = count * rows_,
+                                                   .columns = plan_.gate_width,
+                                                   .depth = plan_.features,
+                                                   .a = {inputs.data, inputs.stride},
+                                                   .b = {input_weights, 1, plan_.features},
+                                                   .c = records,
+                                                   .addend = {input_bias, 0},
+                                                   .packing = plan_.input_weights.packing});
 
     for (int step = chunk; step < chunk + count; ++step) {
       const Rows<T> next_records = {records[rows_], records.stride};
@@ -121,15 +121,15 @@ template <class T>
         const Rows<const T> h = i == 0 ? from.hidden : records.From(0, plan_.gate_width);
         const T* u =
             i == 0 ? weights : Weights(stage.forward, in::kRecurrentWeights, stage.first * units);
-        kernels::MatMul<T>({.rows = rows_,
-                            .columns = stage.width,
-                            .depth = step == 0 && plan_.starts_at_zero ? 0 : units,
-                            .a = {h.data, h.stride},
-                            .b = {u, 1, units},
-                            .c = {recurrent.data + stage.first, recurrent.stride},
-                            .addend = bias.From(0, stage.first),
-                            .packing = stage.forward.packing,
-                            .from_end = step % 2 != 0});
+        stage.forward.Apply<T>(frame_, {.rows = rows_,
+                                        .columns = stage.width,
+                                        .depth = step == 0 && plan_.starts_at_zero ? 0 : units,
+                                        .a = {h.data, h.stride},
+                                        .b = {u, 1, units},
+                                        .c = {recurrent.data + stage.first, recurrent.stride},
+                                        .addend = bias.From(0, stage.first),
+                                        .packing = stage.forward.packing,
+                                        .from_end = step % 2 != 0});
         const kernels::CellStep<T> cell = {
             rows_, records, recurrent, from, after, AtStep(sequence, units, step), peepholes};
         if (plan_.is_masked() && !AllTake(step)) [[unlikely]] {
@@ -189,6 +189,7 @@ void Pack(Frame& frame) {
   plan.input_weights.Fill<T>(frame, plan.gate_width, plan.features,
                              {frame.input<T>(in::kInputWeights), 1, plan.features});
   for (const Stage& stage : plan.stages) {
+    stage.forward.narrow.Fill(frame);
     if (!stage.forward.packing && !stage.backward.packing) continue;
     const Matrix<T> weights = {frame.input<T>(in::kRecurrentWeights) + stage.first * units, units};
     stage.forward.Fill(frame, stage.width, units, weights.Transposed());

@@ -5,6 +5,7 @@
 #include "passes/lengths.h"
 #include "passes/logits.h"
 #include "passes/master_weights.h"
+#include "passes/narrow_weights.h"
 #include "passes/parameters.h"
 #include "passes/stream.h"
 #include "sdk/model_access.h"
@@ -123,6 +124,7 @@ Result<TrainingGraph> BuildTrainingGraph(const Model& model, const TrainerOption
   Graph canonical = ModelAccess::GraphOf(training.model);
   RONDO_ASSIGN(training.trainable, SelectTrainable(canonical.parameters, options.trainable));
   RONDO_TRY(WidenParameters(canonical, training.trainable));
+  if (std::optional<Graph> narrow = WithNarrowWeights(canonical)) canonical = *std::move(narrow);
 
   RONDO_ASSIGN(const SampleLayout layout, FindSampleLayout(canonical));
   training.samples_per_call = layout.samples_per_call;

@@ -1,0 +1,20 @@
+// Keeps frozen weights as narrow in memory as the file has them.
+
+#ifndef RONDO_PASSES_NARROW_WEIGHTS_H_
+#define RONDO_PASSES_NARROW_WEIGHTS_H_
+
+#include <optional>
+
+#include "engine/graph.h"
+
+namespace rondo {
+
+// In a canonical graph, a narrow constant sits behind a DEQUANTIZE, which specialising would fold
+// into a float32 copy. This lets the layers that have kernels for it (ops/narrow_weights.h) read
+// the constant itself. The result is for specialising, and not for saving. There is none if
+// nothing would change.
+std::optional<Graph> WithNarrowWeights(const Graph& graph);
+
+}  // namespace rondo
+
+#endif  // RONDO_PASSES_NARROW_WEIGHTS_H_
