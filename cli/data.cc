@@ -7,6 +7,7 @@
 #include "base/shape_math.h"
 #include "cli/flags.h"
 #include "cli/text.h"
+#include "ops/element.h"
 #include "ops/op_code.h"
 #include "passes/logits.h"
 #include "sdk/model_access.h"
@@ -15,9 +16,34 @@
 namespace rondo::cli {
 namespace {
 
-// The flags that choose columns are for the first input.
+// Infinity can be meant in a single run, as a mask, but never in training.
+Status CheckNumbers(const Samples& samples, bool allow_infinity) {
+  const Array& values = samples.file.values;
+  for (std::size_t i = 0, size = values.size(); i < size; ++i) {
+    const double value = values[i];
+    if (std::isnan(value) || (std::isinf(value) && !allow_infinity))
+      return samples.Refuse(i, "is not a finite number");
+  }
+  return {};
+}
+
+// Real values become the input's codes, as by QUANTIZE. Integers are codes already.
+Status QuantizeReals(DataFile& file, const TensorInfo& input) {
+  if (!IsFloating(file.values.type)) return {};
+  RONDO_TRY(CheckNumbers({file}, /*allow_infinity=*/false));
+  std::vector<std::byte> codes(file.values.size() * SizeOf(input.type));
+  for (std::size_t i = 0; i < file.values.size(); ++i) {
+    StoreReal(codes.data(), input.type, static_cast<std::ptrdiff_t>(i),
+              std::round(file.values[i] / input.scale) + input.zero_point);
+  }
+  file.values = {input.type, file.values.shape, Bytes::Own(std::move(codes))};
+  return {};
+}
+
+// The flags that choose columns are for the first input. With `reals`, a quantised input takes real
+// values too, and a table is read as such.
 Result<std::vector<DataFile>> ReadInputFiles(const Model& model, const std::string& list,
-                                             CsvOptions options) {
+                                             CsvOptions options, bool reals = false) {
   const std::vector<std::string> paths = Split(list, ',');
   if (paths.size() != model.inputs().size()) {
     return InvalidArgument("got %zu input files, but the model has %zu inputs", paths.size(),
@@ -25,8 +51,11 @@ Result<std::vector<DataFile>> ReadInputFiles(const Model& model, const std::stri
   }
   std::vector<DataFile> files;
   for (std::size_t i = 0; i < paths.size(); ++i) {
-    options.type = model.inputs()[i].type;
+    const TensorInfo& input = model.inputs()[i];
+    const bool quantizes = reals && input.scale > 0 && SizeOf(input.type) <= 2;
+    options.type = quantizes ? DType::kFloat32 : input.type;
     RONDO_ASSIGN(files.emplace_back(), ReadDataFile(paths[i], options));
+    if (quantizes) RONDO_TRY(QuantizeReals(files.back(), input));
     options.columns.clear();
     options.label_column.clear();
   }
@@ -49,17 +78,6 @@ int SoftmaxClasses(const Model& model, std::size_t output) {
   return last >= 0 && info.shape[last] > 1 && ((info.dynamic_axes >> last) & 1) == 0
              ? info.shape[last]
              : 0;
-}
-
-// Infinity can be meant in a single run, as a mask, but never in training.
-Status CheckNumbers(const Samples& samples, bool allow_infinity) {
-  const Array& values = samples.file.values;
-  for (std::size_t i = 0, size = values.size(); i < size; ++i) {
-    const double value = values[i];
-    if (std::isnan(value) || (std::isinf(value) && !allow_infinity))
-      return samples.Refuse(i, "is not a finite number");
-  }
-  return {};
 }
 
 // The samples as a runner takes them: calls stacked along the leading dimension.
@@ -136,7 +154,7 @@ Result<Examples> Examples::Read(const Model& model, const std::string& x, const 
   CsvOptions for_inputs = options;
   for_inputs.class_count = SoftmaxClasses(model, 0);
   if (!labels_in_x) for_inputs.label_column.clear();
-  RONDO_ASSIGN(std::vector<DataFile> files, ReadInputFiles(model, x, for_inputs));
+  RONDO_ASSIGN(std::vector<DataFile> files, ReadInputFiles(model, x, for_inputs, /*reals=*/true));
 
   Examples examples;
   examples.classes_ = options.classes;
