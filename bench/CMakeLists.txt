@@ -1,3 +1,6 @@
+# Each engine has compiler flags and headers of its own.
+set(CMAKE_UNITY_BUILD OFF)
+
 find_package(benchmark REQUIRED)
 find_package(nlohmann_json REQUIRED)
 find_path(RONDO_DNNL_DIR oneapi/dnnl/dnnl.hpp)

@@ -9,7 +9,7 @@
 namespace rondo::cli {
 namespace {
 
-constexpr int kCalls = 4;
+constexpr int kComparedCalls = 4;
 
 // For each input, the output that is its next value, or -1. The first input is the data.
 std::vector<int> FindFeedback(const Model& model) {
@@ -38,7 +38,7 @@ Result<std::vector<Array>> RunSeries(const Model& model, const Model& reference,
   Random random(0);
   std::vector<Array> all;
   std::vector<Array> outputs;
-  for (int call = 0; call < kCalls; ++call) {
+  for (int call = 0; call < kComparedCalls; ++call) {
     std::vector<Array> inputs = RandomArrays(reference.inputs(), 1, integer_limit, random);
     for (std::size_t i = 0; i < inputs.size(); ++i) {
       if (sources[i] >= 0 && sources[i] < std::ssize(outputs)) inputs[i] = outputs[sources[i]];

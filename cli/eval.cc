@@ -52,7 +52,7 @@ class Confusion {
   std::vector<std::uint32_t> counts_;
 };
 
-void PrintJson(const Metrics& metrics, Loss loss, const Confusion& confusion) {
+void PrintMetricsJson(const Metrics& metrics, Loss loss, const Confusion& confusion) {
   Json result = Json::Object()
                     .Set("samples", metrics.samples)
                     .Set("loss_name", NameOf(loss))
@@ -75,7 +75,7 @@ std::string Percent(double ratio) {
   return std::isnan(ratio) ? "-" : Format("%.1f%%", 100 * ratio);
 }
 
-void PrintText(const Metrics& metrics, Loss loss, const Confusion& confusion) {
+void PrintMetrics(const Metrics& metrics, Loss loss, const Confusion& confusion) {
   std::printf("samples   %zu\nloss      %.5g (%s)\n", metrics.samples, metrics.loss, NameOf(loss));
   if (metrics.accuracy) std::printf("accuracy  %s\n", Percent(*metrics.accuracy).c_str());
   if (confusion.classes() == 0) return;
@@ -109,7 +109,7 @@ Status Eval(const Arguments& arguments) {
   RONDO_ASSIGN(const Metrics metrics, trainer.Evaluate(data, confusion.counts()));
   if (!std::isfinite(metrics.loss))
     return {StatusCode::kNotFinite, "the model's outputs on this data are not finite"};
-  (FLAGS_json ? PrintJson : PrintText)(metrics, trainer.loss(), confusion);
+  (FLAGS_json ? PrintMetricsJson : PrintMetrics)(metrics, trainer.loss(), confusion);
   return {};
 }
 

@@ -20,7 +20,7 @@ namespace rondo::cli {
 namespace {
 
 // More than one, so that the batched kernels are the ones checked.
-constexpr int kCalls = 2;
+constexpr int kCheckedCalls = 2;
 
 Status Gradcheck(const Arguments& arguments) {
   if (FLAGS_samples < 0) return InvalidArgument("--samples must not be negative");
@@ -31,9 +31,11 @@ Status Gradcheck(const Arguments& arguments) {
   RONDO_ASSIGN(graph, Specialize(graph, Float32Ops(),
                                  {.trainable = graph.parameters, .unroll_loops = true}));
 
-  GradientCheckOptions options{.calls = kCalls, .samples = FLAGS_samples, .seed = FLAGS_seed};
+  GradientCheckOptions options{
+      .calls = kCheckedCalls, .samples = FLAGS_samples, .seed = FLAGS_seed};
   Random random(FLAGS_seed);
-  for (const Array& input : RandomArrays(model.inputs(), kCalls, FindIntegerLimit(model), random))
+  for (const Array& input :
+       RandomArrays(model.inputs(), kCheckedCalls, FindIntegerLimit(model), random))
     options.inputs.push_back(input.data);
   RONDO_ASSIGN(const std::vector<GradientReport> reports,
                CheckGradients(graph, {Float32Ops(), Float32Backward, Float64Ops(), Float64Backward},

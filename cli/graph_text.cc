@@ -13,7 +13,7 @@ std::string TypeOf(const Tensor& tensor) {
   return TypeText(tensor.type, tensor.shape, tensor.dynamic_axes);
 }
 
-const char* NameOf(const Activation& activation) {
+const char* ActivationName(const Activation& activation) {
   constexpr const char* kNames[] = {
       "linear",     "sigmoid",          "tanh",        "relu", "hard sigmoid", "clamp",   "affine",
       "leaky relu", "thresholded relu", "scaled tanh", "elu",  "softsign",     "softplus"};
@@ -37,8 +37,9 @@ std::string DetailsOf(const Graph& graph, const Node& node) {
   if (node.op == OpCode::kGru && !attributes.reset_after) text += ", reset before";
   if (attributes.reverse) text += ", reverse";
   if (node.op != OpCode::kRnn && attributes.gate != usual.gate)
-    text += Format(", %s gates", NameOf(attributes.gate));
-  if (attributes.candidate != usual.candidate) text += Format(", %s", NameOf(attributes.candidate));
+    text += Format(", %s gates", ActivationName(attributes.gate));
+  if (attributes.candidate != usual.candidate)
+    text += Format(", %s", ActivationName(attributes.candidate));
   if (node.input(RecurrentInput::kMask) != kNone || node.input(RecurrentInput::kLengths) != kNone)
     text += ", masked";
   return text;

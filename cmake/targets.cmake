@@ -14,6 +14,11 @@ if(RONDO_SANITIZE)
   add_link_options(-fsanitize=${RONDO_SANITIZE})
 endif()
 
+# Parsing the standard headers is most of a file's build time, so the sanitizers and clang-tidy
+# take each target as one translation unit (CMAKE_UNITY_BUILD). File-local names must therefore
+# differ within a target.
+set(CMAKE_UNITY_BUILD_BATCH_SIZE 0)
+
 # rondo_switch(<option> <file>...)
 #
 # Defines the option as 0 or 1 in these files of the current folder alone.

@@ -4,6 +4,8 @@ rondo_library(kernels USES rondo_base)
 if(RONDO_QUANTIZED)
   target_sources(rondo_kernels PRIVATE narrow/in_place.cc narrow/packed.cc)
 endif()
+# Each file includes itself once per instruction set.
+set_target_properties(rondo_kernels PROPERTIES UNITY_BUILD OFF)
 
 # Both dependencies are used as headers alone, so programs link neither.
 find_path(RONDO_EIGEN_DIR Eigen/Core PATH_SUFFIXES eigen3 REQUIRED NO_CMAKE_FIND_ROOT_PATH)

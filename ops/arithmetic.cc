@@ -13,12 +13,12 @@ using Int = std::int64_t;
 using kernels::Combination;
 
 template <SlopesRead kRead, TypeSet kInputTypes = kNumberTypes>
-struct Function {
+struct BinaryFunction {
   static constexpr SlopesRead kSlopesRead = kRead;
   static constexpr TypeSet kTypes = kInputTypes;
 };
 
-struct Add : Function<SlopesRead::kNothing> {
+struct Add : BinaryFunction<SlopesRead::kNothing> {
   static constexpr Combination kCombination = Combination::kAdd;
   static IntegerResult Integer(Int a, Int b) { return WrappingAdd(a, b); }
   template <class T>
@@ -27,7 +27,7 @@ struct Add : Function<SlopesRead::kNothing> {
   }
 };
 
-struct Sub : Function<SlopesRead::kNothing> {
+struct Sub : BinaryFunction<SlopesRead::kNothing> {
   static constexpr Combination kCombination = Combination::kSubtract;
   static IntegerResult Integer(Int a, Int b) { return WrappingSubtract(a, b); }
   template <class T>
@@ -36,7 +36,7 @@ struct Sub : Function<SlopesRead::kNothing> {
   }
 };
 
-struct Mul : Function<SlopesRead::kOtherInput> {
+struct Mul : BinaryFunction<SlopesRead::kOtherInput> {
   static constexpr Combination kCombination = Combination::kMultiply;
   static IntegerResult Integer(Int a, Int b) { return WrappingMultiply(a, b); }
   template <class T>
@@ -46,7 +46,7 @@ struct Mul : Function<SlopesRead::kOtherInput> {
 };
 
 // Integers round towards zero.
-struct Div : Function<SlopesRead::kBothInputs> {
+struct Div : BinaryFunction<SlopesRead::kBothInputs> {
   static constexpr Combination kCombination = Combination::kDivide;
   static IntegerResult Integer(Int a, Int b) {
     if (b == 0) return std::nullopt;
@@ -59,7 +59,7 @@ struct Div : Function<SlopesRead::kBothInputs> {
 };
 
 // The remainder has the sign of b.
-struct FloorMod : Function<SlopesRead::kBothInputs> {
+struct FloorMod : BinaryFunction<SlopesRead::kBothInputs> {
   template <class T>
   static T WithSignOf(T b, T remainder) {
     return remainder != 0 && (remainder < 0) != (b < 0) ? remainder + b : remainder;
@@ -75,7 +75,7 @@ struct FloorMod : Function<SlopesRead::kBothInputs> {
   }
 };
 
-struct FloorDiv : Function<SlopesRead::kNothing> {
+struct FloorDiv : BinaryFunction<SlopesRead::kNothing> {
   static auto Real(auto a, auto b) { return std::floor(a / b); }
   static IntegerResult Integer(Int a, Int b) {
     if (b == 0 || b == -1) return Div::Integer(a, b);
@@ -89,7 +89,7 @@ struct FloorDiv : Function<SlopesRead::kNothing> {
 
 // NaN wins. A tie's gradient goes to a, as in TensorFlow.
 template <bool kLarger>
-struct Extreme : Function<SlopesRead::kBothInputs> {
+struct Extreme : BinaryFunction<SlopesRead::kBothInputs> {
   static constexpr Combination kCombination =
       kLarger ? Combination::kMaximum : Combination::kMinimum;
   static IntegerResult Integer(Int a, Int b) { return kLarger ? std::max(a, b) : std::min(a, b); }
@@ -100,7 +100,7 @@ struct Extreme : Function<SlopesRead::kBothInputs> {
   }
 };
 
-struct Pow : Function<SlopesRead::kBothInputs> {
+struct Pow : BinaryFunction<SlopesRead::kBothInputs> {
   static auto Real(auto a, auto b) { return std::pow(a, b); }
   static IntegerResult Integer(Int a, Int b) {
     // 1 / a^-b, rounded towards zero.
@@ -117,7 +117,7 @@ struct Pow : Function<SlopesRead::kBothInputs> {
   }
 };
 
-struct Prelu : Function<SlopesRead::kBothInputs, kRealTypes> {
+struct Prelu : BinaryFunction<SlopesRead::kBothInputs, kRealTypes> {
   static constexpr Combination kCombination = Combination::kPrelu;
   template <class T>
   static BinarySlopes<T> Slopes(T a, T b) {
@@ -126,7 +126,7 @@ struct Prelu : Function<SlopesRead::kBothInputs, kRealTypes> {
   }
 };
 
-struct SquaredDifference : Function<SlopesRead::kBothInputs> {
+struct SquaredDifference : BinaryFunction<SlopesRead::kBothInputs> {
   static auto Real(auto a, auto b) { return (a - b) * (a - b); }
   static IntegerResult Integer(Int a, Int b) {
     return WrappingMultiply(WrappingSubtract(a, b), WrappingSubtract(a, b));

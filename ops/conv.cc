@@ -58,7 +58,7 @@ struct ConvParams {
   }
 };
 
-Result<ConvParams> ParamsOf(const NodeView& node) {
+Result<ConvParams> ConvParamsOf(const NodeView& node) {
   const Shape& x = node.input(kX).shape;
   const Shape& filter = node.input(kFilter).shape;
   const bool depthwise = node.op() == OpCode::kDepthwiseConv;
@@ -127,7 +127,7 @@ struct Conv {
     RONDO_TRY(context.ExpectInputs(2, context.op() == OpCode::kTransposeConv ? 2 : 1));
     for (const int i : {kX, kBias}) RONDO_TRY(context.ExpectType(i, DType::kFloat32));
     for (const int i : {kX, kFilter}) RONDO_TRY(ExpectRank(context, i, 4, 4));
-    RONDO_ASSIGN(const Params params, ParamsOf(context));
+    RONDO_ASSIGN(const Params params, ConvParamsOf(context));
     RONDO_TRY(context.op() == OpCode::kConv && params.groups == 1
                   ? ExpectWeights(context, kFilter)
                   : context.ExpectType(kFilter, DType::kFloat32));
@@ -140,7 +140,7 @@ struct Conv {
 
   static Status Prepare(PrepareContext& context, Params& params) {
     if (context.output(0).shape.size() == 0) return {};
-    RONDO_ASSIGN(params, ParamsOf(context));
+    RONDO_ASSIGN(params, ConvParamsOf(context));
     // Runs go along the width, so a convolution in one dimension should too.
     Window& window = params.window;
     if (window.width.pixels == 1 && window.width.is_pointwise())

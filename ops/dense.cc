@@ -7,10 +7,10 @@
 namespace rondo {
 namespace {
 
-enum : int { kX, kWeights, kBias };
-
 template <class T>
 struct Dense {
+  enum : int { kX, kWeights, kBias };
+
   struct Params {
     int rows;  // Of one call.
     int in;

@@ -64,7 +64,7 @@ struct Selection {
   Shape shape;  // Of the selected slices.
 };
 
-Result<Selection> Select(const NodeView& node) {
+Result<Selection> SelectionOf(const NodeView& node) {
   RONDO_TRY(ExpectTypeIn(node, kIndices, kIndexTypes));
   const Shape& table = node.input(kTable).shape;
   Shape indices = node.input(kIndices).shape;
@@ -123,12 +123,12 @@ struct Gather {
 
   static Status Infer(InferContext& context) {
     RONDO_TRY(context.ExpectInputs(2));
-    RONDO_ASSIGN(const Selection selection, Select(context));
+    RONDO_ASSIGN(const Selection selection, SelectionOf(context));
     return context.SetOutput(0, context.input(kTable).type, selection.shape);
   }
 
   static Status Prepare(PrepareContext& context, Lookup& lookup) {
-    RONDO_ASSIGN(const Selection selection, Select(context));
+    RONDO_ASSIGN(const Selection selection, SelectionOf(context));
     lookup = selection.lookup;
     context.KeepInput(kIndices);
     return {};
@@ -158,7 +158,7 @@ struct Scatter {
 
   static Status Infer(InferContext& context) {
     RONDO_TRY(context.ExpectInputs(3));
-    RONDO_ASSIGN(const Selection selection, Select(context));
+    RONDO_ASSIGN(const Selection selection, SelectionOf(context));
     RONDO_TRY(ExpectSameEncoding(context, kUpdates, kTable));
     RONDO_TRY(context.ExpectShape(kUpdates, selection.shape));
     return context.SetOutput(0, context.input(kTable).type, context.input(kTable).shape);

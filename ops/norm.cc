@@ -10,7 +10,7 @@
 namespace rondo {
 namespace {
 
-enum : int { kX, kScale, kShift };
+enum : int { kUnscaled, kScale, kShift };
 
 // x is [outer, count, inner], and the moments are taken over the middle axis.
 struct NormParams {
@@ -24,7 +24,7 @@ struct NormParams {
 };
 
 Result<NormParams> ParamsOf(const NodeView& node) {
-  const Shape& x = node.input(kX).shape;
+  const Shape& x = node.input(kUnscaled).shape;
   const int rank = x.rank();
   const auto attributes = node.attributes<NormAttributes>();
   RONDO_ASSIGN(const int axis, ResolveAxis(attributes.axis, rank));
@@ -74,16 +74,17 @@ struct Norm {
   static Status Infer(InferContext& context) {
     RONDO_TRY(context.ExpectInputs(1, 2));
     RONDO_ASSIGN(const Params params, ParamsOf(context));
-    for (const int i : {kX, kScale, kShift}) RONDO_TRY(context.ExpectType(i, DType::kFloat32));
+    for (const int i : {kUnscaled, kScale, kShift})
+      RONDO_TRY(context.ExpectType(i, DType::kFloat32));
     const int entries = context.op() == OpCode::kLayerNorm ? params.count : params.channels;
     if (!params.scale_is_scalar) RONDO_TRY(ExpectElements(context, kScale, entries));
     if (!params.shift_is_scalar) RONDO_TRY(ExpectElements(context, kShift, entries));
-    return context.SetOutput(0, DType::kFloat32, context.input(kX).shape);
+    return context.SetOutput(0, DType::kFloat32, context.input(kUnscaled).shape);
   }
 
   static Status Prepare(PrepareContext& context, Params& params) {
     RONDO_ASSIGN(params, ParamsOf(context));
-    context.KeepInput(kX);
+    context.KeepInput(kUnscaled);
     if (context.has_input(kScale)) context.KeepInput(kScale);
     return {};
   }
@@ -114,7 +115,7 @@ struct Norm {
   static void Forward(Frame& frame) {
     const auto& params = frame.params<Params>();
     const int count = params.count;
-    const T* x = frame.input<T>(kX);
+    const T* x = frame.input<T>(kUnscaled);
     const T* scale = frame.input<T>(kScale);
     const T* shift = frame.input<T>(kShift);
     T* y = frame.output<T>(0);
@@ -150,10 +151,10 @@ struct Norm {
   static void Backward(Frame& frame) {
     const auto& params = frame.params<Params>();
     const int count = params.count;
-    const T* x = frame.input<T>(kX);
+    const T* x = frame.input<T>(kUnscaled);
     const T* scale = frame.input<T>(kScale);
     const T* dy = frame.output_gradient<T>(0);
-    T* dx = frame.input_gradient<T>(kX);
+    T* dx = frame.input_gradient<T>(kUnscaled);
     T* dscale = frame.input_gradient<T>(kScale);
     T* dshift = frame.input_gradient<T>(kShift);
     for (int index = 0; index < params.outer * params.inner; ++index) {

@@ -12,7 +12,7 @@
 namespace rondo {
 namespace {
 
-enum : int { kX, kPaddings, kValue };
+enum : int { kUnpadded, kPaddings, kValue };
 
 // Cropping comes first: what is left of x has the shape `kept`, and starts at `cropped` in x and at
 // `padded` in the output.
@@ -24,7 +24,7 @@ struct PadGeometry {
 };
 
 Result<PadGeometry> GeometryOf(const NodeView& node) {
-  const Shape& x = node.input(kX).shape;
+  const Shape& x = node.input(kUnpadded).shape;
   RONDO_ASSIGN(const std::vector<std::int64_t> pads, CountedInts(node, kPaddings, 2 * x.rank()));
   PadGeometry geometry;
   for (int axis = 0; axis < x.rank(); ++axis) {
@@ -74,7 +74,7 @@ struct Pad {
 
   static Status Infer(InferContext& context) {
     RONDO_TRY(context.ExpectInputs(2, 1));
-    RONDO_TRY(ExpectSameEncoding(context, kValue, kX));
+    RONDO_TRY(ExpectSameEncoding(context, kValue, kUnpadded));
     RONDO_TRY(ExpectElements(context, kValue, 1));
     RONDO_ASSIGN(const PadGeometry geometry, GeometryOf(context));
     RONDO_TRY(CheckShape(geometry.output));
@@ -82,17 +82,17 @@ struct Pad {
         geometry.kept.size() == 0 && geometry.output.size() > 0) {
       return InvalidFile("has no elements to pad with");
     }
-    return context.SetOutput(0, context.input(kX).type, geometry.output);
+    return context.SetOutput(0, context.input(kUnpadded).type, geometry.output);
   }
 
   static Status Prepare(PrepareContext& context, Params& params) {
     RONDO_ASSIGN(const PadGeometry geometry, GeometryOf(context));
     const auto& [cropped, kept, padded, output] = geometry;
-    const Shape& x = context.input(kX).shape;
+    const Shape& x = context.input(kUnpadded).shape;
     const PadMode mode = context.attributes<PadAttributes>().mode;
     if (mode == PadMode::kConstant) {
       CopyPlanner planner(context);
-      planner.Add(0, WindowOf(output, padded, kept), kX, WindowOf(x, cropped, kept));
+      planner.Add(0, WindowOf(output, padded, kept), kUnpadded, WindowOf(x, cropped, kept));
       const int value = context.has_input(kValue) ? kValue : CopyPlan::kZero;
       for (const View& margin : WindowsAround(output, padded, kept)) {
         planner.Add(0, margin, value, RepeatedOver(margin.shape));

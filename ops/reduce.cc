@@ -164,7 +164,7 @@ struct Total : ReduceRule {
 
 // NaN wins. Ties share the gradient equally.
 template <class T>
-struct Extreme : ReduceRule {
+struct Extremum : ReduceRule {
   static Status Prepare(PrepareContext& context, Reduction& reduction) {
     context.KeepOutput(0);
     return PrepareWithScratch(context, reduction, sizeof(int));
@@ -302,8 +302,8 @@ RONDO_DEFINE_OP(ArgMin, ArgExtreme);
 RONDO_DEFINE_OP(Mean, Total);
 RONDO_DEFINE_OP(ReduceAll, Logical);
 RONDO_DEFINE_OP(ReduceAny, Logical);
-RONDO_DEFINE_OP(ReduceMax, Extreme);
-RONDO_DEFINE_OP(ReduceMin, Extreme);
+RONDO_DEFINE_OP(ReduceMax, Extremum);
+RONDO_DEFINE_OP(ReduceMin, Extremum);
 RONDO_DEFINE_OP(ReduceProd, ProductOf);
 RONDO_DEFINE_OP(Sum, Total);
 

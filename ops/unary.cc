@@ -25,7 +25,7 @@ using Int = std::int64_t;
 enum class Reads : std::uint8_t { kNothing, kInput, kOutput };
 
 template <Reads kReads>
-struct Function {
+struct UnaryFunction {
   static constexpr Reads kSlopeReads = kReads;
 };
 
@@ -34,7 +34,7 @@ T Sigmoid(T x) {
   return 1 / (1 + std::exp(-x));
 }
 
-struct Flat : Function<Reads::kNothing> {
+struct Flat : UnaryFunction<Reads::kNothing> {
   static int Slope(auto /*unused*/) { return 0; }
 };
 
@@ -56,19 +56,19 @@ struct Sign : Flat {
   static Int Integer(Int x) { return Value(x); }
 };
 
-struct Neg : Function<Reads::kNothing> {
+struct Neg : UnaryFunction<Reads::kNothing> {
   static auto Value(auto x) { return -x; }
   static Int Integer(Int x) { return WrappingSubtract(0, x); }
   static int Slope(auto /*unused*/) { return -1; }
 };
 
-struct Abs : Function<Reads::kInput> {
+struct Abs : UnaryFunction<Reads::kInput> {
   static auto Value(auto x) { return std::abs(x); }
   static Int Integer(Int x) { return x < 0 ? Neg::Integer(x) : x; }
   static auto Slope(auto x) { return Sign::Value(x); }
 };
 
-struct Square : Function<Reads::kInput> {
+struct Square : UnaryFunction<Reads::kInput> {
   template <class T>
   static void Values(const T* x, T* y, int count) {
     kernels::Multiply(x, x, y, count);
@@ -77,17 +77,17 @@ struct Square : Function<Reads::kInput> {
   static auto Slope(auto x) { return 2 * x; }
 };
 
-struct Sqrt : Function<Reads::kOutput> {
+struct Sqrt : UnaryFunction<Reads::kOutput> {
   static auto Value(auto x) { return std::sqrt(x); }
   static auto Slope(auto y) { return 1 / (2 * y); }
 };
 
-struct Rsqrt : Function<Reads::kOutput> {
+struct Rsqrt : UnaryFunction<Reads::kOutput> {
   static auto Value(auto x) { return 1 / std::sqrt(x); }
   static auto Slope(auto y) { return -y * y * y / 2; }
 };
 
-struct Exp : Function<Reads::kOutput> {
+struct Exp : UnaryFunction<Reads::kOutput> {
   template <class T>
   static void Values(const T* x, T* y, int count) {
     kernels::Exp(x, y, count);
@@ -95,22 +95,22 @@ struct Exp : Function<Reads::kOutput> {
   static auto Slope(auto y) { return y; }
 };
 
-struct Log : Function<Reads::kInput> {
+struct Log : UnaryFunction<Reads::kInput> {
   static auto Value(auto x) { return std::log(x); }
   static auto Slope(auto x) { return 1 / x; }
 };
 
-struct Sin : Function<Reads::kInput> {
+struct Sin : UnaryFunction<Reads::kInput> {
   static auto Value(auto x) { return std::sin(x); }
   static auto Slope(auto x) { return std::cos(x); }
 };
 
-struct Cos : Function<Reads::kInput> {
+struct Cos : UnaryFunction<Reads::kInput> {
   static auto Value(auto x) { return std::cos(x); }
   static auto Slope(auto x) { return -std::sin(x); }
 };
 
-struct Erf : Function<Reads::kInput> {
+struct Erf : UnaryFunction<Reads::kInput> {
   static auto Value(auto x) { return std::erf(x); }
   template <class T>
   static T Slope(T x) {
@@ -118,33 +118,33 @@ struct Erf : Function<Reads::kInput> {
   }
 };
 
-struct Tanh : Function<Reads::kOutput> {
+struct Tanh : UnaryFunction<Reads::kOutput> {
   static Activation activation() { return {ActivationKind::kTanh}; }
   static auto Slope(auto y) { return 1 - y * y; }
 };
 
-struct Logistic : Function<Reads::kOutput> {
+struct Logistic : UnaryFunction<Reads::kOutput> {
   static Activation activation() { return {ActivationKind::kSigmoid}; }
   static auto Slope(auto y) { return y * (1 - y); }
 };
 
-struct Softplus : Function<Reads::kInput> {
+struct Softplus : UnaryFunction<Reads::kInput> {
   static Activation activation() { return {ActivationKind::kSoftplus}; }
   static auto Slope(auto x) { return Sigmoid(x); }
 };
 
-struct Elu : Function<Reads::kOutput> {
+struct Elu : UnaryFunction<Reads::kOutput> {
   static Activation activation() { return {ActivationKind::kElu, 1}; }
   static auto Slope(auto y) { return y > 0 ? 1 : y + 1; }
 };
 
-struct Relu : Function<Reads::kOutput> {
+struct Relu : UnaryFunction<Reads::kOutput> {
   static Activation activation() { return {ActivationKind::kRelu}; }
   static int Slope(auto y) { return y > 0 ? 1 : 0; }
 };
 
 template <int kLow, int kHigh>
-struct Clamp : Function<Reads::kOutput> {
+struct Clamp : UnaryFunction<Reads::kOutput> {
   static Activation activation() { return {ActivationKind::kClamp, kLow, kHigh}; }
   static int Slope(auto y) { return y > kLow && y < kHigh ? 1 : 0; }
 };
@@ -153,12 +153,12 @@ using Relu0To1 = Clamp<0, 1>;
 using Relu6 = Clamp<0, 6>;
 using ReluN1To1 = Clamp<-1, 1>;
 
-struct HardSwish : Function<Reads::kInput> {
+struct HardSwish : UnaryFunction<Reads::kInput> {
   static auto Value(auto x) { return x <= -3 ? 0 : x >= 3 ? x : x * (x + 3) / 6; }
   static auto Slope(auto x) { return x <= -3 ? 0 : x >= 3 ? 1 : (2 * x + 3) / 6; }
 };
 
-struct LeakyRelu : Function<Reads::kInput> {
+struct LeakyRelu : UnaryFunction<Reads::kInput> {
   Activation activation() const { return {ActivationKind::kLeakyRelu, attributes.alpha}; }
   float Slope(auto x) const { return x > 0 ? 1 : attributes.alpha; }
 
@@ -166,7 +166,7 @@ struct LeakyRelu : Function<Reads::kInput> {
 };
 
 // x P(x), where P is the normal distribution function or (1 + tanh(u(x))) / 2.
-struct Gelu : Function<Reads::kInput> {
+struct Gelu : UnaryFunction<Reads::kInput> {
   template <class T>
   static constexpr T kGain = std::numbers::sqrt2_v<T>* std::numbers::inv_sqrtpi_v<T>;
   template <class T>

@@ -11,7 +11,7 @@
 namespace rondo {
 namespace {
 
-enum : int { kX, kUpdate, kStart };
+enum : int { kOriginal, kUpdate, kStart };
 
 struct UpdateParams {
   CopyPlan plan;  // For a constant start. The rest is for one that is known only at run time.
@@ -43,9 +43,9 @@ struct UpdateSlice {
 
   static Status Infer(InferContext& context) {
     RONDO_TRY(context.ExpectInputs(3));
-    const Shape& shape = context.input(kX).shape;
+    const Shape& shape = context.input(kOriginal).shape;
     const Shape& window = context.input(kUpdate).shape;
-    RONDO_TRY(ExpectSameEncoding(context, kUpdate, kX));
+    RONDO_TRY(ExpectSameEncoding(context, kUpdate, kOriginal));
     RONDO_TRY(ExpectTypeIn(context, kStart, kIndexTypes));
     RONDO_TRY(ExpectElements(context, kStart, shape.rank()));
     if (!std::equal(window.begin(), window.end(), shape.begin(), shape.end(),
@@ -53,30 +53,31 @@ struct UpdateSlice {
       return InvalidFile("an update of shape %s does not fit into %s", window.ToString().c_str(),
                          shape.ToString().c_str());
     }
-    return context.SetOutput(0, context.input(kX).type, shape);
+    return context.SetOutput(0, context.input(kOriginal).type, shape);
   }
 
   static Status Prepare(PrepareContext& context, Params& params) {
     const Tensor& start = context.input(kStart);
-    const Shape& shape = params.shape = context.input(kX).shape;
+    const Shape& shape = params.shape = context.input(kOriginal).shape;
     const Shape& window = params.window = context.input(kUpdate).shape;
     params.index_type = start.type;
-    params.element_size = static_cast<int>(SizeOf(context.input(kX).type));
+    params.element_size = static_cast<int>(SizeOf(context.input(kOriginal).type));
     if (start.is_constant() || window.size() == 0) {
       CopyPlanner planner(context);
       if (window.size() == 0) {
-        planner.Add(0, WholeOf(shape), kX, WholeOf(shape));
+        planner.Add(0, WholeOf(shape), kOriginal, WholeOf(shape));
       } else {
         const Shape begin = ClampedStart(params, start.data.data());
         planner.Add(0, WindowOf(shape, begin, window), kUpdate, WholeOf(window));
-        for (const View& rest : WindowsAround(shape, begin, window)) planner.Add(0, rest, kX, rest);
+        for (const View& rest : WindowsAround(shape, begin, window))
+          planner.Add(0, rest, kOriginal, rest);
       }
       params.plan = planner.Finish();
       return {};
     }
     params.nest = NestOf({window, StridesOf(shape)}, WholeOf(window));
     context.KeepInput(kStart);
-    if (context.needs_gradient(kX)) {
+    if (context.needs_gradient(kOriginal)) {
       params.scratch = context.AddBuffer(BufferKind::kBackwardScratch, shape.size() * sizeof(T));
     }
     return {};
@@ -86,7 +87,7 @@ struct UpdateSlice {
     const auto& params = frame.params<Params>();
     if (!params.plan.copies.empty()) return RunCopies(params.plan, frame);
     std::byte* y = frame.output<std::byte>(0);
-    std::memcpy(y, frame.input<std::byte>(kX), params.shape.size() * params.element_size);
+    std::memcpy(y, frame.input<std::byte>(kOriginal), params.shape.size() * params.element_size);
     CopyStrided(params.nest, 1, params.element_size, frame.input<std::byte>(kUpdate),
                 y + WindowOffset(params, frame) * params.element_size);
   }
@@ -99,7 +100,7 @@ struct UpdateSlice {
     if (T* update = frame.input_gradient<T>(kUpdate)) {
       AddStridedGradient(params.nest, 1, update, dy + offset);
     }
-    if (T* dx = frame.input_gradient<T>(kX)) {
+    if (T* dx = frame.input_gradient<T>(kOriginal)) {
       const std::size_t size = params.shape.size();
       T* kept = frame.buffer<T>(params.scratch);
       std::copy_n(dy, size, kept);

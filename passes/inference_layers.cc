@@ -13,7 +13,7 @@ using enum OpCode;
 
 enum : int { kX, kWeights, kBias };
 
-bool IsConvolution(OpCode op) {
+bool IsAnyConvolution(OpCode op) {
   return op == kConv || op == kDepthwiseConv || op == kTransposeConv;
 }
 
@@ -152,7 +152,7 @@ Result<bool> FoldIntoLayer(Rewriter& rewriter, const Node& node) {
   std::optional<Node> layer = rewriter.ProducerOf(layout.base);
   if (!IsFloatConstant(rewriter, constant) || layout.shared ||
       layout.view.shape != rewriter.shape(node.outputs[0]) || !layer ||
-      (layer->op != kDense && !IsConvolution(layer->op)) ||
+      (layer->op != kDense && !IsAnyConvolution(layer->op)) ||
       !IsFloatConstant(rewriter, layer->inputs[kWeights]) ||
       (layer->input(kBias) != kNone && !IsFloatConstant(rewriter, layer->inputs[kBias]))) {
     return false;
@@ -177,7 +177,7 @@ Result<bool> FoldIntoLayer(Rewriter& rewriter, const Node& node) {
 }
 
 Result<bool> SimplifyConvolution(Rewriter& rewriter, const Node& node) {
-  if (!IsConvolution(node.op)) return false;
+  if (!IsAnyConvolution(node.op)) return false;
   auto window = node.attributes.as<WindowAttributes>();
   if (window.ceil_mode) return false;
   const Shape filter = rewriter.shape(node.inputs[kWeights]);

@@ -24,7 +24,7 @@ bool IsOneOf(OpCode op, std::initializer_list<OpCode> ops) {
   return std::find(ops.begin(), ops.end(), op) != ops.end();
 }
 
-bool Moves(OpCode op) { return KindOf(op) == OpKind::kView || KindOf(op) == OpKind::kMove; }
+bool OnlyMoves(OpCode op) { return KindOf(op) == OpKind::kView || KindOf(op) == OpKind::kMove; }
 
 Status CannotTrain(const Graph& graph, const Node& node, const char* reason) {
   return Unsupported("cannot train %s, %s", DescribeNode(graph.tensors, node, Float32Ops()).c_str(),
@@ -104,7 +104,7 @@ class FloatRewriter {
       facts_[id].affected = affected && (stored_[id].quantization || IsFloating(stored_[id].type));
       writes_codes |= HoldsCodes(stored_[id]);
     }
-    const bool merely_moves = Moves(node.op) && code_inputs == 1 && !reads_float;
+    const bool merely_moves = OnlyMoves(node.op) && code_inputs == 1 && !reads_float;
     if (!affected || merely_moves || !(reads_float || writes_codes)) {
       emit_.Add(std::move(node));
       return {};
@@ -157,7 +157,7 @@ class FloatRewriter {
   Range NaturalRange(const Node& node) const {
     if (IsOneOf(node.op, {kLogistic, kSoftmax})) return {0, 1};
     if (node.op == kTanh) return {-1, 1};
-    if (!Moves(node.op) && !IsClamp(node.op) &&
+    if (!OnlyMoves(node.op) && !IsClamp(node.op) &&
         !IsOneOf(node.op, {kAveragePool, kMaxPool, kQuantize})) {
       return {};
     }
@@ -180,7 +180,7 @@ class FloatRewriter {
     const Range limits = RangeOf(stored_[output]);
     std::vector<std::pair<OpCode, float>> steps;
     const Tensor& x = stored_[node.inputs[0]];
-    if (Moves(node.op) && node.op != kConcat && HasOneScale(x) && Codes::Of(x) != to) {
+    if (OnlyMoves(node.op) && node.op != kConcat && HasOneScale(x) && Codes::Of(x) != to) {
       // Converters do write such nodes. They copy codes, which then mean other numbers.
       const Codes from = Codes::Of(x);
       steps = {{kMul, to.scale / from.scale},
@@ -226,7 +226,7 @@ std::optional<std::vector<TensorId>> CopiesOf(const Graph& graph, TensorId const
           holds[id] = true;
           copies.push_back(id);
         }
-      } else if (Moves(node.op) || !node.blocks.empty() ||
+      } else if (OnlyMoves(node.op) || !node.blocks.empty() ||
                  IsOneOf(node.op, {kAveragePool, kMaxPool, kMaximum, kMinimum, kReduceMax,
                                    kReduceMin, kSelect})) {
         return std::nullopt;

@@ -246,7 +246,7 @@ void ReadConstantsDirectly(Graph& graph, Block& block, Node& loop) {
   }
 }
 
-bool Contains(const Graph& graph, OpKind kind) {
+bool HasOpOfKind(const Graph& graph, OpKind kind) {
   for (const Block& block : graph.blocks) {
     for (const Node& node : block.nodes) {
       if (KindOf(node.op) == kind) return true;
@@ -258,7 +258,7 @@ bool Contains(const Graph& graph, OpKind kind) {
 }  // namespace
 
 Status Normalize(Graph& graph) {
-  if (!Contains(graph, OpKind::kLoop) && !Contains(graph, OpKind::kTransient)) return {};
+  if (!HasOpOfKind(graph, OpKind::kLoop) && !HasOpOfKind(graph, OpKind::kTransient)) return {};
   RewriteAccumulators(graph);
   RemoveDeadNodes(graph);
   for (int block = 0; block < std::ssize(graph.blocks); ++block) RewriteReservedLists(graph, block);

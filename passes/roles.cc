@@ -12,7 +12,7 @@ namespace {
 enum class NormStage : std::uint8_t { kOutside, kMoment, kDivided, kScaled, kShifted };
 
 // What is known of a tensor from the nodes before it.
-struct Origin {
+struct RoleOrigin {
   bool stored = false;  // Its elements are those of constants, moved or widened.
   bool from_data = false;
   // The nodes whose products it sums, while a bias may still be added.
@@ -38,7 +38,7 @@ class RoleFinder {
   std::vector<NodeRoles> Take() { return std::move(found_); }
 
  private:
-  const Origin& origin(TensorId id) const { return id == kNone ? nothing_ : origins_[id]; }
+  const RoleOrigin& origin(TensorId id) const { return id == kNone ? nothing_ : origins_[id]; }
 
   // Stored real numbers, or codes that stand for them.
   bool IsWeights(TensorId id, int least_rank) const {
@@ -80,17 +80,17 @@ class RoleFinder {
         found_[i].loop = self;
       found_.push_back({.block = index, .position = position, .owner = self});
       found_.back().roles.resize(node.inputs.size());
-      const Origin result = Visit(node, found_.back());
+      const RoleOrigin result = Visit(node, found_.back());
       for (const TensorId id : node.outputs) {
         if (id != kNone) origins_[id] = result;
       }
     }
   }
 
-  Origin Visit(const Node& node, NodeRoles& self) {
+  RoleOrigin Visit(const Node& node, NodeRoles& self) {
     const OpCode op = node.op;
     const OpKind kind = KindOf(op);
-    Origin result;
+    RoleOrigin result;
     if (kind == OpKind::kView) result = origin(node.input(0));
     for (const TensorId id : node.inputs) result.from_data |= origin(id).from_data;
 
@@ -133,9 +133,9 @@ class RoleFinder {
     return result;
   }
 
-  void FollowProducts(const Node& add, NodeRoles& self, Origin& result) {
+  void FollowProducts(const Node& add, NodeRoles& self, RoleOrigin& result) {
     for (int side = 0; side < 2; ++side) {
-      const Origin& sum = origin(add.input(side));
+      const RoleOrigin& sum = origin(add.input(side));
       if (sum.products[0] == kNone) continue;
       const TensorId other = add.input(1 - side);
       if (!IsBiasFor(other, add, sum.products[0])) {
@@ -174,12 +174,12 @@ class RoleFinder {
 
   // After the root of a moment, the first vector that multiplies is a scale, and the first that is
   // added is a shift.
-  void FollowNorm(const Node& node, NodeRoles& self, Origin& result) {
+  void FollowNorm(const Node& node, NodeRoles& self, RoleOrigin& result) {
     using enum OpCode;
     const OpCode op = node.op;
     if (op == kMean || op == kSum) result.stage = NormStage::kMoment;
     const int side = origin(node.input(1)).stage > origin(node.input(0)).stage ? 1 : 0;
-    const Origin& before = origin(node.input(side));
+    const RoleOrigin& before = origin(node.input(side));
     if (before.stage == NormStage::kMoment && (op == kRsqrt || op == kSqrt || op == kPow)) {
       result.stage = NormStage::kDivided;
       result.norm = self.owner;
@@ -213,8 +213,8 @@ class RoleFinder {
   }
 
   const Graph& graph_;
-  const Origin nothing_;
-  std::vector<Origin> origins_;
+  const RoleOrigin nothing_;
+  std::vector<RoleOrigin> origins_;
   std::vector<bool> visited_;
   std::vector<NodeRoles> found_;
 };

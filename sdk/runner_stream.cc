@@ -9,7 +9,7 @@
 namespace rondo {
 namespace {
 
-Result<Graph> SpecializeCall(const Model& model, const RunnerOptions& options) {
+Result<Graph> SpecializeStreamCall(const Model& model, const RunnerOptions& options) {
   const Graph& graph = ModelAccess::GraphOf(model);
   if (std::ssize(options.input_shapes) != graph.input_count())
     RONDO_TRY(CheckInputShapes(graph, options.input_shapes));
@@ -20,11 +20,11 @@ Result<Graph> SpecializeCall(const Model& model, const RunnerOptions& options) {
 }  // namespace
 
 Result<Runner> Runner::PrepareStream(const Model& model, const RunnerOptions& options) {
-  return RunnerAccess::Prepare(model, SpecializeCall(model, options), options);
+  return RunnerAccess::Prepare(model, SpecializeStreamCall(model, options), options);
 }
 
 Result<std::size_t> Runner::StreamArenaBytes(const Model& model, const RunnerOptions& options) {
-  return RunnerAccess::ArenaBytes(model, SpecializeCall(model, options), options);
+  return RunnerAccess::ArenaBytes(model, SpecializeStreamCall(model, options), options);
 }
 
 }  // namespace rondo

@@ -13,6 +13,7 @@ add_custom_command(
   COMMAND ${RONDO_FLATC} --cpp -o ${generated} ${CMAKE_CURRENT_SOURCE_DIR}/circle.fbs
   DEPENDS circle.fbs
   VERBATIM)
+add_custom_target(rondo_circle_schema DEPENDS ${generated}/circle_generated.h)
 
 # Nothing on the reading side refers to a write*.cc file, so a program that only reads links none.
 file(GLOB sources CONFIGURE_DEPENDS *.cc)
@@ -22,3 +23,4 @@ option(RONDO_SMALL_READER "Read only fused models without variables, to save fla
 target_compile_definitions(rondo_loaders_circle
                            PRIVATE RONDO_SMALL_READER=$<BOOL:${RONDO_SMALL_READER}>)
 target_include_directories(rondo_loaders_circle SYSTEM PUBLIC $<BUILD_INTERFACE:${generated}>)
+add_dependencies(rondo_loaders_circle rondo_circle_schema)

@@ -222,7 +222,7 @@ Ids If(Builder& b, NodeReader& node) {
   return b.Control(kIf, inputs, node.output_count(), std::move(blocks[0]), std::move(blocks[1]));
 }
 
-constexpr Translation kTranslations[] = {
+constexpr Translation kControlTranslations[] = {
     {"If", 1, &If},
     {"Loop", kAnyCount, &Loop},
     {"Scan", kAnyCount, &Scan},
@@ -230,6 +230,6 @@ constexpr Translation kTranslations[] = {
 
 }  // namespace
 
-std::span<const Translation> ControlTranslations() { return kTranslations; }
+std::span<const Translation> ControlTranslations() { return kControlTranslations; }
 
 }  // namespace rondo::onnx

@@ -232,7 +232,7 @@ Ids DequantizeLinear(Builder& b, NodeReader& node) {
   return {b.Op(kMul, {y, scale})};
 }
 
-constexpr Translation kTranslations[] = {
+constexpr Translation kElementwiseTranslations[] = {
     {"Abs", 1, &Direct<kAbs>},
     {"Add", 2, &Direct<kAdd>},
     {"And", 2, &Direct<kLogicalAnd>},
@@ -296,6 +296,6 @@ constexpr Translation kTranslations[] = {
 
 }  // namespace
 
-std::span<const Translation> ElementwiseTranslations() { return kTranslations; }
+std::span<const Translation> ElementwiseTranslations() { return kElementwiseTranslations; }
 
 }  // namespace rondo::onnx

@@ -205,7 +205,7 @@ Ids CumSum(Builder& b, NodeReader& node) {
   return {b.Rearrange(b.Op(kSum, {terms, b.Ints({rank})}), MoveAxis(rank, rank - 1, axes[0]))};
 }
 
-constexpr Translation kTranslations[] = {
+constexpr Translation kIndexingTranslations[] = {
     {"CumSum", 2, &CumSum},
     {"Gather", 2, &Gather},
     {"GatherElements", 2, &GatherElements},
@@ -220,6 +220,6 @@ constexpr Translation kTranslations[] = {
 
 }  // namespace
 
-std::span<const Translation> IndexingTranslations() { return kTranslations; }
+std::span<const Translation> IndexingTranslations() { return kIndexingTranslations; }
 
 }  // namespace rondo::onnx

@@ -192,7 +192,7 @@ Ids Einsum(Builder& b, NodeReader& node) {
   return {Arrange(b, SumAllBut(b, y, output), output)};
 }
 
-constexpr Translation kTranslations[] = {
+constexpr Translation kProductTranslations[] = {
     {"Einsum", Shape::kMaxRank, &Einsum},
     {"Gemm", 3, &Gemm},
     {"MatMul", 2, &MatMul},
@@ -200,6 +200,6 @@ constexpr Translation kTranslations[] = {
 
 }  // namespace
 
-std::span<const Translation> ProductTranslations() { return kTranslations; }
+std::span<const Translation> ProductTranslations() { return kProductTranslations; }
 
 }  // namespace rondo::onnx

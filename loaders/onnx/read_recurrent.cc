@@ -178,7 +178,7 @@ Ids Recurrent(Builder& b, NodeReader& node) {
   return ReadRecurrent(b, node, op);
 }
 
-constexpr Translation kTranslations[] = {
+constexpr Translation kRecurrentTranslations[] = {
     {"GRU", 6, &Recurrent<kGru>},
     {"LSTM", 8, &Recurrent<kLstm>},
     {"RNN", 6, &Recurrent<kRnn>},
@@ -186,6 +186,6 @@ constexpr Translation kTranslations[] = {
 
 }  // namespace
 
-std::span<const Translation> RecurrentTranslations() { return kTranslations; }
+std::span<const Translation> RecurrentTranslations() { return kRecurrentTranslations; }
 
 }  // namespace rondo::onnx

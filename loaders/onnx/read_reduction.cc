@@ -201,7 +201,7 @@ Ids LpNormalization(Builder& b, NodeReader& node) {
   return {b.Op(kDiv, {x, order == 1 ? norm : b.Op(kSqrt, {norm})})};
 }
 
-constexpr Translation kTranslations[] = {
+constexpr Translation kReductionTranslations[] = {
     {"ArgMax", 1, &Arg<kArgMax>},
     {"ArgMin", 1, &Arg<kArgMin>},
     {"BatchNormalization", 5, &BatchNormalization},
@@ -228,6 +228,6 @@ constexpr Translation kTranslations[] = {
 
 }  // namespace
 
-std::span<const Translation> ReductionTranslations() { return kTranslations; }
+std::span<const Translation> ReductionTranslations() { return kReductionTranslations; }
 
 }  // namespace rondo::onnx

@@ -102,13 +102,13 @@ Ids Resize(Builder& b, NodeReader& node) {
   return {x};
 }
 
-constexpr Translation kTranslations[] = {
+constexpr Translation kResizeTranslations[] = {
     {"Resize", 4, &Resize},
     {"Upsample", 2, &Resize},
 };
 
 }  // namespace
 
-std::span<const Translation> ResizeTranslations() { return kTranslations; }
+std::span<const Translation> ResizeTranslations() { return kResizeTranslations; }
 
 }  // namespace rondo::onnx

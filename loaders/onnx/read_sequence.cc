@@ -58,7 +58,7 @@ Ids ConcatFromSequence(Builder& b, NodeReader& node) {
                {x, b.Concat({b.Dims(x, 0, axis), b.Longs({-1}), b.Dims(x, axis + 2, rank)})})};
 }
 
-constexpr Translation kTranslations[] = {
+constexpr Translation kSequenceTranslations[] = {
     {"ConcatFromSequence", 1, &ConcatFromSequence},
     {"SequenceAt", 2, &At},
     {"SequenceConstruct", kAnyCount, &Construct},
@@ -76,6 +76,6 @@ TensorId JoinSequences(Builder& b, TensorId first, TensorId second) {
   return b.ConstantInts(first) == Int64s() ? second : b.Concat({first, second});
 }
 
-std::span<const Translation> SequenceTranslations() { return kTranslations; }
+std::span<const Translation> SequenceTranslations() { return kSequenceTranslations; }
 
 }  // namespace rondo::onnx

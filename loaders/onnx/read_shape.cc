@@ -149,7 +149,7 @@ Ids DepthToSpace(Builder& b, NodeReader& node) {
   return {b.Op(kReshape, {moved, b.Concat({b.Dims(moved, 0, 2), plane})})};
 }
 
-constexpr Translation kTranslations[] = {
+constexpr Translation kShapeTranslations[] = {
     {"Concat", kAnyCount, &Concat},
     {"Constant", 0, &Constant},
     {"ConstantOfShape", 1, &ConstantOfShape},
@@ -169,6 +169,6 @@ constexpr Translation kTranslations[] = {
 
 }  // namespace
 
-std::span<const Translation> ShapeTranslations() { return kTranslations; }
+std::span<const Translation> ShapeTranslations() { return kShapeTranslations; }
 
 }  // namespace rondo::onnx

@@ -168,7 +168,7 @@ Ids Pool(Builder& b, NodeReader& node) {
   return {ChannelsFirst(b, b.Op(op, {ChannelsLast(b, node.Input(0))}, window), spatial_rank)};
 }
 
-constexpr Translation kTranslations[] = {
+constexpr Translation kWindowTranslations[] = {
     {"AveragePool", 1, &Pool<kAveragePool>},
     {"Conv", 3, &Conv},
     {"ConvTranspose", 3, &ConvTranspose},
@@ -177,6 +177,6 @@ constexpr Translation kTranslations[] = {
 
 }  // namespace
 
-std::span<const Translation> WindowTranslations() { return kTranslations; }
+std::span<const Translation> WindowTranslations() { return kWindowTranslations; }
 
 }  // namespace rondo::onnx

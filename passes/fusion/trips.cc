@@ -6,7 +6,7 @@
 namespace rondo::fusion {
 namespace {
 
-constexpr int kMaxDepth = 8;
+constexpr int kMaxCounterDepth = 8;
 
 Elements Scalar(TensorId id) { return {id, {0}}; }
 
@@ -30,7 +30,7 @@ int Trips::SlotOf(TensorId id) const {
 
 // Counts are whole numbers, which no cast between these types changes.
 Elements Trips::Source(Elements element) {
-  for (int depth = 0; depth < 4 * kMaxDepth; ++depth) {
+  for (int depth = 0; depth < 4 * kMaxCounterDepth; ++depth) {
     element = tracer_.Trace(std::move(element));
     const Node* cast = editor_.writer(element.tensor, OpCode::kCast);
     if (editor_.is_known(element.tensor)) break;
@@ -55,7 +55,8 @@ std::optional<double> Trips::ConstantOf(const Elements& element) {
 
 std::optional<Trips::Shifted> Trips::ReadShifted(const Elements& element, int depth) {
   const Elements source = Source(element);
-  if (editor_.fact(source.tensor).shape.size() != 1 || depth == kMaxDepth) return std::nullopt;
+  if (editor_.fact(source.tensor).shape.size() != 1 || depth == kMaxCounterDepth)
+    return std::nullopt;
   if (SlotOf(source.tensor) != kNone) return Shifted{SlotOf(source.tensor), 0};
   const Node* add = editor_.writer(source.tensor, OpCode::kAdd);
   for (int side = 0; side < 2 && add != nullptr; ++side) {
@@ -84,7 +85,8 @@ std::optional<double> Trips::LeadOf(const Elements& element) {
 bool Trips::HoldsUnlessEmpty(TensorId condition, int depth) {
   const TensorId id = Source(Scalar(condition)).tensor;
   const Node* test = editor_.writer(id);
-  if (test == nullptr || editor_.fact(id).shape.size() != 1 || depth >= kMaxDepth) return false;
+  if (test == nullptr || editor_.fact(id).shape.size() != 1 || depth >= kMaxCounterDepth)
+    return false;
   if (test->op == OpCode::kLogicalAnd)
     return HoldsUnlessEmpty(test->inputs[0], depth + 1) &&
            HoldsUnlessEmpty(test->inputs[1], depth + 1);
@@ -97,7 +99,7 @@ bool Trips::HoldsUnlessEmpty(TensorId condition, int depth) {
 std::optional<Trips::Length> Trips::LengthOf(const Elements& element, int depth) {
   const Elements source = Source(element);
   const Node* node = editor_.writer(source.tensor);
-  if (node == nullptr || depth >= kMaxDepth) return std::nullopt;
+  if (node == nullptr || depth >= kMaxCounterDepth) return std::nullopt;
   if (node->op == OpCode::kShape) {
     const Tensor& measured = editor_.fact(node->inputs[0]);
     if (!measured.is_dynamic(source.indices[0])) return std::nullopt;
@@ -129,7 +131,7 @@ std::optional<Trips::Length> Trips::LengthOf(const Elements& element, int depth)
 // A conjunction of tests `counter < bound`. One that the body works out comes a trip late.
 bool Trips::ReadCondition(TensorId id, int lag, Bounds& bounds, int depth) {
   id = Source(Scalar(id)).tensor;
-  if (editor_.fact(id).shape.size() != 1 || depth == kMaxDepth) return false;
+  if (editor_.fact(id).shape.size() != 1 || depth == kMaxCounterDepth) return false;
   if (editor_.is_known(id)) return NumberAt(editor_.fact(id), 0) != 0;
   if (const int slot = SlotOf(id); slot != kNone) {
     const Tensor& first = editor_.fact(loop_.inputs[slot]);

@@ -12,7 +12,7 @@
 namespace rondo {
 namespace {
 
-std::size_t BytesOf(const TensorInfo& info) { return info.shape.size() * SizeOf(info.type); }
+std::size_t SampleBytes(const TensorInfo& info) { return info.shape.size() * SizeOf(info.type); }
 
 std::size_t Locate(const Job& job, std::size_t position) {
   return SampleSource::Locate(job.data, job.order[job.first + position]);
@@ -231,7 +231,7 @@ Status BatchRunner::AddLosses(int index) {
         continue;
       }
       const std::byte* const targets = worker.data[training_.inputs.size() + output.target] +
-                                       slot * BytesOf(training_.targets[output.target]);
+                                       slot * SampleBytes(training_.targets[output.target]);
       const Result<float> loss =
           ComputeLoss(KindOf(output.loss), values, targets, rows, output.columns, gradient, tally);
       if (!loss.ok()) return InSample(loss.status(), Locate(*job_, worker.first + slot));

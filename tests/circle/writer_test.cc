@@ -23,7 +23,7 @@ using ::testing::Not;
 constexpr int kBuiltinGru = -5;
 constexpr int kFullyConnected = 9;
 constexpr int kReshape = 22;
-constexpr int kCustom = 32;
+constexpr int kCustomCode = 32;
 
 std::vector<std::string> DescribeParameters(const Graph& graph) {
   std::vector<std::string> lines;
@@ -119,7 +119,7 @@ Graph CustomOperators() {
 TEST(CircleWriter, SavesWhatCircleCannotSayAsCustomOperators) {
   ExpectRoundTrip(CustomOperators());
   const std::vector<int> codes = OperatorCodes(*Save(CustomOperators()));
-  EXPECT_EQ(std::count(codes.begin(), codes.end(), kCustom), std::ssize(circle::kCustomOps));
+  EXPECT_EQ(std::count(codes.begin(), codes.end(), kCustomCode), std::ssize(circle::kCustomOps));
 
   Graph graph = CustomOperators();
   ASSERT_OK(InferShapes(graph, Float32Ops()));
@@ -176,7 +176,7 @@ TEST(CircleWriter, UsesBuiltinsWhereverTheySayTheSame) {
   RemoveDeadNodes(graph);
   ExpectRoundTrip(graph);
   const std::vector<int> codes = OperatorCodes(*Save(graph));
-  EXPECT_THAT(codes, Not(Contains(kCustom)));
+  EXPECT_THAT(codes, Not(Contains(kCustomCode)));
   EXPECT_THAT(codes, Not(Contains(21))) << "RELU6 is fused into its convolution";
 }
 
@@ -348,7 +348,7 @@ TEST(TrainingMetadata, FollowsALoopThroughFusion) {
               ElementsAre(true, true, true, true, false, false));
   const Result<Bytes> file = Save(*fused);
   ASSERT_OK(file);
-  EXPECT_EQ(OperatorCodes(*file)[TrainableOperators(*file)[0]], kCustom);
+  EXPECT_EQ(OperatorCodes(*file)[TrainableOperators(*file)[0]], kCustomCode);
 }
 
 TEST(TrainingMetadata, TellsApartOperatorsWhoseTensorsShareAName) {

@@ -30,7 +30,7 @@ std::string File(const std::string& descr, const std::string& shape, const std::
       data);
 }
 
-Result<Array> Read(const std::string& file) { return ReadNpy(ToBytes(file)); }
+Result<Array> ReadArray(const std::string& file) { return ReadNpy(ToBytes(file)); }
 
 std::vector<double> Values(const Array& array) {
   std::vector<double> values(array.size());
@@ -68,7 +68,7 @@ TEST(Npy, ReadsEveryTypeInEitherByteOrder) {
     const std::string big_endian(c.little_endian.rbegin(), c.little_endian.rend());
     for (const std::string& file : {File("<"s + c.code, "(2,)", c.little_endian + c.little_endian),
                                     File(">"s + c.code, "(2,)", big_endian + big_endian)}) {
-      const Result<Array> array = Read(file);
+      const Result<Array> array = ReadArray(file);
       ASSERT_OK(array) << c.code;
       EXPECT_EQ(array->type, c.type) << c.code;
       EXPECT_THAT(Values(*array), ElementsAre(c.value, c.value)) << c.code;
@@ -78,7 +78,7 @@ TEST(Npy, ReadsEveryTypeInEitherByteOrder) {
 
 TEST(Npy, ReadsEveryVersionAndSpellingOfTheHeader) {
   for (const char version : {1, 2, 3}) {
-    const Result<Array> array = Read(
+    const Result<Array> array = ReadArray(
         RawFile(R"({"shape":(1L,2L),"fortran_order":False,"descr":"|u1"})", "\x05\x06", version));
     ASSERT_OK(array);
     EXPECT_THAT(array->shape, ElementsAre(1, 2));
@@ -88,7 +88,7 @@ TEST(Npy, ReadsEveryVersionAndSpellingOfTheHeader) {
 
 TEST(Npy, PutsFortranOrderIntoRows) {
   const Result<Array> array =
-      Read(File("|u1", "(2, 3, 2)", {0, 6, 2, 8, 4, 10, 1, 7, 3, 9, 5, 11}, "True"));
+      ReadArray(File("|u1", "(2, 3, 2)", {0, 6, 2, 8, 4, 10, 1, 7, 3, 9, 5, 11}, "True"));
   ASSERT_OK(array);
   EXPECT_THAT(Values(*array), ElementsAre(0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11));
 }
@@ -111,7 +111,7 @@ TEST(Npy, WritesNumPysHeader) {
     expected.back() = '\n';
     const std::vector<std::byte> header = NpyHeader(DType::kFloat32, c.shape);
     EXPECT_EQ(std::string(reinterpret_cast<const char*>(header.data()), header.size()), expected);
-    const Result<Array> array = Read(expected + std::string(4 * c.size, '\0'));
+    const Result<Array> array = ReadArray(expected + std::string(4 * c.size, '\0'));
     ASSERT_OK(array);
     EXPECT_EQ(array->shape, c.shape);
   }
@@ -133,19 +133,19 @@ TEST(Npy, NamesWhatItRefuses) {
       {File("<f4", "(1,)", "12345678"), "more than one array"},
       {File("<f4", "(0, 4611686018427387904, 4)", ""), "impossibly large"},
       {File("<u8", "(1,)", std::string(8, '\xff')), "uint64 value at [0]"}};
-  for (const auto& [file, message] : cases) EXPECT_ERROR(Read(file), message);
+  for (const auto& [file, message] : cases) EXPECT_ERROR(ReadArray(file), message);
 }
 
 TEST(Npy, RefusesEveryTruncationAndSurvivesCorruption) {
   const std::string file = File(">i2", "(2, 3)", std::string(12, 'x'), "True");
   for (std::size_t size = 0; size < file.size(); ++size) {
-    EXPECT_FALSE(Read(file.substr(0, size)).ok()) << size;
+    EXPECT_FALSE(ReadArray(file.substr(0, size)).ok()) << size;
   }
   Random random(1);
   for (int trial = 0; trial < 2000; ++trial) {
     std::string damaged = file;
     damaged[random.Below(72)] = static_cast<char>(random.Below(128));
-    const Result<Array> array = Read(damaged);
+    const Result<Array> array = ReadArray(damaged);
     if (!array.ok()) continue;
     EXPECT_EQ(array->size(), 6U) << damaged;
   }

@@ -9,9 +9,7 @@ namespace {
 
 using enum OpCode;
 
-constexpr double kInfinity = std::numeric_limits<double>::infinity();
 constexpr double kNan = std::numeric_limits<double>::quiet_NaN();
-constexpr DType kInt32 = DType::kInt32;
 constexpr DType kBool = DType::kBool;
 
 double Normal(double x) { return (1 + std::erf(x / std::sqrt(2.0))) / 2; }

@@ -3,7 +3,7 @@
 namespace rondo::testing {
 namespace {
 
-constexpr MemoryPolicy kPolicies[] = {{.pack_weights = true}, {.pack_weights = false}};
+constexpr MemoryPolicy kPackings[] = {{.pack_weights = true}, {.pack_weights = false}};
 
 TensorId Floats(TestGraph& g, const Shape& shape, const std::vector<float>& values) {
   return g.Constant(MakeConstant(shape, values));
@@ -23,7 +23,7 @@ TEST(DenseTest, AppliesWeightsAndBiasToEachRow) {
 }
 
 TEST(DenseTest, HasSoundGradientsWhereverItsWeightsComeFrom) {
-  for (const MemoryPolicy& policy : kPolicies) {
+  for (const MemoryPolicy& policy : kPackings) {
     TestGraph g;
     const TensorId x = g.Input({3, 5});
     const TensorId computed = g.Op(OpCode::kTanh, {g.Weights({9, 5})});
@@ -72,8 +72,8 @@ TEST(MatMulTest, HasSoundGradientsInEveryForm) {
     const Graph graph = g.Finish({g.Op(OpCode::kMatMul, {a, g.Weights({k, n})}, attributes),
                                   g.Op(OpCode::kMatMul, {a, g.Weights({2, k, n})}, attributes),
                                   g.Op(OpCode::kMatMul, {a, g.Input({1, k, n})}, attributes)});
-    ExpectBatchEqualsSingles(graph, {}, kPolicies[form / 4]);
-    ExpectSoundGradients(graph, {}, kPolicies[form / 4]);
+    ExpectBatchEqualsSingles(graph, {}, kPackings[form / 4]);
+    ExpectSoundGradients(graph, {}, kPackings[form / 4]);
   }
 }
 

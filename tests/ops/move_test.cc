@@ -8,8 +8,6 @@ namespace {
 
 using enum OpCode;
 
-constexpr DType kInt32 = DType::kInt32;
-
 // Checks a node with gradients, and then on other element sizes. Arguments that are float32 change
 // their type.
 void ExpectMove(OpCase test, const std::vector<Expected>& outputs) {

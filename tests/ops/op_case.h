@@ -3,12 +3,16 @@
 #ifndef RONDO_TESTS_OPS_OP_CASE_H_
 #define RONDO_TESTS_OPS_OP_CASE_H_
 
+#include <limits>
 #include <string>
 #include <vector>
 
 #include "tests/support/checks.h"
 
 namespace rondo::testing {
+
+inline constexpr DType kInt32 = DType::kInt32;
+inline constexpr double kInfinity = std::numeric_limits<double>::infinity();
 
 // An input of the node under test. The default is an absent one.
 struct Argument {

@@ -10,8 +10,6 @@ namespace {
 
 using enum OpCode;
 
-constexpr double kInfinity = std::numeric_limits<double>::infinity();
-
 TEST(Reductions, MatchTheirDefinitionsOverEverySetOfAxes) {
   struct Row {
     OpCode op;

@@ -9,7 +9,7 @@
 namespace rondo::testing {
 namespace {
 
-constexpr int kSteps = 5;
+constexpr int kFitSteps = 5;
 constexpr int kSamples = 10;
 
 class FitTest : public ::testing::Test {
@@ -20,8 +20,8 @@ class FitTest : public ::testing::Test {
     return bytes;
   }
 
-  Model model_ = Classifier(kSteps);
-  Floats x_ = RandomFloats(kSamples * kSteps * kFeatures);
+  Model model_ = Classifier(kFitSteps);
+  Floats x_ = RandomFloats(kSamples * kFitSteps * kFeatures);
   std::vector<std::int32_t> y_ = RandomLabels(kSamples);
   DataSet data_{kSamples, x_, y_};
 };

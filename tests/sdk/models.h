@@ -15,6 +15,7 @@ namespace rondo::testing {
 using Floats = std::vector<float>;
 using Ids = std::vector<TensorId>;
 
+inline constexpr int kSteps = 6;
 inline constexpr int kFeatures = 3;
 inline constexpr int kUnits = 7;
 inline constexpr int kClasses = 4;

@@ -6,7 +6,6 @@
 namespace rondo::testing {
 namespace {
 
-constexpr int kSteps = 6;
 const std::string kCase = "tests/data/gru/k2_classifier_biases/";
 
 Floats Whole(const Model& model, const Floats& x) {

@@ -10,7 +10,6 @@
 namespace rondo::testing {
 namespace {
 
-constexpr int kSteps = 6;
 constexpr int kSample = kSteps * kFeatures;
 
 TEST(TrainerTest, FollowsKerasFusedAndUnfused) {
