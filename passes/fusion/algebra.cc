@@ -25,13 +25,20 @@ bool IsSmall(const Polynomial& polynomial) {
          });
 }
 
-// An LSTM's cell state goes both through an activation and into the next step's product.
+// An LSTM's cell state goes into the next step's product, and through an activation or else
+// straight into the product with a second gate.
 bool LooksLikeCellState(const Editor& editor, TensorId id) {
-  const std::vector<const Node*>& readers = editor.readers(id);
-  return std::any_of(readers.begin(), readers.end(),
-                     [](const Node* node) { return node->op == OpCode::kMul; }) &&
-         std::any_of(readers.begin(), readers.end(),
-                     [](const Node* node) { return ActivationOf(*node).has_value(); });
+  bool multiplied = false;
+  bool activated = false;
+  int gates = 0;
+  for (const Node* node : editor.readers(id)) {
+    activated |= ActivationOf(*node).has_value();
+    if (node->op != OpCode::kMul) continue;
+    multiplied = true;
+    const TensorId other = node->inputs[node->inputs[0] == id ? 1 : 0];
+    if (editor.writer(other, OpCode::kLogistic) != nullptr) ++gates;
+  }
+  return (multiplied && activated) || gates == 2;
 }
 
 }  // namespace

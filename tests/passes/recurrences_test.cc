@@ -80,6 +80,7 @@ std::vector<Spelling> Cells() {
       {.name = "linear rnn", .op = kRnn, .candidate = S::kLinear},
       {.name = "lstm", .op = kLstm, .biases = S::kAfterSum, .sequence = true},
       {.name = "square lstm", .op = kLstm, .gate = S::kHard2, .rotate_gates = true, .features = 4},
+      {.name = "linear lstm", .op = kLstm, .candidate = S::kLinear},
       {.name = "joined lstm", .op = kLstm, .product = S::kJoined, .candidate = S::kRelu},
   };
 }
