@@ -7,26 +7,33 @@
 #include <algorithm>
 #include <cstdint>
 #include <limits>
+#include <span>
+#include <type_traits>
 
 namespace rondo::quantized {
 
+// Holds the product of two T.
 template <class T>
-constexpr T Saturate(std::int64_t value) {
-  return static_cast<T>(std::clamp<std::int64_t>(value, std::numeric_limits<T>::min(),
-                                                 std::numeric_limits<T>::max()));
+using Wide = std::conditional_t<sizeof(T) == 2, std::int32_t, std::int64_t>;
+
+template <class T, class From>
+constexpr T Saturate(From value) {
+  return static_cast<T>(std::min<From>(std::max<From>(value, std::numeric_limits<T>::min()),
+                                       std::numeric_limits<T>::max()));
 }
 
-// value / 2^shift, with ties away from zero.
-constexpr std::int64_t RoundingShift(std::int64_t value, int shift) {
+// value / 2^shift, with ties away from zero. The type has room for the half that this adds.
+template <class T>
+constexpr T RoundingShift(T value, int shift) {
   if (shift == 0) return value;
-  return (value + (std::int64_t{1} << (shift - 1)) - (value < 0 ? 1 : 0)) >> shift;
+  return (value + (T{1} << (shift - 1)) - (value < 0 ? 1 : 0)) >> shift;
 }
 
-// a b, where all but the sign bit of T are b's fraction. Ties go up.
+// a b, where all but the sign bit of T are b's fraction, and not both are -1. Ties go up.
 template <class T>
 constexpr T FractionProduct(T a, T b) {
   constexpr int kBits = std::numeric_limits<T>::digits;
-  return Saturate<T>((std::int64_t{a} * b + (std::int64_t{1} << (kBits - 1))) >> kBits);
+  return static_cast<T>((Wide<T>{a} * b + (Wide<T>{1} << (kBits - 1))) >> kBits);
 }
 
 // A real factor that is not negative, as fraction 2^(exponent - 31).
@@ -40,20 +47,19 @@ struct Multiplier {
     if (exponent > 0) {
       return FractionProduct(Saturate<std::int32_t>(std::int64_t{value} << exponent), fraction);
     }
-    return static_cast<std::int32_t>(RoundingShift(FractionProduct(value, fraction), -exponent));
+    return static_cast<std::int32_t>(
+        RoundingShift<std::int64_t>(FractionProduct(value, fraction), -exponent));
   }
   // For the 48-bit sums of 16-bit layers, with 16 bits of the fraction.
   std::int32_t TimesWide(std::int64_t value) const;
 };
 
-// These take x with `integer_bits` before the point, and give fractions. 1 is the largest T.
-// T is int16_t or int32_t.
-template <class T>
-T ExpOfNegative(T x, int integer_bits);
-template <class T>
-T ReciprocalOfOnePlus(T fraction);
-std::int16_t Logistic(std::int16_t x, int integer_bits);
-std::int16_t Tanh(std::int16_t x, int integer_bits);
+// These take x with `integer_bits` before the point, and give fractions, with the largest for 1.
+std::int32_t ExpOfNegative(std::int32_t x, int integer_bits);
+void ApplyLogistic(std::span<std::int16_t> x, int integer_bits);
+void ApplyTanh(std::span<std::int16_t> x, int integer_bits);
+
+std::int32_t ReciprocalOfOnePlus(std::int32_t fraction);
 
 }  // namespace rondo::quantized
 

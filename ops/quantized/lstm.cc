@@ -160,26 +160,38 @@ class Lstm {
     recurrent_.AddProducts(row, frame.input<std::byte>(In::kRecurrentWeights), units_, nullptr,
                            arguments);
 
-    const auto* peepholes = frame.input<std::int16_t>(In::kPeepholes);
-    for (int unit = 0; unit < units_; ++unit) {
-      std::int16_t& memory = cell[unit];
-      const auto gate = [&](int index) -> std::int64_t {
-        std::int16_t argument = arguments[index * units_ + unit];
-        const int peephole = std::min(index, 2) * units_ + unit;
-        if (peepholes != nullptr)
-          peepholes_.Add(peephole, std::int64_t{peepholes[peephole]} * memory, argument);
-        return Logistic(argument, kArgumentBits);
-      };
-      const std::int64_t forget = gate(kForgetGate);
-      const std::int64_t input = coupled_ ? INT16_MAX - forget : gate(kInputGate);
-      const std::int16_t candidate = Tanh(arguments[kCandidate * units_ + unit], kArgumentBits);
-      std::int64_t next =
-          RoundingShift(forget * memory, 15) + RoundingShift(input * candidate, 15 + cell_bits_);
-      if (cell_limit_ > 0) next = std::clamp<std::int64_t>(next, -cell_limit_, cell_limit_);
-      memory = Saturate<std::int16_t>(next);
-      const std::int32_t steps =
-          to_hidden_.Times(static_cast<std::int32_t>(gate(kOutputGate) * Tanh(memory, cell_bits_)));
-      hidden_.Store(&steps, 1, state, unit);
+    const auto part = [&](std::ptrdiff_t index) {
+      return std::span(arguments + index * units_, units_);
+    };
+    const auto gate = [&](int index) {
+      const std::span<std::int16_t> values = part(index);
+      const int first = std::min(index, 2) * units_;
+      const auto* peepholes = frame.input<std::int16_t>(In::kPeepholes);
+      for (int i = 0; peepholes != nullptr && i < units_; ++i)
+        peepholes_.Add(first + i, std::int64_t{peepholes[first + i]} * cell[i], values[i]);
+      ApplyLogistic(values, kArgumentBits);
+      return values;
+    };
+    const std::span<const std::int16_t> forget = gate(kForgetGate);
+    const std::span<const std::int16_t> input = coupled_ ? forget : gate(kInputGate);
+    const std::span<std::int16_t> candidate = part(kCandidate);
+    ApplyTanh(candidate, kArgumentBits);
+    for (int i = 0; i < units_; ++i) {
+      const std::int32_t share = coupled_ ? INT16_MAX - forget[i] : input[i];
+      std::int32_t next = RoundingShift(forget[i] * cell[i], 15) +
+                          RoundingShift(share * candidate[i], 15 + cell_bits_);
+      if (cell_limit_ > 0) next = std::clamp<std::int32_t>(next, -cell_limit_, cell_limit_);
+      row[i] = cell[i] = Saturate<std::int16_t>(next);
+    }
+
+    const std::span<const std::int16_t> output = gate(kOutputGate);
+    ApplyTanh(std::span(row, units_), cell_bits_);
+    for (int first = 0; first < units_; first += kStretch) {
+      std::int32_t steps[kStretch];
+      const int count = StretchAt(first, units_);
+      for (int i = 0; i < count; ++i)
+        steps[i] = to_hidden_.Times(output[first + i] * row[first + i]);
+      hidden_.Store(steps, count, state, first);
     }
   }
 

@@ -179,15 +179,15 @@ struct Softmax {
       std::uint32_t sum = 0;
       for (std::int32_t& value : row) {
         value = exps[largest - value];
-        sum += static_cast<std::uint32_t>(RoundingShift(value, kSumBits));
+        sum += static_cast<std::uint32_t>(RoundingShift<std::int64_t>(value, kSumBits));
       }
       // sum = (1 + fraction) 2^(kSumBits - zeros)
       const int zeros = std::countl_zero(sum);
       const std::int32_t inverse =
           ReciprocalOfOnePlus(static_cast<std::int32_t>((sum << zeros) & INT32_MAX));
       for (std::int32_t& value : row) {
-        value = static_cast<std::int32_t>(
-            RoundingShift(FractionProduct(inverse, value), kSumBits - zeros + 31 - 8));
+        value = static_cast<std::int32_t>(RoundingShift<std::int64_t>(
+            FractionProduct(inverse, value), kSumBits - zeros + 31 - 8));
       }
       sink.Store(row.data(), columns, frame.output<void>(0), i * columns);
     }

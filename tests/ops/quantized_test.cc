@@ -27,11 +27,17 @@ TEST(FixedPoint, RoundsTwiceAsTheReferenceDoes) {
 
 TEST(FixedPoint, GatesAreCloseToTheRealOnes) {
   for (int bits = 0; bits <= 6; ++bits) {
-    for (int code = INT16_MIN; code <= INT16_MAX; code += 51) {
-      const auto x = static_cast<std::int16_t>(code);
-      const double real = std::ldexp(code, bits - 15);
-      ASSERT_NEAR(quantized::Tanh(x, bits) * 0x1p-15, std::tanh(real), 5e-4) << real;
-      ASSERT_NEAR(quantized::Logistic(x, bits) * 0x1p-15, 1 / (1 + std::exp(-real)), 3e-4) << real;
+    std::vector<std::int16_t> x;
+    for (int code = INT16_MIN; code <= INT16_MAX; code += 51)
+      x.push_back(static_cast<std::int16_t>(code));
+    std::vector<std::int16_t> tanh = x;
+    std::vector<std::int16_t> logistic = x;
+    quantized::ApplyTanh(tanh, bits);
+    quantized::ApplyLogistic(logistic, bits);
+    for (std::size_t i = 0; i < x.size(); ++i) {
+      const double real = std::ldexp(x[i], bits - 15);
+      ASSERT_NEAR(tanh[i] * 0x1p-15, std::tanh(real), 5e-4) << real;
+      ASSERT_NEAR(logistic[i] * 0x1p-15, 1 / (1 + std::exp(-real)), 3e-4) << real;
     }
   }
 }
