@@ -31,7 +31,8 @@ foreach(folder base kernels optim engine ops passes autograd circle onnx npy sdk
 endforeach()
 if(TARGET cli_test)
   add_dependencies(cli_test rondo)
-  target_compile_definitions(cli_test PRIVATE RONDO_COMMAND="$<TARGET_FILE:rondo>")
+  target_compile_definitions(cli_test PRIVATE RONDO_COMMAND="$<TARGET_FILE:rondo>"
+                                              RONDO_DOCS="${PROJECT_SOURCE_DIR}/docs")
 endif()
 target_link_options(sdk_test PRIVATE LINKER:--wrap=malloc)
 

@@ -1,0 +1,212 @@
+// The command as its users meet it: whole runs, failures, and being cut off.
+
+#include <sys/resource.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <chrono>
+#include <csignal>
+#include <filesystem>
+#include <fstream>
+#include <sstream>
+#include <thread>
+
+#include "tests/support/checks.h"
+
+namespace rondo::testing {
+namespace {
+
+using ::testing::HasSubstr;
+
+constexpr const char* kTrain = "train model --x=x.npy --y=y.npy --batch_size=2 ";
+
+class Command : public ::testing::Test {
+ protected:
+  struct Outcome {
+    int status;  // 128 and up for a signal.
+    std::string out;
+    std::string err;
+  };
+
+  void SetUp() override {
+    folder_ = ::testing::TempDir() + "rondo_command_XXXXXX";
+    ASSERT_NE(mkdtemp(folder_.data()), nullptr);
+    Copy("gru/k2_classifier_biases/model.tflite", "model");
+    Copy("gru/k2_classifier_biases/train_x.npy", "x.npy");
+    Copy("gru/k2_classifier_biases/train_y.npy", "y.npy");
+  }
+  void TearDown() override { std::filesystem::remove_all(folder_); }
+
+  void Copy(const std::string& source, const std::string& name) const {
+    const Bytes bytes = ReadSourceFile("tests/data/" + source);
+    Write(name, {reinterpret_cast<const char*>(bytes.data()), bytes.size()});
+  }
+  void Write(const std::string& name, const std::string& bytes) const {
+    std::ofstream(folder_ + "/" + name, std::ios::binary) << bytes;
+  }
+  bool Exists(const std::string& name) const {
+    return std::filesystem::exists(folder_ + "/" + name);
+  }
+  std::string Read(const std::string& name) const {
+    std::ostringstream text;
+    text << std::ifstream(folder_ + "/" + name, std::ios::binary).rdbuf();
+    return text.str();
+  }
+
+  // Files cannot grow beyond `file_limit`, as on a full disk.
+  pid_t Start(const std::string& arguments, rlim_t file_limit = RLIM_INFINITY) const {
+    const std::string line =
+        "cd '" + folder_ + "' && exec '" RONDO_COMMAND "' " + arguments + " >out 2>err";
+    const pid_t child = fork();
+    if (child == 0) {
+      const rlimit limit = {file_limit, file_limit};
+      setrlimit(RLIMIT_FSIZE, &limit);
+      execl("/bin/sh", "sh", "-c", line.c_str(), nullptr);
+      _exit(127);
+    }
+    return child;
+  }
+  Outcome Finish(pid_t child) const {
+    int status = 0;
+    waitpid(child, &status, 0);
+    EXPECT_THAT(Read("err"), ::testing::Not(HasSubstr("Sanitizer")));
+    return {WIFEXITED(status) ? WEXITSTATUS(status) : 128 + WTERMSIG(status), Read("out"),
+            Read("err")};
+  }
+  std::string Succeed(const std::string& arguments) const {
+    const Outcome outcome = Finish(Start(arguments));
+    EXPECT_EQ(outcome.status, 0) << arguments << "\n" << outcome.err;
+    return outcome.out;
+  }
+  void ExpectRefusal(const std::string& arguments, const std::string& cause,
+                     rlim_t file_limit = RLIM_INFINITY) const {
+    const Outcome outcome = Finish(Start(arguments, file_limit));
+    EXPECT_TRUE(outcome.status >= 1 && outcome.status <= 127)
+        << arguments << " gave " << outcome.status;
+    EXPECT_THAT(outcome.err, HasSubstr(cause)) << arguments;
+  }
+  // Returns false if the child ends first.
+  bool AwaitChange(pid_t child, const std::string& name, const std::string& old) const {
+    while (Read(name) == old) {
+      siginfo_t info = {};
+      if (waitid(P_PID, child, &info, WEXITED | WNOHANG | WNOWAIT) != 0 || info.si_pid != 0)
+        return false;
+      std::this_thread::sleep_for(std::chrono::microseconds(100));
+    }
+    return true;
+  }
+
+ private:
+  std::string folder_;
+};
+
+TEST_F(Command, InspectsConvertsChecksAndTimes) {
+  EXPECT_THAT(
+      Succeed("inspect model --json"),
+      HasSubstr(R"("ops":{"FULLY_CONNECTED":1,"GRU":1,"SOFTMAX":1},"ops_before_fusion":{"ADD":6)"));
+  EXPECT_THAT(Succeed("inspect model --fuse=false"), HasSubstr("= WHILE("));
+  EXPECT_THAT(Succeed("inspect model --dot"),
+              HasSubstr(R"(label="GRU\n20 units\ngru_0/input_weights [60,4])"));
+  EXPECT_THAT(Succeed("convert model copy.circle"),
+              HasSubstr("differ from the original's by at most"));
+  EXPECT_EQ(Succeed("run copy.circle --input=x.npy"), Succeed("run model --input=x.npy"));
+  EXPECT_THAT(Succeed("gradcheck copy.circle --samples=1"), HasSubstr("All 6 gradients agree"));
+  for (const std::string mode : {"infer", "step", "train"})
+    EXPECT_THAT(Succeed("bench model --seconds=0 --json --mode=" + mode), HasSubstr("\"isa\":"));
+  EXPECT_THAT(Succeed("train --help"), HasSubstr("--memory_budget"));
+}
+
+TEST_F(Command, TrainsLogsAndEvaluates) {
+  Succeed(std::string(kTrain) +
+          "--output=tuned.tflite --learning_rate=0.03 --epochs=15 --log=log --threads=2");
+  const std::string log = Read("log");
+  EXPECT_EQ(std::count(log.begin(), log.end(), '\n'), 15);
+  EXPECT_THAT(Read("err"),
+              HasSubstr("cross_entropy, adam at 0.03, batches of 2\nepoch 1/15  loss "));
+  EXPECT_THAT(Succeed("eval tuned.tflite --x=x.npy --y=y.npy --json"),
+              HasSubstr("\"accuracy\":1.0,"));
+  EXPECT_THAT(Succeed("eval model --x=x.npy --y=y.npy"), HasSubstr("Confusion matrix"));
+  // Random labels cannot be learnt, so what is held out only gets worse.
+  Succeed(
+      std::string(kTrain) +
+      "--output=tuned.circle --learning_rate=0.03 --epochs=50 --validation_split=0.5 --patience=2");
+  EXPECT_THAT(Read("err"), HasSubstr("Stopped early"));
+}
+
+TEST_F(Command, NamesWhatIsWrong) {
+  Write("empty", "");
+  Write("cut", Read("model").substr(0, 3000));
+  Write("text", "Dear diary, today I trained a model.\n");
+  Copy("gru/k2_gru_lookalike/input_0.npy", "other.npy");
+  Write("kept.circle", "old");
+  ExpectRefusal("inspect absent", "cannot open 'absent': No such file");
+  ExpectRefusal("inspect empty", "empty: the file is empty");
+  ExpectRefusal("inspect cut", "truncated");
+  ExpectRefusal("inspect text", "text: not a Circle");
+  ExpectRefusal("run model --input=other.npy", "[4,8,3]");
+  ExpectRefusal("run model --input=x.npy --epochs=3", "run does not take --epochs");
+  ExpectRefusal("convert model copy.onnx", "but not as .onnx");
+  ExpectRefusal("convert cut kept.circle", "truncated");
+  const std::string train = std::string(kTrain) + "--output=kept.circle ";
+  ExpectRefusal(train + "--optimizer=lion", "expected sgd, adam, adamw or rmsprop");
+  ExpectRefusal(train + "--learning_rate=nan", "learning rate must be finite");
+  ExpectRefusal(train + "--memory_budget=1KiB", "the smallest that would do is");
+  ExpectRefusal(train + "--log=model", "named for two purposes");
+  ExpectRefusal(train + "--checkpoint=nowhere/run", "cannot write 'nowhere/run'");
+  ExpectRefusal(train + "--checkpoint=text --resume", "text: not a Rondo checkpoint");
+  EXPECT_EQ(Read("kept.circle"), "old");
+  EXPECT_FALSE(Exists("copy.onnx") || Exists("kept.circle.partial"));
+}
+
+TEST_F(Command, AFullDiskLeavesTheLastGoodFiles) {
+  const std::string train = std::string(kTrain) + "--output=tuned.circle ";
+  Succeed(train + "--checkpoint=run --epochs=1");
+  const std::string checkpoint = Read("run");
+  const std::string model = Read("tuned.circle");
+  ExpectRefusal(train + "--checkpoint=run --resume --epochs=2", "cannot write 'run'", 4096);
+  ExpectRefusal(train + "--epochs=2", "cannot write 'tuned.circle'", 4096);
+  EXPECT_EQ(Read("run"), checkpoint);
+  EXPECT_EQ(Read("tuned.circle"), model);
+  EXPECT_FALSE(Exists("run.partial") || Exists("tuned.circle.partial"));
+}
+
+TEST_F(Command, ARunKilledTwentyTimesEndsOnTheSameBytes) {
+  const std::string train =
+      std::string(kTrain) +
+      "--epochs=40 --schedule=cosine --validation_split=0.25 --keep_best=false ";
+  Succeed(train + "--output=unbroken.circle --log=unbroken.log");
+  const std::string resume =
+      train +
+      "--output=broken.circle --log=broken.log --checkpoint=run --checkpoint_every=1 --resume";
+  Random random(4);
+  int kills = 0;
+  for (int attempt = 0; attempt < 20; ++attempt) {
+    const std::string before = Read("run");
+    const pid_t child = Start(resume);
+    if (AwaitChange(child, "run", before))
+      std::this_thread::sleep_for(std::chrono::microseconds(random.Below(1500)));
+    kill(child, SIGKILL);
+    kills += Finish(child).status == 128 + SIGKILL ? 1 : 0;
+  }
+  EXPECT_GT(kills, 0);
+  Succeed(resume);
+  EXPECT_EQ(Read("broken.circle"), Read("unbroken.circle"));
+  EXPECT_EQ(Read("broken.log"), Read("unbroken.log"));
+}
+
+TEST_F(Command, CtrlCSavesACheckpoint) {
+  const std::string train = std::string(kTrain) + "--output=tuned.circle ";
+  const pid_t child = Start(train + "--epochs=100000000 --log=log");
+  ASSERT_TRUE(AwaitChange(child, "log", ""));
+  kill(child, SIGINT);
+  const Outcome outcome = Finish(child);
+  EXPECT_EQ(outcome.status, 1);
+  EXPECT_THAT(outcome.err, HasSubstr("--checkpoint=tuned.circle.checkpoint --resume"));
+  EXPECT_FALSE(Exists("tuned.circle"));
+  Succeed(train + "--epochs=1 --checkpoint=tuned.circle.checkpoint --resume");
+  EXPECT_THAT(Read("err"), HasSubstr("Resuming at step"));
+}
+
+}  // namespace
+}  // namespace rondo::testing
