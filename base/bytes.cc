@@ -5,7 +5,8 @@
 namespace rondo {
 
 Bytes Bytes::Own(std::vector<std::byte> bytes) {
-  auto owner = std::make_shared<const std::vector<std::byte>>(std::move(bytes));
+  // Not make_shared, here or wherever firmware goes: without RTTI it links 1 KB of libstdc++'s.
+  auto owner = std::make_unique<const std::vector<std::byte>>(std::move(bytes));
   const std::span<const std::byte> view(*owner);
   return Bytes(view, std::move(owner));
 }

@@ -1,1 +1,2 @@
 rondo_library(engine USES rondo_base)
+rondo_switch(RONDO_TRAINING op.cc)

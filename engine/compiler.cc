@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <numeric>
 
+#include "base/built_ops.h"
+
 namespace rondo {
 namespace {
 
@@ -68,9 +70,9 @@ void Compiler::PlacePerCall(TensorId id, const Place& place) {
 Status Compiler::AddBlock(int block) {
   for (const Node& node : graph_.blocks[block].nodes) {
     const OpKind kind = ops_[node.op].kind;
-    const Status status = kind == OpKind::kLoop     ? AddLoop(node)
-                          : kind == OpKind::kBranch ? AddBranch(node)
-                                                    : AddOp(node);
+    const Status status = kHasLoops && kind == OpKind::kLoop        ? AddLoop(node)
+                          : kHasBranches && kind == OpKind::kBranch ? AddBranch(node)
+                                                                    : AddOp(node);
     if (!status.ok())
       return WithContext(status, "%s", DescribeNode(graph_.tensors, node, ops_).c_str());
   }

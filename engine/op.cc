@@ -64,6 +64,7 @@ int PrepareContext::max_calls() const {
 }
 
 bool PrepareContext::has_backward() const {
+  if constexpr (!RONDO_TRAINING) return false;
   return std::any_of(node_.outputs.begin(), node_.outputs.end(),
                      [&](TensorId id) { return Holds(setting_.needs_gradient, id); });
 }

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "base/built_ops.h"
 #include "base/limits.h"
 #include "engine/fold.h"
 
@@ -121,13 +122,13 @@ Status Specializer::VisitIn(int block, const Node& node) {
     }
     RONDO_ASSIGN(Ids inputs, Resolve(node.inputs));
     const OpKind kind = ops_[node.op].kind;
-    if (kind != OpKind::kLoop && kind != OpKind::kBranch)
+    const bool loop = kHasLoops && kind == OpKind::kLoop;
+    if (!loop && !(kHasBranches && kind == OpKind::kBranch))
       return VisitOp(block, node, std::move(inputs));
     if (node.blocks.size() != 2 || std::count(inputs.begin(), inputs.end(), kNone) > 0) {
       return InvalidFile("lacks an input or a subgraph");
     }
-    return kind == OpKind::kLoop ? VisitLoop(block, node, std::move(inputs))
-                                 : VisitBranch(block, node, inputs);
+    return loop ? VisitLoop(block, node, std::move(inputs)) : VisitBranch(block, node, inputs);
   };
   const Status status = visit();
   if (status.ok()) return {};

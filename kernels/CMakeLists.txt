@@ -8,8 +8,10 @@ endif()
 set_target_properties(rondo_kernels PROPERTIES UNITY_BUILD OFF)
 
 # Both dependencies are used as headers alone, so programs link neither.
-find_path(RONDO_EIGEN_DIR Eigen/Core PATH_SUFFIXES eigen3 REQUIRED NO_CMAKE_FIND_ROOT_PATH)
-target_include_directories(rondo_kernels SYSTEM PRIVATE ${RONDO_EIGEN_DIR})
+if(RONDO_CONVERSION)
+  find_path(RONDO_EIGEN_DIR Eigen/Core PATH_SUFFIXES eigen3 REQUIRED NO_CMAKE_FIND_ROOT_PATH)
+  target_include_directories(rondo_kernels SYSTEM PRIVATE ${RONDO_EIGEN_DIR})
+endif()
 if(RONDO_HIGHWAY)
   find_path(RONDO_HIGHWAY_DIR hwy/highway.h REQUIRED NO_CMAKE_FIND_ROOT_PATH)
   # Searched last, so that a cross compiler's own headers win over the host's beside Highway's.

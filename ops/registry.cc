@@ -1,5 +1,6 @@
 #include "ops/registry.h"
 
+#include "base/built_ops.h"
 #include "ops/op_code.h"
 #include "ops/quantized/overlay.h"
 
@@ -29,7 +30,7 @@ OpSet WithQuantizedOps() {
 
 OpSet Float32Ops() {
   static constexpr OpEntry kEntries[] = {
-#define RONDO_OP(id, name, kind) {name, OpKind::kind, &k##id##Float32},
+#define RONDO_OP(id, name, kind) {name, OpKind::kind, IsBuilt(name) ? &k##id##Float32 : nullptr},
 #include "ops/op_list.inc"
 #undef RONDO_OP
   };
@@ -38,7 +39,7 @@ OpSet Float32Ops() {
 
 OpSet Float64Ops() {
   static constexpr OpEntry kEntries[] = {
-#define RONDO_OP(id, name, kind) {name, OpKind::kind, &k##id##Float64},
+#define RONDO_OP(id, name, kind) {name, OpKind::kind, IsBuilt(name) ? &k##id##Float64 : nullptr},
 #include "ops/op_list.inc"
 #undef RONDO_OP
   };
@@ -50,7 +51,7 @@ OpSet Float64Ops() {
 
 Kernel Float32Backward(OpCode op) {
   static constexpr const Kernel* kKernels[] = {
-#define RONDO_OP(id, name, kind) &k##id##Float32Backward,
+#define RONDO_OP(id, name, kind) IsBuilt(name) ? &k##id##Float32Backward : nullptr,
 #include "ops/op_list.inc"
 #undef RONDO_OP
   };
@@ -60,7 +61,7 @@ Kernel Float32Backward(OpCode op) {
 
 Kernel Float64Backward(OpCode op) {
   static constexpr const Kernel* kKernels[] = {
-#define RONDO_OP(id, name, kind) &k##id##Float64Backward,
+#define RONDO_OP(id, name, kind) IsBuilt(name) ? &k##id##Float64Backward : nullptr,
 #include "ops/op_list.inc"
 #undef RONDO_OP
   };

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <bit>
 
+#include "base/built_ops.h"
 #include "ops/copy.h"
 #include "ops/define_op.h"
 #include "ops/element.h"
@@ -241,17 +242,29 @@ struct ViewRule {
   OpCode op;
   std::int8_t required_inputs;
   std::int8_t optional_inputs;
-  Result<View> (*view)(const NodeView& node, const Shape& x);  // Null for several outputs.
+  // Null for several outputs, and for an op that this build leaves out.
+  Result<View> (*view)(const NodeView& node, const Shape& x);
 };
 
 constexpr ViewRule kRules[] = {
-    {OpCode::kBroadcastTo, 2, 0, &BroadcastView}, {OpCode::kExpandDims, 1, 0, &ExpandedView},
-    {OpCode::kReshape, 2, 0, &ReshapedView},      {OpCode::kReverse, 2, 0, &ReversedView},
-    {OpCode::kSlice, 3, 0, &SlicedView},          {OpCode::kSplit, 1, 1, nullptr},
-    {OpCode::kSqueeze, 1, 1, &SqueezedView},      {OpCode::kStridedSlice, 4, 0, &StridedView},
-    {OpCode::kTranspose, 2, 0, &TransposedView},  {OpCode::kUnpack, 1, 0, nullptr},
-    {OpCode::kView, 4, 0, &StatedView},
+    {OpCode::kBroadcastTo, 2, 0, IsBuilt("BROADCAST_TO") ? &BroadcastView : nullptr},
+    {OpCode::kExpandDims, 1, 0, IsBuilt("EXPAND_DIMS") ? &ExpandedView : nullptr},
+    {OpCode::kReshape, 2, 0, IsBuilt("RESHAPE") ? &ReshapedView : nullptr},
+    {OpCode::kReverse, 2, 0, IsBuilt("REVERSE") ? &ReversedView : nullptr},
+    {OpCode::kSlice, 3, 0, IsBuilt("SLICE") ? &SlicedView : nullptr},
+    {OpCode::kSplit, 1, 1, nullptr},
+    {OpCode::kSqueeze, 1, 1, IsBuilt("SQUEEZE") ? &SqueezedView : nullptr},
+    {OpCode::kStridedSlice, 4, 0, IsBuilt("STRIDED_SLICE") ? &StridedView : nullptr},
+    {OpCode::kTranspose, 2, 0, IsBuilt("TRANSPOSE") ? &TransposedView : nullptr},
+    {OpCode::kUnpack, 1, 0, nullptr},
+    {OpCode::kView, 4, 0, IsBuilt("VIEW") ? &StatedView : nullptr},
 };
+
+constexpr bool kHasParts = IsBuilt("SPLIT") || IsBuilt("UNPACK");
+// The other views only give their input a new shape, and never copy.
+constexpr bool kMayCopy = kHasParts || IsBuilt("BROADCAST_TO") || IsBuilt("REVERSE") ||
+                          IsBuilt("SLICE") || IsBuilt("STRIDED_SLICE") || IsBuilt("TRANSPOSE") ||
+                          IsBuilt("VIEW");
 
 template <class T>
 struct ViewOp : CopyingOp<T> {
@@ -264,6 +277,10 @@ struct ViewOp : CopyingOp<T> {
   }
 
   static Status Prepare(PrepareContext& context, CopyPlan& plan) {
+    if constexpr (!kMayCopy) {
+      context.AliasInput(0, 0);
+      return {};
+    }
     RONDO_ASSIGN(const std::vector<View> views, ViewsOf(context));
     CopyPlanner planner(context);
     for (int i = 0; i < std::ssize(views); ++i) {
@@ -275,6 +292,14 @@ struct ViewOp : CopyingOp<T> {
     }
     plan = planner.Finish();
     return {};
+  }
+
+  static void Forward(Frame& frame) {
+    if constexpr (kMayCopy) CopyingOp<T>::Forward(frame);
+  }
+
+  static void Backward(Frame& frame) {
+    if constexpr (kMayCopy) CopyingOp<T>::Backward(frame);
   }
 };
 
@@ -295,7 +320,9 @@ Result<std::vector<View>> ViewsOf(const NodeView& node) {
   while (rule->op != node.op()) ++rule;
   RONDO_TRY(node.ExpectInputs(rule->required_inputs, rule->optional_inputs));
   const Shape& x = node.input(0).shape;
-  if (rule->view == nullptr) return PartViews(node, x);
+  if (kHasParts && (node.op() == OpCode::kSplit || node.op() == OpCode::kUnpack))
+    return PartViews(node, x);
+  if (rule->view == nullptr) return Unsupported("this build leaves the op out (RONDO_OPS)");
   if (node.output_count() != 1)
     return InvalidFile("has %d outputs, expected 1", node.output_count());
   RONDO_ASSIGN(View view, rule->view(node, x));

@@ -5,6 +5,18 @@
 #include <numbers>
 
 namespace rondo::optim {
+namespace {
+
+// (1 + cos(pi t)) / 2 = sin(pi (1 - t) / 2)^2 for t from 0 to 1, by the sine's series. std::cos
+// would bring 3.5 KB of argument reduction into firmware.
+float HalfCosine(float t) {
+  const float x = std::numbers::pi_v<float> / 2 * (1 - t);
+  float series = 1;
+  for (int n = 13; n > 1; n -= 2) series = 1 - series * x * x / static_cast<float>(n * (n - 1));
+  return t == 0 ? 1 : x * series * x * series;
+}
+
+}  // namespace
 
 float RateAt(const Schedule& schedule, std::int64_t step) {
   const float rate = schedule.learning_rate;
@@ -22,9 +34,9 @@ float RateAt(const Schedule& schedule, std::int64_t step) {
     case Decay::kLinear:
       return rate * (last + (1 - last) * (1 - progress));
     case Decay::kCosine:
-      return rate * (last + (1 - last) * (1 + std::cos(std::numbers::pi_v<float> * progress)) / 2);
+      return rate * (last + (1 - last) * HalfCosine(progress));
     case Decay::kExponential:
-      return rate * std::pow(last > 0 ? last : 0.01F, progress);
+      return rate * std::exp(progress * std::log(last > 0 ? last : 0.01F));
   }
   return rate;
 }

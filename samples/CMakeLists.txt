@@ -9,4 +9,8 @@ if(PROJECT_IS_TOP_LEVEL)
   enable_testing()
 endif()
 
+add_subdirectory(firmware)
+if(NOT TARGET rondo::host OR (DEFINED RONDO_TRAINING AND NOT RONDO_TRAINING))
+  return()
+endif()
 add_subdirectory(personalise)

@@ -4,4 +4,9 @@ rondo_library(sdk SOURCES ${sources}
 target_include_directories(rondo_sdk PUBLIC include)
 add_library(rondo::rondo ALIAS rondo_sdk)
 
-add_subdirectory(host)
+rondo_switch(RONDO_CONVERSION model.cc model_load.cc model_save.cc)
+rondo_switch(RONDO_TRAINING model.cc)
+
+if(RONDO_CONVERSION)
+  add_subdirectory(host)
+endif()

@@ -22,7 +22,7 @@ TensorInfo InfoOf(const std::string& name, const Tensor& tensor) {
 }
 
 Model ModelAccess::Wrap(Graph graph, InferencePass optimize) {
-  auto impl = std::make_shared<Model::Impl>();
+  auto impl = std::make_unique<Model::Impl>();
   for (int i = 0; i < graph.input_count(); ++i) {
     impl->inputs.push_back(
         InfoOf(graph.file.inputs[i].name, graph.tensors[graph.main().inputs[i]]));
@@ -39,9 +39,11 @@ Model ModelAccess::Wrap(Graph graph, InferencePass optimize) {
 }
 
 Result<Model> FinishModel(Graph graph, InferencePass optimize) {
-  Compact(graph);
+  // A build that only runs models has no use for a tidy graph, or for parameters.
+  constexpr bool kChangesModels = RONDO_TRAINING != 0 || RONDO_CONVERSION != 0;
+  if constexpr (kChangesModels) Compact(graph);
   RONDO_TRY(InferShapes(graph, Float32Ops()));
-  RONDO_TRY(FindParameters(graph));
+  if constexpr (kChangesModels) RONDO_TRY(FindParameters(graph));
   return ModelAccess::Wrap(std::move(graph), optimize);
 }
 

@@ -15,6 +15,7 @@ Result<Model> ModelFromLoaded(Graph graph, const LoadOptions& options) {
   RONDO_TRY(CheckInputShapes(graph, options.input_shapes));
   for (std::size_t i = 0; i < options.input_shapes.size(); ++i)
     graph.tensors[graph.main().inputs[i]].shape = options.input_shapes[i];
+#if RONDO_CONVERSION
   RONDO_TRY(Normalize(graph));
   if (options.input_shapes.empty()) RONDO_TRY(GuessUnsettledAxes(graph, Float32Ops()));
   if (!options.fuse) return FinishModel(std::move(graph), nullptr);
@@ -22,6 +23,9 @@ Result<Model> ModelFromLoaded(Graph graph, const LoadOptions& options) {
   RONDO_TRY(Fuse(graph));
   MergeActivations(graph);
   return FinishModel(std::move(graph), OptimizeForInference);
+#else
+  return FinishModel(std::move(graph), nullptr);
+#endif
 }
 
 Result<Model> Model::Load(std::span<const std::byte> file, const LoadOptions& options) {

@@ -1,10 +1,17 @@
 // Apart from model.cc so that a program which never saves links no writer.
 
+#include "base/error.h"
 #include "loaders/circle/writer.h"
 #include "sdk/model_access.h"
 
 namespace rondo {
 
-Result<std::vector<std::byte>> Model::Save() const { return WriteCircle(impl_->graph); }
+Result<std::vector<std::byte>> Model::Save() const {
+#if RONDO_CONVERSION
+  return WriteCircle(impl_->graph);
+#else
+  return Unsupported("this build cannot save models (RONDO_CONVERSION); save a checkpoint");
+#endif
+}
 
 }  // namespace rondo

@@ -1,8 +1,16 @@
-find_package(GTest REQUIRED)
 include(GoogleTest)
 
 # Test code is not what is measured, and compiles several times faster unoptimised.
 add_compile_options(-O0)
+if(CMAKE_CROSSCOMPILING)
+  set(RONDO_GOOGLETEST_DIR /usr/src/googletest CACHE PATH "GoogleTest's source")
+  add_subdirectory(${RONDO_GOOGLETEST_DIR} googletest EXCLUDE_FROM_ALL)
+  foreach(library gtest gtest_main gmock)
+    target_compile_options(${library} PRIVATE -w)
+  endforeach()
+else()
+  find_package(GTest REQUIRED)
+endif()
 set_source_files_properties(
   support/checks.cc PROPERTIES COMPILE_DEFINITIONS RONDO_SOURCE_DIR="${PROJECT_SOURCE_DIR}")
 include_directories(${PROJECT_SOURCE_DIR})
@@ -16,11 +24,23 @@ foreach(library sdk_host sdk loaders_onnx loaders_circle loaders_csv loaders_npy
   endif()
 endforeach()
 
+if(CMAKE_CROSSCOMPILING)
+  # What differs between instruction sets, in one program that needs no loader or pass.
+  file(GLOB sources CONFIGURE_DEPENDS kernels/*.cc optim/*.cc)
+  add_executable(numeric_test ${sources} ops/recurrent_test.cc ${support})
+  target_link_libraries(numeric_test PRIVATE rondo_autograd rondo_ops rondo_optim GTest::gmock
+                                             GTest::gtest_main)
+  add_test(NAME numeric COMMAND numeric_test)
+endif()
+
 # Each folder's *_test.cc files make one program, <folder>_test, with its other .cc files as helpers.
 foreach(folder base kernels optim engine ops passes autograd circle onnx npy sdk cli)
   file(GLOB sources CONFIGURE_DEPENDS ${folder}/*.cc)
   if(NOT RONDO_QUANTIZED)
     list(FILTER sources EXCLUDE REGEX "/quantized_test\\.cc$")
+  endif()
+  if(NOT TARGET rondo_loaders_csv)
+    list(FILTER sources EXCLUDE REGEX /csv_test.cc$)
   endif()
   if(sources AND (TARGET rondo OR NOT folder STREQUAL "cli")
      AND (RONDO_ONNX OR NOT folder STREQUAL "onnx"))

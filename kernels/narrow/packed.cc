@@ -143,6 +143,8 @@ struct FloatRows {
 
 // The sums of products of pairs. Some targets keep the two of a pair apart until the end.
 struct PairSums {
+  // g++ would compile an implicit constructor for another target than its members' on NEON.
+  RONDO_INLINE PairSums() {}
   RONDO_INLINE void Clear() { first = second = hn::Zero(IntTag()); }
   RONDO_INLINE void Add(Words a, Words b) {
     first = hn::ReorderWidenMulAccumulate(IntTag(), a, b, first, second);

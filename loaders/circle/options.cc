@@ -2,8 +2,15 @@
 
 #include <bit>
 
+#include "base/built_ops.h"
+
 namespace rondo::circle {
 namespace {
+
+// The larger visitors do nothing in a build without their ops, which the engine then refuses.
+constexpr bool kHasWindows = IsBuilt("CONV_2D") || IsBuilt("DEPTHWISE_CONV_2D") ||
+                             IsBuilt("TRANSPOSE_CONV") || IsBuilt("AVERAGE_POOL_2D") ||
+                             IsBuilt("MAX_POOL_2D");
 
 // A field that says the opposite of `value`.
 void Inverted(bool& value, FieldCodec& codec, bool fallback = false) {
@@ -13,6 +20,7 @@ void Inverted(bool& value, FieldCodec& codec, bool fallback = false) {
 }
 
 void VisitWindow(Code code, Options& options, FieldCodec& codec) {
+  if constexpr (!kHasWindows) return;
   enum class FilePadding : std::uint8_t { kSame, kValid };
   auto window = options.attributes.as<WindowAttributes>();
   auto padding = window.padding == Padding::kSame ? FilePadding::kSame : FilePadding::kValid;
@@ -36,6 +44,7 @@ void VisitWindow(Code code, Options& options, FieldCodec& codec) {
 }
 
 void VisitCell(Code code, Options& options, FieldCodec& codec) {
+  if constexpr (!IsBuilt("LSTM") && !IsBuilt("RNN")) return;
   auto cell = options.attributes.as<RecurrentAttributes>();
   if (code == Code::kSequenceRnn || code == Code::kBidirectionalRnn) {
     Inverted(cell.batch_first, codec);

@@ -30,7 +30,7 @@ Status ReadQuantization(const fb::Tensor& source, Tensor& tensor) {
     quantization.zero_points[i] = static_cast<int>(zero);
   }
   if (!valid) return InvalidFile("tensor '%s' has invalid quantisation", tensor.name.c_str());
-  tensor.quantization = std::make_shared<const Quantization>(std::move(quantization));
+  tensor.quantization = std::make_unique<const Quantization>(std::move(quantization));
   return {};
 }
 

@@ -1,5 +1,6 @@
 # Only the command and the tests read CSV, so the SDK alone does not need utf8proc.
-if(NOT RONDO_BUILD_CLI AND NOT RONDO_BUILD_TESTS)
+# Cross-compiled tests go without, to need no library of the target.
+if(NOT RONDO_BUILD_CLI AND (CMAKE_CROSSCOMPILING OR NOT RONDO_BUILD_TESTS))
   return()
 endif()
 find_path(UTF8PROC_INCLUDE_DIR utf8proc.h REQUIRED)

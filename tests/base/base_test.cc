@@ -1,6 +1,7 @@
 #include <gtest/gtest.h>
 
 #include <array>
+#include <climits>
 #include <set>
 #include <string_view>
 
@@ -19,6 +20,12 @@ TEST(StatusTest, CarriesItsCodeThroughContextsAndCopies) {
   EXPECT_EQ(copy.code(), StatusCode::kUnsupported);
   EXPECT_STREQ(copy.message(), "node 'a': rank 9");
   EXPECT_OK(WithContext(Status(), "unused"));
+}
+
+TEST(FormatTest, AgreesWithPrintf) {
+  EXPECT_EQ(Format("%d %d %d%s", 0, 100, INT_MIN, "!"), "0 100 -2147483648!");
+  EXPECT_EQ(Format("%u %lu", UINT_MAX, ULONG_MAX), "4294967295 " + std::to_string(ULONG_MAX));
+  EXPECT_EQ(Format("%d %ld %.1f%% %3s", 1, -2L, 0.5, "a"), "1 -2 0.5%   a");
 }
 
 TEST(ShapeTest, RefusesWhatCouldOverflow) {

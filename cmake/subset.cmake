@@ -1,0 +1,67 @@
+# Builds of a part of Rondo. The linker drops what a program never calls; these options also spare
+# compiling it, and cut the references by which a table would keep it.
+
+set(RONDO_OPS "" CACHE STRING "The ops to build, as `rondo inspect` names them. Empty for all")
+option(RONDO_TRAINING "Build the trainer. Without it, the library only runs models" ON)
+option(RONDO_CONVERSION "Fuse and save models. Without it, only fused files load, from memory" ON)
+
+# Regular expressions for the sources that rondo_library skips, from the root of the project.
+set(RONDO_LEFT_OUT)
+if(NOT RONDO_TRAINING)
+  list(APPEND RONDO_LEFT_OUT "(autograd|optim|sdk/training)/.*" "sdk/host/checkpoint_files"
+       "passes/(integer_training|lengths|logits)")
+endif()
+if(NOT RONDO_CONVERSION)
+  set(RONDO_ONNX OFF)
+  list(APPEND RONDO_LEFT_OUT "loaders/(csv|npy)/.*"
+       "loaders/circle/write.*" "autograd/gradient_check"
+       "kernels/matmul_float64"
+       "passes/(fuse|fusion/.*|inference.*|lower.*|merge_activations|normalize|quantize)")
+endif()
+if(NOT RONDO_TRAINING OR NOT RONDO_CONVERSION)
+  # These need the whole library.
+  set(RONDO_BUILD_CLI OFF)
+  set(RONDO_BUILD_BENCH OFF)
+endif()
+
+# Leaves out each file of ops/ that defines none of RONDO_OPS and has no header for others to use.
+function(rondo_leave_out_ops)
+  file(READ ${PROJECT_SOURCE_DIR}/ops/op_list.inc registry)
+  set(wanted)
+  foreach(name ${RONDO_OPS})
+    if(NOT registry MATCHES "_OP\\(([A-Za-z0-9]+), \"${name}\"")
+      message(FATAL_ERROR "RONDO_OPS names ${name}, which is not an op of ops/op_list.inc")
+    endif()
+    list(APPEND wanted ${CMAKE_MATCH_1})
+  endforeach()
+  list(JOIN wanted "|" wanted)
+  file(GLOB sources ${PROJECT_SOURCE_DIR}/ops/*.cc)
+  foreach(source ${sources})
+    cmake_path(GET source STEM stem)
+    file(STRINGS ${source} ops REGEX "^RONDO_DEFINE_OP")
+    if(ops AND NOT ops MATCHES "\\((${wanted})," AND NOT EXISTS ${PROJECT_SOURCE_DIR}/ops/${stem}.h)
+      list(APPEND RONDO_LEFT_OUT ops/${stem})
+    endif()
+  endforeach()
+  set(RONDO_LEFT_OUT ${RONDO_LEFT_OUT} PARENT_SCOPE)
+endfunction()
+
+if(RONDO_OPS)
+  rondo_leave_out_ops()
+  list(JOIN RONDO_OPS "," names)
+  add_compile_definitions(RONDO_OPS=",${names},") # For base/built_ops.h.
+endif()
+
+# rondo_filter_sources(<list>): removes from the list the files that this build leaves out.
+function(rondo_filter_sources list)
+  list(JOIN RONDO_LEFT_OUT "|" left_out)
+  set(kept)
+  foreach(source ${${list}})
+    cmake_path(ABSOLUTE_PATH source OUTPUT_VARIABLE path)
+    cmake_path(RELATIVE_PATH path BASE_DIRECTORY ${PROJECT_SOURCE_DIR})
+    if(NOT path MATCHES "^(${left_out})\\.cc$")
+      list(APPEND kept ${source})
+    endif()
+  endforeach()
+  set(${list} ${kept} PARENT_SCOPE)
+endfunction()

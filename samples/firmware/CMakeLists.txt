@@ -1,0 +1,34 @@
+# The model's bytes, as the elements of an array.
+set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS gesture.circle)
+file(READ gesture.circle model HEX)
+string(REGEX REPLACE "(..)" "0x\\1," model ${model})
+file(CONFIGURE OUTPUT gesture.inc CONTENT ${model})
+
+add_library(firmware_board OBJECT assets.cc)
+target_include_directories(firmware_board PRIVATE ${CMAKE_CURRENT_BINARY_DIR})
+target_link_libraries(firmware_board PUBLIC rondo::rondo)
+if(CMAKE_SYSTEM_NAME STREQUAL Generic)
+  set(memory_map ${CMAKE_CURRENT_SOURCE_DIR}/mps2_an386.ld)
+  target_sources(firmware_board PRIVATE board_mps2.cc)
+  target_link_options(firmware_board INTERFACE -nostartfiles -T${memory_map}
+                      LINKER:-Map=$<TARGET_PROPERTY:NAME>.map)
+  set_property(TARGET firmware_board PROPERTY INTERFACE_LINK_DEPENDS ${memory_map})
+else()
+  target_sources(firmware_board PRIVATE board_host.cc)
+endif()
+
+# firmware(<name> <KiB of flash>): the program, and a test that compares it with expected_<name>.txt.
+function(firmware name flash)
+  add_executable(firmware_${name} ${name}.cc)
+  target_link_libraries(firmware_${name} PRIVATE firmware_board)
+  add_test(NAME firmware_${name}
+           COMMAND ${CMAKE_COMMAND} -DSYSTEM=${CMAKE_SYSTEM_NAME} -DFLASH_KIB=${flash} -DRAM_KIB=128
+                   "-DCOMMAND=${CMAKE_CROSSCOMPILING_EMULATOR};$<TARGET_FILE:firmware_${name}>"
+                   -DEXPECTED=${CMAKE_CURRENT_SOURCE_DIR}/expected_${name}.txt
+                   -P ${CMAKE_CURRENT_SOURCE_DIR}/check.cmake)
+endfunction()
+
+firmware(infer 64)
+if(NOT DEFINED RONDO_TRAINING OR RONDO_TRAINING)
+  firmware(train 128)
+endif()
