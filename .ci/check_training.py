@@ -2,7 +2,9 @@
 
 gradients  every case that has parameters passes gradcheck
 unfused    every training case gives its golden losses with --fuse=false
-tasks      fine-tuning comes within three points of Keras's mean accuracy
+tasks      fine-tuning comes within three points of Keras's mean accuracy; each quantised form of a
+           tuned model within one point of it; and fine-tuning an int8 file within three points of
+           fine-tuning the float one
 """
 
 import argparse
@@ -21,6 +23,7 @@ from typing import Any
 
 TIMEOUT_S = 120
 ACCURACY_MARGIN = 0.03
+QUANTIZED_MARGIN = 0.01
 
 
 class Failure(Exception):
@@ -38,8 +41,8 @@ class Case:
     def model(self) -> Path:
         return self.folder / self.spec["model"]
 
-    def call(self, command: str, model: Path, **flags: object) -> str:
-        words = [str(self.rondo), command, str(model)]
+    def call(self, command: str, *paths: Path, **flags: object) -> str:
+        words = [str(self.rondo), command, *map(str, paths)]
         words += [f"--{name}={value}" for name, value in flags.items()]
         done = subprocess.run(words, capture_output=True, text=True, timeout=TIMEOUT_S)
         if done.returncode != 0:
@@ -81,16 +84,41 @@ def check_unfused(case: Case) -> bool:
 
 def check_task(case: Case) -> bool:
     settings = dict(case.spec["fine_tuning"])
-    tuned = case.scratch / "tuned.circle"
-    accuracies = []
-    for seed in range(settings.pop("shuffles")):
-        case.call("train", case.model, **case.data("adapt"), **settings, seed=seed, output=tuned)
-        metrics = json.loads(case.call("eval", tuned, **case.data("test"), json="true"))
-        accuracies.append(metrics["accuracy"])
-    found, keras = mean(accuracies), case.spec["accuracy_after"]["all_layers"]["mean"]
-    print(f"{case.folder.name}: {found:.1%}, and {keras:.1%} in Keras")
-    if abs(found - keras) > ACCURACY_MARGIN:
-        raise Failure(f"the accuracies are {accuracies}, and Keras's mean is {keras}")
+    seeds = range(settings.pop("shuffles"))
+    forms: dict[str, dict[str, object]] = {
+        "float16": {"quantize": "float16"},
+        "int8": {"quantize": "int8"},
+        "integer": {"quantize": "int8", "calibration": case.data("adapt")["x"]},
+    }
+
+    def quantized(model: Path, form: str) -> Path:
+        path = case.scratch / f"{model.stem}_{form}.circle"
+        case.call("convert", model, path, **forms[form])
+        return path
+
+    def tuned(model: Path) -> list[Path]:
+        paths = [case.scratch / f"{model.stem}_tuned_{seed}.circle" for seed in seeds]
+        for seed, path in zip(seeds, paths, strict=True):
+            case.call("train", model, **case.data("adapt"), **settings, seed=seed, output=path)
+        return paths
+
+    def expect(title: str, models: list[Path], reference: float, margin: float) -> float:
+        reports = [case.call("eval", model, **case.data("test"), json="true") for model in models]
+        accuracies: list[float] = [json.loads(report)["accuracy"] for report in reports]
+        found = mean(accuracies)
+        print(f"{case.folder.name}, {title}: {found:.1%}, against {reference:.1%}")
+        if abs(found - reference) > margin:
+            raise Failure(f"{title}: the accuracies are {accuracies}, against {reference}")
+        return found
+
+    models = tuned(case.model)
+    keras = case.spec["accuracy_after"]["all_layers"]["mean"]
+    in_float = expect("tuned", models, keras, ACCURACY_MARGIN)
+    for form in forms:
+        copies = [quantized(model, form) for model in models]
+        expect(f"tuned, then {form}", copies, in_float, QUANTIZED_MARGIN)
+    for form in ("int8", "integer"):
+        expect(f"{form}, then tuned", tuned(quantized(case.model, form)), in_float, ACCURACY_MARGIN)
     return True
 
 

@@ -1,4 +1,4 @@
-"""Times Rondo and its peers on the workloads, and writes the results into docs/performance.md."""
+"""Times Rondo and its peers on the workloads, and writes the results into the docs."""
 
 import argparse
 import json
@@ -13,7 +13,7 @@ from typing import Any
 
 import numpy as np
 
-from bench import peers, report
+from bench import peers, quantized, report
 
 ROOT = Path(__file__).resolve().parent.parent
 WORKLOADS = ["tiny", "gesture", "har", "kws", "denoise"]
@@ -71,6 +71,7 @@ def measure(compare: Path, name: str, seconds: float) -> dict[str, Any]:
 def main() -> None:
     parser = argparse.ArgumentParser(prog="scripts/bench", description=__doc__)
     parser.add_argument("--compare", type=Path, required=True, help=argparse.SUPPRESS)
+    parser.add_argument("--rondo", type=Path, required=True, help=argparse.SUPPRESS)
     parser.add_argument("--seconds", type=float, default=1.0, help="for each engine in each row")
     parser.add_argument("--print_only", action="store_true", help="leave the docs as they are")
     arguments = parser.parse_args()
@@ -82,9 +83,13 @@ def main() -> None:
         print(f"Timing {name}", file=sys.stderr)
         results[name] = measure(arguments.compare, name, arguments.seconds)
     table = report.table(results)
-    print(table)
+    print("Timing the quantised files", file=sys.stderr)
+    folder = ROOT / "bench" / "workloads"
+    quantized_table = quantized.table(arguments.rondo, folder, arguments.seconds, least_time)
+    print(table, quantized_table, sep="\n\n")
     if not arguments.print_only:
         report.replace_results(ROOT / "docs" / "performance.md", table)
+        report.replace_results(ROOT / "docs" / "quantization.md", quantized_table)
         (ROOT / "docs" / "performance.svg").write_text(report.chart(results), "utf-8")
 
 

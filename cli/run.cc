@@ -1,5 +1,7 @@
 // rondo run
 
+#include "cli/run.h"
+
 #include <algorithm>
 #include <charconv>
 #include <cstdio>
@@ -125,13 +127,17 @@ Status Run(const Arguments& arguments) {
         paths.size(), model.outputs().size());
   }
   RONDO_ASSIGN(const std::vector<Array> inputs, ReadInputs(model, FLAGS_input));
-  RONDO_ASSIGN(Prepared prepared, Prepare(model, inputs));
-  RONDO_ASSIGN(const std::vector<Array> outputs, RunCalls(prepared.runner, inputs, prepared.calls));
+  RONDO_ASSIGN(const std::vector<Array> outputs, RunOnData(model, inputs));
   if (paths.empty()) PrintCsv(outputs);
   return WriteOutputs(outputs, paths);
 }
 
 }  // namespace
+
+Result<std::vector<Array>> RunOnData(const Model& model, const std::vector<Array>& inputs) {
+  RONDO_ASSIGN(Prepared prepared, Prepare(model, inputs));
+  return RunCalls(prepared.runner, inputs, prepared.calls);
+}
 
 Command RunCommand() {
   return {"run",

@@ -11,6 +11,7 @@
 #include "ops/quantized/codes.h"
 #include "ops/registry.h"
 #include "passes/master_weights.h"
+#include "passes/op_sets.h"
 
 namespace rondo {
 namespace {
@@ -19,10 +20,6 @@ using enum OpCode;
 using quantized::Codes;
 using quantized::HasOneScale;
 using quantized::HoldsCodes;
-
-bool IsOneOf(OpCode op, std::initializer_list<OpCode> ops) {
-  return std::find(ops.begin(), ops.end(), op) != ops.end();
-}
 
 bool OnlyMoves(OpCode op) { return KindOf(op) == OpKind::kView || KindOf(op) == OpKind::kMove; }
 
@@ -109,7 +106,7 @@ class FloatRewriter {
       emit_.Add(std::move(node));
       return {};
     }
-    if (!node.blocks.empty() || IsOneOf(node.op, {kCast, kGru, kRnn})) {
+    if (!node.blocks.empty() || IsOneOf(node.op, {kCast, kRnn})) {
       return CannotTrain(graph_, node,
                          "which has no float form for its codes; train only the layers after it");
     }
@@ -122,7 +119,10 @@ class FloatRewriter {
     const int bias = BiasInput(stored_, node);
     for (int i = 0; i < std::ssize(node.inputs); ++i) {
       TensorId& id = node.inputs[i];
-      if (id == kNone || facts_[id].is_float || (i != bias && !HoldsCodes(stored_[id]))) continue;
+      if (id == kNone || facts_[id].is_float) continue;
+      // A GRU's biases have scales of their own.
+      const bool is_bias = i == bias || (node.op == kGru && stored_[id].quantization != nullptr);
+      if (!is_bias && !HoldsCodes(stored_[id])) continue;
       if (stored_[id].quantization == nullptr) {
         graph_.tensors[id].quantization =
             std::make_shared<const Quantization>(ProductScales(stored_, original));
@@ -156,7 +156,7 @@ class FloatRewriter {
   // What is known of a node's result before it becomes codes.
   Range NaturalRange(const Node& node) const {
     if (IsOneOf(node.op, {kLogistic, kSoftmax})) return {0, 1};
-    if (node.op == kTanh) return {-1, 1};
+    if (IsOneOf(node.op, {kTanh, kGru})) return {-1, 1};
     if (!OnlyMoves(node.op) && !IsClamp(node.op) &&
         !IsOneOf(node.op, {kAveragePool, kMaxPool, kQuantize})) {
       return {};

@@ -27,13 +27,15 @@ std::optional<Graph> WithNarrowWeights(const Graph& graph) {
     const std::vector<Node>& nodes = graph.blocks[block].nodes;
     for (std::size_t position = 0; position < nodes.size(); ++position) {
       const Node& node = nodes[position];
-      if (node.op == OpCode::kDequantize && node.input(0) != kNone && node.output(0) != kNone &&
+      if (node.op == OpCode::kDequantize && node.inputs.size() == 1 && node.outputs.size() == 1 &&
+          node.inputs[0] != kNone && node.outputs[0] != kNone &&
           IsNarrowWeights(graph.tensors[node.inputs[0]])) {
         stored[node.outputs[0]] = node.inputs[0];
       }
       for (int i = CountWeights(graph, node); i > 0; --i) {
         if (stored[node.inputs[i]] == kNone) continue;
         if (!result) result = graph;
+        result->tensors[node.inputs[i]].shape = graph.tensors[stored[node.inputs[i]]].shape;
         result->blocks[block].nodes[position].inputs[i] = stored[node.inputs[i]];
       }
     }

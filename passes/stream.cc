@@ -92,19 +92,29 @@ void CarryState(Graph& graph, Node& node, int input, int output, const std::stri
   const bool batch_first = node.attributes.as<RecurrentAttributes>().batch_first;
   const Shape shape = {graph.tensors[node.inputs[0]].shape[batch_first ? 0 : 1],
                        graph.tensors[node.inputs[RecurrentInput::kRecurrentWeights]].shape[1]};
-  std::vector<float> initial(shape.size());
+  // The state has the type of the outputs, which for an integer GRU are codes whose zero is 0.
+  const TensorId model = node.output(output) != kNone ? node.outputs[output]
+                         : given != kNone
+                             ? given
+                             : *std::max_element(node.outputs.begin(), node.outputs.end());
+  const Tensor state = {.name = name,
+                        .type = graph.tensors[model].type,
+                        .shape = shape,
+                        .quantization = graph.tensors[model].quantization};
+  std::vector<std::byte> bytes(state.byte_size());
   if (given != kNone) {
-    const auto values = graph.tensors[given].values<float>();
-    for (std::size_t i = 0; i < initial.size(); ++i) initial[i] = values[i % values.size()];
+    const std::span<const std::byte> values = graph.tensors[given].data.view();
+    for (std::size_t i = 0; i < bytes.size(); ++i) bytes[i] = values[i % values.size()];
   }
+  Tensor initial = MakeConstant(state.type, shape, Bytes::Own(std::move(bytes)));
+  initial.quantization = state.quantization;
   node.inputs.resize(RecurrentInput::kCount, kNone);
   node.outputs.resize(std::max<std::size_t>(node.outputs.size(), output + 1), kNone);
-  node.inputs[input] = graph.AddTensor({.name = name, .shape = shape});
-  if (node.outputs[output] == kNone)
-    node.outputs[output] = graph.AddTensor({.name = name, .shape = shape});
+  node.inputs[input] = graph.AddTensor(state);
+  if (node.outputs[output] == kNone) node.outputs[output] = graph.AddTensor(state);
   graph.main().inputs.push_back(node.inputs[input]);
   graph.main().outputs.push_back(node.outputs[output]);
-  graph.variables.push_back({name, MakeConstant(shape, initial)});
+  graph.variables.push_back({name, std::move(initial)});
 }
 
 // A masked step at the start of a call repeats an output of the call before. That is the carried

@@ -7,6 +7,7 @@
 #include "ops/registry.h"
 #include "passes/compact.h"
 #include "passes/master_weights.h"
+#include "passes/narrow_weights.h"
 #include "passes/parameters.h"
 #include "sdk/model_access.h"
 
@@ -42,7 +43,10 @@ Result<Model> FinishModel(Graph graph, InferencePass optimize) {
   // A build that only runs models has no use for a tidy graph, or for parameters.
   constexpr bool kChangesModels = RONDO_TRAINING != 0 || RONDO_CONVERSION != 0;
   if constexpr (kChangesModels) Compact(graph);
-  RONDO_TRY(InferShapes(graph, Float32Ops()));
+  // Inferring folds constants, which for narrow weights would take the memory of float ones.
+  std::optional<Graph> narrow = WithNarrowWeights(graph);
+  RONDO_TRY(InferShapes(narrow ? *narrow : graph, Float32Ops()));
+  if (narrow) graph.tensors = std::move(narrow->tensors);
   if constexpr (kChangesModels) RONDO_TRY(FindParameters(graph));
   return ModelAccess::Wrap(std::move(graph), optimize);
 }

@@ -1,6 +1,6 @@
 // The product with packed narrow weights.
 //
-// A *group* is two vectors' worth of outputs, and a *panel* up to four groups. The packed weights
+// A *group* is two vectors' worth of outputs, and a *panel* up to six groups. The packed weights
 // are panels one after another. Each is a series of *steps* along the inputs, and a step has one
 // vector of 16-bit words for each group:
 //
@@ -21,7 +21,7 @@
 namespace rondo::kernels {
 namespace {
 
-constexpr int kPanelGroups = 4;
+constexpr int kPanelGroups = 6;
 
 struct PackedLayout {
   PackedLayout(const NarrowMatrix& w, int lanes)
@@ -124,6 +124,7 @@ struct FloatRows {
       RONDO_UNROLLED for (int j = 0; j < 2 * kGroups; ++j) sums[i][j] = Splat<Vector>(0);
     }
     const auto* step = reinterpret_cast<const hwy::float16_t*>(tile.words);
+#pragma GCC unroll 2
     for (std::ptrdiff_t k = 0; k < tile.steps; ++k) {
       RONDO_UNROLLED for (int j = 0; j < 2 * kGroups; ++j) {
         const Vector weights =
@@ -189,6 +190,7 @@ struct RoundedRows {
     RONDO_UNROLLED for (int i = 0; i < kRows; ++i) {
       RONDO_UNROLLED for (int j = 0; j < 2 * kGroups; ++j) sums[i][j / 2][j % 2].Clear();
     }
+#pragma GCC unroll 2
     for (std::ptrdiff_t k = 0; k < tile.steps; ++k) {
       RONDO_UNROLLED for (int j = 0; j < kGroups; ++j) {
         const Words words =

@@ -41,8 +41,8 @@ constexpr IntegerOp MakeIntegerOp() {
           }};
 }
 
-extern const IntegerOp kBinaryOp, kConcatOp, kConvOp, kDenseOp, kDepthwiseOp, kLookupOp, kLstmOp,
-    kMatMulOp, kPoolOp, kRequantizeOp, kSoftmaxOp, kSumOp;
+extern const IntegerOp kBinaryOp, kConcatOp, kConvOp, kDenseOp, kDepthwiseOp, kGruOp, kLookupOp,
+    kLstmOp, kMatMulOp, kPoolOp, kRequantizeOp, kSoftmaxOp, kSumOp;
 // Suits every node: it dequantises the inputs, runs the float32 op and quantises the results.
 extern const IntegerOp kViaRealOp;
 

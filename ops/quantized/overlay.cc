@@ -32,7 +32,7 @@ constexpr Registration kIntegerOps[] = {
     {kNotEqual, &kBinaryOp},     {kQuantize, &kRequantizeOp},
     {kSoftmax, &kSoftmaxOp},     {kSquaredDifference, &kBinaryOp},
     {kSub, &kBinaryOp},          {kSum, &kSumOp},
-    {kTransposeConv, &kConvOp},
+    {kTransposeConv, &kConvOp},  {kGru, &kGruOp},
 };
 
 // The input whose type the outputs have.
@@ -93,6 +93,7 @@ Status CheckInputs(const NodeView& node) {
 
 DType OutputType(const NodeView& node, int output) {
   if (node.op() == kQuantize) return node.attributes<TypeAttributes>().type;
+  if (node.op() == kGru) return DType::kInt16;
   if (node.op() != kLstm || output != RecurrentOutput::kCell)
     return node.input(DataInput(node.op())).type;
   return DType::kInt16;
@@ -110,8 +111,8 @@ bool StandsForReals(const NodeView& node, int input) {
   const OpCode op = node.op();
   const bool layer = op == kDense || op == kConv || op == kDepthwiseConv || op == kTransposeConv;
   const bool bias = layer ? input == 2
-                          : op == kLstm && (input == RecurrentInput::kInputBias ||
-                                            input == RecurrentInput::kRecurrentBias);
+                          : IsRecurrent(op) && (input == RecurrentInput::kInputBias ||
+                                                input == RecurrentInput::kRecurrentBias);
   return HoldsCodes(node.input(input)) || (bias && IsIndex(node.input(input).type));
 }
 
@@ -169,7 +170,7 @@ Status Prepare(PrepareContext& context, void* params) {
 
 Overlay::Overlay(const OpEntry* real, decltype(OpDef::infer) infer,
                  decltype(OpDef::prepare) prepare) {
-  constexpr OpCode kOwnRules[] = {kCast, kDequantize, kFill, kGru, kRange, kRnn};
+  constexpr OpCode kOwnRules[] = {kCast, kDequantize, kFill, kRange, kRnn};
   for (int i = 0; i < kCount; ++i) {
     const auto op = static_cast<OpCode>(i);
     OpEntry& entry = entries_[i] = real[i];

@@ -1,0 +1,244 @@
+// Models that Rondo quantises itself: narrow weights, and the integer GRU.
+
+#include "passes/quantize.h"
+
+#include <cmath>
+
+#include "passes/narrow_weights.h"
+#include "passes/quantize_integer.h"
+#include "sdk/host/model_files.h"
+#include "sdk/model_access.h"
+#include "tests/sdk/models.h"
+
+namespace rondo::testing {
+namespace {
+
+using enum OpCode;
+
+constexpr DType kNarrowTypes[] = {DType::kFloat16, DType::kInt8};
+constexpr int kSteps = 6;
+// Of the integer GRU's state against a float one with the same weights (docs/quantization.md).
+constexpr float kStateBound = 1e-3F;
+
+const Graph& GraphOf(const Model& model) { return ModelAccess::GraphOf(model); }
+
+Model Narrowed(const Model& model, DType type) {
+  Graph graph = GraphOf(model);
+  EXPECT_GT(Must(QuantizeWeights(graph, type)), 0);
+  return Must(FinishModel(std::move(graph), nullptr));
+}
+
+// Calibrated on one call.
+Model Integer(const Model& model, const std::vector<Tensor>& inputs = {}) {
+  Graph observer = GraphOf(model);
+  std::vector<ValueRange> ranges(observer.tensors.size());
+  const Ids observed = ObserveRanges(observer);
+  const std::vector<Tensor> extremes = Must(RunGraph(observer, inputs));
+  for (std::size_t i = 0; i < observed.size(); ++i)
+    ranges[observed[i]].Include(extremes[i].values<float>()[0]);
+  Graph graph = GraphOf(model);
+  EXPECT_OK(QuantizeToIntegers(graph, ranges));
+  return Must(FinishModel(std::move(graph), nullptr));
+}
+
+Model Reloaded(const Model& model, FileFormat format = FileFormat::kCircle) {
+  return Must(DecodeModel(Bytes::Own(Must(EncodeModel(model, format))), "", {}));
+}
+
+Floats OutputFor(const Model& model, const Floats& x) {
+  Runner runner = Must(Runner::Prepare(model));
+  return RunAll(runner, x);
+}
+
+// Convolution, the cell and a dense layer.
+Model Mixed(OpCode cell, bool reset_after = true) {
+  return BuildModel({2, kSteps, 1, 2}, [&](TestGraph& g, TensorId x) {
+    x = g.Op(kConv, {x, g.Weights({kFeatures, 3, 1, 2}), g.Weights({kFeatures})},
+             WindowAttributes{.padding = Padding::kSame});
+    x = g.Reshape(g.Op(kRelu, {x}), {2, kSteps, kFeatures});
+    x = Recurrent(g, x, kFeatures, cell, {.batch_first = true, .reset_after = reset_after})[1];
+    return Ids{Dense(g, x, kUnits, kClasses)};
+  });
+}
+
+std::vector<Model> MixedModels() {
+  return {Mixed(kGru), Mixed(kGru, /*reset_after=*/false), Mixed(kLstm), Mixed(kRnn)};
+}
+
+TEST(NarrowWeights, AreWithinHalfAStepOfTheOriginals) {
+  const Model model = Mixed(kGru);
+  for (const DType type : kNarrowTypes) {
+    const Model narrow = Narrowed(model, type);
+    ASSERT_EQ(narrow.parameters().size(), model.parameters().size());
+    for (const TensorInfo& info : narrow.parameters()) {
+      EXPECT_EQ(info.type, info.name.ends_with("weights") ? type : DType::kFloat32) << info.name;
+      Floats before(info.shape.size());
+      Floats after(before.size());
+      ASSERT_OK(model.ReadParameter(info.name, before));
+      ASSERT_OK(narrow.ReadParameter(info.name, after));
+      ExpectNear(after, before, type == DType::kInt8 ? 0.5F / 127 : 0x1p-12F);
+    }
+  }
+}
+
+TEST(NarrowWeights, RefuseWhatTheTypeCannotHold) {
+  const auto quantize = [](float weight, DType type) {
+    Graph graph = GraphOf(BuildModel({1, 2}, [&](TestGraph& g, TensorId x) {
+      return Ids{g.Op(kDense, {x, g.Constant(MakeConstant<float>({2, 2}, {0, 0, 1, weight}))})};
+    }));
+    return QuantizeWeights(graph, type);
+  };
+  EXPECT_ERROR(quantize(1e5F, DType::kFloat16), "'dense_0/weights': it holds a value beyond");
+  EXPECT_ERROR(quantize(NAN, DType::kInt8), "not finite");
+  EXPECT_OK(quantize(1e5F, DType::kInt8));
+}
+
+TEST(NarrowWeights, ComputeWhatWidenedOnesDoAndPassGradientsOn) {
+  for (const Model& model : MixedModels()) {
+    for (const DType type : kNarrowTypes) {
+      const Graph widened = GraphOf(Narrowed(model, type));
+      Graph narrow = WithNarrowWeights(widened).value_or(widened);
+      EXPECT_EQ(CountOps(narrow, kDequantize), 0);
+      std::erase_if(narrow.parameters, [&](const Parameter& parameter) {
+        return narrow.tensors[parameter.tensor].type == type;
+      });
+      ExpectSameOutputs(narrow, widened, {}, type == DType::kInt8 ? 3e-4 : 1e-5);
+      ExpectBatchEqualsSingles(narrow);
+      ExpectSoundGradients(narrow);
+      ExpectSoundGradients(narrow, {}, {.pack_weights = false, .stretch = 4});
+    }
+  }
+}
+
+TEST(NarrowWeights, StayNarrowInRunnersAndTrainers) {
+  constexpr int kWidth = 128;
+  constexpr std::size_t kWeights = std::size_t{kWidth} * kWidth;
+  const Model model = BuildModel({1, kWidth}, [](TestGraph& g, TensorId x) {
+    return Ids{Dense(g, Dense(g, x, kWidth, kWidth), kWidth, 2)};
+  });
+  for (const DType type : kNarrowTypes) {
+    const Model narrow = Narrowed(model, type);
+    const std::size_t limit = (SizeOf(type) + 1) * kWeights;
+    EXPECT_LT(Must(Runner::ArenaBytes(narrow)), limit);
+    EXPECT_LT(Must(Runner::StreamArenaBytes(narrow)), limit);
+    TrainerOptions options{.batch_size = 1};
+    options.trainable = "last:1";
+    EXPECT_LT(Must(Trainer::Plan(narrow, options)).arena_bytes, limit);
+  }
+}
+
+TEST(NarrowWeights, SurviveEveryFormat) {
+  const Model model = Classifier(kSteps);
+  const Floats x = RandomFloats(std::size_t{kSteps} * kFeatures);
+  for (const DType type : kNarrowTypes) {
+    const Model narrow = Narrowed(model, type);
+    for (const FileFormat format : {FileFormat::kCircle, FileFormat::kTflite}) {
+      const Model copy = Reloaded(narrow, format);
+      EXPECT_EQ(CountOps(GraphOf(copy), kGru), 1);
+      for (const TensorInfo& info : copy.parameters())
+        EXPECT_EQ(info.type == type, info.name.ends_with("weights")) << info.name;
+      ExpectNear(OutputFor(copy, x), OutputFor(narrow, x), 1e-4F);
+    }
+  }
+}
+
+TEST(IntegerGru, FollowsTheFloatOneInEveryForm) {
+  for (int form = 0; form < 32; ++form) {
+    SCOPED_TRACE(form);
+    const RecurrentAttributes cell = {
+        .batch_first = (form & 1) != 0,
+        .reverse = (form & 2) != 0,
+        .reset_after = (form & 4) != 0,
+        .masked_output = (form & 8) != 0 ? MaskedOutput::kPrevious : MaskedOutput::kZero};
+    const Shape rows = cell.batch_first ? Shape{2, kSteps} : Shape{kSteps, 2};
+    const Model model = BuildModel({rows[0], rows[1], kFeatures}, [&](TestGraph& g, TensorId x) {
+      const bool masked = (form & 16) != 0;
+      return g.Ops(kGru,
+                   {x, g.Weights({3 * kUnits, kFeatures}), g.Weights({3 * kUnits, kUnits}),
+                    masked ? kNone : g.Weights({3 * kUnits}), g.Weights({3 * kUnits}, -4, 4),
+                    g.Weights({masked ? 1 : 2, kUnits}),
+                    masked ? g.Input(rows, DType::kBool) : kNone, masked ? kNone : g.Ints({2, 9})},
+                   2, cell);
+    });
+    const Model narrow = Narrowed(model, DType::kInt8);
+    const Model integer = Reloaded(Integer(model));
+    EXPECT_EQ(CountOps(GraphOf(integer), kQuantize), 1);
+    ExpectSameOutputs(GraphOf(integer), GraphOf(narrow), {}, kStateBound);
+    ExpectBatchEqualsSingles(GraphOf(integer));
+  }
+}
+
+TEST(IntegerGru, DoesNotDriftOverTenThousandStreamedSteps) {
+  constexpr int kWindow = 1000;
+  const Model model = BuildModel({1, kWindow, kFeatures}, [](TestGraph& g, TensorId x) {
+    return Ids{Recurrent(g, x, kFeatures)[0]};
+  });
+  const Model integer = Integer(model);
+  const Floats x = RandomFloats(std::size_t{10} * kWindow * kFeatures);
+  const auto stream = [&](const Model& streamed) {
+    Runner runner = Must(Runner::PrepareStream(streamed, {.input_shapes = {{1, 1, kFeatures}}}));
+    EXPECT_EQ(runner.states()[0].type, &streamed == &integer ? DType::kInt16 : DType::kFloat32);
+    return RunAll(runner, x);
+  };
+  const Floats found = stream(integer);
+  ExpectNear(found, stream(Narrowed(model, DType::kInt8)), kStateBound);
+  ExpectNear(found, stream(model), 0.02F);  // Nearly all of this is the rounding of the weights.
+
+  const Floats window =
+      OutputFor(integer, {x.begin(), x.begin() + std::ptrdiff_t{kWindow} * kFeatures});
+  EXPECT_TRUE(std::equal(window.begin(), window.end(), found.begin()));
+}
+
+TEST(IntegerGru, LeavesAClassifierNoFloatBetweenItsEnds) {
+  for (const Model& model : {Classifier(kSteps), Tagger(kSteps), Mixed(kGru)}) {
+    const Graph graph = GraphOf(Reloaded(Integer(model)));
+    for (const Node& node : graph.main().nodes) {
+      for (const TensorId id : node.outputs) {
+        const bool real = id != kNone && IsReal(graph.tensors[id].type);
+        EXPECT_TRUE(!real || id == graph.main().outputs[0]) << NameOf(node.op);
+      }
+    }
+    ExpectSameOutputs(graph, GraphOf(model), {}, 0.05);
+  }
+}
+
+TEST(IntegerGru, IsNotMadeOfACellThatItCannotCompute) {
+  const RecurrentAttributes relu = {.candidate = {ActivationKind::kRelu}, .batch_first = true};
+  const Model model = BuildModel({1, kSteps, kFeatures}, [&](TestGraph& g, TensorId x) {
+    return Recurrent(g, x, kFeatures, kGru, relu);
+  });
+  EXPECT_EQ(CountOps(GraphOf(Integer(model)), kQuantize), 0);
+  EXPECT_ERROR(EncodeModel(Integer(Classifier(kSteps)), FileFormat::kTflite), "GRU");
+}
+
+TEST(IntegerGru, KeepsTheResultsOfTheFrozenFile) {
+  const Model model = LoadSource("tests/data/frozen/integer_gru_v1.circle");
+  EXPECT_EQ(OutputFor(model, ReadFloats("tests/data/frozen/integer_gru_v1_x.npy")),
+            ReadFloats("tests/data/frozen/integer_gru_v1_y.npy"));
+}
+
+TEST(QuantisedModels, LearnAsTheFloatOneDoesAndKeepTheirTypes) {
+  constexpr int kWindows = 8;
+  const Model model = Tagger(kSteps);
+  const Floats x = RandomFloats(std::size_t{kWindows} * kSteps * kFeatures);
+  Floats y = OutputFor(model, x);
+  for (float& target : y) target /= 2;
+  const DataSet data(kWindows, x, y);
+  const TrainerOptions options{.loss = Loss::kMse, .learning_rate = 0.01F, .batch_size = kWindows};
+  const auto loss_of = [&](const Model& tuned) {
+    return Must(Must(Trainer::Prepare(tuned, options)).Evaluate(data)).loss;
+  };
+  for (const Model& start :
+       {Narrowed(model, DType::kFloat16), Narrowed(model, DType::kInt8), Integer(model)}) {
+    Trainer trainer = Must(Trainer::Prepare(start, options));
+    ASSERT_OK(trainer.Fit(data, {.epochs = 40}));
+    const Model tuned = Reloaded(Must(trainer.ToModel()));
+    EXPECT_LT(loss_of(tuned), loss_of(start) / 10);
+    ASSERT_EQ(tuned.parameters().size(), start.parameters().size());
+    for (std::size_t i = 0; i < tuned.parameters().size(); ++i)
+      EXPECT_EQ(tuned.parameters()[i].type, start.parameters()[i].type);
+  }
+}
+
+}  // namespace
+}  // namespace rondo::testing
