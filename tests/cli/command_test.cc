@@ -117,6 +117,15 @@ TEST_F(Command, InspectsConvertsChecksAndTimes) {
   EXPECT_THAT(Succeed("train --help"), HasSubstr("--memory_budget"));
 }
 
+TEST_F(Command, QuantisesAndReportsSizeAndError) {
+  const std::string report = Succeed("convert model small.tflite --quantize=int8");
+  EXPECT_THAT(report, HasSubstr("Stored 3 weight tensors as int8. On random inputs"));
+  EXPECT_THAT(report, HasSubstr("% of the original's size"));
+  EXPECT_THAT(Succeed("convert model integer.circle --quantize=int8 --calibration=x.npy"),
+              HasSubstr("Layers made integer: 2.\nOn the calibration data"));
+  EXPECT_THAT(Succeed("inspect integer.circle"), HasSubstr("int16[1,20] = GRU("));
+}
+
 TEST_F(Command, TrainsLogsAndEvaluates) {
   Succeed(std::string(kTrain) +
           "--output=tuned.tflite --learning_rate=0.03 --epochs=15 --log=log --threads=2");
