@@ -66,3 +66,10 @@ if(TARGET rondo AND NOT RONDO_SANITIZE AND NOT CMAKE_CROSSCOMPILING)
                    -DMODEL=${CMAKE_CURRENT_SOURCE_DIR}/data/gru/k2_classifier_biases/model.tflite
                    -P ${CMAKE_CURRENT_SOURCE_DIR}/link/check_symbols.cmake)
 endif()
+
+# A program of its own, without GoogleTest, so that `scripts/test threads` builds little else.
+if(RONDO_THREADS AND RONDO_TRAINING AND TARGET rondo::host)
+  add_executable(threads_test threads/threads_test.cc)
+  target_link_libraries(threads_test PRIVATE rondo::host)
+  add_test(NAME threads COMMAND threads_test ${PROJECT_SOURCE_DIR}/bench/workloads/tiny.tflite)
+endif()

@@ -22,5 +22,9 @@ rondo_library(loaders_circle SOURCES ${sources} ${generated}/circle_generated.h
 option(RONDO_SMALL_READER "Read only fused models without variables, to save flash" OFF)
 target_compile_definitions(rondo_loaders_circle
                            PRIVATE RONDO_SMALL_READER=$<BOOL:${RONDO_SMALL_READER}>)
-target_include_directories(rondo_loaders_circle SYSTEM PUBLIC $<BUILD_INTERFACE:${generated}>)
 add_dependencies(rondo_loaders_circle rondo_circle_schema)
+target_include_directories(rondo_loaders_circle SYSTEM PRIVATE ${generated})
+# Only our tests get these headers, which would hide a parent project's own FlatBuffers.
+if(RONDO_BUILD_TESTS)
+  target_include_directories(rondo_loaders_circle SYSTEM INTERFACE ${generated})
+endif()

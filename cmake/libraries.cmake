@@ -1,0 +1,92 @@
+# librondo.a and librondo.so, which gather the folders' libraries for use outside this tree.
+
+if(NOT RONDO_INSTALL AND NOT RONDO_SHARED)
+  return()
+endif()
+include(GNUInstallDirs)
+
+# Appends to `parts` the target, and those of ours that it links.
+function(rondo_collect_parts target)
+  if(NOT TARGET ${target} OR target IN_LIST parts)
+    return()
+  endif()
+  get_target_property(type ${target} TYPE)
+  if(type STREQUAL STATIC_LIBRARY)
+    list(APPEND parts ${target})
+  endif()
+  get_target_property(links ${target} INTERFACE_LINK_LIBRARIES)
+  string(REGEX MATCHALL "rondo_[a-z0-9_]+" links "${links}")
+  foreach(link ${links})
+    rondo_collect_parts(${link})
+  endforeach()
+  set(parts ${parts} PARENT_SCOPE)
+endfunction()
+
+set(parts)
+rondo_collect_parts(rondo_sdk_host)
+rondo_collect_parts(rondo_sdk)
+
+set(RONDO_SEALED OFF)
+if(CMAKE_SYSTEM_NAME MATCHES "Linux|Android|BSD" AND CMAKE_OBJCOPY
+   AND NOT CMAKE_INTERPROCEDURAL_OPTIMIZATION AND NOT CMAKE_CXX_FLAGS MATCHES "-flto")
+  execute_process(COMMAND ${CMAKE_LINKER} --help OUTPUT_VARIABLE linker_help ERROR_QUIET)
+  if(linker_help MATCHES "--force-group-allocation")
+    set(RONDO_SEALED ON)
+  endif()
+endif()
+
+if(RONDO_SEALED)
+  set(objects ${PROJECT_BINARY_DIR}/rondo.o)
+  list(TRANSFORM parts REPLACE ".+" "$<TARGET_FILE:\\0>" OUTPUT_VARIABLE archives)
+  add_custom_command(
+    OUTPUT ${objects}
+    COMMAND ${CMAKE_LINKER} -r --unique --force-group-allocation -o whole.o --whole-archive
+            ${archives}
+    COMMAND ${CMAKE_COMMAND} -DNM=${CMAKE_NM} -DOBJCOPY=${CMAKE_OBJCOPY} -DINPUT=whole.o
+            -DOUTPUT=${objects} -P ${CMAKE_CURRENT_LIST_DIR}/seal.cmake
+    DEPENDS ${parts} ${CMAKE_CURRENT_LIST_DIR}/seal.cmake
+    COMMENT "Hiding all but Rondo's public symbols"
+    VERBATIM)
+  add_custom_target(rondo_sealed DEPENDS ${objects})
+  set(parts rondo_sealed)
+else()
+  message(STATUS "With this toolchain, librondo's internal symbols stay visible")
+  list(TRANSFORM parts REPLACE ".+" "$<TARGET_OBJECTS:\\0>" OUTPUT_VARIABLE objects)
+endif()
+
+# rondo_whole_library(<STATIC or SHARED> <target> <name after rondo::>)
+function(rondo_whole_library type target export_name)
+  add_library(${target} ${type} ${objects})
+  add_dependencies(${target} ${parts})
+  set_target_properties(
+    ${target} PROPERTIES OUTPUT_NAME rondo EXPORT_NAME ${export_name} LINKER_LANGUAGE CXX)
+  target_compile_features(${target} INTERFACE cxx_std_20)
+  target_include_directories(
+    ${target} INTERFACE $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/base/include>
+                        $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/sdk/include>
+                        $<INSTALL_INTERFACE:${CMAKE_INSTALL_INCLUDEDIR}>)
+endfunction()
+
+# What the C++ compiler links by itself, and a C compiler has to be told.
+set(RONDO_RUNTIME ${CMAKE_CXX_IMPLICIT_LINK_LIBRARIES})
+list(FILTER RONDO_RUNTIME INCLUDE REGEX "c\\+\\+|^m$")
+list(REMOVE_DUPLICATES RONDO_RUNTIME)
+set(RONDO_THREAD_LIBRARY)
+if(TARGET rondo_sdk_host AND RONDO_THREADS)
+  find_package(Threads REQUIRED)
+  set(RONDO_THREAD_LIBRARY Threads::Threads)
+endif()
+
+rondo_whole_library(STATIC rondo_static rondo)
+list(TRANSFORM RONDO_RUNTIME REPLACE ".+" "$<$<LINK_LANGUAGE:C>:\\0>" OUTPUT_VARIABLE runtime_for_c)
+target_link_libraries(rondo_static INTERFACE ${runtime_for_c} ${RONDO_THREAD_LIBRARY})
+target_link_options(rondo_static INTERFACE LINKER:--gc-sections)
+
+if(RONDO_SHARED)
+  rondo_whole_library(SHARED rondo_shared shared)
+  add_library(rondo::shared ALIAS rondo_shared)
+  set_target_properties(
+    rondo_shared PROPERTIES VERSION ${PROJECT_VERSION} SOVERSION ${PROJECT_VERSION_MAJOR})
+  target_link_libraries(rondo_shared PRIVATE ${RONDO_THREAD_LIBRARY})
+  target_link_options(rondo_shared PRIVATE LINKER:--gc-sections)
+endif()

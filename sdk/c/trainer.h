@@ -1,0 +1,31 @@
+// The insides of the C API's training handles.
+
+#ifndef RONDO_SDK_C_TRAINER_H_
+#define RONDO_SDK_C_TRAINER_H_
+
+#include <memory>
+#include <vector>
+
+#include "rondo/trainer.h"
+#include "sdk/c/boundary.h"
+
+struct rondo_workers {
+  std::shared_ptr<rondo::Workers> workers;
+};
+
+struct rondo_trainer {
+  std::shared_ptr<rondo::Workers> workers;
+  rondo::Trainer trainer;
+  int default_epochs;
+  bool fitting = false;
+
+  // Room for a buffer per input and target, so that training allocates nothing. A fit's data sets
+  // have their own, because its callbacks may evaluate.
+  std::size_t buffer_count = trainer.inputs().size() + trainer.targets().size();
+  std::vector<rondo::ConstBuffer> call_buffers{buffer_count};
+  std::vector<rondo::ConstBuffer> fit_buffers{buffer_count};
+  std::vector<rondo::ConstBuffer> validation_buffers{buffer_count};
+  std::vector<rondo_const_buffer> read_buffers{buffer_count};
+};
+
+#endif  // RONDO_SDK_C_TRAINER_H_

@@ -1,0 +1,196 @@
+// The calls that take data: steps, fits and evaluation.
+
+#include <algorithm>
+#include <cstdint>
+#include <limits>
+
+#include "sdk/c/trainer.h"
+
+namespace rondo::c {
+namespace {
+
+static_assert(RONDO_FIT_INTERRUPTED == static_cast<int>(FitEnd::kInterrupted));
+
+rondo_metrics ToC(const Metrics& metrics) {
+  return {metrics.loss, metrics.accuracy.value_or(std::numeric_limits<float>::quiet_NaN()),
+          metrics.samples};
+}
+
+rondo_progress ToC(const Progress& progress) {
+  return {.epoch = progress.epoch,
+          .best_epoch = progress.best_epoch,
+          .step = progress.step,
+          .skipped = progress.skipped,
+          .position = progress.position,
+          .learning_rate = progress.learning_rate,
+          .training = ToC(progress.training),
+          .validation = ToC(progress.validation.value_or(Metrics()))};
+}
+
+// A rondo_data for the length of one call.
+class CallerData final : public SampleReader, public CustomLoss {
+ public:
+  // `buffers` is one of the trainer's.
+  CallerData(rondo_trainer& trainer, std::span<ConstBuffer> buffers)
+      : inputs_(buffers.first(trainer.trainer.inputs().size())),
+        targets_(buffers.subspan(inputs_.size())),
+        read_buffers_(trainer.read_buffers) {}
+
+  // The data set refers to this object.
+  Result<DataSet> Open(const rondo_data* data) {
+    RONDO_REQUIRE(data);
+    RONDO_ASSIGN(given_, ReadGrowing("rondo_data", data));
+    RONDO_ASSIGN(const DataSet all, given_.read != nullptr ? FromReader() : FromBuffers());
+    return (given_.shuffled ? all.Shuffled(given_.seed) : all)
+        .Slice(given_.first, given_.count != 0 ? given_.count : given_.samples);
+  }
+
+  CustomLoss* custom_loss() { return given_.custom_loss != nullptr ? this : nullptr; }
+
+ private:
+  Result<DataSet> FromReader() {
+    if (given_.input_count != 0 || given_.target_count != 0 || given_.lengths != nullptr)
+      return InvalidArgument("the data has both buffers and a read function");
+    return DataSet(given_.samples, *this);
+  }
+
+  Result<DataSet> FromBuffers() {
+    RONDO_TRY(ReadBuffers("input", given_.inputs, given_.input_count, inputs_));
+    RONDO_TRY(ReadBuffers("target", given_.targets, given_.target_count, targets_));
+    const std::size_t lengths = given_.lengths != nullptr ? given_.samples : 0;
+    RONDO_TRY(CheckArray("lengths", given_.lengths, lengths));
+    return DataSet(given_.samples, inputs_, targets_, {given_.lengths, lengths});
+  }
+
+  Status Read(std::size_t index, Sample& sample) override {
+    std::fill(read_buffers_.begin(), read_buffers_.end(), rondo_const_buffer());
+    rondo_const_buffer* const inputs = read_buffers_.data();
+    rondo_const_buffer* const targets = inputs + inputs_.size();
+    RONDO_TRY(
+        FromCallback("read", given_.read(given_.context, index, inputs, targets, &sample.length)));
+    RONDO_TRY(ReadBuffers("input", inputs, inputs_.size(), sample.inputs));
+    return ReadBuffers("target", targets, targets_.size(), sample.targets);
+  }
+
+  float Compute(std::size_t sample, int output, std::span<const float> values,
+                std::span<float> gradient) override {
+    return given_.custom_loss(given_.context, sample, output, values.data(), gradient.data(),
+                              values.size());
+  }
+
+  rondo_data given_ = {};
+  std::span<ConstBuffer> inputs_;
+  std::span<ConstBuffer> targets_;
+  std::span<rondo_const_buffer> read_buffers_;
+};
+
+class CallerObserver final : public FitObserver {
+ public:
+  explicit CallerObserver(const rondo_fit_options& options) : options_(options) {}
+
+  bool OnStep(const Progress& progress) override { return Tell(options_.on_step, progress); }
+  bool OnEpoch(const Progress& progress) override { return Tell(options_.on_epoch, progress); }
+
+ private:
+  bool Tell(rondo_progress_fn function, const Progress& progress) const {
+    if (function == nullptr) return true;
+    const rondo_progress told = ToC(progress);
+    return function(options_.context, &told);
+  }
+
+  const rondo_fit_options& options_;
+};
+
+Status Accumulate(rondo_trainer* trainer, const rondo_data* batch, rondo_metrics* metrics) {
+  RONDO_REQUIRE(trainer);
+  CallerData data(*trainer, trainer->call_buffers);
+  RONDO_ASSIGN(const DataSet samples, data.Open(batch));
+  RONDO_ASSIGN(const Metrics result, trainer->trainer.Accumulate(samples, data.custom_loss()));
+  if (metrics != nullptr) *metrics = ToC(result);
+  return {};
+}
+
+Result<FitReport> Fit(rondo_trainer& trainer, const rondo_data* data,
+                      const rondo_fit_options* options) {
+  RONDO_ASSIGN(const rondo_fit_options given, ReadGrowing("rondo_fit_options", options));
+  CallerObserver observer(given);
+  FitOptions settings{.epochs = given.epochs != 0 ? given.epochs : trainer.default_epochs,
+                      .shuffle = !given.keep_order,
+                      .seed = given.seed,
+                      .patience = given.patience,
+                      .observer = &observer};
+  CallerData training(trainer, trainer.fit_buffers);
+  RONDO_ASSIGN(const DataSet samples, training.Open(data));
+  if (given.validation == nullptr) return trainer.trainer.Fit(samples, settings);
+
+  CallerData validation(trainer, trainer.validation_buffers);
+  const Result<DataSet> held_out = validation.Open(given.validation);
+  RONDO_TRY(WithContext(held_out.status(), "validation"));
+  settings.validation = &*held_out;
+  return trainer.trainer.Fit(samples, settings);
+}
+
+}  // namespace
+
+extern "C" {
+
+rondo_status rondo_trainer_fit(rondo_trainer* trainer, const rondo_data* data,
+                               const rondo_fit_options* options, rondo_fit_report* report,
+                               rondo_error* error) {
+  return Call(error, [&] {
+    RONDO_REQUIRE(trainer);
+    if (trainer->fitting) return InvalidArgument("a fit's callback cannot start another");
+    trainer->fitting = true;
+    const Result<FitReport> result = Fit(*trainer, data, options);
+    trainer->fitting = false;
+    if (result.ok() && report != nullptr)
+      *report = {static_cast<rondo_fit_end>(result->end), ToC(result->progress)};
+    return result.status();
+  });
+}
+
+rondo_progress rondo_trainer_progress(const rondo_trainer* trainer) {
+  return trainer == nullptr ? rondo_progress() : ToC(trainer->trainer.progress());
+}
+
+rondo_status rondo_trainer_step(rondo_trainer* trainer, const rondo_data* batch,
+                                rondo_metrics* metrics, rondo_error* error) {
+  return Call(error, [&] {
+    RONDO_TRY(Accumulate(trainer, batch, metrics));
+    return trainer->trainer.Update();
+  });
+}
+
+rondo_status rondo_trainer_accumulate(rondo_trainer* trainer, const rondo_data* batch,
+                                      rondo_metrics* metrics, rondo_error* error) {
+  return Call(error, [&] { return Accumulate(trainer, batch, metrics); });
+}
+
+rondo_status rondo_trainer_update(rondo_trainer* trainer, rondo_error* error) {
+  return Call(error, [&] {
+    RONDO_REQUIRE(trainer);
+    return trainer->trainer.Update();
+  });
+}
+
+rondo_status rondo_trainer_evaluate(rondo_trainer* trainer, const rondo_data* data,
+                                    uint32_t* confusion, size_t cells, rondo_metrics* metrics,
+                                    rondo_error* error) {
+  return Call(error, [&]() -> Status {
+    RONDO_REQUIRE(trainer);
+    RONDO_REQUIRE(metrics);
+    RONDO_REQUIRE_ARRAY(confusion, cells);
+    CallerData source(*trainer, trainer->call_buffers);
+    RONDO_ASSIGN(const DataSet samples, source.Open(data));
+    RONDO_ASSIGN(const Metrics result, trainer->trainer.Evaluate(samples, {confusion, cells}));
+    *metrics = ToC(result);
+    return {};
+  });
+}
+
+void rondo_trainer_reset_state(rondo_trainer* trainer) {
+  if (trainer != nullptr) trainer->trainer.ResetState();
+}
+
+}  // extern "C"
+}  // namespace rondo::c

@@ -1,0 +1,438 @@
+// Rondo's C API, for C99 and later. docs/sdk.md is its manual.
+//
+// Errors    A function that can fail returns a rondo_status, and explains a failure in its last
+//           argument, which may be NULL. Any other pointer may be NULL only where it says so. A
+//           function that cannot fail takes a NULL handle too, and returns zeros for it.
+// Handles   Each is the caller's to free, in any order. A failure to make one gives NULL.
+// Options   Write `rondo_trainer_options options = {.struct_size = sizeof options};`. A field left
+//           at zero takes its default, as do all if the options are NULL. Later releases add fields
+//           to the structs that have a struct_size, and to no others.
+// Memory    Only the functions that make a handle, plan, write a model or take a path allocate, and
+//           those that fail. Nothing that the caller passes is kept, unless it says so.
+// Threads   There is no global state. A model is immutable, and any number of threads may use it at
+//           once. Any other handle is for one thread at a time.
+
+#ifndef RONDO_RONDO_H_
+#define RONDO_RONDO_H_
+
+#include <stdbool.h>
+#include <stddef.h>
+#include <stdint.h>
+
+#ifdef __cplusplus
+extern "C" {
+#endif
+
+// The library's release, as "0.1.0".
+const char* rondo_version(void);
+
+// ---- Errors -------------------------------------------------------------------------------------
+
+typedef int rondo_status;
+enum {
+  RONDO_OK = 0,
+  RONDO_INVALID_ARGUMENT = 1,  // The caller's options or data are wrong.
+  RONDO_INVALID_FILE = 2,      // A model or a checkpoint is damaged or contradicts itself.
+  RONDO_UNSUPPORTED = 3,       // The input is valid, but Rondo cannot do this with it.
+  RONDO_OUT_OF_MEMORY = 4,     // An arena, a budget or a limit is too small.
+  RONDO_IO_ERROR = 5,          // A read or a write was refused.
+  RONDO_NOT_FINITE = 6         // A loss or a gradient is NaN or infinite.
+};
+
+// Written only on failure. The message names the cause, and always ends in a NUL.
+typedef struct rondo_error {
+  rondo_status status;
+  char message[508];
+} rondo_error;
+
+// ---- Tensors, which are dense and row-major -----------------------------------------------------
+
+typedef int rondo_dtype;
+enum {
+  RONDO_FLOAT32 = 0,
+  RONDO_FLOAT64 = 1,
+  RONDO_FLOAT16 = 2,
+  RONDO_BFLOAT16 = 3,
+  RONDO_INT8 = 4,
+  RONDO_UINT8 = 5,
+  RONDO_INT16 = 6,
+  RONDO_INT32 = 7,
+  RONDO_INT64 = 8,
+  RONDO_BOOL = 9
+};
+
+#define RONDO_MAX_RANK 8
+typedef struct rondo_shape {
+  int rank;
+  int dims[RONDO_MAX_RANK];
+} rondo_shape;
+
+// The caller's array. Its size counts elements.
+typedef struct rondo_buffer {
+  rondo_dtype type;
+  void* data;
+  size_t size;
+} rondo_buffer;
+
+typedef struct rondo_const_buffer {
+  rondo_dtype type;
+  const void* data;
+  size_t size;
+} rondo_const_buffer;
+
+// What a tensor is to a handle. A handle has no tensors in the roles that it does not list.
+typedef int rondo_role;
+enum {
+  RONDO_ROLE_INPUT = 0,
+  RONDO_ROLE_OUTPUT = 1,
+  RONDO_ROLE_PARAMETER = 2,
+  RONDO_ROLE_STATE = 3,
+  RONDO_ROLE_TARGET = 4
+};
+
+typedef struct rondo_tensor_info {
+  const char* name;  // Lives as long as the handle.
+  rondo_dtype type;
+  rondo_shape shape;
+  size_t size;            // The number of elements.
+  unsigned dynamic_axes;  // A bit per axis that takes other sizes too.
+  float scale;            // If not 0, it is quantised: real = scale * (code - zero_point).
+  int zero_point;
+} rondo_tensor_info;
+
+// Takes the next piece of a file. Anything but RONDO_OK stops the writing, and is passed on.
+typedef rondo_status (*rondo_write_fn)(void* context, const void* bytes, size_t size);
+
+// ---- Models -------------------------------------------------------------------------------------
+
+typedef struct rondo_model rondo_model;
+
+typedef struct rondo_load_options {
+  size_t struct_size;
+  bool skip_fusion;                 // Leaves loops as they are. The results agree either way.
+  const rondo_shape* input_shapes;  // Default sizes for dynamic axes: one shape per input, or none.
+  size_t input_count;
+} rondo_load_options;
+
+// Reads a Circle or TFLite file. Weights are not copied, so the bytes may be in flash, and must
+// outlive the model and everything made from it.
+rondo_status rondo_model_load(const void* bytes, size_t size, const rondo_load_options* options,
+                              rondo_model** model, rondo_error* error);
+// The same for a file that Rondo has saved. It links none of the fusion code.
+rondo_status rondo_model_load_fused(const void* bytes, size_t size, rondo_model** model,
+                                    rondo_error* error);
+void rondo_model_free(rondo_model* model);
+
+// Its inputs, outputs and parameters, which have names such as "gru_0/input_weights".
+size_t rondo_model_count(const rondo_model* model, rondo_role role);
+rondo_status rondo_model_tensor(const rondo_model* model, rondo_role role, size_t index,
+                                rondo_tensor_info* info, rondo_error* error);
+rondo_status rondo_model_read_parameter(const rondo_model* model, const char* name, float* values,
+                                        size_t size, rondo_error* error);
+
+// Writes a Circle file.
+rondo_status rondo_model_write(const rondo_model* model, rondo_write_fn write, void* context,
+                               rondo_error* error);
+
+// ---- Inference ----------------------------------------------------------------------------------
+
+typedef struct rondo_runner rondo_runner;
+
+typedef struct rondo_runner_options {
+  size_t struct_size;
+  // The shapes of one call: one per input, or none for the model's own. They may differ from the
+  // model's on its dynamic axes, and for a stream in the number of steps too.
+  const rondo_shape* input_shapes;
+  size_t input_count;
+  int batch_size;  // How many calls to compute together (1). It changes speed and memory only.
+  // Working memory, aligned to 64 bytes, which must outlive the runner. Without it the runner
+  // allocates its own.
+  void* arena;
+  size_t arena_bytes;
+} rondo_runner_options;
+
+// Each call of this runner starts from a fresh state. Planning gives the arena that it would need.
+rondo_status rondo_runner_prepare(const rondo_model* model, const rondo_runner_options* options,
+                                  rondo_runner** runner, rondo_error* error);
+rondo_status rondo_runner_plan(const rondo_model* model, const rondo_runner_options* options,
+                               size_t* arena_bytes, rondo_error* error);
+// Each call of this one continues from the one before.
+rondo_status rondo_runner_prepare_stream(const rondo_model* model,
+                                         const rondo_runner_options* options, rondo_runner** runner,
+                                         rondo_error* error);
+rondo_status rondo_runner_plan_stream(const rondo_model* model, const rondo_runner_options* options,
+                                      size_t* arena_bytes, rondo_error* error);
+void rondo_runner_free(rondo_runner* runner);
+
+// The inputs and outputs of one call, and the states that a stream carries.
+size_t rondo_runner_count(const rondo_runner* runner, rondo_role role);
+rondo_status rondo_runner_tensor(const rondo_runner* runner, rondo_role role, size_t index,
+                                 rondo_tensor_info* info, rondo_error* error);
+size_t rondo_runner_arena_bytes(const rondo_runner* runner);
+
+// One buffer per input and per output, each holding the same number of calls back to back.
+rondo_status rondo_runner_run(rondo_runner* runner, const rondo_const_buffer* inputs,
+                              size_t input_count, const rondo_buffer* outputs, size_t output_count,
+                              rondo_error* error);
+
+void rondo_runner_reset_state(rondo_runner* runner);
+rondo_status rondo_runner_read_state(const rondo_runner* runner, size_t index,
+                                     const rondo_buffer* values, rondo_error* error);
+rondo_status rondo_runner_write_state(rondo_runner* runner, size_t index,
+                                      const rondo_const_buffer* values, rondo_error* error);
+
+// ---- Workers, to share a training batch among ---------------------------------------------------
+
+typedef struct rondo_workers rondo_workers;
+
+// Calls task(argument, i) for each i below the workers' count, in parallel, and returns when all
+// those calls have.
+typedef void (*rondo_parallel_fn)(void* context, void (*task)(void* argument, int index),
+                                  void* argument);
+
+// Over the caller's own threads. `context` is kept.
+rondo_status rondo_workers_create(int count, rondo_parallel_fn run, void* context,
+                                  rondo_workers** workers, rondo_error* error);
+void rondo_workers_free(rondo_workers* workers);
+
+// ---- Preparing to train -------------------------------------------------------------------------
+
+typedef struct rondo_trainer rondo_trainer;
+
+typedef int rondo_loss;
+enum {
+  RONDO_LOSS_AUTO = 0,  // After a softmax the sparse cross-entropy, a sigmoid the binary, else MSE.
+  RONDO_LOSS_IGNORED = 1,               // The output has no target.
+  RONDO_LOSS_CUSTOM = 2,                // Nor has this one: see rondo_data.custom_loss.
+  RONDO_LOSS_SPARSE_CROSS_ENTROPY = 3,  // Targets are int32 class indices. For the others they are
+  RONDO_LOSS_CROSS_ENTROPY = 4,         // float32, shaped like the output.
+  RONDO_LOSS_BINARY_CROSS_ENTROPY = 5,
+  RONDO_LOSS_MSE = 6,
+  RONDO_LOSS_MAE = 7
+};
+
+typedef int rondo_optimizer;
+enum {
+  RONDO_OPTIMIZER_SGD = 1,
+  RONDO_OPTIMIZER_ADAM = 2,
+  RONDO_OPTIMIZER_ADAMW = 3,
+  RONDO_OPTIMIZER_RMSPROP = 4
+};
+
+typedef int rondo_decay;
+enum {
+  RONDO_DECAY_CONSTANT = 0,
+  RONDO_DECAY_LINEAR = 1,
+  RONDO_DECAY_COSINE = 2,
+  RONDO_DECAY_EXPONENTIAL = 3
+};
+
+// Defaults are in brackets. docs/training.md explains each setting.
+typedef struct rondo_trainer_options {
+  size_t struct_size;
+  bool from_model;  // Takes the defaults from the model's CIRCLE_TRAINING metadata, if it has any.
+
+  rondo_loss loss;                   // For the first output.
+  const rondo_loss* further_losses;  // For the later ones, which otherwise have none.
+  size_t further_loss_count;
+  // ("all"), "none", "last:N" for the last N layers that have parameters, or parameter and layer
+  // names separated by commas, in which * stands for any text. The rest is frozen.
+  const char* trainable;
+  bool add_biases;  // Gives zeros to train to the layers that have no bias.
+
+  rondo_optimizer optimizer;  // (Adam), with the formulas of torch.optim.
+  float learning_rate;        // (0.001)
+  int batch_size;             // (32)
+  float momentum;             // For SGD and RMSprop.
+  float weight_decay;         // (0.01 for AdamW)
+  float clip_norm;            // Bounds the global norm of the gradient.
+  float beta1;                // (0.9) For a beta of 0, pass FLT_MIN.
+  float beta2;                // (0.999)
+  float epsilon;              // (1e-8)
+  bool sum_over_batch;        // Steps along the sum of the samples' gradients, not the mean.
+
+  // The rate climbs linearly over the warm-up, then decays to final_fraction of itself.
+  rondo_decay decay;
+  float final_fraction;  // (0.01 for an exponential decay)
+  int64_t warmup_steps;
+  int64_t total_steps;  // With the warm-up. (The length of the fit.)
+
+  // Each input's shape for one sample, without a batch axis; or none for the model's own.
+  const rondo_shape* sample_shapes;
+  size_t input_count;
+  bool variable_lengths;  // Samples come with a length; their later steps count for nothing.
+  bool stream;            // Sample i of each batch is the next window of stream i.
+  bool keep_best;         // A fit ends on the weights that validated best.
+
+  size_t memory_budget;  // The most bytes of arena. The fastest plan that fits is taken.
+  // Aligned to 64 bytes, and must outlive the trainer. Its size is a budget too. Without it the
+  // trainer allocates its own.
+  void* arena;
+  size_t arena_bytes;
+  rondo_workers* workers;  // The trainer keeps them alive. They serve one call at a time.
+} rondo_trainer_options;
+
+// How a trainer spends its memory. The sizes after the first add up to it.
+typedef struct rondo_training_plan {
+  size_t arena_bytes;
+  size_t weight_bytes;
+  size_t gradient_bytes;
+  size_t optimizer_bytes;
+  size_t packed_bytes;
+  size_t activation_bytes;
+  int samples_at_once;  // Per worker.
+  int stretch;          // If not 0, backprop recomputes the activations, this many steps at a time.
+} rondo_training_plan;
+
+// The trainer owns a copy of the trainable weights. Planning says what preparing would do.
+rondo_status rondo_trainer_prepare(const rondo_model* model, const rondo_trainer_options* options,
+                                   rondo_trainer** trainer, rondo_error* error);
+rondo_status rondo_trainer_plan(const rondo_model* model, const rondo_trainer_options* options,
+                                rondo_training_plan* plan, rondo_error* error);
+void rondo_trainer_free(rondo_trainer* trainer);
+
+// The inputs and targets of one sample, and the trainable parameters.
+size_t rondo_trainer_count(const rondo_trainer* trainer, rondo_role role);
+rondo_status rondo_trainer_tensor(const rondo_trainer* trainer, rondo_role role, size_t index,
+                                  rondo_tensor_info* info, rondo_error* error);
+rondo_training_plan rondo_trainer_memory(const rondo_trainer* trainer);
+rondo_loss rondo_trainer_loss(const rondo_trainer* trainer);  // The first output's.
+int rondo_trainer_class_count(const rondo_trainer* trainer);  // 0 unless that is a cross-entropy.
+
+// ---- Training -----------------------------------------------------------------------------------
+
+// Points one buffer per input and per target at sample number `index`, in memory that stays valid
+// until the next call, and with variable lengths sets the length. A failure is passed on.
+typedef rondo_status (*rondo_read_fn)(void* context, size_t index, rondo_const_buffer* inputs,
+                                      rondo_const_buffer* targets, int* length);
+// Returns the loss of one output of the batch's sample number `sample`, and adds its gradient by
+// `values` to `gradient`. Workers call it at the same time.
+typedef float (*rondo_loss_fn)(void* context, size_t sample, int output, const float* values,
+                               float* gradient, size_t size);
+
+typedef struct rondo_data {
+  size_t struct_size;
+  size_t samples;
+  // Either buffers, one per input and per target, that hold all the samples back to back...
+  const rondo_const_buffer* inputs;
+  size_t input_count;
+  const rondo_const_buffer* targets;
+  size_t target_count;
+  const int32_t* lengths;  // One per sample, with variable lengths.
+  // ...or a reader.
+  rondo_read_fn read;
+  rondo_loss_fn custom_loss;  // For the outputs marked RONDO_LOSS_CUSTOM, in step and accumulate.
+  void* context;              // For both functions.
+
+  // Takes the samples in a seeded order, and of those at most `count` (all), from `first` on.
+  bool shuffled;
+  uint64_t seed;
+  size_t first;
+  size_t count;
+} rondo_data;
+
+typedef struct rondo_metrics {
+  float loss;      // The mean over the samples.
+  float accuracy;  // From 0 to 1 if the first loss is a cross-entropy, and otherwise NaN.
+  size_t samples;
+} rondo_metrics;
+
+typedef struct rondo_progress {
+  int epoch;                 // The epochs finished.
+  int best_epoch;            // The one that validated best. 0 is the starting weights.
+  int64_t step;              // The updates that the trainer has made.
+  int64_t skipped;           // The batches dropped for a loss or gradient that is not finite.
+  size_t position;           // The samples taken from the next epoch.
+  float learning_rate;       // Of the latest update.
+  rondo_metrics training;    // Over the epoch so far, or the one just finished; before updates.
+  rondo_metrics validation;  // The latest, or of 0 samples.
+} rondo_progress;
+
+// May evaluate or save a checkpoint. Returns false to interrupt the fit.
+typedef bool (*rondo_progress_fn)(void* context, const rondo_progress* progress);
+
+typedef struct rondo_fit_options {
+  size_t struct_size;
+  int epochs;       // (10, or the model's if the trainer's defaults are from it)
+  bool keep_order;  // Does not shuffle. A stream is never shuffled.
+  uint64_t seed;
+  const rondo_data* validation;  // Evaluated at the start and after each epoch.
+  int patience;                  // Stops after this many epochs without a better validation loss.
+  rondo_progress_fn on_step;     // After each batch but an epoch's last.
+  rondo_progress_fn on_epoch;
+  void* context;
+} rondo_fit_options;
+
+typedef int rondo_fit_end;
+enum { RONDO_FIT_FINISHED = 0, RONDO_FIT_STOPPED_EARLY = 1, RONDO_FIT_INTERRUPTED = 2 };
+
+typedef struct rondo_fit_report {
+  rondo_fit_end end;
+  rondo_progress progress;
+} rondo_fit_report;
+
+// Trains for some epochs. After an interruption, or a restored checkpoint from within a fit, the
+// same call goes on from there and ends on the same weights as an unbroken one. The report may be
+// NULL.
+rondo_status rondo_trainer_fit(rondo_trainer* trainer, const rondo_data* data,
+                               const rondo_fit_options* options, rondo_fit_report* report,
+                               rondo_error* error);
+rondo_progress rondo_trainer_progress(const rondo_trainer* trainer);
+
+// A step is accumulate, which adds the gradients of any number of samples to those held, then
+// update, which moves the weights along their mean. The metrics are from before, and may be NULL.
+rondo_status rondo_trainer_step(rondo_trainer* trainer, const rondo_data* batch,
+                                rondo_metrics* metrics, rondo_error* error);
+rondo_status rondo_trainer_accumulate(rondo_trainer* trainer, const rondo_data* batch,
+                                      rondo_metrics* metrics, rondo_error* error);
+rondo_status rondo_trainer_update(rondo_trainer* trainer, rondo_error* error);
+
+// `confusion` is NULL, or has classes * classes cells and gets the count of each true class (row)
+// and predicted class (column).
+rondo_status rondo_trainer_evaluate(rondo_trainer* trainer, const rondo_data* data,
+                                    uint32_t* confusion, size_t cells, rondo_metrics* metrics,
+                                    rondo_error* error);
+
+// Starts every stream afresh.
+void rondo_trainer_reset_state(rondo_trainer* trainer);
+
+rondo_status rondo_trainer_read_parameter(const rondo_trainer* trainer, const char* name,
+                                          float* values, size_t size, rondo_error* error);
+rondo_status rondo_trainer_write_parameter(rondo_trainer* trainer, const char* name,
+                                           const float* values, size_t size, rondo_error* error);
+// The mean of the gradients held, before clipping.
+rondo_status rondo_trainer_read_gradient(const rondo_trainer* trainer, const char* name,
+                                         float* values, size_t size, rondo_error* error);
+// A new model with the present weights.
+rondo_status rondo_trainer_to_model(const rondo_trainer* trainer, rondo_model** model,
+                                    rondo_error* error);
+
+// A checkpoint holds all that training has changed. It is checksummed, and tied to the model and
+// the settings. A failure to restore one leaves the trainer as it was.
+size_t rondo_trainer_checkpoint_bytes(const rondo_trainer* trainer);
+rondo_status rondo_trainer_save_checkpoint(const rondo_trainer* trainer, void* bytes, size_t size,
+                                           rondo_error* error);
+rondo_status rondo_trainer_write_checkpoint(const rondo_trainer* trainer, rondo_write_fn write,
+                                            void* context, rondo_error* error);
+rondo_status rondo_trainer_restore_checkpoint(rondo_trainer* trainer, const void* bytes,
+                                              size_t size, rondo_error* error);
+
+// ---- With an operating system: link rondo::host -------------------------------------------------
+
+// Reads a Circle, TFLite or ONNX file, which is recognised by its content.
+rondo_status rondo_model_load_file(const char* path, const rondo_load_options* options,
+                                   rondo_model** model, rondo_error* error);
+// Writes the format that the extension names. Here and below, a failure leaves the old file whole.
+rondo_status rondo_model_save_file(const rondo_model* model, const char* path, rondo_error* error);
+rondo_status rondo_trainer_save_checkpoint_file(const rondo_trainer* trainer, const char* path,
+                                                rondo_error* error);
+rondo_status rondo_trainer_restore_checkpoint_file(rondo_trainer* trainer, const char* path,
+                                                   rondo_error* error);
+// A pool of threads. The thread that calls the trainer is one of the `count`.
+rondo_status rondo_workers_create_pool(int count, rondo_workers** workers, rondo_error* error);
+
+#ifdef __cplusplus
+}  // extern "C"
+#endif
+
+#endif  // RONDO_RONDO_H_
