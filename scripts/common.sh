@@ -33,7 +33,7 @@ install_packages() {
 
 # configure FOLDER [CMAKE_OPTION...]: a folder that exists keeps its generator.
 configure() {
-  CMAKE_GENERATOR=${CMAKE_GENERATOR:-Ninja} cmake -S . -B "$@" --log-level=WARNING
+  CMAKE_GENERATOR=${CMAKE_GENERATOR:-Ninja} cmake -S . -B "$@" --log-level=WARNING --no-warn-unused-cli
 }
 
 # build FOLDER [TARGET...]

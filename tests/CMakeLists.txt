@@ -27,6 +27,9 @@ endforeach()
 if(CMAKE_CROSSCOMPILING)
   # What differs between instruction sets, in one program that needs no loader or pass.
   file(GLOB sources CONFIGURE_DEPENDS kernels/*.cc optim/*.cc)
+  if(NOT RONDO_QUANTIZED)
+    list(FILTER sources EXCLUDE REGEX "/narrow_test\\.cc$")
+  endif()
   add_executable(numeric_test ${sources} ops/recurrent_test.cc ${support})
   target_link_libraries(numeric_test PRIVATE rondo_autograd rondo_ops rondo_optim GTest::gmock
                                              GTest::gtest_main)

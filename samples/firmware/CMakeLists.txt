@@ -28,7 +28,9 @@ function(firmware name flash)
                    -P ${CMAKE_CURRENT_SOURCE_DIR}/check.cmake)
 endfunction()
 
-firmware(infer 64)
 if(NOT DEFINED RONDO_TRAINING OR RONDO_TRAINING)
   firmware(train 128)
+  firmware(infer 128) # Loading then finds the model's parameters too.
+else()
+  firmware(infer 64)
 endif()
