@@ -26,11 +26,15 @@ endforeach()
 
 if(CMAKE_CROSSCOMPILING)
   # What differs between instruction sets, in one program that needs no loader or pass.
-  file(GLOB sources CONFIGURE_DEPENDS kernels/*.cc optim/*.cc)
+  file(GLOB sources CONFIGURE_DEPENDS kernels/*.cc)
+  file(GLOB others CONFIGURE_DEPENDS optim/*.cc ops/recurrent_test.cc)
   if(NOT RONDO_QUANTIZED)
     list(FILTER sources EXCLUDE REGEX "/narrow_test\\.cc$")
   endif()
-  add_executable(numeric_test ${sources} ops/recurrent_test.cc ${support})
+  add_executable(numeric_test ${sources} ${others} ${support})
+  # File-local names differ only within a folder.
+  set_target_properties(numeric_test PROPERTIES UNITY_BUILD_MODE GROUP)
+  set_source_files_properties(${sources} PROPERTIES UNITY_GROUP kernels)
   target_link_libraries(numeric_test PRIVATE rondo_autograd rondo_ops rondo_optim GTest::gmock
                                              GTest::gtest_main)
   add_test(NAME numeric COMMAND numeric_test)

@@ -150,6 +150,8 @@ Status SubgraphReader::ReadOperands(bool tolerate_unset) {
   for (const int index : ToVector(operator_->inputs())) {
     RONDO_ASSIGN(const TensorId id, index < 0 ? kNone : Use(index));
     if (index >= 0 && id == kNone && !tolerate_unset) {
+      if (!kFullReader && subgraph_->tensors()->Get(index)->is_state())
+        return Unsupported("this build leaves out variables (RONDO_SMALL_READER)");
       return InvalidFile("it reads tensor %d, which has no data and no earlier writer", index);
     }
     node_.inputs.push_back(id);
