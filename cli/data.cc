@@ -12,6 +12,7 @@
 #include "passes/logits.h"
 #include "sdk/model_access.h"
 #include "sdk/training/sample_layout.h"
+#include "sdk/training/training_graph.h"
 
 namespace rondo::cli {
 namespace {
@@ -227,10 +228,8 @@ Status Examples::Configure(const Model& model, TrainerOptions& options) {
   options.loss = Loss::kIgnored;
   options.further_losses.assign(target_outputs_.back(), Loss::kIgnored);
 
-  // A trainer for one output alone tells its shape and the loss that its ending suggests.
-  RONDO_ASSIGN(const SampleLayout layout, FindSampleLayout(ModelAccess::GraphOf(model)));
+  // The graph for one output alone tells its shape and the loss that its ending suggests.
   const TrainerOptions probe{.loss = Loss::kIgnored,
-                             .batch_size = layout.samples_per_call,
                              .trainable = "none",
                              .further_losses = options.further_losses,
                              .sample_shapes = options.sample_shapes,
@@ -239,9 +238,9 @@ Status Examples::Configure(const Model& model, TrainerOptions& options) {
   for (std::size_t i = 0; i < target_files_.size(); ++i) {
     TrainerOptions alone = probe;
     loss_of(alone, target_outputs_[i]) = given[i];
-    RONDO_ASSIGN(const Trainer trainer, Trainer::Prepare(model, alone));
-    OutputSpec output{trainer.loss(), trainer.targets()[0].shape};
-    if (output.loss == Loss::kSparseCrossEntropy) output.shape.push_back(trainer.class_count());
+    RONDO_ASSIGN(const TrainingGraph graph, BuildTrainingGraph(model, alone));
+    OutputSpec output{graph.outputs[0].loss, graph.targets[0].shape};
+    if (output.loss == Loss::kSparseCrossEntropy) output.shape.push_back(graph.outputs[0].columns);
     if (given[i] == Loss::kAuto) output.loss = ChooseLoss(target_files_[i], inputs_[0], output);
     loss_of(options, target_outputs_[i]) = output.loss;
     outputs_.push_back(output);
@@ -294,7 +293,16 @@ Status Examples::CheckValues() {
   std::vector<ConstBuffer> inputs(input_slots_.size());
   std::vector<ConstBuffer> targets(target_slots_.size());
   Sample sample{inputs, targets};
-  for (std::size_t i = 0; i < first.size; ++i) RONDO_TRY(Read(i, sample));
+  const auto add = [&](std::span<const ConstBuffer> buffers) {
+    for (const ConstBuffer& buffer : buffers)
+      checksum_.Add(
+          {static_cast<const std::byte*>(buffer.data), buffer.size * SizeOf(buffer.type)});
+  };
+  for (std::size_t i = 0; i < first.size; ++i) {
+    RONDO_TRY(Read(i, sample));
+    add(targets);
+    if (i % (first.size / 1000 + 1) == 0) add(inputs);
+  }
   return {};
 }
 

@@ -6,6 +6,7 @@
 #include <string>
 #include <vector>
 
+#include "base/checksum.h"
 #include "cli/data_samples.h"
 #include "cli/data_targets.h"
 #include "rondo/model.h"
@@ -35,6 +36,8 @@ class Examples final : private SampleReader {
 
   // Checks every sample for the trainer. The result refers to this object.
   Result<DataSet> For(const Trainer& trainer);
+  // Set by For: a checksum of all targets, and of the inputs of up to a thousand samples.
+  std::uint64_t id() const { return checksum_.value(); }
 
  private:
   // A sample's buffer, in the trainer's type.
@@ -58,6 +61,7 @@ class Examples final : private SampleReader {
   std::vector<OutputSpec> outputs_;  // One per target file, set by Configure.
 
   // Set by For.
+  Checksum checksum_;
   std::vector<Targets> targets_;
   std::vector<Slot> input_slots_;
   std::vector<Slot> target_slots_;

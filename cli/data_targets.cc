@@ -84,7 +84,6 @@ bool LabelsEachStep(const DataFile& targets, const Samples& input, const OutputS
 }
 
 Loss ChooseLoss(const DataFile& targets, const Samples& input, const OutputSpec& natural) {
-  if (natural.loss == Loss::kBinaryCrossEntropy) return natural.loss;
   const Array& values = targets.values;
   const bool by_row = LabelsEachRow(targets, input);
   const std::size_t per_sample =
@@ -94,6 +93,7 @@ Loss ChooseLoss(const DataFile& targets, const Samples& input, const OutputSpec&
                    (input.steps > 0 ? std::max<std::size_t>(Rows(targets), 1) : input.size);
   const int columns = natural.shape.rank() > 0 ? natural.shape.back() : 1;
   if (columns > 1 && per_sample * columns == natural.shape.size()) return Loss::kSparseCrossEntropy;
+  if (natural.loss == Loss::kBinaryCrossEntropy) return natural.loss;
   if (natural.has_classes()) return Loss::kCrossEntropy;
   if (per_sample != natural.shape.size() || values.size() % columns != 0) return Loss::kMse;
   if (columns > 1 && !by_row && IsOneHot(values, columns)) return Loss::kCrossEntropy;
@@ -170,6 +170,7 @@ Status Targets::Read(std::size_t sample, int steps, std::span<std::byte> out) co
     }
     return {};
   }
+  double row_sum = 0;
   const bool probabilities =
       output_.loss == Loss::kCrossEntropy || output_.loss == Loss::kBinaryCrossEntropy;
   for (std::size_t i = 0; i < count; ++i) {
@@ -180,6 +181,14 @@ Status Targets::Read(std::size_t sample, int steps, std::span<std::byte> out) co
                              "is not a probability from 0 to 1, which the cross-entropy needs");
     }
     Store(out, i, static_cast<float>(value));
+    if (output_.loss != Loss::kCrossEntropy) continue;
+    const std::size_t columns = output_.shape.back();
+    row_sum = (i % columns == 0 ? 0 : row_sum) + value;
+    if ((i + 1) % columns == 0 && std::abs(row_sum - 1) > 0.05) {
+      return samples_.Refuse(
+          first + i + 1 - columns,
+          Format("starts a row of probabilities that add up to %g, not 1", row_sum));
+    }
   }
   return {};
 }

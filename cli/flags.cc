@@ -6,6 +6,8 @@
 #include "base/shape_math.h"
 #include "cli/text.h"
 #include "rondo/host.h"
+#include "sdk/model_access.h"
+#include "sdk/training/sample_layout.h"
 
 DEFINE_bool(fuse, true, "Fuse loops and spelled-out layers; --fuse=false keeps the file's ops");
 DEFINE_string(input_shape, "", "Sizes for dynamic dimensions, one shape per input: 4x9x3,1x4x8");
@@ -104,7 +106,10 @@ Result<TrainerOptions> TrainerOptionsFromFlags(const Model& model) {
         static_cast<Loss>(kFirstLoss + index);
   }
   options.stream = FLAGS_stream;
-  if (FLAGS_stream) options.batch_size = 1;
+  if (FLAGS_stream) {
+    RONDO_ASSIGN(const SampleLayout layout, FindSampleLayout(ModelAccess::GraphOf(model)));
+    options.batch_size = layout.samples_per_call;
+  }
   if (IsSet("batch_size")) options.batch_size = FLAGS_batch_size;
   if (IsSet("memory_budget")) {
     RONDO_ASSIGN(options.memory_budget, ParseBytes(FLAGS_memory_budget));

@@ -12,6 +12,7 @@
 #include "cli/arrays.h"
 #include "cli/command.h"
 #include "cli/data.h"
+#include "cli/destination.h"
 #include "cli/flags.h"
 #include "cli/text.h"
 #include "loaders/npy/npy.h"
@@ -57,7 +58,9 @@ Result<Prepared> PrepareFor(const Model& model, const std::vector<Array>& inputs
     if (std::ssize(dims) != info.shape.rank()) return misfit();
     if (!dims.empty() && info.shape[0] > 0 &&
         !(leading == Leading::kAllInOne && (info.dynamic_axes & 1) != 0)) {
-      const int per_call = leading == Leading::kOneEach ? 1 : info.shape[0];
+      // The first input counts the calls. Another may be a state with several rows per call.
+      const bool one = leading == Leading::kOneEach && (i == 0 || dims[0] == calls);
+      const int per_call = one ? 1 : info.shape[0];
       if (dims[0] % per_call != 0) return misfit();
       own_calls = dims[0] / per_call;
       dims[0] = per_call;
@@ -126,6 +129,7 @@ Status Run(const Arguments& arguments) {
         "--output names %zu files, but the model has %zu outputs; an empty name skips one",
         paths.size(), model.outputs().size());
   }
+  for (const std::string& path : paths) RONDO_TRY(CheckDestination(path, {arguments[0]}));
   RONDO_ASSIGN(const std::vector<Array> inputs, ReadInputs(model, FLAGS_input));
   RONDO_ASSIGN(const std::vector<Array> outputs, RunOnData(model, inputs));
   if (paths.empty()) PrintCsv(outputs);

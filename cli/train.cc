@@ -7,6 +7,7 @@
 #include "base/error.h"
 #include "cli/command.h"
 #include "cli/data.h"
+#include "cli/destination.h"
 #include "cli/flags.h"
 #include "cli/json.h"
 #include "cli/text.h"
@@ -14,7 +15,6 @@
 #include "cli/train_monitor.h"
 #include "passes/parameters.h"
 #include "rondo/host.h"
-#include "sdk/host/files.h"
 #include "sdk/host/model_files.h"
 #include "sdk/model_access.h"
 
@@ -70,21 +70,11 @@ Status CheckFlags() {
 Status CheckDestinations(const Model& model, const std::string& model_path) {
   RONDO_ASSIGN(const FileFormat format, FormatFor(model, FLAGS_output));
   RONDO_TRY(WithContext(EncodeModel(model, format).status(), "%s", FLAGS_output.c_str()));
-  std::vector<std::string> taken =
-      Split(FLAGS_x + "," + FLAGS_y + "," + FLAGS_validation_x + "," + FLAGS_validation_y, ',');
+  std::string taken = FLAGS_x + "," + FLAGS_y + "," + FLAGS_lengths + "," + FLAGS_validation_x +
+                      "," + FLAGS_validation_y + "," + FLAGS_validation_lengths;
   for (const std::string& path : {FLAGS_output, FLAGS_checkpoint, FLAGS_log}) {
-    std::error_code ignored;
-    const auto resolved = [&](const std::string& name) {
-      return std::filesystem::weakly_canonical(std::filesystem::absolute(name, ignored), ignored);
-    };
-    if (!path.empty() && !std::filesystem::is_other(path, ignored)) {
-      for (const std::string& other : taken) {
-        if (!other.empty() && resolved(other) == resolved(path))
-          return InvalidArgument("'%s' is named for two purposes", path.c_str());
-      }
-      RONDO_TRY(ReplacementFile().Open(path));
-    }
-    taken.insert(taken.end(), {path, model_path});  // The output alone may replace the model.
+    RONDO_TRY(CheckDestination(path, Split(taken, ',')));
+    taken += "," + path + "," + model_path;  // The output alone may replace the model.
   }
   return {};
 }
@@ -175,8 +165,9 @@ void Summarise(const FitReport& report, bool kept_best, double seconds) {
 }
 
 Status FitAndSave(const Model& model, Trainer& trainer, const TrainerOptions& options,
-                  const DataSet& data, const DataSet* validation) {
+                  const DataSet& data, const DataSet* validation, std::uint64_t data_id) {
   RONDO_ASSIGN(FitOptions fit, FitOptionsFromFlags(model));
+  fit.data_id = data_id;
   RONDO_TRY(Resume(trainer));
   Announce(model, trainer, options, data.size());
   ProgressDisplay display(fit.epochs, data.size(), trainer.progress());
@@ -220,9 +211,11 @@ Status Train(const Arguments& arguments) {
                                                    FLAGS_validation_lengths));
     held_out.ConfigureLike(examples);
     RONDO_ASSIGN(const DataSet validation, held_out.For(trainer));
-    return FitAndSave(model, trainer, options, data, &validation);
+    return FitAndSave(model, trainer, options, data, &validation,
+                      examples.id() + 3 * held_out.id());
   }
-  if (FLAGS_validation_split == 0) return FitAndSave(model, trainer, options, data, nullptr);
+  if (FLAGS_validation_split == 0)
+    return FitAndSave(model, trainer, options, data, nullptr, examples.id());
 
   const auto held = static_cast<std::size_t>(
       std::lround(FLAGS_validation_split * static_cast<double>(data.size())));
@@ -233,7 +226,8 @@ Status Train(const Arguments& arguments) {
   // Files are often sorted by class, so their end would be no fair sample.
   const DataSet mixed = options.stream ? data : data.Shuffled(FLAGS_seed);
   const DataSet validation = mixed.Slice(data.size() - held, held);
-  return FitAndSave(model, trainer, options, mixed.Slice(0, data.size() - held), &validation);
+  return FitAndSave(model, trainer, options, mixed.Slice(0, data.size() - held), &validation,
+                    examples.id() + FLAGS_seed);
 }
 
 }  // namespace

@@ -38,6 +38,9 @@ TrainMonitor::TrainMonitor(const Trainer& trainer, Files files, ProgressDisplay&
     : trainer_(trainer), files_(std::move(files)), display_(display) {
   std::signal(SIGINT, Interrupt);
   std::signal(SIGTERM, Interrupt);
+  if (std::signal(SIGHUP, Interrupt) == SIG_IGN) std::signal(SIGHUP, SIG_IGN);  // Under nohup.
+  // Ctrl-C also ends whatever reads our progress, and that must not keep us from saving.
+  std::signal(SIGPIPE, SIG_IGN);
 }
 
 bool TrainMonitor::OnStep(const Progress& progress) {

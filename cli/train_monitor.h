@@ -19,7 +19,8 @@ class TrainMonitor final : public FitObserver {
     int checkpoint_every = 0;  // Steps; 0 for the end of each epoch only.
   };
 
-  // From here on, SIGINT and SIGTERM interrupt the fit at its next step. A second one is fatal.
+  // From here on, SIGINT, SIGTERM and SIGHUP interrupt the fit at its next step. A second one is
+  // fatal.
   TrainMonitor(const Trainer& trainer, Files files, ProgressDisplay& display);
 
   bool OnStep(const Progress& progress) override;

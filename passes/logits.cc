@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "ops/emitter.h"
+#include "ops/view.h"
 
 namespace rondo {
 namespace {
@@ -50,6 +51,22 @@ std::vector<Node> Ending(const Graph& graph, TensorId id) {
   return ending;
 }
 
+// Whether each run of `columns` elements that the node gives is one of its softmaxes' rows.
+bool KeepsRows(const Graph& graph, const Node& node, int columns) {
+  const Shape& x = graph.tensors[node.inputs[0]].shape;
+  const bool ends_in_rows = x.rank() > 0 && x.back() == columns;
+  if (KindOf(node.op) == OpKind::kView) {
+    const std::vector<View> views = *ViewsOf(NodeView(graph.tensors, node));
+    return std::all_of(views.begin(), views.end(), [&](const View& view) {
+      if (view.is_contiguous()) return view.offset % std::max(columns, 1) == 0;
+      return ends_in_rows && view.shape.back() == columns && view.strides.back() == 1;
+    });
+  }
+  if (node.op != OpCode::kPack) return ends_in_rows || Recodes(node);
+  const int axis = node.attributes.as<AxisAttributes>().axis;
+  return ends_in_rows && axis != -1 && axis != x.rank();
+}
+
 }  // namespace
 
 std::optional<OpCode> FinalActivation(const Graph& graph, TensorId id) {
@@ -65,13 +82,12 @@ Result<TensorId> LogitsOf(Graph& graph, TensorId id) {
   const auto add_real = [&](TensorId like) {
     return graph.AddTensor({.name = graph.tensors[like].name, .shape = graph.tensors[like].shape});
   };
+  const bool has_classes = ending[0].op == OpCode::kSoftmax;
   for (Node& node : ending) {
-    if (node.op == OpCode::kSoftmax) {
-      const Shape& shape = graph.tensors[id].shape;
-      if (shape.rank() == 0 || graph.tensors[node.inputs[0]].shape.back() != shape.back()) {
-        return Unsupported("the classes of its softmax are not the last axis of %s",
-                           shape.ToString().c_str());
-      }
+    const Shape shape = graph.tensors[id].shape;
+    if (has_classes && (shape.rank() == 0 || !KeepsRows(graph, node, shape.back()))) {
+      return Unsupported("the classes of its softmax are not the last axis of %s",
+                         shape.ToString().c_str());
     }
     if (Recodes(node)) {
       logits[node.outputs[0]] = logits[node.inputs[0]];

@@ -120,6 +120,11 @@ class RoleFinder {
     } else if (op == OpCode::kInstanceNorm || op == OpCode::kLayerNorm) {
       assign(1, Role::kScale);
       assign(2, Role::kShift);
+      // tf2onnx writes the shift as an ADD of its own.
+      if (op == OpCode::kLayerNorm && node.input(1) != kNone && node.input(2) == kNone) {
+        result.stage = NormStage::kScaled;
+        result.norm = self.owner;
+      }
     } else if (op == OpCode::kDense || op == OpCode::kMatMul || IsConvolution(op)) {
       const bool layer =
           assign(1, Role::kWeights) || (op == OpCode::kMatMul && assign(0, Role::kWeights));

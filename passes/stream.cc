@@ -69,14 +69,23 @@ std::vector<int> WindowedOps(const Graph& graph) {
   return found;
 }
 
-// Whether a recurrent op runs backwards, by its own attribute or through a reversing view.
+// Whether a recurrent op runs backwards, by its own attribute or through a view or gather
+// that reverses.
 bool RunsBackwards(const Graph& graph, int index) {
   const std::vector<Node>& nodes = graph.main().nodes;
-  bool backwards = nodes[index].attributes.as<RecurrentAttributes>().reverse;
-  TensorId x = nodes[index].inputs[0];
+  const Node& recurrent = nodes[index];
+  bool backwards = recurrent.attributes.as<RecurrentAttributes>().reverse;
+  TensorId x = recurrent.inputs[0];
   while (--index >= 0) {
     const Node& node = nodes[index];
-    if (KindOf(node.op) != OpKind::kView || node.outputs[0] != x) continue;
+    if (node.outputs[0] != x) continue;
+    if (node.op == OpCode::kGather && graph.tensors[node.inputs[1]].is_constant()) {
+      const std::vector<std::int64_t> indices = IntsOf(graph.tensors[node.inputs[1]]);
+      backwards |= std::ssize(indices) >= StepsOf(graph, recurrent) &&
+                   !std::is_sorted(indices.begin(), indices.end());
+      x = node.inputs[0];
+    }
+    if (KindOf(node.op) != OpKind::kView) continue;
     const View view = (*ViewsOf(NodeView(graph.tensors, node)))[0];
     backwards |= std::any_of(view.strides.begin(), view.strides.end(),
                              [](int stride) { return stride < 0; });
@@ -136,6 +145,25 @@ Status ContinueMaskedOutput(const Graph& graph, Node& node) {
   return {};
 }
 
+// Refuses a loop, or without any recurrent op, weights that several nodes apply as an unrolled
+// loop's do. With a second input or a variable, the state may well be in the caller's hands.
+Status CheckFused(const Graph& graph) {
+  if (graph.main().inputs.size() > 1) return {};
+  const std::vector<Node>& nodes = graph.main().nodes;
+  const bool has_recurrent = std::any_of(nodes.begin(), nodes.end(),
+                                         [](const Node& node) { return IsRecurrent(node.op); });
+  std::vector<bool> applied(graph.tensors.size());
+  for (const Node& node : nodes) {
+    const bool product = node.op == OpCode::kDense || node.op == OpCode::kMatMul;
+    if (node.op == OpCode::kWhile || (product && applied[node.inputs[1]] && !has_recurrent)) {
+      return Refuse(graph, node,
+                    "is not fused into a recurrent op, so its state cannot be carried");
+    }
+    if (product) applied[node.inputs[1]] = graph.tensors[node.inputs[1]].is_constant();
+  }
+  return {};
+}
+
 Status CarryStates(Graph& graph, const std::vector<int>& streamed) {
   int count = 0;
   for (const int index : streamed) {
@@ -162,13 +190,7 @@ int DeclaredBatchAxis(const Graph& graph, int input) {
 }
 
 Result<Graph> SpecializeStream(const Graph& graph, SpecializeOptions options) {
-  for (const Node& node : graph.main().nodes) {
-    // With a second input or a variable, the state may well be in the caller's hands.
-    if (node.op == OpCode::kWhile && graph.main().inputs.size() == 1) {
-      return Refuse(graph, node,
-                    "is not fused into a recurrent op, so its state cannot be carried");
-    }
-  }
+  RONDO_TRY(CheckFused(graph));
   for (int i = static_cast<int>(options.input_shapes.size()); i < graph.input_count(); ++i) {
     options.input_shapes.push_back(graph.tensors[graph.main().inputs[i]].shape);
   }

@@ -34,11 +34,12 @@ struct Header {
   std::uint64_t bytes = 0;      // Of the whole checkpoint.
   std::uint64_t model = 0;      // FingerprintOf
   std::uint64_t trainable = 0;  // The checksum of the trainable parameters' names.
+  std::uint64_t task = 0;       // That of the samples' shapes, and of which output has which loss.
   std::int64_t step = 0;
   Settings settings = {};
   FitState fit;
 };
-static_assert(sizeof(Header) == 232 && sizeof(FitState) == 120);
+static_assert(sizeof(Header) == 248 && sizeof(FitState) == 128);
 
 template <class T>
 std::span<const std::byte> BytesOf(const T& value) {
@@ -86,6 +87,13 @@ Header HeaderOf(const Impl& impl) {
   Checksum names;
   for (const TensorInfo& parameter : impl.parameters) AddName(names, parameter.name);
   header.trainable = names.value();
+  Checksum task;
+  for (const TensorInfo& input : impl.training.inputs) AddName(task, input.shape.ToString());
+  for (const LossOutput& output : impl.training.outputs)
+    AddName(task,
+            Shape{output.model_output, static_cast<int>(output.loss), impl.training.max_length}
+                .ToString());
+  header.task = task.value();
   return header;
 }
 
@@ -132,8 +140,8 @@ Status CheckBelongs(const Header& found, const Header& own) {
       return InvalidArgument("the checkpoint was made with another setting of: %s",
                              kSettingNames[i]);
   }
-  if (found.bytes != own.bytes)
-    return InvalidArgument("the checkpoint was made with streams of another shape");
+  if (found.task != own.task || found.bytes != own.bytes)
+    return InvalidArgument("the checkpoint was made with other sample shapes, lengths or losses");
   return {};
 }
 

@@ -24,13 +24,16 @@ Status Trainer::Impl::StartFit(const DataSet& data, const FitOptions& fit_option
   }
 
   const bool shuffle = fit_options.shuffle && !options.stream;
-  const FitState fresh{data.size(), shuffle ? fit_options.seed : 0, shuffle ? 1U : 0U};
+  const FitState fresh{data.size(), fit_options.data_id, shuffle ? fit_options.seed : 0,
+                       shuffle ? 1U : 0U};
   if (fit.data_size != 0) {
     if (fit.data_size != fresh.data_size) {
       return InvalidArgument("the run to be continued had %lu samples, not %lu",
                              static_cast<unsigned long>(fit.data_size),
                              static_cast<unsigned long>(fresh.data_size));
     }
+    if (fit.data_id != fresh.data_id)
+      return InvalidArgument("the run to be continued had other data, or another split of it");
     if (fit.seed != fresh.seed || fit.shuffle != fresh.shuffle ||
         (fit.validation.samples > 0) != (validation != nullptr)) {
       return InvalidArgument("the run to be continued had another seed, shuffling or validation");

@@ -16,6 +16,7 @@ namespace rondo {
 struct FitState {
   // What the order of the samples follows from. A size of 0 means that no Fit is in hand.
   std::uint64_t data_size = 0;
+  std::uint64_t data_id = 0;
   std::uint64_t seed = 0;
   std::uint32_t shuffle = 0;
 

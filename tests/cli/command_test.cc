@@ -164,8 +164,18 @@ TEST_F(Command, NamesWhatIsWrong) {
   ExpectRefusal(train + "--log=model", "named for two purposes");
   ExpectRefusal(train + "--checkpoint=nowhere/run", "cannot write 'nowhere/run'");
   ExpectRefusal(train + "--checkpoint=text --resume", "text: not a Rondo checkpoint");
+  ExpectRefusal("run model --input=x.npy --output=model", "named for two purposes");
   EXPECT_EQ(Read("kept.circle"), "old");
   EXPECT_FALSE(Exists("copy.onnx") || Exists("kept.circle.partial"));
+}
+
+TEST_F(Command, ChangedDataIsNoticed) {
+  const std::string train = std::string(kTrain) + "--output=tuned.circle --checkpoint=run --resume";
+  Succeed(train + " --epochs=1");
+  Write("x.npy", Read("x.npy").replace(200, 4, 4, '\0'));
+  ExpectRefusal(train, "had other data");
+  Write("y.npy", Read("y.npy").replace(128, 16, 16, '\0'));
+  ExpectRefusal(train, "add up to 0, not 1");
 }
 
 TEST_F(Command, AFullDiskLeavesTheLastGoodFiles) {

@@ -166,6 +166,7 @@ TEST(CheckpointFormatTest, Version1StillResumes) {
   Trainer resumed = Must(Trainer::Prepare(model, options));
   ASSERT_OK(resumed.RestoreCheckpoint(ReadSourceFile("tests/data/frozen/v1.checkpoint").view()));
   EXPECT_EQ(resumed.progress().step, 7);
+  EXPECT_ERROR(resumed.Fit({12, x, y}, {.epochs = 4, .seed = 5, .data_id = 1}), "other data");
   EXPECT_ERROR(resumed.Fit({12, x, y}, {.epochs = 4, .seed = 6}), "another seed");
   ASSERT_OK(resumed.Fit({12, x, y}, {.epochs = 4, .seed = 5}));
   ExpectNear(WeightsOf(resumed), WeightsOf(unbroken));

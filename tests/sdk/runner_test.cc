@@ -216,6 +216,23 @@ TEST(StreamTest, NamesTheOpThatIsInTheWay) {
                      steps),
                  "cannot stream");
   }
+  EXPECT_ERROR(
+      refusal(
+          [](TestGraph& g, TensorId x) {
+            return Recurrent(
+                g, g.Op(OpCode::kGather, {x, g.Ints({5, 4, 3, 2, 1, 0})}, GatherAttributes{1}),
+                kFeatures);
+          },
+          kSteps),
+      "runs backwards");
+  EXPECT_ERROR(
+      refusal(
+          [](TestGraph& g, TensorId x) {
+            const TensorId weights = g.Weights({kFeatures, kFeatures});
+            return Ids{g.Op(OpCode::kDense, {g.Op(OpCode::kDense, {x, weights}), weights})};
+          },
+          kSteps),
+      "is not fused");
   EXPECT_ERROR(Runner::PrepareStream(LoadSource(kCase + "model.tflite", {.fuse = false})),
                "is not fused");
   EXPECT_ERROR(

@@ -94,6 +94,21 @@ TEST(TrainerTest, SamplesComeFirstWhateverTheModelsLayout) {
              GradientsFor(Classifier(kSteps), {}, {7, x, labels}));
 }
 
+TEST(TrainerTest, ClassesThatAreNotLastAreRefusedEvenIfTheSizesAgree) {
+  const Model model = BuildModel({1, kClasses, kFeatures}, [](TestGraph& g, TensorId x) {
+    return Ids{g.Transpose(g.Op(OpCode::kSoftmax, {Dense(g, x, kFeatures, kClasses)}), {0, 2, 1})};
+  });
+  EXPECT_ERROR(Trainer::Prepare(model), "the classes of its softmax are not the last axis");
+}
+
+TEST(TrainerTest, ALayerNormsShiftMayBeASeparateAdd) {
+  const Model model = BuildModel({1, kFeatures}, [](TestGraph& g, TensorId x) {
+    return Ids{g.Op(OpCode::kAdd, {g.Op(OpCode::kLayerNorm, {x, g.Weights({kFeatures})}),
+                                   g.Weights({kFeatures})})};
+  });
+  EXPECT_EQ(model.parameters().back().name, "layer_norm_0/shift");
+}
+
 TEST(TrainerTest, AccumulatingPartsEqualsOneBatch) {
   const Floats x = RandomFloats(9 * kSample);
   const auto y = RandomLabels(9);

@@ -66,6 +66,9 @@ struct FitOptions {
   const DataSet* validation = nullptr;  // Evaluated at the start and after each epoch.
   int patience = 0;  // If positive, stops after this many epochs without a better validation loss.
   FitObserver* observer = nullptr;
+  // Any number that changes with the data, such as its checksum. A Fit does not continue one that
+  // had another.
+  std::uint64_t data_id = 0;
 };
 
 enum class FitEnd : std::uint8_t { kFinished = 0, kStoppedEarly = 1, kInterrupted = 2 };
