@@ -29,7 +29,6 @@ TensorId AssembleWeights(Editor& editor, WeightStore& store, const Cell& cell,
                          Matrix Gate::*member) {
   std::vector<Piece> pieces;
   for (const Gate& gate : cell.gates) pieces.push_back({ElementsOf(editor, gate.*member)});
-  pieces[0].negated = cell.negated_update;
   return store.Assemble(pieces,
                         {GateCount(cell.op) * cell.units(), (cell.gates[0].*member).columns});
 }
@@ -43,7 +42,6 @@ TensorId AssembleBias(WeightStore& store, const Cell& cell, Elements Gate::*memb
     pieces.push_back({gate.*member});
     pieces.back().elements.indices.resize(cell.units());
   }
-  pieces[0].negated = cell.negated_update;
   return present ? store.Assemble(pieces, {GateCount(cell.op) * cell.units()}) : kNone;
 }
 
@@ -63,7 +61,7 @@ bool IsSameMatrix(const Editor& editor, const Matrix& a, const Matrix& b) {
 }
 
 bool IsSameCell(const Editor& editor, const Cell& a, const Cell& b) {
-  return a.op == b.op && a.attributes == b.attributes && a.negated_update == b.negated_update &&
+  return a.op == b.op && a.attributes == b.attributes &&
          std::equal(a.gates.begin(), a.gates.end(), b.gates.begin(),
                     [&](const Gate& p, const Gate& q) {
                       return HaveSameValues(editor, p.input_bias, q.input_bias) &&

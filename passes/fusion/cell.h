@@ -29,8 +29,6 @@ struct Gate {
 struct Cell {
   OpCode op = {};
   RecurrentAttributes attributes;
-  // The file's update gate is 1 - z. Its activation is symmetric, so negated rows give z.
-  bool negated_update = false;
   std::vector<Gate> gates;  // In the op's order.
 
   int units() const { return static_cast<int>(gates[0].input_weights.rows.size()); }

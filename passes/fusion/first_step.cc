@@ -83,10 +83,9 @@ bool StepMatcher::MatchFirstGru(Step& step, const Polynomial& value, AffineReade
     Polynomial closed;
     Polynomial slope;
     value.Separate(update, closed, slope);
-    const bool negated = step.cell.negated_update;
-    if (!(negated ? closed : closed + slope).is_zero() || !matches_gate(0, update)) continue;
+    if (!(closed + slope).is_zero() || !matches_gate(0, update)) continue;
     const std::optional<Polynomial> sum =
-        reader.ArgumentOf(negated ? slope : closed, attributes.candidate, attributes.clip);
+        reader.ArgumentOf(closed, attributes.candidate, attributes.clip);
     if (!sum) return false;
     if (!attributes.reset_after) return MatchFirstGate(step, 2, sum, reader);
 

@@ -5,12 +5,6 @@
 namespace rondo::fusion {
 namespace {
 
-// f(-a) = 1 - f(a)
-bool IsSymmetric(const Activation& f) {
-  return f.kind == ActivationKind::kSigmoid ||
-         (f.kind == ActivationKind::kHardSigmoid && f.beta == 0.5F);
-}
-
 // Which of two projections reads `source`, or kNone.
 int IndexOf(const Affine& affine, const Elements& source) {
   for (int i = static_cast<int>(affine.projections.size()) - 1; i >= 0; --i) {
@@ -167,17 +161,17 @@ std::optional<Step> StepMatcher::MatchGru(TensorId output, const Polynomial& val
     Polynomial closed;
     Polynomial slope;
     value.Separate(update, closed, slope);
-    const Polynomial open = closed + slope;
-    for (const bool negated : {false, true}) {
-      const Atom* state = algebra_.AsAtom(negated ? closed : open, AtomKind::kValue);
-      if (state == nullptr) continue;
-      Step step = *StartStep(OpCode::kGru, output);
-      step.state.source = state->elements;
-      step.cell.negated_update = negated;
-      const Polynomial& candidate = negated ? open : closed;
-      if (std::optional<Step> found = MatchGruGates(std::move(step), update, candidate, reader))
-        return found;
+    const Atom* state = algebra_.AsAtom(closed + slope, AtomKind::kValue);
+    if (state == nullptr) {
+      // Making a GRU of that would negate the gate's weights, which are the file's parameters.
+      if (algebra_.AsAtom(closed, AtomKind::kValue) != nullptr)
+        Miss("the update gate weighs the candidate rather than the state");
+      continue;
     }
+    Step step = *StartStep(OpCode::kGru, output);
+    step.state.source = state->elements;
+    if (std::optional<Step> found = MatchGruGates(std::move(step), update, closed, reader))
+      return found;
   }
   return std::nullopt;
 }
@@ -198,8 +192,6 @@ std::optional<Step> StepMatcher::MatchGruGates(Step step, AtomId update,
     return affine && AddGate(step, *affine, IndexOf(*affine, state));
   };
   if (!add_gate(update)) return std::nullopt;
-  if (step.cell.negated_update && !IsSymmetric(attributes.gate))
-    return Miss("the update gate weighs the candidate, and its activation is not symmetric");
   const std::optional<Activated> activated = reader.ReadActivation(candidate);
   const std::optional<Activation> named =
       activated ? activated->Under(attributes.clip) : std::nullopt;

@@ -48,7 +48,7 @@ std::optional<Tensor> WeightStore::JoinNarrow(const std::vector<Piece>& stored,
       continue;
     }
     const Tensor& source = editor_.fact(piece.elements.tensor);
-    if (source.type != first->type || piece.negated || !source.is_constant()) return std::nullopt;
+    if (source.type != first->type || !source.is_constant()) return std::nullopt;
     if (quantized && (source.quantization == nullptr ||
                       !AppendRowScales(source, indices, shape.size() / shape[0], rows))) {
       return std::nullopt;
@@ -67,7 +67,7 @@ TensorId WeightStore::Store(const std::vector<Piece>& pieces, const std::vector<
                             const Shape& shape) {
   Elements all{stored[0].elements.tensor};
   for (const Piece& piece : stored) {
-    if (piece.negated || piece.elements.tensor != all.tensor) all.tensor = kNone;
+    if (piece.elements.tensor != all.tensor) all.tensor = kNone;
     all.indices.insert(all.indices.end(), piece.elements.indices.begin(),
                        piece.elements.indices.end());
   }
@@ -86,8 +86,7 @@ TensorId WeightStore::Store(const std::vector<Piece>& pieces, const std::vector<
       continue;
     }
     const std::span<const float> source = editor_.fact(piece.elements.tensor).values<float>();
-    for (const int index : piece.elements.indices)
-      values.push_back(piece.negated ? -source[index] : source[index]);
+    for (const int index : piece.elements.indices) values.push_back(source[index]);
   }
   return editor_.emitter().Constant(MakeConstant(shape, values));
 }

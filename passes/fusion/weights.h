@@ -14,11 +14,8 @@ namespace rondo::fusion {
 // Whole rows of a weight or bias.
 struct Piece {
   Elements elements;  // Of a stored float32 tensor. With no tensor, as many zeros.
-  bool negated = false;
 
-  bool operator<(const Piece& other) const {
-    return std::tie(elements, negated) < std::tie(other.elements, other.negated);
-  }
+  bool operator<(const Piece& other) const { return elements < other.elements; }
 };
 
 class WeightStore {

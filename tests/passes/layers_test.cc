@@ -91,7 +91,7 @@ TEST(Norms, EverySpellingFuses) {
       const Graph graph = SpellNorm(norm, static_cast<NormForm>(form));
       const Graph fused = ExpectBecomes(graph, op);
       EXPECT_EQ(ParametersOf(fused), norm.parameters);
-      EXPECT_EQ(SortedMagnitudes(fused), SortedMagnitudes(Unfused(graph)));
+      EXPECT_EQ(SortedParameters(fused), SortedParameters(Unfused(graph)));
     }
   }
 }
@@ -106,7 +106,7 @@ TEST(Norms, OtherGroupsAreLeftAlone) {
   for (const NormCase& miss : misses) {
     const Graph graph = SpellNorm(miss, NormForm::kAddons);
     const Graph fused = ExpectBecomes(graph, OpsOf(Unfused(graph)));
-    EXPECT_EQ(SortedMagnitudes(fused).size(), miss.vector.rank() == 0 ? 0 : 8);
+    EXPECT_EQ(SortedParameters(fused).size(), miss.vector.rank() == 0 ? 0 : 8);
   }
   EXPECT_THAT(Fused(SpellNorm(misses[0], NormForm::kPow)).notes, Contains(HasSubstr("other axes")));
 }

@@ -55,8 +55,7 @@ std::vector<Spelling> Cells() {
       {.name = "blend from the state", .blend = S::kFromState},
       {.name = "times minus one", .blend = S::kTimesMinusOne, .gate = S::kHard2},
       {.name = "expanded blend", .blend = S::kExpanded, .candidate = S::kRelu},
-      {.name = "swapped", .blend = S::kSwapped},
-      {.name = "swapped, hard", .blend = S::kSwapped, .gate = S::kHard3, .candidate = S::kRelu6},
+      {.name = "hard, relu6", .gate = S::kHard3, .candidate = S::kRelu6},
       {.name = "wake word",
        .product = S::kMatMul,
        .biases = S::kAfterSum,
@@ -92,16 +91,14 @@ TEST(Recurrences, EveryCellFusesFromLoopsAndChainsAndKeepsItsParameters) {
       spelling.form = form;
       const Graph fused = ExpectFuses(spelling);
       EXPECT_EQ(OpsOf(fused), NameOf(spelling.op));
-      EXPECT_EQ(SortedMagnitudes(fused), SortedMagnitudes(Unfused(Spell(spelling))));
+      EXPECT_EQ(SortedParameters(fused), SortedParameters(Unfused(Spell(spelling))));
     }
   }
 }
 
 TEST(Recurrences, AFoldedFirstStepAndCopiedWeightsAreTiedBack) {
   for (Spelling spelling : Cells()) {
-    if (spelling.product == S::kJoined ||
-        (spelling.blend != S::kKeras && spelling.blend != S::kSwapped))
-      continue;
+    if (spelling.product == S::kJoined || spelling.blend != S::kKeras) continue;
     SCOPED_TRACE(spelling.name);
     const Graph loop = Fused(Spell(spelling));
     spelling.form = S::kFoldedFirstStep;
@@ -157,7 +154,7 @@ TEST(Recurrences, AMaskedOutputThatIsNotTheStateIsKeptApart) {
 
 TEST(Recurrences, ABiasThatOneGateLacksIsZerosThere) {
   const Graph fused = ExpectFuses({.product = S::kPerGate, .biases = S::kOneMissing});
-  const std::vector<float> values = SortedMagnitudes(fused);
+  const std::vector<float> values = SortedParameters(fused);
   EXPECT_EQ(std::count(values.begin(), values.end(), 0), 2 * 4);
 }
 
@@ -180,7 +177,7 @@ TEST(Recurrences, NearMissesAreLeftAloneWithTheReason) {
       {{.flaw = S::kBlendOfTwoGates}, "not the step of a GRU"},
       {{.flaw = S::kScaledProduct}, "not the step of a GRU"},
       {{.flaw = S::kOtherResetFunction}, "not a second gate"},
-      {{.blend = S::kSwapped, .gate = S::kTanh}, "not symmetric"},
+      {{.blend = S::kSwapped}, "weighs the candidate"},
       {{.flaw = S::kOneTripShort}, "one trip per step"},
       {{.flaw = S::kOneTripShort, .dynamic_axes = 2}, "one trip per step"},
       {{.flaw = S::kRowsOutOfOrder}, "not the current row"},
@@ -292,7 +289,7 @@ TEST(Recurrences, WhatWasLoweredFusesBack) {
       ASSERT_OK(LowerRecurrent(lowered, lowering));
       const Graph again = Fused(lowered);
       EXPECT_EQ(OpsOf(again), OpsOf(fused));
-      EXPECT_EQ(SortedMagnitudes(again), SortedMagnitudes(fused));
+      EXPECT_EQ(SortedParameters(again), SortedParameters(fused));
       ExpectSameOutputs(again, fused);
     }
   }

@@ -345,12 +345,12 @@ std::string ParametersOf(const Graph& graph) {
   return text;
 }
 
-std::vector<float> SortedMagnitudes(const Graph& graph) {
+std::vector<float> SortedParameters(const Graph& graph) {
   std::vector<float> values;
   for (const Parameter& parameter : graph.parameters) {
     const Tensor& tensor = graph.tensors[parameter.tensor];
     if (tensor.type != DType::kFloat32) continue;
-    for (const float value : tensor.values<float>()) values.push_back(std::abs(value));
+    for (const float value : tensor.values<float>()) values.push_back(value);
   }
   std::sort(values.begin(), values.end());
   return values;

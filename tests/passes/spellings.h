@@ -65,8 +65,8 @@ Graph Fused(Graph graph);
 std::string OpsOf(const Graph& graph);
 // "name[shape]" for each parameter, with spaces between.
 std::string ParametersOf(const Graph& graph);
-// The elements of all float32 parameters, without their signs, in ascending order.
-std::vector<float> SortedMagnitudes(const Graph& graph);
+// The elements of all float32 parameters, in ascending order.
+std::vector<float> SortedParameters(const Graph& graph);
 
 }  // namespace rondo::testing
 
