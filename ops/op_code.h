@@ -7,8 +7,6 @@
 
 #include "engine/op.h"
 
-#define RONDO_PLANNED_OP RONDO_ENGINE_OP
-
 namespace rondo {
 
 // The numbers change as ops are added: files hold names.

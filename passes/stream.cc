@@ -154,7 +154,8 @@ Status CheckFused(const Graph& graph) {
                                          [](const Node& node) { return IsRecurrent(node.op); });
   std::vector<bool> applied(graph.tensors.size());
   for (const Node& node : nodes) {
-    const bool product = node.op == OpCode::kDense || node.op == OpCode::kMatMul;
+    const bool product =
+        node.op == OpCode::kDense || node.op == OpCode::kMatMul || node.op == OpCode::kConv;
     if (node.op == OpCode::kWhile || (product && applied[node.inputs[1]] && !has_recurrent)) {
       return Refuse(graph, node,
                     "is not fused into a recurrent op, so its state cannot be carried");
@@ -164,7 +165,27 @@ Status CheckFused(const Graph& graph) {
   return {};
 }
 
+// Whether the op starts from a constant, and another with its weights from a computed state, as
+// when a decoder's steps became several nodes. Its own final state is then not the layer's.
+bool IsFirstPiece(const Graph& graph, const Node& node) {
+  const auto starts_afresh = [&](const Node& op) {
+    const TensorId state = op.input(RecurrentInput::kInitialState);
+    return state == kNone || graph.tensors[state].is_constant();
+  };
+  constexpr int kWeights = RecurrentInput::kRecurrentWeights;
+  return starts_afresh(node) &&
+         std::any_of(graph.main().nodes.begin(), graph.main().nodes.end(), [&](const Node& other) {
+           return other.op == node.op && other.inputs[kWeights] == node.inputs[kWeights] &&
+                  !starts_afresh(other);
+         });
+}
+
 Status CarryStates(Graph& graph, const std::vector<int>& streamed) {
+  for (const int index : streamed) {
+    const Node& node = graph.main().nodes[index];
+    if (IsFirstPiece(graph, node))
+      return Refuse(graph, node, "is only the first part of its layer");
+  }
   int count = 0;
   for (const int index : streamed) {
     Node& node = graph.main().nodes[index];

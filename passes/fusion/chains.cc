@@ -74,6 +74,13 @@ class ChainFinder {
     return found;
   }
 
+  // Tracing an output that joins all steps takes as long as the chain is, so it is done once.
+  TensorId SourceOfOutput(int index) {
+    const auto [entry, is_new] = output_sources_.try_emplace(index);
+    if (is_new) entry->second = matcher_.WholeSource(editor_.graph().main().outputs[index]);
+    return entry->second;
+  }
+
   // How much a lone step's state looks like one: it comes from the caller, and goes back there.
   int StateScore(const Step& step) {
     const Graph& graph = editor_.graph();
@@ -84,7 +91,7 @@ class ChainFinder {
     int score = 2;
     for (int i = 0; i < std::ssize(main.outputs); ++i) {
       if (editor_.layout(main.outputs[i]) != editor_.layout(*input) ||
-          !step.IsNextState(matcher_.WholeSource(main.outputs[i]))) {
+          !step.IsNextState(SourceOfOutput(i))) {
         continue;
       }
       const bool variable =
@@ -118,6 +125,7 @@ class ChainFinder {
   StepMatcher& matcher_;
   std::map<TensorId, std::vector<Step>> unclaimed_;
   std::set<TensorId> claimed_;
+  std::map<int, TensorId> output_sources_;
   std::vector<std::pair<const Node*, const char*>> near_misses_;
 };
 
@@ -263,6 +271,25 @@ bool KeepsAProduct(const Chain& chain, const std::vector<bool>& needed) {
   });
 }
 
+// So would a step that has the chain's weights but did not match.
+bool SharesWeights(const Chain& chain, const std::set<TensorId>& applied) {
+  const std::vector<Gate>& gates = chain.back().cell.gates;
+  return std::any_of(gates.begin(), gates.end(), [&](const Gate& gate) {
+    return applied.contains(gate.recurrent_weights.tensor);
+  });
+}
+
+// The weights of the products that stay.
+std::set<TensorId> AppliedWeights(const Editor& editor, const std::vector<bool>& needed) {
+  std::set<TensorId> weights;
+  for (const Node& node : editor.nodes(0)) {
+    const bool product = node.op == OpCode::kDense || node.op == OpCode::kMatMul;
+    if (product && node.output(0) != kNone && needed[node.outputs[0]])
+      weights.insert(node.inputs[1]);
+  }
+  return weights;
+}
+
 }  // namespace
 
 void FuseChains(Editor& editor) {
@@ -285,9 +312,13 @@ void FuseChains(Editor& editor) {
     // Two layers that feed each other make a cycle, though neither does by itself.
     const std::optional<std::vector<bool>> needed = editor.Preview();
     step_by_step |= !needed;
+    const std::set<TensorId> applied =
+        needed ? AppliedWeights(editor, *needed) : std::set<TensorId>();
     const auto leaks = [&](const Chain& chain) {
-      return KeepsAProduct(chain, *needed) &&
-             give_up(chain, "other nodes read the gates or cell states of its recurrent steps");
+      if (KeepsAProduct(chain, *needed))
+        return give_up(chain, "other nodes read the gates or cell states of its recurrent steps");
+      return SharesWeights(chain, applied) &&
+             give_up(chain, "nodes that are no such step apply its weights too");
     };
     if (needed && std::erase_if(chains, leaks) == 0) break;
     editor.Discard();

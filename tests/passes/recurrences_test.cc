@@ -171,6 +171,21 @@ TEST(Recurrences, NarrowWeightsStayNarrow) {
   EXPECT_EQ(OpsOf(ExpectFuses({.product = S::kMatMul, .storage = DType::kInt8})), "GRU");
 }
 
+TEST(Recurrences, WeightsThatAnotherNodeAppliesStayOneParameter) {
+  TestGraph g;
+  const TensorId w = g.Weights({4, 3});
+  const TensorId u = g.Weights({4, 4});
+  TensorId h = g.Input({1, 4});
+  for (const TensorId x : g.Ops(OpCode::kUnpack, {g.Input({3, 1, 3})}, 3)) {
+    h = g.Op(OpCode::kTanh,
+             {g.Op(OpCode::kAdd, {g.Op(OpCode::kDense, {x, w}), g.Op(OpCode::kDense, {h, u})})});
+  }
+  EXPECT_EQ(CountOps(Fused(g.Finish({h})), kRnn), 1);
+  const Graph fused = Fused(g.Finish({g.Op(OpCode::kDense, {h, u})}));
+  EXPECT_EQ(fused.parameters.size(), 2U);
+  EXPECT_THAT(fused.notes, Contains(HasSubstr("apply its weights too")));
+}
+
 TEST(Recurrences, NearMissesAreLeftAloneWithTheReason) {
   const std::pair<Spelling, const char*> misses[] = {
       {{.flaw = S::kResetScalesInput}, "the reset gate does not scale"},

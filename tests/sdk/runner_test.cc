@@ -233,6 +233,18 @@ TEST(StreamTest, NamesTheOpThatIsInTheWay) {
           },
           kSteps),
       "is not fused");
+  EXPECT_ERROR(refusal(
+                   [](TestGraph& g, TensorId x) {
+                     const Ids first = {x, g.Weights({3 * kUnits, kFeatures}),
+                                        g.Weights({3 * kUnits, kUnits})};
+                     const RecurrentAttributes batch_first{.batch_first = true};
+                     const TensorId state =
+                         g.Op(OpCode::kTanh, {g.Ops(OpCode::kGru, first, 2, batch_first)[1]});
+                     return g.Ops(OpCode::kGru, {x, first[1], first[2], kNone, kNone, state}, 1,
+                                  batch_first);
+                   },
+                   kSteps),
+               "only the first part");
   EXPECT_ERROR(Runner::PrepareStream(LoadSource(kCase + "model.tflite", {.fuse = false})),
                "is not fused");
   EXPECT_ERROR(
