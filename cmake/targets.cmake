@@ -11,6 +11,8 @@ if(NOT RONDO_QUANTIZED)
 endif()
 if(RONDO_SANITIZE)
   add_compile_options(-fsanitize=${RONDO_SANITIZE} -fno-sanitize-recover=all -fno-omit-frame-pointer)
+  # That check needs RTTI, which the device library does without.
+  add_compile_options(-fno-sanitize=vptr)
   add_link_options(-fsanitize=${RONDO_SANITIZE})
 endif()
 

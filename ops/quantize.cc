@@ -71,9 +71,8 @@ template <class T>
 void Encode(const Encoding& encoding, void* data, std::ptrdiff_t index, T value) {
   if (encoding.scales.empty()) return StoreReal(data, encoding.type, index, value);
   const std::size_t channel = encoding.ChannelOf(index);
-  StoreReal(
-      data, encoding.type, index,
-      std::round(value / encoding.scales[channel]) + static_cast<T>(encoding.zero_points[channel]));
+  const T steps = std::isnan(value) ? 0 : std::round(value / encoding.scales[channel]);
+  StoreReal(data, encoding.type, index, steps + static_cast<T>(encoding.zero_points[channel]));
 }
 
 template <class T>

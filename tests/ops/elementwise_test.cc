@@ -10,7 +10,6 @@ namespace {
 using enum OpCode;
 
 constexpr double kNan = std::numeric_limits<double>::quiet_NaN();
-constexpr DType kBool = DType::kBool;
 
 double Normal(double x) { return (1 + std::erf(x / std::sqrt(2.0))) / 2; }
 

@@ -11,7 +11,7 @@
 
 namespace rondo::testing {
 
-inline constexpr DType kInt32 = DType::kInt32;
+using enum DType;
 inline constexpr double kInfinity = std::numeric_limits<double>::infinity();
 
 // An input of the node under test. The default is an absent one.

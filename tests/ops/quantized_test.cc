@@ -5,13 +5,13 @@
 #include "ops/quantized/fixed_point.h"
 #include "passes/master_weights.h"
 #include "rondo/runner.h"
+#include "tests/ops/op_case.h"
 #include "tests/support/codes.h"
 
 namespace rondo::testing {
 namespace {
 
 using enum OpCode;
-using enum DType;
 
 TEST(FixedPoint, RoundsTwiceAsTheReferenceDoes) {
   using quantized::Multiplier;

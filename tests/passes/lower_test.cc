@@ -73,7 +73,7 @@ Graph Lowered(Graph graph, Lowering lowering) {
   return graph;
 }
 
-Graph Fused(Graph graph) {
+Graph FusedBack(Graph graph) {
   EXPECT_OK(Normalize(graph));
   EXPECT_OK(Fuse(graph));
   Compact(graph);
@@ -200,7 +200,7 @@ TEST(LowerRecurrent, LoopsAndChainsFuseBack) {
   for (const Layer& layer : layers) {
     const Graph graph = Build(layer);
     for (const Lowering lowering : {Lowering::kLoop, Lowering::kUnrolled}) {
-      const Graph fused = Fused(Lowered(graph, lowering));
+      const Graph fused = FusedBack(Lowered(graph, lowering));
       SCOPED_TRACE(Format("layer %d, lowering %d: %s", static_cast<int>(&layer - layers),
                           static_cast<int>(lowering),
                           fused.notes.empty() ? "" : fused.notes.back().c_str()));
