@@ -36,11 +36,11 @@ OpSet Over() {
       kReal,
       [](InferContext& context) {
         if (ComputesOnCodes(context)) return Infer(context);
-        return OpSet(kReal)[context.op()].def->infer(context);
+        return OpSet{kReal}[context.op()].def->infer(context);
       },
       [](PrepareContext& context, void* params) {
         if (ComputesOnCodes(context)) return Prepare(context, params);
-        return OpSet(kReal)[context.op()].def->prepare(context, params);
+        return OpSet{kReal}[context.op()].def->prepare(context, params);
       });
   return overlay.ops();
 }

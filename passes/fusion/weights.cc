@@ -97,8 +97,8 @@ TensorId WeightStore::Assemble(const std::vector<Piece>& pieces, const Shape& sh
     if (piece.elements.tensor != kNone)
       piece.elements = tracer_.Trace(std::move(piece.elements), Through::kWidening);
   }
-  const auto [entry, is_new] =
-      constants_.try_emplace({std::move(stored), {shape.begin(), shape.end()}}, kNone);
+  const auto [entry, is_new] = constants_.try_emplace(
+      {std::move(stored), std::vector<int>(shape.begin(), shape.end())}, kNone);
   if (is_new) entry->second = Store(pieces, entry->first.first, shape);
   const TensorId constant = entry->second;
   if (editor_.graph().tensors[constant].type == DType::kFloat32) return constant;
