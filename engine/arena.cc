@@ -6,13 +6,10 @@
 #include "engine/op.h"
 
 namespace rondo {
-namespace {
 
 std::size_t PaddingBefore(const std::byte* memory) {
   return -reinterpret_cast<std::uintptr_t>(memory) % kArenaAlignment;
 }
-
-}  // namespace
 
 Status CheckArenaSize(std::size_t bytes) {
   if (bytes <= kMaxArenaBytes) return {};

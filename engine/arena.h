@@ -33,6 +33,9 @@ class Arena {
   std::byte* data_ = nullptr;
 };
 
+// The bytes that are lost to aligning this memory.
+std::size_t PaddingBefore(const std::byte* memory);
+
 // Refuses more than kMaxArenaBytes.
 Status CheckArenaSize(std::size_t bytes);
 

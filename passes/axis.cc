@@ -37,6 +37,11 @@ bool IsReshape(const View& view, const Shape& x) {
   return view.shape.size() == x.size() && view.is_contiguous();
 }
 
+// Of a recurrent node's input. The batch is the other of the first two axes.
+int TimeAxisIn(const Node& node) {
+  return node.attributes.as<RecurrentAttributes>().batch_first ? 1 : 0;
+}
+
 // The rules for one node that has an input along the axis.
 class Follower {
  public:
@@ -61,11 +66,11 @@ class Follower {
 
   // For a recurrent op.
   bool steps() const {
-    const int time = view_.attributes<RecurrentAttributes>().batch_first ? 1 : 0;
+    const int time = TimeAxisIn(node_);
     return AxisAt(0) == time && view_.input(0).shape[time] == trace_.size;
   }
   bool batches() const {
-    const int batch = view_.attributes<RecurrentAttributes>().batch_first ? 0 : 1;
+    const int batch = 1 - TimeAxisIn(node_);
     return AxisAt(0) == batch || AxisAt(RecurrentInput::kInitialState) == 0 ||
            AxisAt(RecurrentInput::kInitialCell) == 0 || AxisAt(RecurrentInput::kLengths) == 0;
   }
@@ -295,6 +300,14 @@ AxisTrace FollowAxis(const Graph& graph, std::vector<int> input_axes) {
     }
   }
   return trace;
+}
+
+int StepsOf(const Graph& graph, const Node& node) {
+  return graph.tensors[node.inputs[0]].shape[TimeAxisIn(node)];
+}
+
+int BatchOf(const Graph& graph, const Node& node) {
+  return graph.tensors[node.inputs[0]].shape[1 - TimeAxisIn(node)];
 }
 
 int FindTimeAxis(const Graph& graph, int input) {

@@ -39,6 +39,10 @@ struct AxisTrace {
 // `input_axes` has an axis or -1 for each of the first inputs. Those axes have one size, above 1.
 AxisTrace FollowAxis(const Graph& graph, std::vector<int> input_axes);
 
+// The sizes of a recurrent node's time and batch axes.
+int StepsOf(const Graph& graph, const Node& node);
+int BatchOf(const Graph& graph, const Node& node);
+
 // The first axis of an input that some recurrent op steps along, or that is its batch; or -1.
 int FindTimeAxis(const Graph& graph, int input);
 int FindBatchAxis(const Graph& graph, int input);

@@ -5,6 +5,7 @@
 
 #include "ops/window.h"
 #include "passes/inference_rewriter.h"
+#include "passes/roles.h"
 
 namespace rondo::inference {
 namespace {
@@ -12,10 +13,6 @@ namespace {
 using enum OpCode;
 
 enum : int { kX, kWeights, kBias };
-
-bool IsAnyConvolution(OpCode op) {
-  return op == kConv || op == kDepthwiseConv || op == kTransposeConv;
-}
 
 bool IsFloatConstant(const Rewriter& rewriter, TensorId id) {
   return rewriter.tensor(id).is_constant() && rewriter.tensor(id).type == DType::kFloat32;
@@ -152,7 +149,7 @@ Result<bool> FoldIntoLayer(Rewriter& rewriter, const Node& node) {
   std::optional<Node> layer = rewriter.ProducerOf(layout.base);
   if (!IsFloatConstant(rewriter, constant) || layout.shared ||
       layout.view.shape != rewriter.shape(node.outputs[0]) || !layer ||
-      (layer->op != kDense && !IsAnyConvolution(layer->op)) ||
+      (layer->op != kDense && !IsConvolution(layer->op)) ||
       !IsFloatConstant(rewriter, layer->inputs[kWeights]) ||
       (layer->input(kBias) != kNone && !IsFloatConstant(rewriter, layer->inputs[kBias]))) {
     return false;
@@ -177,7 +174,7 @@ Result<bool> FoldIntoLayer(Rewriter& rewriter, const Node& node) {
 }
 
 Result<bool> SimplifyConvolution(Rewriter& rewriter, const Node& node) {
-  if (!IsAnyConvolution(node.op)) return false;
+  if (!IsConvolution(node.op)) return false;
   auto window = node.attributes.as<WindowAttributes>();
   if (window.ceil_mode) return false;
   const Shape filter = rewriter.shape(node.inputs[kWeights]);

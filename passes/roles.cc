@@ -21,10 +21,6 @@ struct RoleOrigin {
   int norm = kNone;
 };
 
-bool IsConvolution(OpCode op) {
-  return op == OpCode::kConv || op == OpCode::kDepthwiseConv || op == OpCode::kTransposeConv;
-}
-
 class RoleFinder {
  public:
   explicit RoleFinder(const Graph& graph)

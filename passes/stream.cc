@@ -14,9 +14,9 @@ Status Refuse(const Graph& graph, const Node& node, const char* reason) {
                      DescribeNode(graph.tensors, node, Float32Ops()).c_str(), reason);
 }
 
-int StepsOf(const Graph& graph, const Node& node) {
-  return graph.tensors[node.inputs[0]]
-      .shape[node.attributes.as<RecurrentAttributes>().batch_first ? 1 : 0];
+// Whether a state input is absent or a constant.
+bool StartsAfresh(const Graph& graph, const Node& node, int input = RecurrentInput::kInitialState) {
+  return node.input(input) == kNone || graph.tensors[node.inputs[input]].is_constant();
 }
 
 // Which axis of each input is cut into calls, and its size in the window that they are cut from.
@@ -96,10 +96,9 @@ bool RunsBackwards(const Graph& graph, int index) {
 
 // Makes a variable of one state, unless it is computed, or comes from the caller or a variable.
 void CarryState(Graph& graph, Node& node, int input, int output, const std::string& name) {
+  if (!StartsAfresh(graph, node, input)) return;
   const TensorId given = node.input(input);
-  if (given != kNone && !graph.tensors[given].is_constant()) return;
-  const bool batch_first = node.attributes.as<RecurrentAttributes>().batch_first;
-  const Shape shape = {graph.tensors[node.inputs[0]].shape[batch_first ? 0 : 1],
+  const Shape shape = {BatchOf(graph, node),
                        graph.tensors[node.inputs[RecurrentInput::kRecurrentWeights]].shape[1]};
   // The state has the type of the outputs, which for an integer GRU are codes whose zero is 0.
   const TensorId model = node.output(output) != kNone ? node.outputs[output]
@@ -168,15 +167,11 @@ Status CheckFused(const Graph& graph) {
 // Whether the op starts from a constant, and another with its weights from a computed state, as
 // when a decoder's steps became several nodes. Its own final state is then not the layer's.
 bool IsFirstPiece(const Graph& graph, const Node& node) {
-  const auto starts_afresh = [&](const Node& op) {
-    const TensorId state = op.input(RecurrentInput::kInitialState);
-    return state == kNone || graph.tensors[state].is_constant();
-  };
   constexpr int kWeights = RecurrentInput::kRecurrentWeights;
-  return starts_afresh(node) &&
+  return StartsAfresh(graph, node) &&
          std::any_of(graph.main().nodes.begin(), graph.main().nodes.end(), [&](const Node& other) {
            return other.op == node.op && other.inputs[kWeights] == node.inputs[kWeights] &&
-                  !starts_afresh(other);
+                  !StartsAfresh(graph, other);
          });
 }
 

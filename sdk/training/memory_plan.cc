@@ -5,8 +5,8 @@
 #include "autograd/backward.h"
 #include "base/limits.h"
 #include "engine/arena.h"
-#include "ops/attributes.h"
 #include "ops/registry.h"
+#include "passes/axis.h"
 #include "sdk/training/options.h"
 
 namespace rondo {
@@ -75,9 +75,7 @@ int Balanced(int calls, int most) { return (calls - 1) / ((calls - 1) / most + 1
 int LongestRecurrence(const Graph& graph) {
   int steps = 0;
   for (const Node& node : graph.main().nodes) {
-    if (!IsRecurrent(node.op)) continue;
-    const bool batch_first = node.attributes.as<RecurrentAttributes>().batch_first;
-    steps = std::max(steps, graph.tensors[node.inputs[0]].shape[batch_first ? 1 : 0]);
+    if (IsRecurrent(node.op)) steps = std::max(steps, StepsOf(graph, node));
   }
   return steps;
 }
@@ -121,8 +119,7 @@ Result<MemoryPlan> PlanMemory(const TrainingGraph& training, const TrainerOption
   std::size_t budget = kMaxArenaBytes;
   if (options.memory_budget > 0) budget = std::min(budget, options.memory_budget);
   if (options.arena.data() != nullptr) {
-    const std::size_t padding =
-        -reinterpret_cast<std::uintptr_t>(options.arena.data()) % kArenaAlignment;
+    const std::size_t padding = PaddingBefore(options.arena.data());
     budget = std::min(budget, options.arena.size() - std::min(padding, options.arena.size()));
   }
 

@@ -18,10 +18,7 @@ int FirstUnitAxis(const Shape& shape) {
 // share it, or else 1.
 int FixedBatch(const Graph& graph) {
   for (const Node& node : graph.main().nodes) {
-    if (IsRecurrent(node.op)) {
-      return graph.tensors[node.inputs[0]]
-          .shape[node.attributes.as<RecurrentAttributes>().batch_first ? 0 : 1];
-    }
+    if (IsRecurrent(node.op)) return BatchOf(graph, node);
   }
   const Shape& first = graph.tensors[graph.main().inputs[0]].shape;
   for (const auto* ids : {&graph.main().inputs, &graph.main().outputs}) {
