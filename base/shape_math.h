@@ -45,6 +45,9 @@ inline std::size_t SaturatingMultiply(std::size_t a, std::size_t b) {
   std::size_t product = 0;
   return __builtin_mul_overflow(a, b, &product) ? SIZE_MAX : product;
 }
+inline std::size_t SaturatingRoundUp(std::size_t value, std::size_t multiple) {
+  return SaturatingAdd(value, (multiple - value % multiple) % multiple);
+}
 
 // The types that ops compute in; float16 and bfloat16 are for storage only.
 constexpr bool IsReal(DType type) { return type == DType::kFloat32 || type == DType::kFloat64; }

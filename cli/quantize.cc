@@ -64,8 +64,7 @@ std::string ReportFloatOps(const Graph& graph) {
   std::set<std::string> names;
   for (const Node& node : graph.main().nodes) {
     const OpKind kind = KindOf(node.op);
-    const bool moves =
-        kind == OpKind::kView || kind == OpKind::kMove || node.op == OpCode::kDequantize;
+    const bool moves = OnlyMoves(kind) || node.op == OpCode::kDequantize;
     const auto is_varying = [&](TensorId id) { return id != kNone && varies[id]; };
     if (kind == OpKind::kShapeOnly ||
         std::none_of(node.inputs.begin(), node.inputs.end(), is_varying))

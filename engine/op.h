@@ -175,6 +175,8 @@ enum class OpKind : std::uint8_t {
   kTransient,  // Loaders make it and a pass must replace it: it has no kernel.
 };
 
+constexpr bool OnlyMoves(OpKind kind) { return kind == OpKind::kView || kind == OpKind::kMove; }
+
 struct OpEntry {
   const char* name;
   OpKind kind;

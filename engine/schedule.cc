@@ -38,8 +38,7 @@ Place Schedule::AddLocal(std::size_t bytes, bool per_call) {
 
 Place Schedule::AddShared(std::size_t bytes) {
   const Place place{.base = kSharedBase, .offset = program_.shared_bytes};
-  program_.shared_bytes =
-      SaturatingAdd(place.offset, SaturatingAdd(bytes, -bytes % kArenaAlignment));
+  program_.shared_bytes = SaturatingAdd(place.offset, SaturatingRoundUp(bytes, kArenaAlignment));
   return place;
 }
 

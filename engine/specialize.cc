@@ -153,7 +153,7 @@ Status Specializer::VisitOp(int block, const Node& node, Ids inputs) {
   if (!context.complete())
     return InvalidFile("has %d outputs, which is too many", context.output_count());
 
-  const bool moves = entry.kind == OpKind::kView || entry.kind == OpKind::kMove;
+  const bool moves = OnlyMoves(entry.kind);
   for (int i = 0; i < context.output_count(); ++i) {
     if (!context.has_output(i)) continue;
     Bind(node.outputs[i], copy.outputs[i]);

@@ -166,6 +166,10 @@ struct RecurrentAttributes {
   MaskedOutput masked_output = MaskedOutput::kZero;
   GateCoupling coupling = GateCoupling::kIndependent;
 
+  // Of x, the mask and the sequence.
+  int time_axis() const { return batch_first ? 1 : 0; }
+  int batch_axis() const { return batch_first ? 0 : 1; }
+
   bool operator==(const RecurrentAttributes& other) const = default;
 };
 

@@ -21,9 +21,17 @@ enum class OpCode : std::uint8_t {
 
 const char* NameOf(OpCode op);
 OpKind KindOf(OpCode op);
+inline bool OnlyMoves(OpCode op) { return OnlyMoves(KindOf(op)); }
 
 constexpr bool IsRecurrent(OpCode op) {
   return op == OpCode::kGru || op == OpCode::kLstm || op == OpCode::kRnn;
+}
+
+// These take x and axes, with ReduceAttributes.
+constexpr bool IsReduction(OpCode op) {
+  using enum OpCode;
+  return op == kMean || op == kSum || op == kReduceAll || op == kReduceAny || op == kReduceMax ||
+         op == kReduceMin || op == kReduceProd;
 }
 
 }  // namespace rondo

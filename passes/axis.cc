@@ -38,9 +38,7 @@ bool IsReshape(const View& view, const Shape& x) {
 }
 
 // Of a recurrent node's input. The batch is the other of the first two axes.
-int TimeAxisIn(const Node& node) {
-  return node.attributes.as<RecurrentAttributes>().batch_first ? 1 : 0;
-}
+int TimeAxisIn(const Node& node) { return node.attributes.as<RecurrentAttributes>().time_axis(); }
 
 // The rules for one node that has an input along the axis.
 class Follower {
@@ -216,17 +214,10 @@ class Follower {
       case OpCode::kArgMax:
       case OpCode::kArgMin:
         return AxisAfterReduction({view_.attributes<ArgAttributes>().axis}, false);
-      case OpCode::kMean:
-      case OpCode::kReduceAll:
-      case OpCode::kReduceAny:
-      case OpCode::kReduceMax:
-      case OpCode::kReduceMin:
-      case OpCode::kReduceProd:
-      case OpCode::kSum:
+      default:
+        if (!IsReduction(node_.op)) return -1;
         return AxisAfterReduction(IntsOf(view_.input(1)),
                                   view_.attributes<ReduceAttributes>().keep_dims);
-      default:
-        return -1;
     }
   }
 

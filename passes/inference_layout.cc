@@ -10,10 +10,6 @@ namespace {
 
 using enum OpCode;
 
-bool IsReduction(OpCode op) {
-  return op == kMean || op == kSum || op == kReduceMax || op == kReduceMin || op == kReduceProd;
-}
-
 // A tensor, with leading axes of 1 as in broadcasting, and its axes put in this order.
 Layout Reordered(const Rewriter& rewriter, TensorId id, const Shape& order) {
   Shape shape = rewriter.shape(id);

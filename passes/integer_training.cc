@@ -21,8 +21,6 @@ using quantized::Codes;
 using quantized::HasOneScale;
 using quantized::HoldsCodes;
 
-bool OnlyMoves(OpCode op) { return KindOf(op) == OpKind::kView || KindOf(op) == OpKind::kMove; }
-
 Status CannotTrain(const Graph& graph, const Node& node, const char* reason) {
   return Unsupported("cannot train %s, %s", DescribeNode(graph.tensors, node, Float32Ops()).c_str(),
                      reason);

@@ -19,9 +19,7 @@ using Keep = bool (*)(const Graph&, const Node&);
 
 constexpr int kFewestNodesPerStep = 4;
 
-int TimeAxis(const Node& node) {
-  return node.attributes.as<RecurrentAttributes>().batch_first ? 1 : 0;
-}
+int TimeAxis(const Node& node) { return node.attributes.as<RecurrentAttributes>().time_axis(); }
 
 bool IsAllZero(const Graph& graph, TensorId id) {
   const TensorId stored = StoredConstant(graph, id);

@@ -81,7 +81,7 @@ Status WidenParameters(Graph& graph, std::span<const Parameter> parameters) {
         node = {OpCode::kCast, node.inputs, node.outputs, TypeAttributes{DType::kFloat32}};
         continue;
       }
-      if (KindOf(node.op) != OpKind::kView && KindOf(node.op) != OpKind::kMove) {
+      if (!OnlyMoves(node.op)) {
         return Unsupported("cannot train %s, which computes on quantised values",
                            DescribeNode(graph.tensors, node, Float32Ops()).c_str());
       }

@@ -97,8 +97,7 @@ class RoleFinder {
     };
     if (op == OpCode::kGather && origin(node.input(1)).from_data) {
       assign(0, Role::kWeights, 2);
-    } else if (kind == OpKind::kView || kind == OpKind::kMove || op == OpCode::kDequantize ||
-               op == OpCode::kCast) {
+    } else if (OnlyMoves(kind) || op == OpCode::kDequantize || op == OpCode::kCast) {
       const bool joins = op == OpCode::kConcat || op == OpCode::kPack;
       const int count = joins ? static_cast<int>(node.inputs.size()) : 1;
       result.stored = true;

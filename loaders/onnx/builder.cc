@@ -18,9 +18,8 @@ bool MovesElements(OpCode op) {
 bool SettlesShape(OpCode op, std::size_t input) {
   if (op == OpCode::kFill) return input == 0;
   if (op == OpCode::kRange) return true;
-  const bool reduces = op >= OpCode::kMean && op <= OpCode::kSum;
-  return input > 0 &&
-         (KindOf(op) == OpKind::kView || reduces || op == OpCode::kPad || op == OpCode::kTile);
+  return input > 0 && (KindOf(op) == OpKind::kView || IsReduction(op) || op == OpCode::kPad ||
+                       op == OpCode::kTile);
 }
 
 template <class T>

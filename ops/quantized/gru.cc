@@ -125,8 +125,8 @@ class Gru {
   Status Prepare(PrepareContext& context) {
     const auto cell = context.attributes<RecurrentAttributes>();
     const Shape& x = context.input(In::kX).shape;
-    steps_ = x[cell.batch_first ? 1 : 0];
-    batch_ = x[cell.batch_first ? 0 : 1];
+    steps_ = x[cell.time_axis()];
+    batch_ = x[cell.batch_axis()];
     features_ = x[2];
     units_ = context.input(In::kRecurrentWeights).shape[1];
     batch_first_ = cell.batch_first;

@@ -91,8 +91,8 @@ class Lstm {
     batch_first_ = attributes.batch_first;
     reverse_ = attributes.reverse;
     coupled_ = attributes.coupling == GateCoupling::kInputFromForget;
-    steps_ = x[batch_first_ ? 1 : 0];
-    batch_ = x[batch_first_ ? 0 : 1];
+    steps_ = x[attributes.time_axis()];
+    batch_ = x[attributes.batch_axis()];
     features_ = x[2];
     units_ = context.input(In::kRecurrentWeights).shape[1];
     state_stride_ = context.input(In::kInitialState).shape[0] > 1 ? units_ : 0;

@@ -100,8 +100,8 @@ bool CanFoldCalls(const PrepareContext& context, const Plan& plan, bool batch_fi
 bool LocateOperands(const PrepareContext& context, Plan& plan) {
   const auto attributes = context.attributes<RecurrentAttributes>();
   const Shape& x = context.input(in::kX).shape;
-  plan.steps = x[attributes.batch_first ? 1 : 0];
-  plan.batch = x[attributes.batch_first ? 0 : 1];
+  plan.steps = x[attributes.time_axis()];
+  plan.batch = x[attributes.batch_axis()];
   plan.features = x[2];
   plan.reverse = attributes.reverse;
   plan.masked_output = attributes.masked_output;
@@ -225,8 +225,8 @@ Status Infer(InferContext& context) {
     }
   }
   const int units = weights[1];
-  const int batch = x[attributes.batch_first ? 0 : 1];
-  RONDO_TRY(CheckOperands(context, x[attributes.batch_first ? 1 : 0], batch, units));
+  const int batch = x[attributes.batch_axis()];
+  RONDO_TRY(CheckOperands(context, x[attributes.time_axis()], batch, units));
   RONDO_TRY(context.SetOutput(out::kSequence, DType::kFloat32, {x[0], x[1], units}));
   RONDO_TRY(context.SetOutput(out::kState, DType::kFloat32, {batch, units}));
   return context.SetOutput(out::kCell, DType::kFloat32, {batch, units});

@@ -165,8 +165,7 @@ void Algebra::MarkStop(TensorId id) {
     if (node == nullptr) continue;
     if (node->op == OpCode::kConcat || node->op == OpCode::kPack) {
       pending.insert(pending.end(), node->inputs.begin(), node->inputs.end());
-    } else if (KindOf(node->op) == OpKind::kView || KindOf(node->op) == OpKind::kMove ||
-               node->op == OpCode::kCast) {
+    } else if (OnlyMoves(node->op) || node->op == OpCode::kCast) {
       pending.push_back(node->inputs[0]);
     } else if (node->op == OpCode::kMul && through_ == Through::kOnes) {
       for (int side = 0; side < 2; ++side) {

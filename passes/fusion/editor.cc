@@ -8,9 +8,7 @@ namespace rondo::fusion {
 namespace {
 
 bool OnlyMovesOrWidens(const Node& node) {
-  const OpKind kind = KindOf(node.op);
-  return kind == OpKind::kView || kind == OpKind::kMove || node.op == OpCode::kDequantize ||
-         node.op == OpCode::kCast;
+  return OnlyMoves(node.op) || node.op == OpCode::kDequantize || node.op == OpCode::kCast;
 }
 
 TensorId FirstOutput(const Node& node) {

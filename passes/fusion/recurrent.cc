@@ -29,7 +29,7 @@ std::optional<Layout> ReadLastStep(const Editor& editor, Tracer& tracer, const E
   if (masked && !rows_hold) return std::nullopt;
 
   const Layout sequence = editor.layout(elements.tensor);
-  const int time = attributes.batch_first ? 1 : 0;
+  const int time = attributes.time_axis();
   const Shape strides = StridesOf(sequence.shape);
   const View last{WithoutAxis(sequence.shape, time), WithoutAxis(strides, time),
                   attributes.reverse ? 0 : (sequence.shape[time] - 1) * strides[time]};
@@ -63,7 +63,7 @@ struct Origin {
 Origin FindOrigin(const Editor& editor, Tracer& tracer, const Node& node) {
   const TensorId x = node.inputs[RecurrentInput::kX];
   const Shape& shape = editor.fact(x).shape;
-  const int time = node.attributes.as<RecurrentAttributes>().batch_first ? 1 : 0;
+  const int time = node.attributes.as<RecurrentAttributes>().time_axis();
   Origin origin;
   for (std::optional<Elements> source = tracer.Hop(tracer.Whole(x)); source;
        source = tracer.Hop(*source)) {
@@ -106,7 +106,7 @@ void UseStates(Editor& editor) {
       }
       if (node.outputs[0] != kNone) from_sequence[node.outputs[0]] = true;
     }
-    if (KindOf(node.op) != OpKind::kView && KindOf(node.op) != OpKind::kMove) continue;
+    if (!OnlyMoves(node.op)) continue;
     if (!from_sequence[node.inputs[0]]) continue;
     for (const TensorId output : node.outputs) {
       if (output == kNone) continue;
@@ -142,7 +142,7 @@ void AbsorbInputViews(Editor& editor) {
 
     Emitter& emit = editor.EmitAt(node);
     auto attributes = node.attributes.as<RecurrentAttributes>();
-    const int time = attributes.batch_first ? 1 : 0;
+    const int time = attributes.time_axis();
     attributes.batch_first ^= origin.swapped;
     attributes.reverse ^= origin.reversed;
     std::vector<TensorId> inputs = node.inputs;

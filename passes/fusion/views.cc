@@ -9,8 +9,7 @@ namespace {
 bool IsJoin(const Node& node) { return node.op == OpCode::kConcat || node.op == OpCode::kPack; }
 
 bool Moves(const Node* node) {
-  return node != nullptr && (KindOf(node->op) == OpKind::kView ||
-                             KindOf(node->op) == OpKind::kMove || node->op == OpCode::kCast);
+  return node != nullptr && (OnlyMoves(node->op) || node->op == OpCode::kCast);
 }
 
 bool HasComputedOperand(const Editor& editor, const Node& node) {

@@ -22,8 +22,7 @@ void LayOut(const TrainingGraph& training, const TrainerOptions& options, Memory
   ArenaLayout& layout = plan.layout;
   TrainingPlan& summary = plan.summary;
   const auto take = [&](std::size_t count, std::size_t size, std::size_t& category) {
-    std::size_t bytes = SaturatingMultiply(count, size);
-    bytes = SaturatingAdd(bytes, -bytes % kArenaAlignment);
+    const std::size_t bytes = SaturatingRoundUp(SaturatingMultiply(count, size), kArenaAlignment);
     category = SaturatingAdd(category, bytes);
     return std::exchange(summary.arena_bytes, SaturatingAdd(summary.arena_bytes, bytes));
   };
@@ -37,7 +36,7 @@ void LayOut(const TrainingGraph& training, const TrainerOptions& options, Memory
     const std::size_t bytes =
         SaturatingMultiply(variable.initial.byte_size(), CallsPerBatch(training, options));
     layout.state_bytes =
-        SaturatingAdd(layout.state_bytes, SaturatingAdd(bytes, -bytes % sizeof(std::int64_t)));
+        SaturatingAdd(layout.state_bytes, SaturatingRoundUp(bytes, sizeof(std::int64_t)));
   }
   layout.states = take(1, layout.state_bytes, summary.activation_bytes);
   layout.evaluation_states = take(1, layout.state_bytes, summary.activation_bytes);
