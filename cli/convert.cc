@@ -10,7 +10,6 @@
 #include "cli/flags.h"
 #include "cli/quantize.h"
 #include "cli/text.h"
-#include "rondo/host.h"
 #include "sdk/host/files.h"
 #include "sdk/host/model_files.h"
 #include "sdk/model_access.h"
@@ -28,13 +27,12 @@ constexpr double kTolerance = 1e-3;
 // copy is compared with it instead.
 Result<double> CheckCopy(const std::string& source, const Model& model, const Model* quantized,
                          const Bytes& bytes) {
-  RONDO_ASSIGN(LoadOptions options, LoadOptionsFromFlags());
+  RONDO_ASSIGN(const LoadOptions options, LoadOptionsFromFlags());
   RONDO_ASSIGN(const Model copy, DecodeModel(bytes, "", options));
-  options.fuse = false;
-  const Result<Model> unfused = LoadModel(source, options);
+  const std::optional<Model> unfused = LoadUnfused(source);
   RONDO_ASSIGN(double difference,
-               LargestDifference(unfused.ok() ? *unfused : model,
-                                 quantized != nullptr ? model : copy, /*stream=*/false));
+               LargestDifference(unfused ? *unfused : model, quantized != nullptr ? model : copy,
+                                 /*stream=*/false));
   if (quantized != nullptr) {
     RONDO_ASSIGN(const double saved, LargestDifference(*quantized, copy, /*stream=*/false));
     difference = std::fmax(difference, saved);
@@ -96,7 +94,7 @@ Status Convert(const Arguments& arguments) {
 
 Command ConvertCommand() {
   return {"convert",
-          "Save a model in the format that OUT's extension names, and check the copy",
+          "Save a model as .circle, .tflite or .onnx, and check the copy",
           "IN OUT",
           2,
           WithModelFlags({"lower_gru"}, QuantizeFlags()),

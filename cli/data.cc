@@ -45,10 +45,13 @@ Status QuantizeReals(DataFile& file, const TensorInfo& input) {
 // values too, and a table is read as such.
 Result<std::vector<DataFile>> ReadInputFiles(const Model& model, const std::string& list,
                                              CsvOptions options, bool reals = false) {
-  const std::vector<std::string> paths = Split(list, ',');
+  const std::vector<std::string> paths = SplitPaths(list);
   if (paths.size() != model.inputs().size()) {
-    return InvalidArgument("got %zu input files, but the model has %zu inputs", paths.size(),
-                           model.inputs().size());
+    std::vector<std::string> names;
+    for (const TensorInfo& input : model.inputs()) names.push_back(input.name);
+    return InvalidArgument("got %s, but the model has %s: %s",
+                           Counted(paths.size(), "input file").c_str(),
+                           Counted(names.size(), "input").c_str(), QuotedList(names).c_str());
   }
   std::vector<DataFile> files;
   for (std::size_t i = 0; i < paths.size(); ++i) {
@@ -163,8 +166,8 @@ Result<Examples> Examples::Read(const Model& model, const std::string& x, const 
   RONDO_ASSIGN(const SampleLayout layout, FindSampleLayout(graph));
   if (labels_in_x && files[0].labels.shape.empty()) {
     return InvalidArgument(
-        "%s: there are no targets; name their file, or with a CSV file, their --label_column",
-        files[0].path.c_str());
+        "%s: there are no targets; name their file with --%s, or their column with --label_column",
+        files[0].path.c_str(), x == FLAGS_x ? "y" : "validation_y");
   }
   for (std::size_t i = 0; i < files.size(); ++i) {
     SampleSpec spec = SpecOf(graph, layout, i);
@@ -177,7 +180,8 @@ Result<Examples> Examples::Read(const Model& model, const std::string& x, const 
   }
   if (labels_in_x) {
     const DataFile& table = examples.inputs_[0].file;
-    examples.target_files_.push_back({table.path, table.format, table.labels});
+    examples.target_files_.push_back(
+        {table.path, table.format, table.labels, {}, /*looked_up=*/true});
     examples.target_outputs_.push_back(0);
   } else {
     RONDO_TRY(examples.ReadTargets(model, y, options));
@@ -191,22 +195,24 @@ Result<Examples> Examples::Read(const Model& model, const std::string& x, const 
 
 // The flags that concern labels are for the first file.
 Status Examples::ReadTargets(const Model& model, const std::string& y, CsvOptions options) {
-  const std::vector<std::string> paths = Split(y, ',');
+  const std::vector<std::string> paths = SplitPaths(y);
   options.columns.clear();
   options.lone_column_is_label = true;
   for (int i = 0; i < std::ssize(paths); ++i) {
     if (paths[i].empty()) continue;
     options.class_count = SoftmaxClasses(model, i);
     RONDO_ASSIGN(DataFile file, ReadDataFile(paths[i], options));
-    if (!file.labels.shape.empty()) file.values = std::move(file.labels);
+    file.looked_up = !file.labels.shape.empty();
+    if (file.looked_up) file.values = std::move(file.labels);
     target_files_.push_back(std::move(file));
     target_outputs_.push_back(i);
     options.label_column.clear();
     options.classes.clear();
   }
   if (target_files_.empty() || paths.size() > model.outputs().size()) {
-    return InvalidArgument("got %zu target files, but the model has %zu outputs",
-                           target_files_.size(), model.outputs().size());
+    return InvalidArgument("got %s, but the model has %s",
+                           Counted(target_files_.size(), "target file").c_str(),
+                           Counted(model.outputs().size(), "output").c_str());
   }
   return {};
 }

@@ -34,6 +34,9 @@ class Examples final : private SampleReader {
   // In place of Configure, for validation data: takes the losses that suited the training data.
   void ConfigureLike(const Examples& other) { outputs_ = other.outputs_; }
 
+  // From --classes.
+  const std::vector<std::string>& classes() const { return classes_; }
+
   // Checks every sample for the trainer. The result refers to this object.
   Result<DataSet> For(const Trainer& trainer);
   // Set by For: a checksum of all targets, and of the inputs of up to a thousand samples.

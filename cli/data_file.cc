@@ -1,7 +1,5 @@
 #include "cli/data_file.h"
 
-#include <algorithm>
-#include <cctype>
 #include <cstdio>
 #include <filesystem>
 #include <fstream>
@@ -26,9 +24,7 @@ namespace {
 
 // Any bytes can pass for headerless floats, so only the name can show that they are meant as such.
 bool HasRawExtension(const std::string& path) {
-  std::string extension = std::filesystem::path(path).extension();
-  std::transform(extension.begin(), extension.end(), extension.begin(),
-                 [](unsigned char c) { return std::tolower(c); });
+  const std::string extension = ExtensionOf(path);
   return extension == ".bin" || extension == ".raw" || extension == ".f32" || extension == ".dat";
 }
 

@@ -20,7 +20,8 @@ struct DataFile {
   std::string path;
   DataFormat format = DataFormat::kNpy;
   Array values;
-  Array labels;  // From a table's label column. Without one it has no shape.
+  Array labels;            // From a table's label column. Without one it has no shape.
+  bool looked_up = false;  // The values are such a column, to which --classes has been applied.
 };
 
 // From --columns, --label_column, --classes, --header and --decimal.

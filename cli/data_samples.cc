@@ -1,12 +1,14 @@
 #include "cli/data_samples.h"
 
 #include <algorithm>
+#include <cstdio>
 #include <optional>
 #include <utility>
 
 #include "base/error.h"
 #include "base/shape_math.h"
 #include "cli/flags.h"
+#include "cli/text.h"
 
 DEFINE_int32(stride, 0, "Rows between the windows cut from a log (default: a window's length)");
 
@@ -93,6 +95,19 @@ Status Find(Samples& samples, const SampleSpec& spec) {
   return {};
 }
 
+// Rows between windows are not left over if the stride asks to skip them.
+void NoteLeftOver(const Samples& log, std::size_t stride) {
+  const std::size_t rows = log.file.values.shape[0];
+  std::size_t used = 0;
+  for (std::size_t i = 0; i < log.size; ++i)
+    used += std::min(std::max(log.steps, stride),
+                     (i + 1 < log.size ? log.starts[i + 1] : rows) - log.starts[i]);
+  if (used == rows) return;
+  std::fprintf(stderr, "note: %s: cut into %s of %zu rows, with %s left over\n",
+               Printable(log.file.path).c_str(), Counted(log.size, "window").c_str(), log.steps,
+               Counted(rows - used, "row").c_str());
+}
+
 }  // namespace
 
 std::size_t Samples::Offset(std::size_t sample) const {
@@ -138,7 +153,10 @@ Status CutWindows(Samples& log, const Array& labels) {
   const std::size_t rows = log.file.values.shape[0];
   log.starts = WindowStarts(rows, labels, log.steps, stride);
   log.size = log.starts.size();
-  if (log.size > 0) return {};
+  if (log.size > 0) {
+    NoteLeftOver(log, stride);
+    return {};
+  }
   return InvalidArgument("%s: the model's window is %zu steps, but %s", log.file.path.c_str(),
                          log.steps,
                          rows < log.steps ? Format("there are only %zu rows", rows).c_str()

@@ -7,6 +7,7 @@
 
 #include "base/error.h"
 #include "base/shape_math.h"
+#include "cli/text.h"
 
 namespace rondo::cli {
 namespace {
@@ -57,9 +58,10 @@ Result<Samples> Align(DataFile file, const Samples& input, const OutputSpec& out
     std::string rows = input.steps == 0 ? "" : Format(", cut from %zu rows", Rows(input.file));
     if (file.format == DataFormat::kCsv && Rows(file) == input.size + 1)
       rows += "; if the first row is a header, give --header=true";
-    return InvalidArgument("%s has %zu %s, but %s has %zu samples%s", file.path.c_str(), Rows(file),
-                           file.format == DataFormat::kRaw ? "values" : "targets",
-                           input.file.path.c_str(), input.size, rows.c_str());
+    return InvalidArgument(
+        "%s has %s, but %s has %s%s", file.path.c_str(),
+        Counted(Rows(file), file.format == DataFormat::kRaw ? "value" : "target").c_str(),
+        input.file.path.c_str(), Counted(input.size, "sample").c_str(), rows.c_str());
   }
   std::erase(dims, 1);
   RONDO_ASSIGN(samples.shape, MakeShape(dims));
@@ -128,11 +130,17 @@ Result<Targets> Targets::Match(DataFile file, const Samples& input, const Output
     return InvalidArgument("--classes has %zu names, but the model has %d classes", classes.size(),
                            class_count);
   }
-  // A table's labels were looked up as it was read.
-  RONDO_ASSIGN(ClassIndex index, ClassIndex::Create(samples.file.format == DataFormat::kCsv
-                                                        ? std::vector<std::string>()
-                                                        : classes));
+  RONDO_ASSIGN(ClassIndex index,
+               ClassIndex::Create(samples.file.looked_up ? std::vector<std::string>() : classes));
   return Targets(std::move(samples), output, std::move(index), indexed);
+}
+
+Result<double> Targets::LookUp(std::size_t index) const {
+  const double label = samples_.file.values[index];
+  if (!classes_.has_numbers()) return label;
+  if (const std::optional<int> found = classes_.Find(Format("%.17g", label)))
+    return static_cast<double>(*found);
+  return samples_.Refuse(index, "is not one of --classes");
 }
 
 Result<int> Targets::ClassAt(std::size_t index) const {
@@ -143,11 +151,7 @@ Result<int> Targets::ClassAt(std::size_t index) const {
     return samples_.Refuse(
         index, "starts a row that is not one-hot; --loss=cross_entropy takes probabilities");
   }
-  const double label = values[index];
-  if (classes_.has_numbers()) {
-    if (const std::optional<int> found = classes_.Find(Format("%.17g", label))) return *found;
-    return samples_.Refuse(index, "is not one of --classes");
-  }
+  RONDO_ASSIGN(const double label, LookUp(index));
   if (label >= 0 && label < count && label == std::trunc(label)) return static_cast<int>(label);
   return samples_.Refuse(index, Format("is not a class from 0 to %d", count - 1));
 }
@@ -173,8 +177,14 @@ Status Targets::Read(std::size_t sample, int steps, std::span<std::byte> out) co
   double row_sum = 0;
   const bool probabilities =
       output_.loss == Loss::kCrossEntropy || output_.loss == Loss::kBinaryCrossEntropy;
+  // One probability stands for two classes, and so its target may be a label.
+  const bool two_classes = output_.loss == Loss::kBinaryCrossEntropy &&
+                           (output_.shape.rank() == 0 || output_.shape.back() == 1);
   for (std::size_t i = 0; i < count; ++i) {
-    const double value = samples_.file.values[first + i];
+    double value = samples_.file.values[first + i];
+    if (two_classes) {
+      RONDO_ASSIGN(value, LookUp(first + i));
+    }
     if (!(std::abs(value) <= FLT_MAX)) return samples_.Refuse(first + i, "is not a finite float32");
     if (probabilities && (value < 0 || value > 1)) {
       return samples_.Refuse(first + i,

@@ -49,6 +49,8 @@ class Targets {
         classes_(std::move(classes)),
         indexed_(indexed) {}
 
+  // This element's place among the classes if they are numbers, and otherwise the element itself.
+  Result<double> LookUp(std::size_t index) const;
   // The class of the label that starts at this element: an index, or a one-hot row.
   Result<int> ClassAt(std::size_t index) const;
 

@@ -8,10 +8,7 @@
 #include "cli/data.h"
 #include "cli/flags.h"
 #include "cli/json.h"
-
-DEFINE_string(x, "", "The samples: one data file per input, with the sample first");
-DEFINE_string(y, "", "Their targets: one data file per output, from the first");
-DEFINE_string(lengths, "", "A file with each sample's number of steps, if they differ");
+#include "cli/text.h"
 
 namespace rondo::cli {
 namespace {
@@ -21,10 +18,15 @@ constexpr int kMaxPrinted = 40;
 
 class Confusion {
  public:
-  explicit Confusion(int classes)
-      : classes_(classes), counts_(static_cast<std::size_t>(classes) * classes) {}
+  // `names` is empty, or has one per class.
+  Confusion(int classes, std::vector<std::string> names)
+      : classes_(classes),
+        names_(std::move(names)),
+        counts_(static_cast<std::size_t>(classes) * classes) {}
 
   int classes() const { return classes_; }
+  bool has_names() const { return std::ssize(names_) == classes_; }
+  const std::string& name(int index) const { return names_[index]; }
   std::span<std::uint32_t> counts() { return counts_; }
   std::span<const std::uint32_t> row(int truth) const {
     return std::span(counts_).subspan(truth * classes_, classes_);
@@ -49,6 +51,7 @@ class Confusion {
   }
 
   int classes_;
+  std::vector<std::string> names_;
   std::vector<std::uint32_t> counts_;
 };
 
@@ -61,10 +64,12 @@ void PrintMetricsJson(const Metrics& metrics, Loss loss, const Confusion& confus
   Json classes = Json::Array();
   Json matrix = Json::Array();
   for (int i = 0; i < confusion.classes(); ++i) {
-    classes.Add(Json::Object()
-                    .Set("support", confusion.Support(i))
-                    .Set("precision", confusion.Precision(i))
-                    .Set("recall", confusion.Recall(i)));
+    Json entry = Json::Object()
+                     .Set("support", confusion.Support(i))
+                     .Set("precision", confusion.Precision(i))
+                     .Set("recall", confusion.Recall(i));
+    if (confusion.has_names()) entry.Set("name", confusion.name(i));
+    classes.Add(entry);
     matrix.Add(Json::ArrayOf(confusion.row(i)));
   }
   if (confusion.classes() > 0) result.Set("classes", classes).Set("confusion", matrix);
@@ -82,8 +87,9 @@ void PrintMetrics(const Metrics& metrics, Loss loss, const Confusion& confusion)
   std::printf("\nclass  support  precision  recall\n");
   int width = 3;
   for (int i = 0; i < confusion.classes(); ++i) {
-    std::printf("%5d  %7zu  %9s  %6s\n", i, confusion.Support(i),
-                Percent(confusion.Precision(i)).c_str(), Percent(confusion.Recall(i)).c_str());
+    std::printf("%5d  %7zu  %9s  %6s%s\n", i, confusion.Support(i),
+                Percent(confusion.Precision(i)).c_str(), Percent(confusion.Recall(i)).c_str(),
+                confusion.has_names() ? ("  " + Printable(confusion.name(i))).c_str() : "");
     width = std::max(width, static_cast<int>(Format("%zu", confusion.Support(i)).size()) + 1);
   }
   if (confusion.classes() > kMaxPrinted) return;
@@ -98,6 +104,7 @@ void PrintMetrics(const Metrics& metrics, Loss loss, const Confusion& confusion)
 }
 
 Status Eval(const Arguments& arguments) {
+  if (FLAGS_x.empty()) return InvalidArgument("eval needs samples: --x, with their targets in --y");
   RONDO_ASSIGN(const Model model, LoadModelWithFlags(arguments[0]));
   RONDO_ASSIGN(TrainerOptions options, TrainerOptionsFromFlags(model));
   options.trainable = "none";
@@ -105,7 +112,8 @@ Status Eval(const Arguments& arguments) {
   RONDO_TRY(examples.Configure(model, options));
   RONDO_ASSIGN(Trainer trainer, Trainer::Prepare(model, options));
   RONDO_ASSIGN(const DataSet data, examples.For(trainer));
-  Confusion confusion(trainer.class_count() <= kMaxTallied ? trainer.class_count() : 0);
+  Confusion confusion(trainer.class_count() <= kMaxTallied ? trainer.class_count() : 0,
+                      examples.classes());
   RONDO_ASSIGN(const Metrics metrics, trainer.Evaluate(data, confusion.counts()));
   if (!std::isfinite(metrics.loss))
     return {StatusCode::kNotFinite, "the model's outputs on this data are not finite"};

@@ -1,6 +1,7 @@
 #include "cli/flags.h"
 
 #include <charconv>
+#include <filesystem>
 
 #include "base/error.h"
 #include "base/shape_math.h"
@@ -15,7 +16,12 @@ DEFINE_bool(json, false, "Print the result as JSON");
 DEFINE_bool(stream, false, "Take the data as consecutive calls, and carry the state between them");
 DEFINE_int32(batch_size, 0,
              "Samples per batch (default: the file's, or 32; for bench and streams, 1)");
-DEFINE_string(output, "", "Where to write the result; for run, one .npy file per output");
+DEFINE_string(x, "", "The samples: one data file per input, with the sample first");
+DEFINE_string(y, "", "Their targets: one data file per output, from the first");
+DEFINE_string(lengths, "", "A file with each sample's number of steps, if they differ");
+DEFINE_string(output, "",
+              "Where to write the result: for train, a .circle, .tflite or .onnx file; for run, a "
+              ".npy, .csv or .tsv file per output");
 DEFINE_uint64(seed, 0, "The seed of all that is random (default 0)");
 DEFINE_string(loss, "",
               "cross_entropy, sparse_cross_entropy, binary_cross_entropy, mse or mae; one per --y "
@@ -82,7 +88,28 @@ Result<LoadOptions> LoadOptionsFromFlags() {
 
 Result<Model> LoadModelWithFlags(const std::string& path) {
   RONDO_ASSIGN(const LoadOptions options, LoadOptionsFromFlags());
-  return LoadModel(path, options);
+  Result<Model> model = LoadModel(path, options);
+  if (model.status().code() == StatusCode::kInvalidArgument && options.input_shapes.size() > 1 &&
+      FLAGS_input_shape.find('x') == std::string::npos) {
+    return InvalidArgument("%s; in --input_shape, x joins the sizes of one input, as in 4x9x3",
+                           model.status().message());
+  }
+  return model;
+}
+
+std::optional<Model> LoadUnfused(const std::string& path) {
+  std::error_code ignored;
+  Result<LoadOptions> options = LoadOptionsFromFlags();
+  // Opening a named pipe again would wait for ever.
+  if (!options.ok() || !std::filesystem::is_regular_file(path, ignored)) return std::nullopt;
+  options->fuse = false;
+  Result<Model> model = LoadModel(path, *options);
+  return model.ok() ? std::optional(*std::move(model)) : std::nullopt;
+}
+
+std::vector<std::string> SplitPaths(const std::string& list) {
+  std::error_code ignored;
+  return std::filesystem::exists(list, ignored) ? std::vector{list} : Split(list, ',');
 }
 
 Result<int> Choose(const char* flag, const std::string& value,

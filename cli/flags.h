@@ -6,6 +6,7 @@
 #include <gflags/gflags.h>
 
 #include <memory>
+#include <optional>
 #include <span>
 #include <string>
 #include <vector>
@@ -17,7 +18,10 @@ DECLARE_bool(fuse);
 DECLARE_bool(json);
 DECLARE_bool(stream);
 DECLARE_int32(batch_size);
+DECLARE_string(lengths);
 DECLARE_string(output);
+DECLARE_string(x);
+DECLARE_string(y);
 DECLARE_uint64(seed);
 
 namespace rondo::cli {
@@ -31,6 +35,11 @@ std::vector<std::string> WithModelFlags(std::vector<std::string> flags,
 // From --fuse and --input_shape.
 Result<LoadOptions> LoadOptionsFromFlags();
 Result<Model> LoadModelWithFlags(const std::string& path);
+// The same file with its own ops, if it can be read again and loads so.
+std::optional<Model> LoadUnfused(const std::string& path);
+
+// The files of a flag that takes several, between commas. An existing file's name is taken whole.
+std::vector<std::string> SplitPaths(const std::string& list);
 
 // The index of a flag's value among its choices.
 Result<int> Choose(const char* flag, const std::string& value,

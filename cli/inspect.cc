@@ -9,8 +9,8 @@
 #include "cli/json.h"
 #include "cli/text.h"
 #include "ops/op_code.h"
-#include "rondo/host.h"
 #include "rondo/runner.h"
+#include "rondo/trainer.h"
 #include "sdk/model_access.h"
 
 DEFINE_bool(dot, false, "Print the graph in Graphviz's DOT language");
@@ -144,8 +144,7 @@ void PrintText(const Report& report) {
 
 Status Inspect(const Arguments& arguments) {
   if (FLAGS_dot && FLAGS_json) return InvalidArgument("give --dot or --json, not both");
-  RONDO_ASSIGN(LoadOptions load, LoadOptionsFromFlags());
-  RONDO_ASSIGN(const Model model, LoadModel(arguments[0], load));
+  RONDO_ASSIGN(const Model model, LoadModelWithFlags(arguments[0]));
   if (FLAGS_dot) {
     std::fputs(DrawGraph(ModelAccess::GraphOf(model)).c_str(), stdout);
     return {};
@@ -157,10 +156,8 @@ Status Inspect(const Arguments& arguments) {
                 Runner::ArenaBytes(model),
                 Trainer::Plan(model, options),
                 options.batch_size};
-  if (std::exchange(load.fuse, false)) {
-    const Result<Model> unfused = LoadModel(arguments[0], load);
-    if (unfused.ok() && CountOps(*unfused) != report.ops) report.ops_before = CountOps(*unfused);
-  }
+  const std::optional<Model> unfused = FLAGS_fuse ? LoadUnfused(arguments[0]) : std::nullopt;
+  if (unfused && CountOps(*unfused) != report.ops) report.ops_before = CountOps(*unfused);
   (FLAGS_json ? PrintJson : PrintText)(report);
   return {};
 }

@@ -27,27 +27,66 @@ void PrintOverview(const std::vector<Command>& commands, std::FILE* stream) {
 }
 
 void PrintHelp(const Command& command) {
+  constexpr int kIndent = 23;
+  constexpr std::size_t kRoom = 80 - kIndent;
   std::printf("%s.\n\nusage: rondo %s %s\n\n", command.summary, command.name, command.usage);
   for (const std::string& name : command.flags) {
-    std::printf("  --%-18s %s\n", name.c_str(),
-                gflags::GetCommandLineFlagInfoOrDie(name.c_str()).description.c_str());
+    std::string text = gflags::GetCommandLineFlagInfoOrDie(name.c_str()).description;
+    for (std::string head = "  --" + name; !text.empty(); head.clear()) {
+      const std::size_t end = text.size() <= kRoom ? text.size() : text.rfind(' ', kRoom);
+      std::printf("%-*s%s\n", kIndent, head.c_str(), text.substr(0, end).c_str());
+      text.erase(0, std::min(end, text.size() - 1) + 1);
+    }
   }
 }
 
-Status Execute(const Command& command, int argc, char** argv) {
-  gflags::ParseCommandLineNonHelpFlags(&argc, &argv, /*remove_flags=*/true);
-  std::vector<gflags::CommandLineFlagInfo> flags;
-  gflags::GetAllFlags(&flags);
-  for (const auto& flag : flags) {
-    if (!flag.is_default &&
-        std::count(command.flags.begin(), command.flags.end(), flag.name) == 0) {
-      return InvalidArgument("%s does not take --%s; see 'rondo %s --help'", command.name,
-                             flag.name.c_str(), command.name);
+// Whether `word` is `name` with letters left out after the first, as lr is learning_rate.
+bool Abbreviates(std::string_view word, std::string_view name) {
+  std::size_t found = 0;
+  for (const char c : name) found += found < word.size() && word[found] == c ? 1 : 0;
+  return found == word.size() && name.starts_with(word.substr(0, 1)) && !word.empty();
+}
+
+Status RefuseFlag(const Command& command, const std::string& name) {
+  std::string meant;
+  for (const std::string& flag : command.flags) {
+    if (Abbreviates(name, flag)) meant += (meant.empty() ? " (but --" : " or --") + flag;
+  }
+  return InvalidArgument("%s does not take --%s%s%s; see 'rondo %s --help'", command.name,
+                         name.c_str(), meant.c_str(), meant.empty() ? "" : ")", command.name);
+}
+
+// gflags has one list for all commands, and ends the program at a flag that is not on it. This goes
+// through the words first, by its rules.
+Status CheckWords(const Command& command, const Arguments& words) {
+  const auto takes = [&](const std::string& name) {
+    return std::count(command.flags.begin(), command.flags.end(), name) > 0;
+  };
+  for (std::size_t i = 0; i < words.size() && words[i] != "--"; ++i) {
+    if (words[i].size() < 2 || words[i][0] != '-') continue;
+    const std::string flag = words[i].substr(words[i][1] == '-' ? 2 : 1);
+    std::string name = flag.substr(0, flag.find('='));
+    std::replace(name.begin(), name.end(), '-', '_');
+    if (name.starts_with("no") && takes(name.substr(2))) continue;
+    if (!takes(name)) return RefuseFlag(command, name);
+    if (name.size() < flag.size() || i + 1 == words.size()) continue;
+    if (gflags::GetCommandLineFlagInfoOrDie(name.c_str()).type != "bool") {
+      ++i;  // Its value.
+    } else if (words[i + 1] == "true" || words[i + 1] == "false") {
+      return InvalidArgument("write --%s=%s, with the equals sign", name.c_str(),
+                             words[i + 1].c_str());
     }
   }
+  return {};
+}
+
+Status Execute(const Command& command, int argc, char** argv) {
+  RONDO_TRY(CheckWords(command, {argv + 1, argv + argc}));
+  gflags::ParseCommandLineNonHelpFlags(&argc, &argv, /*remove_flags=*/true);
   const Arguments arguments(argv + 1, argv + argc);
   if (std::ssize(arguments) != command.argument_count) {
-    return InvalidArgument("got %d arguments; usage: rondo %s %s", argc - 1, command.name,
+    return InvalidArgument("got %s; usage: rondo %s %s",
+                           Counted(arguments.size(), "argument").c_str(), command.name,
                            command.usage);
   }
   try {
@@ -69,18 +108,20 @@ int Main(int argc, char** argv) {
   const auto is_help = [](std::string_view word) {
     return word == "--help" || word == "-help" || word == "-h";
   };
-  const std::string name = argc > 1 ? argv[1] : "";
+  // 'rondo help train' is 'rondo train --help'.
+  const bool asked = argc > 1 && (is_help(argv[1]) || std::string_view(argv[1]) == "help");
+  const int name_at = asked ? 2 : 1;
+  const std::string name = argc > name_at ? argv[name_at] : "";
   if (name == "--version") return std::printf("rondo %s\n", RONDO_VERSION) < 0 ? 1 : 0;
   const auto command = std::find_if(commands.begin(), commands.end(),
                                     [&](const Command& c) { return name == c.name; });
   if (command == commands.end()) {
-    const bool asked = is_help(name) || name == "help";
     if (!asked && !name.empty())
       std::fprintf(stderr, "rondo: there is no command '%s'\n\n", Printable(name).c_str());
     PrintOverview(commands, asked ? stdout : stderr);
     return asked ? 0 : 1;
   }
-  if (std::any_of(argv + 2, argv + argc, is_help)) {
+  if (asked || std::any_of(argv + 2, argv + argc, is_help)) {
     PrintHelp(*command);
     return 0;
   }

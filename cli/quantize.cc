@@ -9,6 +9,7 @@
 #include "cli/data.h"
 #include "cli/flags.h"
 #include "cli/run.h"
+#include "ops/narrow_weights.h"
 #include "ops/op_code.h"
 #include "passes/quantize.h"
 #include "passes/quantize_integer.h"
@@ -101,6 +102,7 @@ Result<std::string> ReportError(const Model& model, const Model& integer,
 }
 
 Result<Quantized> IntegerFormOf(const Model& model) {
+  if (!kHasNarrowKernels) return Unsupported("this build leaves out integer ops (RONDO_QUANTIZED)");
   RONDO_ASSIGN(const std::vector<Array> inputs, ReadInputs(model, FLAGS_calibration));
   const Result<std::vector<ValueRange>> ranges = Calibrate(model, inputs);
   RONDO_TRY(WithContext(ranges.status(), "--calibration"));

@@ -89,21 +89,45 @@ Result<Prepared> Prepare(const Model& model, const std::vector<Array>& inputs) {
   return second.ok() ? std::move(second) : std::move(first);
 }
 
-// A row per index of the leading dimension, and an empty line between outputs.
-void PrintCsv(const std::vector<Array>& outputs) {
+// A row per index of the leading dimension. `write` gets the text in pieces.
+template <class Write>
+Status WriteTable(const Array& output, char separator, Write write) {
+  constexpr std::size_t kPieceBytes = 1 << 16;
+  const std::size_t columns =
+      output.shape.empty() || output.size() == 0 ? 1 : output.size() / output.shape[0];
+  std::string piece;
+  for (std::size_t i = 0; i < output.size(); ++i) {
+    char text[32];
+    char* end = output.type == DType::kFloat32
+                    ? std::to_chars(text, std::end(text), static_cast<float>(output[i])).ptr
+                    : text + std::snprintf(text, sizeof(text), "%.17g", output[i]);
+    piece.append(text, end) += (i + 1) % columns == 0 ? '\n' : separator;
+    if (piece.size() < kPieceBytes && i + 1 < output.size()) continue;
+    RONDO_TRY(write(std::as_bytes(std::span(piece))));
+    piece.clear();
+  }
+  return {};
+}
+
+// With an empty line between outputs. The command checks standard output once, at its end.
+Status PrintOutputs(const std::vector<Array>& outputs) {
   for (const Array& output : outputs) {
     if (&output != outputs.data()) std::putchar('\n');
-    const std::size_t columns =
-        output.shape.empty() || output.size() == 0 ? 1 : output.size() / output.shape[0];
-    for (std::size_t i = 0; i < output.size(); ++i) {
-      char text[32];
-      char* end = output.type == DType::kFloat32
-                      ? std::to_chars(text, std::end(text), static_cast<float>(output[i])).ptr
-                      : text + std::snprintf(text, sizeof(text), "%.17g", output[i]);
-      *end++ = (i + 1) % columns == 0 ? '\n' : ',';
-      std::fwrite(text, 1, end - text, stdout);
-    }
+    RONDO_TRY(WriteTable(output, ',', [](std::span<const std::byte> text) {
+      std::fwrite(text.data(), 1, text.size(), stdout);
+      return Status();
+    }));
   }
+  return {};
+}
+
+Status WriteOutput(const Array& output, const std::string& extension, ReplacementFile& file) {
+  if (extension == ".csv" || extension == ".tsv") {
+    return WriteTable(output, extension == ".csv" ? ',' : '\t',
+                      [&](std::span<const std::byte> text) { return file.Write(text); });
+  }
+  RONDO_TRY(file.Write(NpyHeader(output.type, output.shape)));
+  return file.Write(output.data.view());
 }
 
 // No file is replaced until all are on the disk.
@@ -113,8 +137,7 @@ Status WriteOutputs(const std::vector<Array>& outputs, const std::vector<std::st
     if (paths[i].empty()) continue;
     ReplacementFile& file = files.emplace_back();
     RONDO_TRY(file.Open(paths[i]));
-    RONDO_TRY(file.Write(NpyHeader(outputs[i].type, outputs[i].shape)));
-    RONDO_TRY(file.Write(outputs[i].data.view()));
+    RONDO_TRY(WriteOutput(outputs[i], ExtensionOf(paths[i]), file));
     RONDO_TRY(file.Sync());
   }
   for (ReplacementFile& file : files) RONDO_TRY(file.Commit());
@@ -125,15 +148,21 @@ Status Run(const Arguments& arguments) {
   RONDO_ASSIGN(const Model model, LoadModelWithFlags(arguments[0]));
   const std::vector<std::string> paths = Split(FLAGS_output, ',');
   if (!paths.empty() && paths.size() != model.outputs().size()) {
-    return InvalidArgument(
-        "--output names %zu files, but the model has %zu outputs; an empty name skips one",
-        paths.size(), model.outputs().size());
+    return InvalidArgument("--output names %s, but the model has %s; an empty name skips one",
+                           Counted(paths.size(), "file").c_str(),
+                           Counted(model.outputs().size(), "output").c_str());
   }
-  for (const std::string& path : paths) RONDO_TRY(CheckDestination(path, {arguments[0]}));
+  if (FLAGS_input.empty() && !model.inputs().empty())
+    return InvalidArgument("run needs --input, with a data file for each of the model's inputs");
+  // An output may replace an input, as when a file carries the state from run to run.
+  std::vector<std::string> taken = {arguments[0]};
+  for (const std::string& path : paths) {
+    RONDO_TRY(CheckDestination(path, taken));
+    taken.push_back(path);
+  }
   RONDO_ASSIGN(const std::vector<Array> inputs, ReadInputs(model, FLAGS_input));
   RONDO_ASSIGN(const std::vector<Array> outputs, RunOnData(model, inputs));
-  if (paths.empty()) PrintCsv(outputs);
-  return WriteOutputs(outputs, paths);
+  return paths.empty() ? PrintOutputs(outputs) : WriteOutputs(outputs, paths);
 }
 
 }  // namespace

@@ -23,6 +23,10 @@ std::string Printable(std::string_view text) {
   return result;
 }
 
+std::string Counted(std::size_t count, const char* noun) {
+  return Format("%zu %s%s", count, noun, count == 1 ? "" : "s");
+}
+
 std::string HumanBytes(std::size_t bytes) {
   if (bytes < 1 << 10) return Format("%zu B", bytes);
   if (bytes < 1 << 20) return Format("%.1f KiB", static_cast<double>(bytes) / (1 << 10));

@@ -16,8 +16,9 @@ std::vector<std::string> Split(std::string_view text, char separator);
 // With control characters escaped, so that a name from a file cannot drive the terminal.
 std::string Printable(std::string_view text);
 
-std::string HumanBytes(std::size_t bytes);  // "14.9 KiB"
-std::string HumanSeconds(double seconds);   // "2m 05s"
+std::string Counted(std::size_t count, const char* noun);  // "1 epoch", "2 epochs"
+std::string HumanBytes(std::size_t bytes);                 // "14.9 KiB"
+std::string HumanSeconds(double seconds);                  // "2m 05s"
 
 }  // namespace rondo::cli
 

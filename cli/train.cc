@@ -15,15 +15,14 @@
 #include "cli/train_monitor.h"
 #include "passes/parameters.h"
 #include "rondo/host.h"
+#include "sdk/host/files.h"
 #include "sdk/host/model_files.h"
 #include "sdk/model_access.h"
+#include "sdk/training/checkpoint.h"
 
-DECLARE_string(x);
-DECLARE_string(y);
-DECLARE_string(lengths);
 DEFINE_string(validation_x, "", "Samples to validate on after each epoch");
 DEFINE_string(validation_y, "", "Their targets");
-DEFINE_string(validation_lengths, "", "Their lengths, with --lengths");
+DEFINE_string(validation_lengths, "", "The validation samples' lengths, with --lengths");
 DEFINE_double(validation_split, 0,
               "Or validate on this share of the samples, drawn by --seed; of a stream, its end");
 DEFINE_bool(keep_best, true,
@@ -45,8 +44,8 @@ Status CheckFlags() {
     bool holds;
     const char* rule;
   } checks[] = {
-      {FLAGS_dry_run || (!FLAGS_x.empty() && !FLAGS_output.empty()),
-       "train needs --x, --y and --output"},
+      {FLAGS_dry_run || !FLAGS_x.empty(), "train needs samples: --x, with their targets in --y"},
+      {FLAGS_dry_run || !FLAGS_output.empty(), "train needs --output, such as tuned.circle"},
       {FLAGS_validation_split >= 0 && FLAGS_validation_split < 1,
        "--validation_split must be at least 0 and below 1"},
       {FLAGS_validation_split == 0 || FLAGS_validation_x.empty(),
@@ -70,13 +69,19 @@ Status CheckFlags() {
 Status CheckDestinations(const Model& model, const std::string& model_path) {
   RONDO_ASSIGN(const FileFormat format, FormatFor(model, FLAGS_output));
   RONDO_TRY(WithContext(EncodeModel(model, format).status(), "%s", FLAGS_output.c_str()));
-  std::string taken = FLAGS_x + "," + FLAGS_y + "," + FLAGS_lengths + "," + FLAGS_validation_x +
-                      "," + FLAGS_validation_y + "," + FLAGS_validation_lengths;
-  for (const std::string& path : {FLAGS_output, FLAGS_checkpoint, FLAGS_log}) {
-    RONDO_TRY(CheckDestination(path, Split(taken, ',')));
-    taken += "," + path + "," + model_path;  // The output alone may replace the model.
+  std::vector<std::string> taken;
+  for (const std::string& list : {FLAGS_x, FLAGS_y, FLAGS_lengths, FLAGS_validation_x,
+                                  FLAGS_validation_y, FLAGS_validation_lengths}) {
+    for (const std::string& path : SplitPaths(list)) taken.push_back(path);
   }
-  return {};
+  for (const std::string& path : {FLAGS_output, FLAGS_checkpoint, FLAGS_log}) {
+    RONDO_TRY(CheckDestination(path, taken));
+    taken.insert(taken.end(), {path, model_path});  // The output alone may replace the model.
+  }
+  RONDO_TRY(CheckReplaces(FLAGS_log, "text file", IsText));
+  // Resuming has its own, more exact, complaints.
+  return FLAGS_resume ? Status()
+                      : CheckReplaces(FLAGS_checkpoint, "Rondo checkpoint", StartsLikeCheckpoint);
 }
 
 void PrintPlan(const TrainingPlan& plan, const TrainerOptions& options) {
@@ -118,13 +123,21 @@ void Announce(const Model& model, const Trainer& trainer, const TrainerOptions& 
   }
 }
 
-Status Resume(Trainer& trainer) {
+Status Resume(Trainer& trainer, const TrainerOptions& options, bool in_place) {
   std::error_code ignored;
   if (!FLAGS_resume || !std::filesystem::exists(FLAGS_checkpoint, ignored)) return {};
-  RONDO_TRY(RestoreCheckpoint(trainer, FLAGS_checkpoint));
+  RONDO_ASSIGN(const Bytes file, MapFile(FLAGS_checkpoint));
+  const auto adopted = in_place ? AdoptCheckpoint(trainer, options, file.view()) : std::nullopt;
+  const Status status = trainer.RestoreCheckpoint(adopted ? *adopted : file.view());
+  if (status.code() == StatusCode::kInvalidArgument) {
+    return InvalidArgument("%s: %s%s; without --resume, a new run starts", FLAGS_checkpoint.c_str(),
+                           status.message(),
+                           in_place ? " (a finished run may have replaced the model)" : "");
+  }
+  RONDO_TRY(WithContext(status, "%s", FLAGS_checkpoint.c_str()));
   const Progress progress = trainer.progress();
-  std::fprintf(stderr, "Resuming at step %ld, after %d epochs\n", static_cast<long>(progress.step),
-               progress.epoch);
+  std::fprintf(stderr, "Resuming at step %ld, after %s\n", static_cast<long>(progress.step),
+               Counted(progress.epoch, "epoch").c_str());
   return {};
 }
 
@@ -152,8 +165,8 @@ void Summarise(const FitReport& report, bool kept_best, double seconds) {
     std::fprintf(stderr, "Keeping the weights of epoch %d, which validated best.\n",
                  progress.best_epoch);
   if (!FLAGS_json) {
-    std::printf("Saved %s after %d epochs in %s\n", Printable(FLAGS_output).c_str(), progress.epoch,
-                HumanSeconds(seconds).c_str());
+    std::printf("Saved %s after %s in %s\n", Printable(FLAGS_output).c_str(),
+                Counted(progress.epoch, "epoch").c_str(), HumanSeconds(seconds).c_str());
     return;
   }
   Json result = Json::Object()
@@ -168,7 +181,6 @@ Status FitAndSave(const Model& model, Trainer& trainer, const TrainerOptions& op
                   const DataSet& data, const DataSet* validation, std::uint64_t data_id) {
   RONDO_ASSIGN(FitOptions fit, FitOptionsFromFlags(model));
   fit.data_id = data_id;
-  RONDO_TRY(Resume(trainer));
   Announce(model, trainer, options, data.size());
   ProgressDisplay display(fit.epochs, data.size(), trainer.progress());
   TrainMonitor monitor(trainer, {FLAGS_log, FLAGS_checkpoint, FLAGS_checkpoint_every}, display);
@@ -206,6 +218,7 @@ Status Train(const Arguments& arguments) {
   RONDO_ASSIGN(Trainer trainer, Trainer::Prepare(model, options));
   RONDO_TRY(CheckDestinations(model, arguments[0]));
   RONDO_ASSIGN(const DataSet data, examples.For(trainer));
+  RONDO_TRY(Resume(trainer, options, IsSamePath(arguments[0], FLAGS_output)));
   if (!FLAGS_validation_x.empty()) {
     RONDO_ASSIGN(Examples held_out, Examples::Read(model, FLAGS_validation_x, FLAGS_validation_y,
                                                    FLAGS_validation_lengths));

@@ -14,7 +14,8 @@ DEFINE_string(trainable, "",
               "all, last:N layers, or names with *, such as dense_0,gru_*/*_bias (default: the "
               "file's, or all)");
 DEFINE_bool(add_biases, false, "Give a bias to each layer that lacks one");
-DEFINE_string(schedule, "constant", "How the rate decays: constant, linear, cosine or exponential");
+DEFINE_string(schedule, "constant",
+              "How the rate decays: constant (the default), linear, cosine or exponential");
 DEFINE_int64(warmup_steps, 0, "Raise the rate linearly over this many steps first");
 DEFINE_int32(patience, 0, "Stop after this many epochs without a better validation loss");
 

@@ -46,6 +46,9 @@ foreach(folder base kernels optim engine ops passes autograd circle onnx npy sdk
   if(NOT RONDO_QUANTIZED)
     list(FILTER sources EXCLUDE REGEX "/(quantized|quantize|narrow)_test\\.cc$")
   endif()
+  if(NOT RONDO_QUANTIZED OR NOT RONDO_ONNX)
+    list(FILTER sources EXCLUDE REGEX /op_table_test.cc$) # The page describes the whole library.
+  endif()
   if(NOT TARGET rondo_loaders_csv)
     list(FILTER sources EXCLUDE REGEX /csv_test.cc$)
   endif()

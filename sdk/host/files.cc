@@ -7,6 +7,7 @@
 #include <unistd.h>
 
 #include <algorithm>
+#include <cctype>
 #include <cerrno>
 #include <cstring>
 #include <filesystem>
@@ -20,7 +21,10 @@ namespace {
 constexpr std::size_t kMaxReadBytes = (std::size_t{1} << 31) - 1;
 
 Status SystemError(const char* action, const std::string& path) {
-  return IoError("cannot %s '%s': %s", action, path.c_str(), std::strerror(errno));
+  // A shell expands no ~ in --flag=~/file.
+  const bool tilde = errno == ENOENT && path.starts_with("~/");
+  return IoError("cannot %s '%s': %s%s", action, path.c_str(), std::strerror(errno),
+                 tilde ? "; write $HOME in place of ~" : "");
 }
 
 class InputFile {
@@ -78,6 +82,13 @@ void SyncFolderOf(const std::string& path) {
 }
 
 }  // namespace
+
+std::string ExtensionOf(const std::string& path) {
+  std::string extension = std::filesystem::path(path).extension();
+  std::transform(extension.begin(), extension.end(), extension.begin(),
+                 [](unsigned char c) { return std::tolower(c); });
+  return extension;
+}
 
 Result<Bytes> ReadFile(const std::string& path) { return InputFile(path).Load(/*map=*/false); }
 

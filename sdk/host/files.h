@@ -11,6 +11,9 @@
 
 namespace rondo {
 
+// In lower case, with its dot.
+std::string ExtensionOf(const std::string& path);
+
 Result<Bytes> ReadFile(const std::string& path);
 
 // Pages come in as they are read, so the file may be larger than memory. What cannot be mapped,

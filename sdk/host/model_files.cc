@@ -1,8 +1,7 @@
 #include "sdk/host/model_files.h"
 
-#include <algorithm>
-#include <cctype>
 #include <filesystem>
+#include <string_view>
 
 #include "base/error.h"
 #include "loaders/circle/reader.h"
@@ -21,6 +20,16 @@
 namespace rondo {
 namespace {
 
+// For the files that are most often mistaken for a model that can be loaded.
+const char* AdviceOn(const Bytes& file) {
+  const std::string_view text(reinterpret_cast<const char*>(file.data()), file.size());
+  if (text.starts_with("\x89HDF") || text.starts_with("PK\x03\x04"))
+    return "; if it is a Keras or PyTorch file, export it to TFLite or ONNX first";
+  if (text.starts_with("version https://git-lfs"))
+    return "; it is a Git LFS pointer, which 'git lfs pull' replaces with the file";
+  return "";
+}
+
 Result<Graph> ReadAnyFormat(const Bytes& file, [[maybe_unused]] const std::string& folder,
                             [[maybe_unused]] const LoadOptions& options) {
   if (file.size() == 0) return InvalidFile("the file is empty");
@@ -28,9 +37,10 @@ Result<Graph> ReadAnyFormat(const Bytes& file, [[maybe_unused]] const std::strin
 #ifdef RONDO_ONNX
   if (LooksLikeOnnx(file.view()))
     return ReadOnnx(file, Float32Ops(), {options.input_shapes, folder});
-  return InvalidFile("not a Circle, TFLite or ONNX model");
+  return InvalidFile("not a Circle, TFLite or ONNX model%s", AdviceOn(file));
 #else
-  return InvalidFile("not a Circle or TFLite model, and this build leaves out ONNX (RONDO_ONNX)");
+  return InvalidFile("not a Circle or TFLite model, and this build leaves out ONNX (RONDO_ONNX)%s",
+                     AdviceOn(file));
 #endif
 }
 
@@ -43,9 +53,7 @@ Result<Model> DecodeModel(const Bytes& file, const std::string& folder,
 }
 
 Result<FileFormat> FormatFor(const Model& model, const std::string& path) {
-  std::string extension = std::filesystem::path(path).extension();
-  std::transform(extension.begin(), extension.end(), extension.begin(),
-                 [](unsigned char c) { return std::tolower(c); });
+  const std::string extension = ExtensionOf(path);
   if (extension == ".circle") return FileFormat::kCircle;
   const bool from_onnx = ModelAccess::GraphOf(model).file.format == FileFormat::kOnnx;
   const char* own = from_onnx ? ".onnx" : ".tflite";

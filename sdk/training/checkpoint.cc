@@ -1,5 +1,7 @@
 // The checkpoint format, which docs/training.md describes: a header, four arrays and a checksum.
 
+#include "sdk/training/checkpoint.h"
+
 #include <algorithm>
 #include <array>
 #include <bit>
@@ -9,6 +11,7 @@
 #include "base/checksum.h"
 #include "base/error.h"
 #include "optim/clipping.h"
+#include "sdk/training/options.h"
 #include "sdk/training/trainer_impl.h"
 
 namespace rondo {
@@ -100,10 +103,8 @@ Header HeaderOf(const Impl& impl) {
 // The header of a checkpoint that is whole.
 Result<Header> ReadHeader(std::span<const std::byte> bytes) {
   Header header;
-  if (bytes.size() < kMagic.size() ||
-      std::memcmp(bytes.data(), kMagic.data(), kMagic.size()) != 0) {
+  if (!StartsLikeCheckpoint(bytes))
     return InvalidFile(bytes.empty() ? "the checkpoint is empty" : "not a Rondo checkpoint");
-  }
   std::memcpy(static_cast<void*>(&header), bytes.data(), std::min(bytes.size(), sizeof(header)));
   if (header.version != kVersion) {
     return Unsupported("the checkpoint has version %lu, but this release reads version %d",
@@ -167,6 +168,37 @@ std::uint64_t FingerprintOf(const Graph& graph) {
     checksum.Add(tensor.data.view());
   }
   return checksum.value();
+}
+
+bool StartsLikeCheckpoint(std::span<const std::byte> bytes) {
+  return bytes.size() >= kMagic.size() &&
+         std::memcmp(bytes.data(), kMagic.data(), kMagic.size()) == 0;
+}
+
+std::optional<std::vector<std::byte>> AdoptCheckpoint(const Trainer& trainer,
+                                                      const TrainerOptions& options,
+                                                      std::span<const std::byte> bytes) {
+  std::vector<std::byte> own(trainer.checkpoint_bytes());
+  Result<Header> header = ReadHeader(bytes);
+  if (!header.ok() || header->bytes != own.size() || !trainer.SaveCheckpoint(own).ok())
+    return std::nullopt;
+  std::size_t weight_bytes = 0;
+  for (const TensorInfo& parameter : trainer.parameters())
+    weight_bytes += parameter.shape.size() * sizeof(float);
+  const std::size_t arrays_before =
+      options.keep_best ? 1 + optim::StateCount(OptimizerConfig(options)) : 0;
+  const std::byte* const saved = bytes.data() + sizeof(Header) + arrays_before * weight_bytes;
+  if (std::memcmp(saved, own.data() + sizeof(Header), weight_bytes) != 0) return std::nullopt;
+
+  header->model = ReadHeader(own)->model;
+  std::copy_n(bytes.data(), own.size(), own.data());
+  std::memcpy(own.data(), &*header, sizeof(Header));
+  Checksum checksum;
+  const std::size_t covered = own.size() - sizeof(std::uint64_t);
+  checksum.Add(std::span(own).first(covered));
+  const std::uint64_t sum = checksum.value();
+  std::memcpy(own.data() + covered, &sum, sizeof(sum));
+  return own;
 }
 
 std::size_t Trainer::checkpoint_bytes() const {

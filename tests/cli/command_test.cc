@@ -1,18 +1,12 @@
 // The command as its users meet it: whole runs, failures, and being cut off.
 
-#include <sys/resource.h>
-#include <sys/wait.h>
-#include <unistd.h>
-
 #include <algorithm>
 #include <chrono>
 #include <csignal>
-#include <filesystem>
-#include <fstream>
-#include <sstream>
 #include <thread>
 
-#include "tests/support/checks.h"
+#include "ops/narrow_weights.h"
+#include "tests/cli/command_fixture.h"
 
 namespace rondo::testing {
 namespace {
@@ -21,70 +15,18 @@ using ::testing::HasSubstr;
 
 constexpr const char* kTrain = "train model --x=x.npy --y=y.npy --batch_size=2 ";
 
-class Command : public ::testing::Test {
+class Command : public CommandFixture {
  protected:
-  struct Outcome {
-    int status;  // 128 and up for a signal.
-    std::string out;
-    std::string err;
-  };
-
   void SetUp() override {
-    folder_ = ::testing::TempDir() + "rondo_command_XXXXXX";
-    ASSERT_NE(mkdtemp(folder_.data()), nullptr);
+    CommandFixture::SetUp();
     Copy("gru/k2_classifier_biases/model.tflite", "model");
     Copy("gru/k2_classifier_biases/train_x.npy", "x.npy");
     Copy("gru/k2_classifier_biases/train_y.npy", "y.npy");
   }
-  void TearDown() override { std::filesystem::remove_all(folder_); }
 
   void Copy(const std::string& source, const std::string& name) const {
     const Bytes bytes = ReadSourceFile("tests/data/" + source);
     Write(name, {reinterpret_cast<const char*>(bytes.data()), bytes.size()});
-  }
-  void Write(const std::string& name, const std::string& bytes) const {
-    std::ofstream(folder_ + "/" + name, std::ios::binary) << bytes;
-  }
-  bool Exists(const std::string& name) const {
-    return std::filesystem::exists(folder_ + "/" + name);
-  }
-  std::string Read(const std::string& name) const {
-    std::ostringstream text;
-    text << std::ifstream(folder_ + "/" + name, std::ios::binary).rdbuf();
-    return text.str();
-  }
-
-  // Files cannot grow beyond `file_limit`, as on a full disk.
-  pid_t Start(const std::string& arguments, rlim_t file_limit = RLIM_INFINITY) const {
-    const std::string line =
-        "cd '" + folder_ + "' && exec '" RONDO_COMMAND "' " + arguments + " >out 2>err";
-    const pid_t child = fork();
-    if (child == 0) {
-      const rlimit limit = {file_limit, file_limit};
-      setrlimit(RLIMIT_FSIZE, &limit);
-      execl("/bin/sh", "sh", "-c", line.c_str(), nullptr);
-      _exit(127);
-    }
-    return child;
-  }
-  Outcome Finish(pid_t child) const {
-    int status = 0;
-    waitpid(child, &status, 0);
-    EXPECT_THAT(Read("err"), ::testing::Not(HasSubstr("Sanitizer")));
-    return {WIFEXITED(status) ? WEXITSTATUS(status) : 128 + WTERMSIG(status), Read("out"),
-            Read("err")};
-  }
-  std::string Succeed(const std::string& arguments) const {
-    const Outcome outcome = Finish(Start(arguments));
-    EXPECT_EQ(outcome.status, 0) << arguments << "\n" << outcome.err;
-    return outcome.out;
-  }
-  void ExpectRefusal(const std::string& arguments, const std::string& cause,
-                     rlim_t file_limit = RLIM_INFINITY) const {
-    const Outcome outcome = Finish(Start(arguments, file_limit));
-    EXPECT_TRUE(outcome.status >= 1 && outcome.status <= 127)
-        << arguments << " gave " << outcome.status;
-    EXPECT_THAT(outcome.err, HasSubstr(cause)) << arguments;
   }
   // Returns false if the child ends first.
   bool AwaitChange(pid_t child, const std::string& name, const std::string& old) const {
@@ -96,9 +38,6 @@ class Command : public ::testing::Test {
     }
     return true;
   }
-
- private:
-  std::string folder_;
 };
 
 TEST_F(Command, InspectsConvertsChecksAndTimes) {
@@ -115,14 +54,16 @@ TEST_F(Command, InspectsConvertsChecksAndTimes) {
   for (const std::string mode : {"infer", "step", "train"})
     EXPECT_THAT(Succeed("bench model --seconds=0 --json --mode=" + mode), HasSubstr("\"isa\":"));
   EXPECT_THAT(Succeed("train --help"), HasSubstr("--memory_budget"));
+  EXPECT_EQ(Succeed("help train"), Succeed("train --help"));
 }
 
 TEST_F(Command, QuantisesAndReportsSizeAndError) {
   const std::string report = Succeed("convert model small.tflite --quantize=int8");
   EXPECT_THAT(report, HasSubstr("Stored 3 weight tensors as int8. On random inputs"));
   EXPECT_THAT(report, HasSubstr("% of the original's size"));
-  EXPECT_THAT(Succeed("convert model integer.circle --quantize=int8 --calibration=x.npy"),
-              HasSubstr("Layers made integer: 2.\nOn the calibration data"));
+  const std::string integer = "convert model integer.circle --quantize=int8 --calibration=x.npy";
+  if (!kHasNarrowKernels) return ExpectRefusal(integer, "RONDO_QUANTIZED");
+  EXPECT_THAT(Succeed(integer), HasSubstr("Layers made integer: 2.\nOn the calibration data"));
   EXPECT_THAT(Succeed("inspect integer.circle"), HasSubstr("int16[1,20] = GRU("));
 }
 
@@ -153,17 +94,28 @@ TEST_F(Command, NamesWhatIsWrong) {
   ExpectRefusal("inspect empty", "empty: the file is empty");
   ExpectRefusal("inspect cut", "truncated");
   ExpectRefusal("inspect text", "text: not a Circle");
+  Write("keras", "\x89HDF\r\n\x1a\n");
+  ExpectRefusal("inspect keras", "export it to TFLite or ONNX");
+  ExpectRefusal("inspect '~/model'", "write $HOME in place of ~");
+  ExpectRefusal("inspect model --fuse false", "write --fuse=false");
+  ExpectRefusal("inspect model --input_shape=1,9,4", "x joins the sizes");
+  ExpectRefusal("run model", "run needs --input");
   ExpectRefusal("run model --input=other.npy", "[4,8,3]");
   ExpectRefusal("run model --input=x.npy --epochs=3", "run does not take --epochs");
   ExpectRefusal("convert model copy.onnx", "but not as .onnx");
   ExpectRefusal("convert cut kept.circle", "truncated");
   const std::string train = std::string(kTrain) + "--output=kept.circle ";
   ExpectRefusal(train + "--optimizer=lion", "expected sgd, adam, adamw or rmsprop");
+  ExpectRefusal(train + "--lr=0.1", "does not take --lr (but --learning_rate)");
+  ExpectRefusal(train + "--noshuffle --learning-rate -1", "must be finite and not negative");
   ExpectRefusal(train + "--learning_rate=nan", "learning rate must be finite");
   ExpectRefusal(train + "--memory_budget=1KiB", "the smallest that would do is");
   ExpectRefusal(train + "--log=model", "named for two purposes");
   ExpectRefusal(train + "--checkpoint=nowhere/run", "cannot write 'nowhere/run'");
   ExpectRefusal(train + "--checkpoint=text --resume", "text: not a Rondo checkpoint");
+  ExpectRefusal(train + "--checkpoint=text", "text: not a Rondo checkpoint, so it is not replaced");
+  ExpectRefusal(train + "--log=other.npy", "other.npy: not a text file, so it is not replaced");
+  EXPECT_THAT(Read("text"), HasSubstr("Dear diary"));
   ExpectRefusal("run model --input=x.npy --output=model", "named for two purposes");
   EXPECT_EQ(Read("kept.circle"), "old");
   EXPECT_FALSE(Exists("copy.onnx") || Exists("kept.circle.partial"));
@@ -176,6 +128,25 @@ TEST_F(Command, ChangedDataIsNoticed) {
   ExpectRefusal(train, "had other data");
   Write("y.npy", Read("y.npy").replace(128, 16, 16, '\0'));
   ExpectRefusal(train, "add up to 0, not 1");
+}
+
+TEST_F(Command, ARunThatReplacedItsModelGoesOn) {
+  for (const std::string flags :
+       {"--trainable=last:1", "--validation_x=x.npy --validation_y=y.npy"}) {
+    const std::string data = " --x=x.npy --y=y.npy " + flags;
+    Succeed("train model --output=unbroken.tflite --epochs=4" + data);
+    Write("own.tflite", Read("model"));
+    Write("run", "");
+    const std::string in_place = "train own.tflite --output=own.tflite --checkpoint=run" + data;
+    Succeed(in_place + " --epochs=2");
+    ExpectRefusal(in_place + " --resume --output=new.tflite", "belongs to another model");
+    Succeed(in_place + " --resume --epochs=2");
+    Succeed(in_place + " --resume --epochs=4");
+    EXPECT_EQ(Succeed("run own.tflite --input=x.npy"),
+              Succeed("run unbroken.tflite --input=x.npy"));
+    Write("own.tflite", Read("model"));
+    ExpectRefusal(in_place + " --resume", "belongs to another model");
+  }
 }
 
 TEST_F(Command, AFullDiskLeavesTheLastGoodFiles) {

@@ -1,13 +1,8 @@
 // How the command reads data files. The models have no weights to speak of, so that every result
 // can be worked out by hand.
 
-#include <sys/wait.h>
-
 #include <cmath>
 #include <cstdlib>
-#include <filesystem>
-#include <fstream>
-#include <sstream>
 #include <string>
 #include <vector>
 
@@ -15,19 +10,19 @@
 #include "loaders/npy/npy.h"
 #include "rondo/host.h"
 #include "sdk/model_access.h"
-#include "tests/support/checks.h"
+#include "tests/cli/command_fixture.h"
 
 namespace rondo::testing {
 namespace {
 
 using ::testing::HasSubstr;
 
-class DataFiles : public ::testing::Test {
+class DataFiles : public CommandFixture {
  protected:
   void SetUp() override {
-    folder_ = ::testing::TempDir() + "rondo_data_XXXXXX";
-    ASSERT_NE(mkdtemp(folder_.data()), nullptr);
-    // "echo" and "open" return their input. "classify" is the softmax of its sum over two steps.
+    CommandFixture::SetUp();
+    // "echo" and "open" return their input. "classify" is the softmax of its sum over two steps,
+    // and "total" the sum of it all.
     for (const int dynamic_axes : {0, 2}) {
       TestGraph g;
       const TensorId x = g.Input({1, dynamic_axes == 0 ? 2 : 1, 3}, DType::kFloat32, dynamic_axes);
@@ -36,16 +31,13 @@ class DataFiles : public ::testing::Test {
     TestGraph g;
     const TensorId sum = g.Op(OpCode::kSum, {g.Input({1, 2, 3}), g.Ints({1})}, ReduceAttributes{});
     Save("classify", g.Finish({g.Op(OpCode::kSoftmax, {sum}, SoftmaxAttributes{})}));
+    TestGraph all;
+    Save("total", all.Finish({all.Op(OpCode::kSum, {all.Input({1, 2, 3}), all.Ints({1, 2})},
+                                     ReduceAttributes{})}));
 
     // Three samples, which the classifier takes for classes 0, 1 and 2.
     WriteArray<float>("x.npy", {3, 2, 3}, kSamples);
     WriteArray<std::int32_t>("y.npy", {3}, {0, 1, 0});
-  }
-
-  void TearDown() override { std::filesystem::remove_all(folder_); }
-
-  void Write(const std::string& name, const std::string& bytes) const {
-    std::ofstream(folder_ + "/" + name, std::ios::binary) << bytes;
   }
 
   template <class T>
@@ -59,20 +51,8 @@ class DataFiles : public ::testing::Test {
     Write(name, BytesOf(NpyHeader(DTypeOf<T>(), shape)) + BytesOf(values));
   }
 
-  // Standard output, or if the command fails, "failed: " and standard error.
-  std::string Rondo(const std::string& arguments) const {
-    const int status = std::system(
-        ("cd '" + folder_ + "' && '" RONDO_COMMAND "' " + arguments + " >out 2>err").c_str());
-    std::ostringstream text;
-    text << (status == 0 ? "" : "failed: ")
-         << std::ifstream(folder_ + (status == 0 ? "/out" : "/err")).rdbuf();
-    EXPECT_TRUE(WIFEXITED(status) && WEXITSTATUS(status) < 128) << arguments;
-    EXPECT_THAT(text.str(), ::testing::Not(HasSubstr("Sanitizer")));
-    return text.str();
-  }
-
   void ExpectEval(const std::string& arguments, int samples, double loss) const {
-    const std::string json = Rondo("eval --json " + arguments);
+    const std::string json = Succeed("eval --json " + arguments);
     const auto number = [&](const std::string& key) {
       const std::size_t at = json.find('"' + key + "\":");
       return at == std::string::npos ? NAN : std::atof(json.c_str() + at + key.size() + 3);
@@ -89,10 +69,8 @@ class DataFiles : public ::testing::Test {
   void Save(const std::string& name, Graph graph) const {
     const Result<Model> model = FinishModel(std::move(graph), nullptr);
     ASSERT_OK(model);
-    ASSERT_OK(SaveModel(*model, folder_ + "/" + name + ".circle"));
+    ASSERT_OK(SaveModel(*model, PathOf(name + ".circle")));
   }
-
-  std::string folder_;
 };
 
 TEST_F(DataFiles, EveryFormOfTheSameDataGivesTheSameLoss) {
@@ -125,16 +103,42 @@ TEST_F(DataFiles, EveryFormOfTheSameDataGivesTheSameLoss) {
 TEST_F(DataFiles, OneSampleNeedsNoBatchDimension) {
   WriteArray<std::int64_t>("one.npy", {2, 3}, {1, 0, 0, 1, 0, 0});
   WriteArray<std::int64_t>("label.npy", {}, {1});
-  EXPECT_EQ(Rondo("run echo.circle --input=one.npy"), "1,0,0,1,0,0\n");
+  EXPECT_EQ(Succeed("run echo.circle --input=one.npy"), "1,0,0,1,0,0\n");
   ExpectEval("classify.circle --x=one.npy --y=label.npy", 1, std::log(std::exp(2.0) + 2));
 }
 
 TEST_F(DataFiles, RunCutsALogIntoWindows) {
   Write("log.csv", "1,2,3\n4,5,6\n7,8,9\n");
-  EXPECT_EQ(Rondo("run echo.circle --input=log.csv"), "1,2,3,4,5,6\n");
-  EXPECT_EQ(Rondo("run echo.circle --input=log.csv --stride=1"), "1,2,3,4,5,6\n4,5,6,7,8,9\n");
-  EXPECT_EQ(Rondo("run open.circle --input=log.csv"), "1,2,3,4,5,6,7,8,9\n");
-  EXPECT_EQ(Rondo("run open.circle --input=log.csv --input_shape=1x2x3"), "1,2,3,4,5,6\n");
+  EXPECT_EQ(Succeed("run echo.circle --input=log.csv"), "1,2,3,4,5,6\n");
+  EXPECT_THAT(Read("err"), HasSubstr("1 window of 2 rows, with 1 row left over"));
+  EXPECT_EQ(Succeed("run echo.circle --input=log.csv --stride=1"), "1,2,3,4,5,6\n4,5,6,7,8,9\n");
+  EXPECT_EQ(Read("err"), "");
+  EXPECT_EQ(Succeed("run open.circle --input=log.csv"), "1,2,3,4,5,6,7,8,9\n");
+  EXPECT_EQ(Succeed("run open.circle --input=log.csv --input_shape=1x2x3"), "1,2,3,4,5,6\n");
+}
+
+TEST_F(DataFiles, RunWritesTheFormatThatTheExtensionNames) {
+  Write("one, two.csv", "1,2,3\n4,5,6.5\n");
+  for (const std::string name : {"y.csv", "y.TSV", "y.npy"})
+    Succeed("run echo.circle --input='one, two.csv' --output=" + name);
+  EXPECT_EQ(Read("y.csv"), "1,2,3,4,5,6.5\n");
+  EXPECT_EQ(Read("y.TSV"), "1\t2\t3\t4\t5\t6.5\n");
+  EXPECT_THAT(Read("y.npy"), ::testing::EndsWith(BytesOf<float>({1, 2, 3, 4, 5, 6.5})));
+}
+
+TEST_F(DataFiles, ClassesOrderTheLabelsOfEveryFormat) {
+  // As logits of each step, the samples favour their own class by 1.
+  Write("steps.csv", "1,1\n2,2\n2,2\n");
+  ExpectEval("echo.circle --x=x.npy --y=steps.csv --classes=1,2,3", 3,
+             std::log(std::exp(1.0) + 2) - 2.0 / 3);
+  // The one logit is 2, and two of the three labels are the second class.
+  Write("second.csv", "0\n0\n1\n");
+  WriteArray<std::int32_t>("second.npy", {3}, {0, 0, 1});
+  for (const std::string y : {"second.csv", "second.npy"})
+    ExpectEval("total.circle --x=x.npy --classes=1,0 --y=" + y, 3,
+               std::log(std::exp(2.0) + 1) - 4.0 / 3);
+  EXPECT_THAT(Succeed("eval classify.circle --x=x.npy --y=y.npy --classes=sit,walk,run"),
+              HasSubstr("50.0%  sit\n"));
 }
 
 TEST_F(DataFiles, ARegressionTakesATargetPerStep) {
@@ -163,7 +167,7 @@ TEST_F(DataFiles, BadDataIsRefusedByPosition) {
       {"--x=huge.npy --y=one.npy", "at [0,1,1] does not fit float32"},
       {"--x=turned.npy --y=y.npy", "shape [3,3,2], but the model takes samples of shape [2,3]"},
       {"--x=none.npy --y=y.npy", "none.npy: there are no samples"},
-      {"--x=x.npy --y=one.npy", "one.npy has 1 targets, but x.npy has 3 samples"},
+      {"--x=x.npy --y=one.npy", "one.npy has 1 target, but x.npy has 3 samples"},
       {"--x=x.npy --y=range.npy", "range.npy: the value 3 at [2] is not a class from 0 to 2"},
       {"--x=x.npy --y=range.csv", "range.csv: line 5, column 1 ('label'): '3' is not a class"},
       {"--x=x.npy --y=half.npy", "the value 0.5 at [1] is not a class"},
@@ -176,11 +180,8 @@ TEST_F(DataFiles, BadDataIsRefusedByPosition) {
       {"--x=log.csv --y=y.npy", "there are 4 columns"},
       {"--x=log.csv --label_column=4", "no label lasts for so many rows"},
       {"--x=log.csv --label_column=4 --stride=0", "--stride must be 1 or more"}};
-  for (const auto& [data, message] : cases) {
-    const std::string result = Rondo(std::string("eval classify.circle ") + data);
-    EXPECT_THAT(result, ::testing::AllOf(::testing::StartsWith("failed: "), HasSubstr(message)))
-        << data;
-  }
+  for (const auto& [data, message] : cases)
+    ExpectRefusal(std::string("eval classify.circle ") + data, message);
 }
 
 }  // namespace
