@@ -69,8 +69,12 @@ int main(int argc, char** argv) {
       // The new file replaces the old one whole, so the power may fail at any moment.
       Check(rondo::SaveCheckpoint(trainer, checkpoint));
       std::printf("window %lld: RMS error %.3f\n", windows, std::sqrt(loss_sum / losses));
+      std::fflush(stdout);
       loss_sum = losses = 0;
     }
   }
   Check(rondo::SaveCheckpoint(trainer, checkpoint));
+  if (std::feof(stdin) != 0) return 0;
+  std::fputs("online: a reading is not two numbers\n", stderr);
+  return 1;
 }
