@@ -22,7 +22,7 @@ class Executor {
   Executor() = default;
   Executor(const Program& program, const Memory& memory);
 
-  // Inputs are read in place, by kBackward too, and never written.
+  // Comes before kForward. Inputs are read in place, by kBackward too, and never written.
   void BindInput(int index, const void* data) {
     bases_[kFirstInputBase + index] = static_cast<std::byte*>(const_cast<void*>(data));
   }
@@ -37,12 +37,19 @@ class Executor {
   // Copies an output of the first `calls` calls, back to back.
   void CopyOutput(int index, int calls, void* destination) const;
 
-  // Runs a step that belongs to no program, for one call.
-  static Status RunAlone(const Step& step, std::byte* const* bases);
+  // Runs a step that belongs to no program, for one call. `addresses` stand in for its operands.
+  static Status RunAlone(const Step& step, std::byte* const* addresses);
 
  private:
+  static void RunCalls(const Step& step, int calls, std::byte** addresses, Frame& frame);
+
   const Program* program_ = nullptr;
   std::vector<std::byte*> bases_;
+  // The first call's address for each of the program's operands, so that a kernel finds one with a
+  // single load. Those in the model's inputs are renewed by each forward run.
+  std::vector<std::byte*> addresses_;
+  std::vector<int> input_operands_;
+  bool odd_run_ = false;
 };
 
 }  // namespace rondo

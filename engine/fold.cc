@@ -21,14 +21,12 @@ Result<std::size_t> Fold(std::span<Tensor> tensors, const Node& node, const OpDe
       output.data = input.data.Slice(input.data.view().subspan(alias.byte_offset, bytes), 1);
   }
 
-  // Each operand has a base of its own. Empty ones still get an address, since null means absent.
+  // Empty operands still get an address, since null means absent.
   std::max_align_t nowhere;
-  std::vector<std::byte*> bases = {nullptr};
-  std::vector<Operand> operands;
+  std::vector<std::byte*> addresses;
   const auto add_operand = [&](bool present, const std::byte* data) {
-    operands.push_back({.base = present ? static_cast<std::uint32_t>(bases.size()) : 0});
-    bases.push_back(data != nullptr ? const_cast<std::byte*>(data)
-                                    : reinterpret_cast<std::byte*>(&nowhere));
+    if (present && data == nullptr) data = reinterpret_cast<std::byte*>(&nowhere);
+    addresses.push_back(const_cast<std::byte*>(data));
   };
   for (const TensorId id : node.inputs)
     add_operand(id != kNone, id != kNone ? tensors[id].data.data() : nullptr);
@@ -54,13 +52,13 @@ Result<std::size_t> Fold(std::span<Tensor> tensors, const Node& node, const OpDe
   }
   Step step{def.pack,
             params.data(),
-            operands.data(),
+            nullptr,
             context.input_count(),
             context.output_count(),
             static_cast<int>(buffers.size())};
-  if (packs) RONDO_TRY(Executor::RunAlone(step, bases.data()));
+  if (packs) RONDO_TRY(Executor::RunAlone(step, addresses.data()));
   step.kernel = requests.forward != nullptr ? requests.forward : def.forward;
-  RONDO_TRY(Executor::RunAlone(step, bases.data()));
+  RONDO_TRY(Executor::RunAlone(step, addresses.data()));
   return output_bytes;
 }
 

@@ -37,6 +37,7 @@ struct Step {
   int buffer_count = 0;
   CallMode mode = CallMode::kEach;
   int label = 0;  // Where the node's description starts in the program's labels.
+  int operand_count = 0;
 };
 
 // A run evaluates the graph for several independent calls at once. Each tensor that differs between
@@ -49,6 +50,8 @@ class Frame {
  public:
   // The number of calls behind the pointers: 1 unless the op takes all calls.
   int calls() const { return calls_; }
+  // Flips from one forward run to the next. It may steer the order of work, never a result.
+  bool odd_run() const { return odd_run_; }
   int input_count() const { return step_->input_count; }
   int output_count() const { return step_->output_count; }
 
@@ -102,17 +105,15 @@ class Frame {
 
   template <class T>
   T* At(int index) const {
-    const Operand& operand = step_->operands[index];
-    return reinterpret_cast<T*>(bases_[operand.base] + operand.offset +
-                                call_ * operand.call_stride);
+    return reinterpret_cast<T*>(addresses_[index]);
   }
 
   const Step* step_ = nullptr;
-  std::byte* const* bases_ = nullptr;
-  std::size_t call_ = 0;
+  std::byte* const* addresses_ = nullptr;  // Of the step's operands, for the call in hand.
   int calls_ = 1;
   int jump_ = 0;
   bool interrupted_ = false;
+  bool odd_run_ = false;
   Status status_;
 };
 

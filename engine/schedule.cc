@@ -83,9 +83,9 @@ void Schedule::Touch(const Place& place) {
 
 void Schedule::AddStep(Phase phase, const StepSpec& spec) {
   ++time_;
-  program_.steps[static_cast<int>(phase)].push_back({spec.kernel, nullptr, nullptr,
-                                                     spec.input_count, spec.output_count,
-                                                     spec.buffer_count, spec.mode, spec.label});
+  program_.steps[static_cast<int>(phase)].push_back(
+      {spec.kernel, nullptr, nullptr, spec.input_count, spec.output_count, spec.buffer_count,
+       spec.mode, spec.label, static_cast<int>(spec.operands.size())});
   pending_[static_cast<int>(phase)].push_back(
       {spec.params, static_cast<int>(places_.size()), time_});
   for (const Place& place : spec.operands) {

@@ -39,17 +39,17 @@ class ViaReal {
     if (!requests.tables.empty() || !requests.aliases.empty())
       return Unsupported("has no kernel for quantised tensors of this form");
 
-    std::vector<Operand> operands;
+    std::vector<std::size_t> offsets;
     std::size_t bytes = 0;
     const auto place = [&](std::size_t size) {
-      operands.push_back({.offset = bytes, .base = 1});
-      bytes = SaturatingAdd(bytes, SaturatingAdd(size, kArenaAlignment - 1) & -kArenaAlignment);
-      return operands.back().offset;
+      offsets.push_back(bytes);
+      bytes = SaturatingAdd(bytes, SaturatingRoundUp(size, kArenaAlignment));
+      return offsets.back();
     };
     std::vector<Copy> inputs;
     for (int i = 0; i < inner.input_count(); ++i) {
       if (!inner.has_input(i)) {
-        operands.emplace_back();
+        offsets.push_back(kAbsent);
         continue;
       }
       const bool widens = StandsForReals(context, i);
@@ -61,7 +61,7 @@ class ViaReal {
     std::vector<Copy> outputs;
     for (int i = 0; i < inner.output_count(); ++i) {
       if (!inner.has_output(i)) {
-        operands.emplace_back();
+        offsets.push_back(kAbsent);
         continue;
       }
       const bool narrows = HoldsCodes(context.output(i));
@@ -76,32 +76,39 @@ class ViaReal {
 
     step_ = {requests.forward != nullptr ? requests.forward : def.forward,
              context.AddTable<std::byte>(params).data(),
-             context.AddTable<Operand>(operands).data(),
+             nullptr,
              inner.input_count(),
              inner.output_count(),
              static_cast<int>(requests.buffers.size())};
     inputs_ = context.AddTable<Copy>(inputs);
     outputs_ = context.AddTable<Copy>(outputs);
+    offsets_ = context.AddTable<std::size_t>(offsets);
     scratch_ = context.AddBuffer(BufferKind::kScratch, bytes);
+    addresses_ = context.AddBuffer(BufferKind::kScratch, offsets.size() * sizeof(std::byte*));
     return {};
   }
 
   void Forward(Frame& frame) const {
-    std::byte* const bases[] = {nullptr, frame.buffer<std::byte>(scratch_)};
+    std::byte* const scratch = frame.buffer<std::byte>(scratch_);
+    std::byte** const addresses = frame.buffer<std::byte*>(addresses_);
+    for (std::size_t i = 0; i < offsets_.size(); ++i)
+      addresses[i] = offsets_[i] == kAbsent ? nullptr : scratch + offsets_[i];
     for (const Copy& copy : inputs_)
-      Widen(copy, frame.input<void>(copy.index), bases[1] + copy.offset);
+      Widen(copy, frame.input<void>(copy.index), scratch + copy.offset);
     for (const Kernel kernel : {pack_, step_.kernel}) {
       if (kernel == nullptr) continue;
       Step step = step_;
       step.kernel = kernel;
-      Status status = Executor::RunAlone(step, bases);
+      Status status = Executor::RunAlone(step, addresses);
       if (!status.ok()) return frame.Fail(std::move(status));
     }
     for (const Copy& copy : outputs_)
-      Narrow(copy, bases[1] + copy.offset, frame.output<void>(copy.index));
+      Narrow(copy, scratch + copy.offset, frame.output<void>(copy.index));
   }
 
  private:
+  static constexpr std::size_t kAbsent = SIZE_MAX;
+
   static Copy CopyOf(PrepareContext& context, const Tensor& tensor, bool converts, int index,
                      std::size_t offset) {
     Copy copy{index, offset, static_cast<int>(tensor.shape.size()), tensor.type};
@@ -139,6 +146,8 @@ class ViaReal {
   Kernel pack_ = nullptr;
   std::span<const Copy> inputs_;
   std::span<const Copy> outputs_;
+  std::span<const std::size_t> offsets_;  // Of the inner op's operands, in the scratch buffer.
+  int addresses_ = -1;
   int scratch_ = -1;
 };
 
