@@ -8,195 +8,159 @@
 
 #define RONDO_KERNEL_FILE "kernels/cells_backward.cc"
 #include "kernels/foreach_target.h"
-#include "kernels/simd-inl.h"
+// The rest is compiled once per target.
+#include "kernels/blocks-inl.h"
 
 RONDO_BEGIN_TARGET
 
-// The values and slopes of an f that is not smooth, from its arguments.
-template <class V, class T = Scalar<V>>
-[[gnu::noinline]] void ReplayForBackward(const ClippedActivation& f, const T* x, T* values,
-                                         T* slopes, int n) {
+// More would not fit in the registers, and there is little latency to hide.
+constexpr int kBackwardVectors = 3;
+
+template <class B>
+struct Opened {
+  B value;
+  B slope;
+};
+
+// Replaces the argument in `gate.value` by the value.
+template <class B>
+[[gnu::noinline, gnu::cold]] void ReplayOther(const Gate& f, Opened<B>& gate) {
+  using T = Scalar<B>;
   const T limit = f.clip > 0 ? f.clip : std::numeric_limits<T>::infinity();
-  const V low = Splat<V>(-limit), high = Splat<V>(limit);
-  ForEach<V>(n, [&](auto at) RONDO_LAMBDA {
-    at.Store(IfInside(at.Load(x), low, high, Splat<V>(1)), values);  // The clip's own slope.
-    at.Store(Splat<V>(0), slopes);
-  });
-  kernels::ActivateBackward(f.function, x, values, slopes, n);
-  ForEach<V>(n, [&](auto at) RONDO_LAMBDA { at.Store(Bound(at.Load(x), low, high), values); });
-  kernels::Activate(f.function, values, values, n);
+  const B low = Splat<B>(-limit), high = Splat<B>(limit);
+  const B clip_slope = IfInside(gate.value, low, high, Splat<B>(1));
+  gate = {Bound(gate.value, low, high), Splat<B>(0)};
+  T* values = reinterpret_cast<T*>(&gate.value);
+  kernels::ActivateBackward(f.function, values, reinterpret_cast<const T*>(&clip_slope),
+                            reinterpret_cast<T*>(&gate.slope), kLanes<B>);
+  kernels::Activate(f.function, values, values, kLanes<B>);
 }
 
-// One block of a record, as the forward kernel left it.
-template <class V, class T = Scalar<V>>
-class SavedGate {
- public:
-  RONDO_INLINE SavedGate(const ClippedActivation& f, const Cell& cell,
-                         const CellBackwardStep<T>& step, int row, int block)
-      : saved_(step.records[row] + block * cell.units),
-        values_(saved_),
-        floor_(f.function.kind == ActivationKind::kSigmoid ? 0 : -1) {
-    if (f.is_smooth()) [[likely]]
-      return;
-    values_ = step.scratch + 2 * block * cell.units;
-    slopes_ = values_ + cell.units;
-    ReplayForBackward<V>(f, saved_, values_, slopes_, cell.units);
-  }
-
-  template <class At>
-  RONDO_INLINE V Value(At at) const {
-    return at.Load(values_);
-  }
-
+// From what the forward kernel left in the record.
+template <class B>
+RONDO_INLINE Opened<B> Recall(const Gate& f, const B& saved) {
   // Sigmoid's slope is (1 - y) y, and tanh's is (1 - y) (y + 1).
-  template <class At>
-  RONDO_INLINE V Slope(At at, V y) const {
-    return slopes_ == nullptr ? (Splat<V>(1) - y) * (y - Splat<V>(floor_)) : at.Load(slopes_);
-  }
+  if (f.form <= Gate::Form::kTanh) [[likely]]
+    return {saved, (Splat<B>(1) - saved) * (saved - Splat<B>(f.low))};
+  if (f.form == Gate::Form::kRamp)
+    return {saved, IfInside(saved, Splat<B>(f.low), Splat<B>(f.high), Splat<B>(f.slope))};
+  Opened<B> gate = {saved, saved};
+  ReplayOther(f, gate);
+  return {gate.value, gate.slope};
+}
 
-  template <class At>
-  RONDO_INLINE void Overwrite(At at, V gradient) const {
-    at.Store(gradient, saved_);
-  }
-
- private:
-  T* saved_;
-  T* values_;
-  T* slopes_ = nullptr;
-  T floor_;
-};
-
-// One row's gradient of h', which comes from the next step and from the sequence.
-template <class V, class T = Scalar<V>>
-struct HiddenGradient {
-  RONDO_INLINE HiddenGradient(const CellBackwardStep<T>& step, int row)
-      : carried(step.gradient.hidden[row]), sequence(step.sequence_gradient.From(row).data) {}
-
-  template <class At>
-  RONDO_INLINE V Read(At at) const {
-    return sequence == nullptr ? at.Load(carried) : at.Load(carried) + at.Load(sequence);
-  }
-
-  T* carried;
-  const T* sequence;
-};
+// The gradient of h', which comes from the next step and from the sequence.
+template <class At, class T>
+RONDO_INLINE auto HiddenGradient(At at, const CellBackwardStep<T>& step) {
+  const auto carried = at.Load(step.hidden_gradient);
+  return step.sequence_gradient == nullptr ? carried : carried + at.Load(step.sequence_gradient);
+}
 
 // Goes back through h' = z h + (1 - z) n, and returns the gradient of n's argument.
-template <class V, class At, class T = Scalar<V>>
-RONDO_INLINE V BlendBackward(At at, const SavedGate<V>& update, const SavedGate<V>& candidate,
-                             const T* h, const HiddenGradient<V>& gradient) {
-  const V dh = gradient.Read(at), z = update.Value(at), n = candidate.Value(at);
-  const V dn = dh * ((Splat<V>(1) - z) * candidate.Slope(at, n));
-  update.Overwrite(at, dh * ((at.Load(h) - n) * update.Slope(at, z)));
-  at.Store(dh * z, gradient.carried);
-  return dn;
+template <class At, class T>
+RONDO_INLINE auto BlendBackward(const Cell& cell, const CellBackwardStep<T>& step, At at,
+                                const T* saved_n) {
+  using B = decltype(at.Load(saved_n));
+  const Opened<B> z = Recall(cell.gate, at.Load(step.record));
+  const Opened<B> n = Recall(cell.candidate, at.Load(saved_n));
+  const B per_dz = (at.Load(step.hidden) - n.value) * z.slope;
+  const B per_dn = (Splat<B>(1) - z.value) * n.slope;
+  const B dh = HiddenGradient(at, step);
+  at.Store(dh * per_dz, step.record);
+  at.Store(dh * z.value, step.hidden_gradient);
+  return dh * per_dn;
+}
+
+// The kernels copy `step`, so that the compiler need not read it again after every store.
+template <class V, class T = Scalar<V>>
+void GruBackward(const Cell& cell, const CellBackwardStep<T>& given) {
+  const CellBackwardStep<T> step = given;
+  const std::ptrdiff_t units = cell.units;
+  T *reset = step.record + units, *candidate = reset + units, *from_state = candidate + units;
+  ForEachBlock<V, kBackwardVectors>(cell.units, [&](auto at) RONDO_LAMBDA {
+    const auto dn = BlendBackward(cell, step, at, candidate);
+    const auto r = Recall(cell.gate, at.Load(reset));
+    at.Store(dn * (at.Load(from_state) * r.slope), reset);
+    at.Store(dn * r.value, candidate);
+    at.Store(dn, from_state);
+  });
 }
 
 template <class V, class T = Scalar<V>>
-void GruBackward(const Cell& cell, const CellBackwardStep<T>& step) {
-  for (int row = 0; row < step.rows; ++row) {
-    const SavedGate<V> update(cell.gate, cell, step, row, 0), reset(cell.gate, cell, step, row, 1);
-    const SavedGate<V> candidate(cell.candidate, cell, step, row, 2);
-    const HiddenGradient<V> gradient(step, row);
-    const T* h = step.before.hidden[row];
-    T* from_state = step.records[row] + 3 * cell.units;
-    ForEach<V>(cell.units, [&](auto at) RONDO_LAMBDA {
-      const V r = reset.Value(at);
-      const V per_dn = at.Load(from_state) * reset.Slope(at, r);
-      const V dn = BlendBackward(at, update, candidate, h, gradient);
-      reset.Overwrite(at, dn * per_dn);
-      candidate.Overwrite(at, dn * r);
-      at.Store(dn, from_state);
-    });
-  }
+void GruBlendBackward(const Cell& cell, const CellBackwardStep<T>& given) {
+  const CellBackwardStep<T> step = given;
+  T* candidate = step.record + 2 * cell.units;
+  ForEachBlock<V, kBackwardVectors>(cell.units, [&](auto at) RONDO_LAMBDA {
+    at.Store(BlendBackward(cell, step, at, candidate), candidate);
+  });
 }
 
 template <class V, class T = Scalar<V>>
-void GruBlendBackward(const Cell& cell, const CellBackwardStep<T>& step) {
-  for (int row = 0; row < step.rows; ++row) {
-    const SavedGate<V> update(cell.gate, cell, step, row, 0);
-    const SavedGate<V> candidate(cell.candidate, cell, step, row, 2);
-    const HiddenGradient<V> gradient(step, row);
-    const T* h = step.before.hidden[row];
-    ForEach<V>(cell.units, [&](auto at) RONDO_LAMBDA {
-      candidate.Overwrite(at, BlendBackward(at, update, candidate, h, gradient));
-    });
-  }
+void GruResetBackward(const Cell& cell, const CellBackwardStep<T>& given) {
+  const CellBackwardStep<T> step = given;
+  T* reset = step.record + cell.units;
+  ForEachBlock<V, kBackwardVectors>(cell.units, [&](auto at) RONDO_LAMBDA {
+    const auto r = Recall(cell.gate, at.Load(reset));
+    const auto drh = at.Load(step.reset_gradient);
+    at.Store(drh * (at.Load(step.hidden) * r.slope), reset);
+    at.Store(MulAdd(drh, r.value, at.Load(step.hidden_gradient)), step.hidden_gradient);
+  });
 }
 
 template <class V, class T = Scalar<V>>
-void GruResetBackward(const Cell& cell, const CellBackwardStep<T>& step) {
-  for (int row = 0; row < step.rows; ++row) {
-    const SavedGate<V> reset(cell.gate, cell, step, row, 1);
-    const T* h = step.before.hidden[row];
-    const T* drh = step.reset_gradient[row];
-    T* dh = step.gradient.hidden[row];
-    ForEach<V>(cell.units, [&](auto at) RONDO_LAMBDA {
-      const V r = reset.Value(at);
-      reset.Overwrite(at, at.Load(drh) * (at.Load(h) * reset.Slope(at, r)));
-      at.Store(MulAdd(at.Load(drh), r, at.Load(dh)), dh);
-    });
-  }
-}
-
-template <class V, class T = Scalar<V>>
-void LstmBackward(const Cell& cell, const CellBackwardStep<T>& step) {
-  const int units = cell.units;
-  const V zero = Splat<V>(0), one = Splat<V>(1);
+void LstmBackward(const Cell& cell, const CellBackwardStep<T>& given) {
+  const CellBackwardStep<T> step = given;
+  const std::ptrdiff_t units = cell.units;
   const T limit = cell.memory_clip > 0 ? cell.memory_clip : std::numeric_limits<T>::infinity();
-  const V low = Splat<V>(-limit), high = Splat<V>(limit);
   const T* p = step.peepholes;
   T* dp = step.peephole_gradient;
-  for (int row = 0; row < step.rows; ++row) {
-    const SavedGate<V> input(cell.gate, cell, step, row, 0), forget(cell.gate, cell, step, row, 1);
-    const SavedGate<V> candidate(cell.candidate, cell, step, row, 2);
-    const SavedGate<V> outlet(cell.gate, cell, step, row, 3),
-        squashed(cell.output, cell, step, row, 4);
-    const HiddenGradient<V> gradient(step, row);
-    const T* memory = step.before.memory[row];
-    T* memory_gradient = step.gradient.memory[row];
-    ForEach<V>(units, [&](auto at) RONDO_LAMBDA {
-      const V i = cell.derives_input ? one - forget.Value(at) : input.Value(at);
-      const V f = cell.derives_forget ? one - i : forget.Value(at);
-      const V g = candidate.Value(at), o = outlet.Value(at), y = squashed.Value(at);
-      const V s = at.Load(memory), next_s = MulAdd(i, g, f * s);
+  ForEachBlock<V, kBackwardVectors>(cell.units, [&](auto at) RONDO_LAMBDA {
+    using B = decltype(at.Load(p));
+    const B zero = Splat<B>(0), one = Splat<B>(1), low = Splat<B>(-limit), high = Splat<B>(limit);
+    const auto recall = [&](const Gate& f, int block) RONDO_LAMBDA {
+      return Recall(f, at.Load(step.record + block * units));
+    };
+    const Opened<B> o = recall(cell.gate, 3), y = recall(cell.output, 4);
+    const B dh = HiddenGradient(at, step);
+    const B d_o = dh * (y.value * o.slope);
+    at.Store(d_o, step.record + 3 * units);
+    at.Store(zero, step.hidden_gradient);
+    B ds = MulAdd(dh, o.value * y.slope, at.Load(step.memory_gradient));
+    if (p != nullptr) ds = MulAdd(d_o, at.Load(p + 2 * units), ds);
 
-      const V dh = gradient.Read(at);
-      const V d_o = dh * (y * outlet.Slope(at, o));
-      V ds = MulAdd(dh, o * squashed.Slope(at, y), at.Load(memory_gradient));
-      if (p != nullptr) ds = MulAdd(d_o, at.Load(p + 2 * units), ds);
-      if (cell.memory_clip > 0) ds = IfInside(next_s, low, high, ds);
-      const V di =
-          cell.derives_input ? zero : ds * (cell.derives_forget ? g - s : g) * input.Slope(at, i);
-      const V df =
-          cell.derives_forget ? zero : ds * (cell.derives_input ? s - g : s) * forget.Slope(at, f);
-      candidate.Overwrite(at, ds * (i * candidate.Slope(at, g)));
-      input.Overwrite(at, di);
-      forget.Overwrite(at, df);
-      outlet.Overwrite(at, d_o);
+    const Opened<B> input = recall(cell.gate, 0), forget = recall(cell.gate, 1);
+    const Opened<B> g = recall(cell.candidate, 2);
+    const B i = cell.derives_input ? one - forget.value : input.value;
+    const B f = cell.derives_forget ? one - i : forget.value;
+    const B s = at.Load(step.memory), next_s = MulAdd(i, g.value, f * s);
+    if (cell.memory_clip > 0) ds = IfInside(next_s, low, high, ds);
+    const B di = cell.derives_input
+                     ? zero
+                     : ds * (cell.derives_forget ? g.value - s : g.value) * input.slope;
+    const B df =
+        cell.derives_forget ? zero : ds * (cell.derives_input ? s - g.value : s) * forget.slope;
+    at.Store(di, step.record);
+    at.Store(df, step.record + units);
+    at.Store(ds * (i * g.slope), step.record + 2 * units);
 
-      ds = ds * f;
-      if (p != nullptr) ds = MulAdd(di, at.Load(p), MulAdd(df, at.Load(p + units), ds));
-      at.Store(ds, memory_gradient);
-      at.Store(zero, gradient.carried);
-      if (dp == nullptr) return;
-      at.Store(MulAdd(di, s, at.Load(dp)), dp);
-      at.Store(MulAdd(df, s, at.Load(dp + units)), dp + units);
-      at.Store(MulAdd(d_o, Bound(next_s, low, high), at.Load(dp + 2 * units)), dp + 2 * units);
-    });
-  }
+    ds = ds * f;
+    if (p != nullptr) ds = MulAdd(di, at.Load(p), MulAdd(df, at.Load(p + units), ds));
+    at.Store(ds, step.memory_gradient);
+    if (dp == nullptr) return;
+    at.Store(MulAdd(di, s, at.Load(dp)), dp);
+    at.Store(MulAdd(df, s, at.Load(dp + units)), dp + units);
+    at.Store(MulAdd(d_o, Bound(next_s, low, high), at.Load(dp + 2 * units)), dp + 2 * units);
+  });
 }
 
 template <class V, class T = Scalar<V>>
-void RnnBackward(const Cell& cell, const CellBackwardStep<T>& step) {
-  for (int row = 0; row < step.rows; ++row) {
-    const SavedGate<V> h(cell.candidate, cell, step, row, 0);
-    const HiddenGradient<V> gradient(step, row);
-    ForEach<V>(cell.units, [&](auto at) RONDO_LAMBDA {
-      h.Overwrite(at, gradient.Read(at) * h.Slope(at, h.Value(at)));
-      at.Store(Splat<V>(0), gradient.carried);
-    });
-  }
+void RnnBackward(const Cell& cell, const CellBackwardStep<T>& given) {
+  const CellBackwardStep<T> step = given;
+  ForEachBlock<V, kBackwardVectors>(cell.units, [&](auto at) RONDO_LAMBDA {
+    const auto slope = Recall(cell.candidate, at.Load(step.record)).slope;
+    at.Store(HiddenGradient(at, step) * slope, step.record);
+    at.Store(Splat<std::remove_const_t<decltype(slope)>>(0), step.hidden_gradient);
+  });
 }
 
 RONDO_END_TARGET
@@ -204,13 +168,13 @@ RONDO_END_TARGET
 #if RONDO_ONCE
 namespace rondo::kernels {
 
-#define RONDO_DEFINE_BACKWARD(name)                                \
-  template <class T>                                               \
-  void name(const Cell& cell, const CellBackwardStep<T>& step) {   \
-    RONDO_DISPATCH(T, name)(cell, step);                           \
-  }                                                                \
-  template void name(const Cell&, const CellBackwardStep<float>&); \
-  template void name(const Cell&, const CellBackwardStep<double>&)
+#define RONDO_DEFINE_BACKWARD(name)          \
+  template <class T>                         \
+  CellBackwardKernel<T> name() {             \
+    return RONDO_DISPATCH(T, name);          \
+  }                                          \
+  template CellBackwardKernel<float> name(); \
+  template CellBackwardKernel<double> name()
 RONDO_DEFINE_BACKWARD(GruBackward);
 RONDO_DEFINE_BACKWARD(GruResetBackward);
 RONDO_DEFINE_BACKWARD(GruBlendBackward);

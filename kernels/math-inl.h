@@ -46,39 +46,23 @@ struct SCurve {
 inline constexpr SCurve kTanhCurve(1, 0);
 inline constexpr SCurve kSigmoidCurve(0.5F, 0.5F);
 
-// In place, for N vectors in lockstep: each operation's latency is hidden behind the others'.
-template <class V, int N>
-RONDO_INLINE void Squash(const SCurve& curve, V (&x)[N]) {
+template <class V>
+RONDO_INLINE V Squash(const SCurve& curve, V x) {
   if constexpr (std::is_same_v<V, double>) {
-    for (V& value : x) value = (1 - curve.middle) * std::tanh(curve.rate * value) + curve.middle;
+    return (1 - curve.middle) * std::tanh(curve.rate * x) + curve.middle;
   } else {
-    V square[N], sum[N];
-    RONDO_UNROLLED for (int i = 0; i < N; ++i) {
-      square[i] = AtMost(x[i] * x[i], Splat<V>(curve.last_square));
-    }
-    const auto evaluate = [&](const float* terms) RONDO_LAMBDA {
-      RONDO_UNROLLED for (int k = SCurve::kTerms - 1; k >= 0; --k) {
-        const V term = Splat<V>(terms[k]);
-        RONDO_UNROLLED for (int i = 0; i < N; ++i) {
-          sum[i] = k == SCurve::kTerms - 1 ? term : MulAdd(sum[i], square[i], term);
-        }
-      }
-    };
-    evaluate(curve.q);
-    RONDO_UNROLLED for (int i = 0; i < N; ++i) x[i] = x[i] / sum[i];
-    evaluate(curve.p);
-    RONDO_UNROLLED for (int i = 0; i < N; ++i) {
-      x[i] =
-          Bound(MulAdd(x[i], sum[i], Splat<V>(curve.middle)), Splat<V>(curve.bottom), Splat<V>(1));
-    }
+    const V square = AtMost(x * x, Splat<V>(curve.last_square));
+    const float *p = curve.p, *q = curve.q;
+    const V quotient = x / Polynomial(square, q[0], q[1], q[2], q[3], q[4]);
+    const V y =
+        MulAdd(quotient, Polynomial(square, p[0], p[1], p[2], p[3], p[4]), Splat<V>(curve.middle));
+    return Bound(y, Splat<V>(curve.bottom), Splat<V>(1));
   }
 }
 
 template <class V>
 RONDO_INLINE V Tanh(V x) {
-  V one[] = {x};
-  Squash(kTanhCurve, one);
-  return one[0];
+  return Squash(kTanhCurve, x);
 }
 
 // Adding this rounds a float to an integer, and leaves that plus the exponent's bias in the lowest

@@ -4,6 +4,7 @@
 #include "kernels/matmul.h"
 
 #include <cassert>
+#include <utility>
 
 #define RONDO_KERNEL_FILE "kernels/matmul.cc"
 #include "kernels/foreach_target.h"
@@ -19,6 +20,8 @@ constexpr int VectorsFor(int columns) {
   return static_cast<unsigned>(columns + kWidth - 1) / kWidth;
 }
 
+constexpr int KernelFor(int width) { return width < kWidth ? 0 : VectorsFor(width); }
+
 // The width of the next panel when `left` columns remain. The last two share evenly what is left,
 // so that neither is too thin to be fast.
 constexpr int PanelWidth(int left, int panel_vectors) {
@@ -29,48 +32,59 @@ constexpr int PanelWidth(int left, int panel_vectors) {
 
 RONDO_INLINE void MultiplyPanel(const Product<float>& p, const Panel& panel) {
   // Both are indexed by the number of vectors, with 0 for less than one.
-  static constexpr void (*kRow[kRowVectors + 1])(const Product<float>&, const Panel&, int) = {
+  static constexpr decltype(&MultiplyRow<1>) kRow[kRowVectors + 1] = {
       MultiplyRow<1, true>, MultiplyRow<1>,  MultiplyRow<2>, MultiplyRow<3>, MultiplyRow<4>,
       MultiplyRow<5>,       MultiplyRow<6>,  MultiplyRow<7>, MultiplyRow<8>, MultiplyRow<9>,
       MultiplyRow<10>,      MultiplyRow<11>, MultiplyRow<12>};
-  static constexpr void (*kRows[kTileVectors + 1])(const Product<float>&, const Panel&) = {
+  static constexpr decltype(&MultiplyRows<1>) kRows[kTileVectors + 1] = {
       MultiplyRows<1, true>, MultiplyRows<1>, MultiplyRows<2>, MultiplyRows<3>};
-  if (p.rows == 1) return kRow[panel.width < kWidth ? 0 : VectorsFor(panel.width)](p, panel, 0);
+  if (p.rows == 1) {
+    return kRow[KernelFor(panel.width)](p, panel.b, panel.b_stride, panel.column, panel.width, 0);
+  }
   for (int done = 0; done < panel.width;) {
     const int width = PanelWidth(panel.width - done, kTileVectors);
-    kRows[width < kWidth ? 0 : VectorsFor(width)](
-        p, {panel.b + done, panel.b_stride, panel.column + done, width});
+    kRows[KernelFor(width)](p, {panel.b + done, panel.b_stride, panel.column + done, width});
     done += width;
   }
 }
 
+// Copies b [depth,width], whose columns are adjacent elements, in pieces of four rows by one
+// vector of D. The last piece in each direction may overlap the one before.
+template <class D>
+RONDO_INLINE void TransposePanel(D tag, const Matrix<float>& b, int depth, int width,
+                                 Rows<float> panel) {
+  constexpr int kColumns = hn::MaxLanes(D());
+  const std::ptrdiff_t stride = b.column_stride;
+  for (int next_j = 0; next_j < width; next_j += kColumns) {
+    const int j = std::min(next_j, width - kColumns);
+    for (int next_k = 0; next_k < depth; next_k += 4) {
+      const int k = std::min(next_k, depth - 4);
+      const Rows<const float> from = {b.data + k + j * stride, stride};
+      auto r0 = LoadQuads(tag, from[0], 4 * stride), r1 = LoadQuads(tag, from[1], 4 * stride);
+      auto r2 = LoadQuads(tag, from[2], 4 * stride), r3 = LoadQuads(tag, from[3], 4 * stride);
+      TransposeQuads(tag, r0, r1, r2, r3);
+      hn::StoreU(r0, tag, panel[k] + j);
+      hn::StoreU(r1, tag, panel[k + 1] + j);
+      hn::StoreU(r2, tag, panel[k + 2] + j);
+      hn::StoreU(r3, tag, panel[k + 3] + j);
+    }
+  }
+}
+
 // Copies b [depth,width] to rows `stride` apart.
-inline void CopyPanel(const Matrix<float>& b, int depth, int width, float* to, int stride) {
+inline void CopyPanel(const Matrix<float> b, int depth, int width, float* to, int stride) {
   const Rows<float> panel = {to, stride};
-  if (b.column_stride == 1) {
+  if (b.column_stride == 1 && width >= kWidth) {
+    const int last = width - kWidth;
     for (int k = 0; k < depth; ++k) {
       const float* from = b.At(k, 0);
-      ForEach<Vector>(width, [&](auto at) RONDO_LAMBDA { at.Store(at.Load(from), panel[k]); });
+      for (int j = 0; j < last; j += kWidth) Store(Load<Vector>(from + j), panel[k] + j);
+      Store(Load<Vector>(from + last), panel[k] + last);
     }
+  } else if (b.row_stride == 1 && depth >= 4 && width >= kWidth) {
+    TransposePanel(Tag(), b, depth, width, panel);
   } else if (b.row_stride == 1 && depth >= 4 && width >= 4) {
-    // In squares of four, of which the last in each direction may overlap the one before.
-    const QuadTag tag;
-    for (int next_k = 0; next_k < depth; next_k += 16) {  // A cache line of each column at a time.
-      for (int next_j = 0; next_j < width; next_j += 4) {
-        const int j = std::min(next_j, width - 4);
-        for (int part = next_k; part < std::min(next_k + 16, depth); part += 4) {
-          const int k = std::min(part, depth - 4);
-          const Rows<const float> from = {b.data + k + j * b.column_stride, b.column_stride};
-          Quad r0 = hn::LoadU(tag, from[0]), r1 = hn::LoadU(tag, from[1]);
-          Quad r2 = hn::LoadU(tag, from[2]), r3 = hn::LoadU(tag, from[3]);
-          Transpose(r0, r1, r2, r3);
-          hn::StoreU(r0, tag, panel[k] + j);
-          hn::StoreU(r1, tag, panel[k + 1] + j);
-          hn::StoreU(r2, tag, panel[k + 2] + j);
-          hn::StoreU(r3, tag, panel[k + 3] + j);
-        }
-      }
-    }
+    TransposePanel(QuadTag(), b, depth, width, panel);
   } else {
     for (int k = 0; k < depth; ++k) {
       for (int j = 0; j < width; ++j) panel[k][j] = *b.At(k, j);
@@ -78,35 +92,42 @@ inline void CopyPanel(const Matrix<float>& b, int depth, int width, float* to, i
   }
 }
 
-RONDO_INLINE Panel PackedPanel(const Product<float>& p, int column, int width) {
-  return {p.b.data + std::ptrdiff_t{column} * p.depth, VectorsFor(width) * kWidth, column, width};
+RONDO_INLINE void MultiplyPackedPanel(const Product<float>& p, int column, int width) {
+  MultiplyPanel(
+      p, {p.b.data + std::ptrdiff_t{column} * p.depth, VectorsFor(width) * kWidth, column, width});
 }
 
 [[gnu::noinline]] inline void MultiplyPacked(const Product<float>& p) {
-  for (int column = 0, width = 0; column < p.columns; column += width) {
-    width = PanelWidth(p.columns - column, p.packing.panel_vectors);
-    MultiplyPanel(p, PackedPanel(p, column, width));
+  const int vectors = p.packing.panel_vectors;
+  if (!p.from_end) {
+    for (int column = 0, width = 0; column < p.columns; column += width) {
+      width = PanelWidth(p.columns - column, vectors);
+      MultiplyPackedPanel(p, column, width);
+    }
+    return;
   }
-}
-
-// The same from the last panel to the first, and in each from the last row to the first.
-[[gnu::noinline]] inline void MultiplyPackedFromEnd(const Product<float>& p) {
-  const Matrix<float> mirrored_a = {p.a.At(0, p.depth - 1), p.a.row_stride, -p.a.column_stride};
-  const Product<float> mirrored = {p.rows, p.columns, p.depth,  mirrored_a,
-                                   p.b,    p.c,       p.addend, p.packing};
-  const auto multiply = [&](int column, int width) RONDO_LAMBDA {
-    const Panel panel = PackedPanel(p, column, width);
-    MultiplyPanel(mirrored,
-                  {panel.b + (p.depth - 1) * panel.b_stride, -panel.b_stride, column, width});
-  };
   // All panels but the last two are full.
-  const int full = p.packing.panel_vectors * kWidth;
+  const int full = vectors * kWidth;
   int column = 0;
   while (p.columns - column > 2 * full) column += full;
-  const int width = PanelWidth(p.columns - column, p.packing.panel_vectors);
-  if (column + width < p.columns) multiply(column + width, p.columns - column - width);
-  multiply(column, width);
-  while (column > 0) multiply(column -= full, full);
+  int width = PanelWidth(p.columns - column, vectors);
+  if (column + width < p.columns)
+    MultiplyPackedPanel(p, column + width, p.columns - column - width);
+  for (; column >= 0; column -= full, width = full) MultiplyPackedPanel(p, column, width);
+}
+
+// For a packed b that is a single panel of kKernel vectors, with 0 for less than one.
+template <int kKernel>
+void MultiplyOnlyPanel(const Product<float>& p) {
+  constexpr int kVectors = std::max(kKernel, 1);
+  if (p.rows != 1) return MultiplyPacked(p);
+  MultiplyRow<kVectors, kKernel == 0>(p, p.b.data, kVectors * kWidth, 0, p.columns, 0);
+}
+
+template <int... kKernels>
+auto KernelForOnlyPanel(int width, std::integer_sequence<int, kKernels...> /*kernels*/) {
+  static constexpr decltype(&MultiplyPacked) kTable[] = {MultiplyOnlyPanel<kKernels>...};
+  return kTable[KernelFor(width)];
 }
 
 // For a b with adjacent columns, read where it lies.
@@ -207,7 +228,7 @@ RONDO_INLINE Panel PackedPanel(const Product<float>& p, int column, int width) {
 #endif  // RONDO_TARGET_HAS_VECTORS
 
 template <class V>
-void MatMul(const Product<float>& p) {
+void MatMulUnpacked(const Product<float>& p) {
   if constexpr (OneLane<V>) {
     // Four columns at a time share each load of a. Past the end, the last column stands in.
     for (int row = 0; row < p.rows; ++row) {
@@ -233,10 +254,7 @@ void MatMul(const Product<float>& p) {
     }
   } else {
 #if RONDO_TARGET_HAS_VECTORS
-    if (!p.packing) return MultiplyUnpacked(p);
-    if (p.from_end && p.columns * p.depth > kCachedFloats) return MultiplyPackedFromEnd(p);
-    if (p.columns > p.packing.panel_vectors * kWidth) return MultiplyPacked(p);
-    MultiplyPanel(p, PackedPanel(p, 0, p.columns));
+    MultiplyUnpacked(p);
 #endif
   }
 }
@@ -247,8 +265,13 @@ Packing ChoosePacking([[maybe_unused]] int rows, [[maybe_unused]] int columns,
 #if RONDO_TARGET_HAS_VECTORS
   // A few long columns are best taken as dots.
   if (!OneLane<V> && columns > 0 && depth > 0 && (2 * columns > kWidth || depth <= 4 * kWidth)) {
-    return {rows < kTileRows ? kRowVectors : kTileVectors,
-            static_cast<std::size_t>(VectorsFor(columns)) * kWidth * depth};
+    // Thinner panels leave more of a large matrix in the cache for a pass from its end.
+    const bool large = std::int64_t{columns} * depth > 2 * kCachedFloats && depth >= 4 * kWidth;
+    const int vectors = rows >= kTileRows ? kTileVectors : large ? kRowVectors / 2 : kRowVectors;
+    return {columns > vectors * kWidth
+                ? MultiplyPacked
+                : KernelForOnlyPanel(columns, std::make_integer_sequence<int, kRowVectors + 1>()),
+            vectors, static_cast<std::size_t>(VectorsFor(columns)) * kWidth * depth};
   }
 #endif
   return {};
@@ -272,9 +295,8 @@ RONDO_END_TARGET
 #if RONDO_ONCE
 namespace rondo::kernels {
 
-template <>
-void MatMul(const Product<float>& product) {
-  RONDO_DISPATCH(float, MatMul)(product);
+void MatMulUnpacked(const Product<float>& product) {
+  RONDO_DISPATCH(float, MatMulUnpacked)(product);
 }
 
 template <>

@@ -4,6 +4,7 @@
 #define RONDO_KERNELS_MATMUL_H_
 
 #include <cstddef>
+#include <type_traits>
 
 namespace rondo::kernels {
 
@@ -37,12 +38,17 @@ struct Matrix {
   Matrix Transposed() const { return {data, column_stride, row_stride}; }
 };
 
+template <class T>
+struct Product;
+
 // How Pack lays out a right-hand side. The default stands for a matrix that is not packed.
 struct Packing {
+  // The kernel for this layout, chosen once so that a small product goes straight to its work.
+  void (*multiply)(const Product<float>& product) = nullptr;
   int panel_vectors = 0;
   std::size_t size = 0;  // In elements.
 
-  explicit operator bool() const { return panel_vectors != 0; }
+  explicit operator bool() const { return multiply != nullptr; }
 };
 
 // c [rows,columns] = addend + a [rows,depth] b [depth,columns]
@@ -65,16 +71,20 @@ struct Product {
   Rows<const T> addend;
   Packing packing;
   // Reads a packed b from its end. A caller that applies one matrix again and again alternates
-  // this, to start on the part that is still in the cache. The result changes by rounding only.
+  // this, to start on the part that is still in the cache. The result is the same to the bit.
   bool from_end = false;
 };
 
+void MatMulUnpacked(const Product<float>& product);
+void MatMulUnpacked(const Product<double>& product);
+
 template <class T>
-void MatMul(const Product<T>& product);
-template <>
-void MatMul(const Product<float>& product);
-template <>
-void MatMul(const Product<double>& product);
+void MatMul(const Product<T>& product) {
+  if constexpr (std::is_same_v<T, float>) {
+    if (product.packing) return product.packing.multiply(product);
+  }
+  MatMulUnpacked(product);
+}
 
 // The layout of b [depth,columns] that is fastest for products of about `rows` rows. Any number of
 // rows works with it. It is the empty packing where a copy would gain nothing: for double, on the

@@ -6,8 +6,7 @@
 
 namespace rondo::kernels {
 
-template <>
-void MatMul(const Product<double>& p) {
+void MatMulUnpacked(const Product<double>& p) {
   using Array = Eigen::Map<Eigen::ArrayXd>;
   using ConstArray = Eigen::Map<const Eigen::ArrayXd>;
   for (int row = 0; row < p.rows; ++row) {

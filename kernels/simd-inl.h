@@ -113,7 +113,7 @@ RONDO_INLINE Vector LoadFirst(const float* from, int count) {
 template <class V>
 RONDO_INLINE V Splat(Scalar<V> x) {
 #if RONDO_TARGET_HAS_VECTORS
-  if constexpr (!OneLane<V>) return hn::Set(Tag(), x);
+  if constexpr (!OneLane<V>) return V(hn::Set(Tag(), x));
 #endif
   if constexpr (OneLane<V>) return x;
 }

@@ -89,10 +89,11 @@ RONDO_INLINE void MultiplyTile(const Product<float>& p, const Panel& panel, int 
   }
 }
 
-// One row of a panel.
+// One row of a panel, whose fields are passed one by one so that they stay in registers.
 template <int kVectors, bool kNarrow = false>
-[[gnu::noinline]] void MultiplyRow(const Product<float>& p, const Panel& panel, int row) {
-  MultiplyTile<1, kVectors, kNarrow>(p, panel, row);
+[[gnu::noinline]] void MultiplyRow(const Product<float>& p, const float* b, std::ptrdiff_t b_stride,
+                                   int column, int width, int row) {
+  MultiplyTile<1, kVectors, kNarrow>(p, {b, b_stride, column, width}, row);
 }
 
 // All rows of a panel.
@@ -108,20 +109,35 @@ void MultiplyRows(const Product<float>& p, const Panel& panel) {
       row += 2;
     }
   }
-  for (; row < p.rows; ++row) MultiplyRow<kVectors, kNarrow>(p, panel, row);
+  for (; row < p.rows; ++row)
+    MultiplyRow<kVectors, kNarrow>(p, panel.b, panel.b_stride, panel.column, panel.width, row);
 }
 
 using QuadTag = hn::FixedTag<float, 4>;
 using Quad = hn::Vec<QuadTag>;
 
-RONDO_INLINE void Transpose(Quad& r0, Quad& r1, Quad& r2, Quad& r3) {
-  const QuadTag tag;
-  const Quad low01 = hn::InterleaveLower(tag, r0, r1), high01 = hn::InterleaveUpper(tag, r0, r1);
-  const Quad low23 = hn::InterleaveLower(tag, r2, r3), high23 = hn::InterleaveUpper(tag, r2, r3);
-  r0 = hn::ConcatLowerLower(tag, low23, low01);
-  r1 = hn::ConcatUpperUpper(tag, low23, low01);
-  r2 = hn::ConcatLowerLower(tag, high23, high01);
-  r3 = hn::ConcatUpperUpper(tag, high23, high01);
+// A vector of D made of quads that lie `stride` apart.
+template <class D>
+RONDO_INLINE hn::Vec<D> LoadQuads(D tag, const float* from, std::ptrdiff_t stride) {
+  if constexpr (hn::MaxLanes(D()) == 4) {
+    return hn::LoadU(tag, from);
+  } else {
+    const hn::Half<D> half;
+    constexpr int kQuadsInHalf = hn::MaxLanes(D()) / 8;
+    return hn::Combine(tag, LoadQuads(half, from + kQuadsInHalf * stride, stride),
+                       LoadQuads(half, from, stride));
+  }
+}
+
+// Transposes each square of four by four that the vectors hold side by side.
+template <class D, class V = hn::Vec<D>>
+RONDO_INLINE void TransposeQuads(D tag, V& r0, V& r1, V& r2, V& r3) {
+  const V low02 = hn::InterleaveLower(tag, r0, r2), high02 = hn::InterleaveUpper(tag, r0, r2);
+  const V low13 = hn::InterleaveLower(tag, r1, r3), high13 = hn::InterleaveUpper(tag, r1, r3);
+  r0 = hn::InterleaveLower(tag, low02, low13);
+  r1 = hn::InterleaveUpper(tag, low02, low13);
+  r2 = hn::InterleaveLower(tag, high02, high13);
+  r3 = hn::InterleaveUpper(tag, high02, high13);
 }
 
 // Adds halves until four lanes are left.
@@ -144,7 +160,7 @@ RONDO_INLINE Quad FourDots(const float* a, const float* const (&bs)[4], int dept
   });
   Quad r0 = Fold(Tag(), sums[0]), r1 = Fold(Tag(), sums[1]);
   Quad r2 = Fold(Tag(), sums[2]), r3 = Fold(Tag(), sums[3]);
-  Transpose(r0, r1, r2, r3);
+  TransposeQuads(QuadTag(), r0, r1, r2, r3);
   return (r0 + r1) + (r2 + r3);
 }
 

@@ -16,13 +16,13 @@ struct Recurrent {
   static Status Prepare(PrepareContext& context, Params& params) {
     recurrent::MakePlan<T>(context, params.plan);
     if constexpr (kOp == OpCode::kLstm) {
-      params.kernels = {kernels::LstmStep<T>};
+      params.kernels = {kernels::LstmStep<T>()};
     } else if constexpr (kOp == OpCode::kRnn) {
-      params.kernels = {kernels::RnnStep<T>};
+      params.kernels = {kernels::RnnStep<T>()};
     } else if (params.plan.stage_count == 1) {
-      params.kernels = {kernels::GruStep<T>};
+      params.kernels = {kernels::GruStep<T>()};
     } else {
-      params.kernels = {kernels::GruResetStep<T>, kernels::GruBlendStep<T>};
+      params.kernels = {kernels::GruResetStep<T>(), kernels::GruBlendStep<T>()};
     }
     return {};
   }
@@ -33,13 +33,14 @@ struct Recurrent {
 
   static void Backward(Frame& frame) {
     if constexpr (kOp == OpCode::kLstm) {
-      recurrent::Backward<T>(frame, {kernels::LstmBackward<T>});
+      recurrent::Backward<T>(frame, {kernels::LstmBackward<T>()});
     } else if constexpr (kOp == OpCode::kRnn) {
-      recurrent::Backward<T>(frame, {kernels::RnnBackward<T>});
+      recurrent::Backward<T>(frame, {kernels::RnnBackward<T>()});
     } else if (frame.params<Params>().plan.stage_count == 1) {
-      recurrent::Backward<T>(frame, {kernels::GruBackward<T>});
+      recurrent::Backward<T>(frame, {kernels::GruBackward<T>()});
     } else {
-      recurrent::Backward<T>(frame, {kernels::GruResetBackward<T>, kernels::GruBlendBackward<T>});
+      recurrent::Backward<T>(frame,
+                             {kernels::GruResetBackward<T>(), kernels::GruBlendBackward<T>()});
     }
   }
 };

@@ -40,10 +40,8 @@ class BackwardSlice : Slice<T> {
       // A chunk's gradients go into the weights' while they are still in the cache.
       while (last > first) {
         const int chunk = std::max(first, last - plan_.gradient_chunk);
-        for (int step = last - 1; step >= chunk; --step) {
-          TakeBack(step, this->KeptRecords(kept, step - first));
-        }
         const Rows<T> records = this->KeptRecords(kept, chunk - first);
+        TakeBack(chunk, last, records);
         AddRecurrentGradients((last - chunk) * rows_, records);
         AddInputGradients(chunk, last - chunk, records);
         last = chunk;
@@ -65,54 +63,45 @@ class BackwardSlice : Slice<T> {
   const T* Input(int index) const { return frame_.template input<T>(index); }
   T* GradientOf(int index) const { return frame_.template input_gradient<T>(index); }
 
-  // Turns the step's records into gate gradients, and moves `gradient_` to before the step.
-  void TakeBack(int step, Rows<T> records) const {
+  // c += gates U, for one stage and still without its gates.
+  kernels::Product<T> RecurrentProduct(const Stage& stage, Rows<T> c, Rows<T> addend) const {
     const int units = plan_.units();
-    const Rows<T> reset_gradient = {scratch_ + layout_.recurrent, units};
-    const kernels::CellBackwardStep<T> cell = {
-        .rows = rows_,
-        .records = records,
-        .before = this->KeptState(records),
-        .gradient = gradient_,
-        .sequence_gradient =
-            this->AtStep(frame_.template output_gradient<T>(out::kSequence), units, step),
-        .reset_gradient = reset_gradient,
-        .peepholes = Input(in::kPeepholes),
-        .peephole_gradient = GradientOf(in::kPeepholes),
-        .scratch = scratch_ + layout_.cell};
-    for (int i = plan_.stage_count - 1; i >= 0; --i) {
-      if (plan_.is_masked() && !this->AllTake(step)) [[unlikely]] {
-        TakeBackMasked(step, i, cell);
-      } else {
-        kernels_[i](plan_.cell, cell);
-      }
-      if (step == 0 && i == 0 && GradientOf(in::kInitialState) == nullptr) return;
-      const Stage& stage = plan_.stages[i];
-      const T* weights = stage.backward.packing
-                             ? frame_.template buffer<T>(stage.backward.buffer)
-                             : Input(in::kRecurrentWeights) + stage.first * units;
-      stage.forward.ApplyBack<T>(frame_, 0,
-                                 {.rows = rows_,
-                                  .columns = units,
-                                  .depth = stage.width,
-                                  .a = {records.data + stage.first, records.stride},
-                                  .b = {weights, units},
-                                  .c = i == 0 ? gradient_.hidden : reset_gradient,
-                                  .addend = i == 0 ? gradient_.hidden : Rows<T>{},
-                                  .packing = stage.backward.packing,
-                                  .from_end = step % 2 != 0});
-    }
+    const T* weights = stage.backward.packing ? frame_.template buffer<T>(stage.backward.buffer)
+                                              : Input(in::kRecurrentWeights) + stage.first * units;
+    return {rows_, units, stage.width, {}, {weights, units}, c, addend, stage.backward.packing};
   }
 
-  // The forward pass left a masked step's record zero, which is its gates' gradient too.
-  void TakeBackMasked(int step, int stage, const kernels::CellBackwardStep<T>& all) const {
-    for (int row = 0; row < rows_; ++row) {
-      const kernels::CellBackwardStep<T> one = all.Row(row);
-      if (this->Takes(row, step)) {
-        kernels_[stage](plan_.cell, one);
-      } else if (stage == 0 && step >= first_repeats_[row] &&
-                 one.sequence_gradient.data != nullptr) {
-        AddRowsOfGradient(1, plan_.units(), one.sequence_gradient, one.gradient.hidden);
+  // Turns the records of steps [first, last) into gate gradients, and moves `gradient_` to before
+  // those steps.
+  void TakeBack(int first, int last, Rows<T> first_records) const {
+    const int units = plan_.units();
+    const Rows<T> reset_gradient = {scratch_ + layout_.recurrent, units};
+    const T* sequence_gradient = frame_.template output_gradient<T>(out::kSequence);
+    const T* peepholes = Input(in::kPeepholes);
+    T* peephole_gradient = GradientOf(in::kPeepholes);
+    const bool masked = plan_.is_masked();
+    kernels::Product<T> products[] = {
+        RecurrentProduct(plan_.stages[0], gradient_.hidden, gradient_.hidden),
+        RecurrentProduct(plan_.stages[plan_.stage_count - 1], reset_gradient, {})};
+    for (int step = last - 1; step >= first; --step) {
+      const Rows<T> records = this->KeptRecords(first_records.data, step - first);
+      const State<T> before = this->KeptState(records);
+      const Rows<const T> outputs = this->AtStep(sequence_gradient, units, step);
+      for (int i = plan_.stage_count - 1; i >= 0; --i) {
+        for (int row = 0; row < rows_; ++row) {
+          if (!masked || this->Takes(row, step)) [[likely]] {
+            kernels_[i](plan_.cell, {records[row], before.hidden[row], gradient_.hidden[row],
+                                     outputs[row], reset_gradient[row], before.memory[row],
+                                     gradient_.memory[row], peepholes, peephole_gradient});
+          } else if (i == 0 && step >= first_repeats_[row] && outputs.data != nullptr) {
+            // The forward pass left a masked step's record zero, which is its gates' gradient too.
+            AddRowsOfGradient(1, units, outputs.From(row), gradient_.hidden.From(row));
+          }
+        }
+        if (step == 0 && i == 0 && GradientOf(in::kInitialState) == nullptr) return;
+        products[i].a = {records.data + plan_.stages[i].first, records.stride};
+        products[i].from_end = step % 2 != 0;
+        plan_.stages[i].forward.ApplyBack(frame_, 0, products[i]);
       }
     }
   }

@@ -50,9 +50,9 @@ void DescribeCell(const PrepareContext& context, Plan& plan) {
   const auto attributes = context.attributes<RecurrentAttributes>();
   const int units = context.input(in::kRecurrentWeights).shape[1];
   plan.cell = {.units = units,
-               .gate = {attributes.gate, attributes.clip},
-               .candidate = {attributes.candidate, attributes.clip},
-               .output = {attributes.output},
+               .gate = kernels::Gate::Of(attributes.gate, attributes.clip),
+               .candidate = kernels::Gate::Of(attributes.candidate, attributes.clip),
+               .output = kernels::Gate::Of(attributes.output),
                .memory_clip = attributes.cell_clip,
                .derives_forget = attributes.coupling == GateCoupling::kForgetFromInput,
                .derives_input = attributes.coupling == GateCoupling::kInputFromForget};
@@ -182,10 +182,6 @@ ScratchLayout LayOutScratch(PrepareContext& context, const Plan& plan, std::size
     layout.records =
         carver.Take(recomputes ? SaturatingMultiply(plan.stretch, plan.slice) : 0, plan.kept_pitch);
     layout.state_gradient = carver.Take(plan.slice, plan.state_width);
-    const kernels::Cell& cell = plan.cell;
-    const bool smooth =
-        cell.gate.is_smooth() && cell.candidate.is_smooth() && cell.output.is_smooth();
-    layout.cell = carver.Take(smooth ? 0 : 2, plan.record_width);
   } else if (!context.has_backward() || recomputes) {
     layout.records = carver.Take(chunk * plan.slice, plan.record_width);
   }

@@ -48,8 +48,7 @@ struct ScratchLayout {
   std::size_t state = 0;      // [slice, state_width]
   std::size_t inputs = 0;     // [chunk slice, F], for rows of x that are not evenly spaced
   std::size_t records = 0;
-  std::size_t state_gradient = 0;  // [slice, state_width]; this and the next for the backward pass
-  std::size_t cell = 0;
+  std::size_t state_gradient = 0;  // [slice, state_width], for the backward pass
 };
 
 struct Plan {

@@ -20,14 +20,6 @@ bool Slice<T>::Takes(int row, int step) const {
 }
 
 template <class T>
-bool Slice<T>::AllTake(int step) const {
-  for (int row = 0; row < rows_; ++row) {
-    if (!Takes(row, step)) return false;
-  }
-  return true;
-}
-
-template <class T>
 std::array<int, kMaxSlice> Slice<T>::FirstRepeats() const {
   std::array<int, kMaxSlice> firsts = {};
   if (plan_.masked_output == MaskedOutput::kState) return firsts;
@@ -58,85 +50,87 @@ Rows<const T> Slice<T>::GatherInputs(int first, int count) const {
 }
 
 template <class T>
-void Slice<T>::TakeMaskedStep(int step, int stage, const kernels::CellStep<T>& all,
-                              const std::array<int, kMaxSlice>& first_repeats) const {
-  for (int row = 0; row < rows_; ++row) {
-    const kernels::CellStep<T> one = all.Row(row);
-    if (Takes(row, step)) {
-      frame_.params<Params<T>>().kernels[stage](plan_.cell, one);
-    } else if (stage == 0) {
-      // A second stage's product reads the record, though its result is not used.
-      std::fill_n(one.records.data, plan_.record_width, T{0});
-      CopyState(1, one.before, one.after);
-      const bool repeats = step >= first_repeats[row];
-      CopyRows(1, plan_.units(), repeats ? one.before.hidden : Rows<const T>{}, one.sequence);
-    }
-  }
+void Slice<T>::Skip(const kernels::CellStep<T>& step, bool repeats) const {
+  // A second stage's product reads the record, though its result is not used.
+  std::fill_n(step.record, plan_.record_width, T{0});
+  CopyState(1, {{step.hidden}, {step.memory}}, {{step.next_hidden}, {step.next_memory}});
+  CopyRows<T>(1, plan_.units(), {repeats ? step.hidden : nullptr}, {step.sequence});
 }
 
-// A streamed step is over in a few hundred cycles, so this is inlined, and finds its operands
-// first.
+template <class T>
+[[gnu::always_inline]] inline kernels::Product<T> Slice<T>::RecurrentProduct(
+    const Stage& stage) const {
+  const int units = plan_.units();
+  return {.rows = rows_,
+          .columns = stage.width,
+          .b = {Weights(stage.forward, in::kRecurrentWeights, stage.first * units), 1, units},
+          .c = {scratch_ + layout_.recurrent + stage.first, plan_.gate_width},
+          .addend = Rows<const T>{frame_.input<T>(in::kRecurrentBias), 0}.From(0, stage.first),
+          .packing = stage.forward.packing};
+}
+
+// A streamed step is over in a few hundred cycles, so this is inlined.
 template <class T>
 [[gnu::always_inline]] inline void Slice<T>::Advance(int first, int last, State<const T> from,
                                                      State<T> to, T* sequence, T* kept) const {
   const int units = plan_.units();
   const auto& kernels = frame_.params<Params<T>>().kernels;
-  const T* x = frame_.input<T>(in::kX);
-  const T* input_weights = Weights(plan_.input_weights, in::kInputWeights, 0);
-  const T* input_bias = frame_.input<T>(in::kInputBias);
-  const T* weights = Weights(plan_.stages[0].forward, in::kRecurrentWeights, 0);
-  const Rows<const T> bias = {frame_.input<T>(in::kRecurrentBias), 0};
+  const bool masked = plan_.is_masked();
   std::array<int, kMaxSlice> first_repeats;
-  if (plan_.is_masked()) first_repeats = FirstRepeats();
+  if (masked) first_repeats = FirstRepeats();
   if (kept != nullptr) {
     const State<T> start = KeptState(KeptRecords(kept, 0));
     CopyState(rows_, from, start);
     from = start;
   }
 
-  const Rows<T> recurrent = {scratch_ + layout_.recurrent, plan_.gate_width};
+  const Rows<const T> recurrent = {scratch_ + layout_.recurrent, plan_.gate_width};
   const T* peepholes = frame_.input<T>(in::kPeepholes);
+  kernels::Product<T> product = RecurrentProduct(plan_.stages[0]);
+  // The passes over U alternate, from one call of a stream to the next too.
+  bool from_end = (first + (frame_.odd_run() ? plan_.steps : 0)) % 2 != 0;
   for (int chunk = first; chunk < last; chunk += plan_.chunk) {
     // records = W x + b
     const int count = std::min(plan_.chunk, last - chunk);
     Rows<T> records = kept != nullptr ? KeptRecords(kept, chunk - first)
                                       : Rows<T>{scratch_ + layout_.records, plan_.record_width};
-    const Rows<const T> in_place = AtSteps(x, plan_.features, chunk, count);
+    const Rows<const T> in_place = AtSteps(frame_.input<T>(in::kX), plan_.features, chunk, count);
     const Rows<const T> inputs = in_place.data != nullptr ? in_place : GatherInputs(chunk, count);
-    plan_.input_weights.template Apply<T>(frame_, {.rows = count * rows_,
-                                                   .columns = plan_.gate_width,
-                                                   .depth = plan_.features,
-                                                   .a = {inputs.data, inputs.stride},
-                                                   .b = {input_weights, 1, plan_.features},
-                                                   .c = records,
-                                                   .addend = {input_bias, 0},
-                                                   .packing = plan_.input_weights.packing});
+    plan_.input_weights.template Apply<T>(
+        frame_, {.rows = count * rows_,
+                 .columns = plan_.gate_width,
+                 .depth = plan_.features,
+                 .a = {inputs.data, inputs.stride},
+                 .b = {Weights(plan_.input_weights, in::kInputWeights, 0), 1, plan_.features},
+                 .c = records,
+                 .addend = {frame_.input<T>(in::kInputBias), 0},
+                 .packing = plan_.input_weights.packing});
 
-    for (int step = chunk; step < chunk + count; ++step) {
+    for (int step = chunk; step < chunk + count; ++step, from_end = !from_end) {
       const Rows<T> next_records = {records[rows_], records.stride};
       const State<T> after = kept != nullptr && step + 1 < last ? KeptState(next_records) : to;
-      for (int i = 0; i < plan_.stage_count; ++i) {
-        // recurrent = U h + c
-        const Stage& stage = plan_.stages[i];
-        const Rows<const T> h = i == 0 ? from.hidden : records.From(0, plan_.gate_width);
-        const T* u =
-            i == 0 ? weights : Weights(stage.forward, in::kRecurrentWeights, stage.first * units);
-        stage.forward.Apply<T>(frame_, {.rows = rows_,
-                                        .columns = stage.width,
-                                        .depth = step == 0 && plan_.starts_at_zero ? 0 : units,
-                                        .a = {h.data, h.stride},
-                                        .b = {u, 1, units},
-                                        .c = {recurrent.data + stage.first, recurrent.stride},
-                                        .addend = bias.From(0, stage.first),
-                                        .packing = stage.forward.packing,
-                                        .from_end = step % 2 != 0});
-        const kernels::CellStep<T> cell = {
-            rows_, records, recurrent, from, after, AtStep(sequence, units, step), peepholes};
-        if (plan_.is_masked() && !AllTake(step)) [[unlikely]] {
-          TakeMaskedStep(step, i, cell, first_repeats);
-        } else {
-          kernels[i](plan_.cell, cell);
+      const Rows<T> outputs = AtStep(sequence, units, step);
+      const auto take = [&](int stage, kernels::Product<T>& u_h, Rows<const T> h)
+          __attribute__((always_inline)) {
+        u_h.depth = step == 0 && plan_.starts_at_zero ? 0 : units;
+        u_h.a = {h.data, h.stride};
+        u_h.from_end = from_end;
+        plan_.stages[stage].forward.Apply(frame_, u_h);
+        for (int row = 0; row < rows_; ++row) {
+          const kernels::CellStep<T> cell = {records[row],      recurrent[row], from.hidden[row],
+                                             after.hidden[row], outputs[row],   from.memory[row],
+                                             after.memory[row], peepholes};
+          if (!masked || Takes(row, step)) [[likely]] {
+            kernels[stage](plan_.cell, cell);
+          } else if (stage == 0) {
+            Skip(cell, step >= first_repeats[row]);
+          }
         }
+      };
+      take(0, product, from.hidden);
+      if (plan_.stage_count == 2) {
+        kernels::Product<T> second = RecurrentProduct(plan_.stages[1]);
+        take(1, second, records.From(0, plan_.gate_width));
       }
       from = after;
       records = next_records;

@@ -16,7 +16,16 @@ namespace rondo::recurrent {
 
 using kernels::Matrix;
 using kernels::Rows;
-using kernels::State;
+
+// What a layer carries from step to step. Only an LSTM has a memory, its cell state s.
+template <class T>
+struct State {
+  Rows<T> hidden;
+  Rows<T> memory;
+
+  State From(std::ptrdiff_t row) const { return {hidden.From(row), memory.From(row)}; }
+  operator State<const T>() const { return {hidden, memory}; }
+};
 
 template <class T>
 struct Params {
@@ -57,7 +66,6 @@ class Slice {
 
   // Whether the step is taken, rather than masked.
   bool Takes(int row, int step) const;
-  bool AllTake(int step) const;
   // For each row, the first step at which a masked output repeats the state, rather than being
   // zero.
   std::array<int, kMaxSlice> FirstRepeats() const;
@@ -114,8 +122,10 @@ class Slice {
   const T* Weights(const PackedInput& packed, int index, int offset) const {
     return packed.packing ? frame_.buffer<T>(packed.buffer) : frame_.input<T>(index) + offset;
   }
-  void TakeMaskedStep(int step, int stage, const kernels::CellStep<T>& all,
-                      const std::array<int, kMaxSlice>& first_repeats) const;
+  // recurrent = U h + c, for one stage and still without its h.
+  kernels::Product<T> RecurrentProduct(const Stage& stage) const;
+  // A masked step leaves the state alone. With `repeats` it outputs that state, and else zeros.
+  void Skip(const kernels::CellStep<T>& step, bool repeats) const;
 };
 
 // The op's kernels. Their frame's parameters are a Params<T>.

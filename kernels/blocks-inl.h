@@ -1,0 +1,98 @@
+// A walk over arrays that takes several vectors at a time, as one value. Each operation on such a
+// bundle is issued for all its vectors before the next, so their latencies hide one another.
+
+#if defined(RONDO_KERNELS_BLOCKS_INL_H_) == defined(HWY_TARGET_TOGGLE)
+#ifdef RONDO_KERNELS_BLOCKS_INL_H_
+#undef RONDO_KERNELS_BLOCKS_INL_H_
+#else
+#define RONDO_KERNELS_BLOCKS_INL_H_
+#endif
+
+#include "kernels/simd-inl.h"
+
+RONDO_BEGIN_TARGET
+
+#if RONDO_TARGET_HAS_VECTORS
+template <int N>
+struct Bundle {
+  Bundle() = default;
+  RONDO_INLINE explicit Bundle(Vector all) {
+    RONDO_UNROLLED for (int i = 0; i < N; ++i) v[i] = all;
+  }
+
+  Vector v[N];
+};
+
+// Defines a function of bundles from its expression for vector i.
+#define RONDO_FOR_BUNDLES(name, expression, ...)                           \
+  template <int N>                                                         \
+  RONDO_INLINE Bundle<N> name(__VA_ARGS__) {                               \
+    Bundle<N> result;                                                      \
+    RONDO_UNROLLED for (int i = 0; i < N; ++i) result.v[i] = (expression); \
+    return result;                                                         \
+  }
+RONDO_FOR_BUNDLES(operator+, a.v[i] + b.v[i], const Bundle<N>& a, const Bundle<N>& b)
+RONDO_FOR_BUNDLES(operator-, a.v[i] - b.v[i], const Bundle<N>& a, const Bundle<N>& b)
+RONDO_FOR_BUNDLES(operator*, a.v[i] * b.v[i], const Bundle<N>& a, const Bundle<N>& b)
+RONDO_FOR_BUNDLES(operator/, a.v[i] / b.v[i], const Bundle<N>& a, const Bundle<N>& b)
+RONDO_FOR_BUNDLES(MulAdd, MulAdd(a.v[i], b.v[i], c.v[i]), const Bundle<N>& a, const Bundle<N>& b,
+                  const Bundle<N>& c)
+RONDO_FOR_BUNDLES(AtLeast, AtLeast(x.v[i], low.v[i]), const Bundle<N>& x, const Bundle<N>& low)
+RONDO_FOR_BUNDLES(AtMost, AtMost(x.v[i], high.v[i]), const Bundle<N>& x, const Bundle<N>& high)
+RONDO_FOR_BUNDLES(IfInside, IfInside(x.v[i], low.v[i], high.v[i], value.v[i]), const Bundle<N>& x,
+                  const Bundle<N>& low, const Bundle<N>& high, const Bundle<N>& value)
+#undef RONDO_FOR_BUNDLES
+
+// A position with N vectors ahead. The last of them may overlap the one before, which needs no mask
+// and is sound even in place, because a block is read whole before it is written.
+template <int N>
+struct Block {
+  RONDO_INLINE std::ptrdiff_t Start(int i) const {
+    return i + 1 < N ? index + i * kLanes<Vector> : last;
+  }
+  RONDO_INLINE Bundle<N> Load(const float* array) const {
+    Bundle<N> bundle;
+    RONDO_UNROLLED for (int i = 0; i < N; ++i) bundle.v[i] = hn::LoadU(Tag(), array + Start(i));
+    return bundle;
+  }
+  RONDO_INLINE void Store(const Bundle<N>& bundle, float* array) const {
+    RONDO_UNROLLED for (int i = 0; i < N; ++i) hn::StoreU(bundle.v[i], Tag(), array + Start(i));
+  }
+
+  std::ptrdiff_t index;
+  std::ptrdiff_t last;
+};
+#endif  // RONDO_TARGET_HAS_VECTORS
+
+// Calls body(position) over n elements, in blocks of up to kMost vectors, which is 3 or 4. It
+// touches no memory past them.
+template <class V, int kMost, class Body>
+RONDO_INLINE void ForEachBlock(int n, const Body& body) {
+  if constexpr (OneLane<V>) {
+    ForEach<V>(n, body);
+  } else {
+#if RONDO_TARGET_HAS_VECTORS
+    constexpr int kStep = kLanes<V>;
+    if (n < kStep) [[unlikely]]
+      return body(Part<V>{0, n});
+    for (std::ptrdiff_t first = 0; first < n;) {
+      // A block leaves nothing, or more than one vector for the next to overlap with.
+      std::ptrdiff_t size = n - first;
+      if (size > kMost * kStep) size = (size > (kMost + 1) * kStep ? kMost : kMost - 1) * kStep;
+      const std::ptrdiff_t last = first + size - kStep;
+      if (size > (kMost - 1) * kStep) {
+        body(Block<kMost>{first, last});
+      } else if (kMost == 4 && size > 2 * kStep) {
+        body(Block<kMost - 1>{first, last});
+      } else {
+        body(Block<2>{first, last});
+      }
+      first += size;
+    }
+#endif
+  }
+}
+
+RONDO_END_TARGET
+
+#endif  // RONDO_KERNELS_BLOCKS_INL_H_
