@@ -50,10 +50,11 @@ bool Abbreviates(std::string_view word, std::string_view name) {
 Status RefuseFlag(const Command& command, const std::string& name) {
   std::string meant;
   for (const std::string& flag : command.flags) {
-    if (Abbreviates(name, flag)) meant += (meant.empty() ? " (but --" : " or --") + flag;
+    if (Abbreviates(name, flag)) meant += (meant.empty() ? "--" : " or --") + flag;
   }
-  return InvalidArgument("%s does not take --%s%s%s; see 'rondo %s --help'", command.name,
-                         name.c_str(), meant.c_str(), meant.empty() ? "" : ")", command.name);
+  const std::string advice =
+      meant.empty() ? Format("see 'rondo %s --help'", command.name) : "did you mean " + meant + "?";
+  return InvalidArgument("%s does not take --%s; %s", command.name, name.c_str(), advice.c_str());
 }
 
 // gflags has one list for all commands, and ends the program at a flag that is not on it. This goes

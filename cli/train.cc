@@ -53,6 +53,8 @@ Status CheckFlags() {
       {!FLAGS_validation_x.empty() ||
            (FLAGS_validation_y.empty() && FLAGS_validation_lengths.empty()),
        "the validation data needs --validation_x"},
+      {FLAGS_validation_x.empty() || FLAGS_lengths.empty() == FLAGS_validation_lengths.empty(),
+       "with --validation_x, give both --lengths and --validation_lengths, or neither"},
       {Validates() || !(IsSet("patience") || (IsSet("keep_best") && FLAGS_keep_best)),
        "--patience and --keep_best need --validation_x or --validation_split"},
       {FLAGS_checkpoint_every >= 0, "--checkpoint_every must not be negative"},
