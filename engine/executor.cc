@@ -1,7 +1,5 @@
 #include "engine/executor.h"
 
-#include <cstring>
-
 #include "base/error.h"
 #include "base/limits.h"
 
@@ -78,16 +76,6 @@ Status Executor::Run(Phase phase, int calls) {
     step = target;
   }
   return {};
-}
-
-void Executor::CopyOutput(int index, int calls, void* destination) const {
-  const ProgramPort& port = program_->outputs[index];
-  if (port.bytes == 0) return;
-  for (int call = 0; call < calls; ++call) {
-    // An output may be a view of an input that the caller passes as the destination too.
-    std::memmove(static_cast<std::byte*>(destination) + call * port.bytes, At(port.value, call),
-                 port.bytes);
-  }
 }
 
 Status Executor::RunAlone(const Step& step, std::byte* const* addresses) {

@@ -34,8 +34,6 @@ class Executor {
   T* At(const Operand& operand, std::size_t call = 0) const {
     return reinterpret_cast<T*>(bases_[operand.base] + operand.offset + call * operand.call_stride);
   }
-  // Copies an output of the first `calls` calls, back to back.
-  void CopyOutput(int index, int calls, void* destination) const;
 
   // Runs a step that belongs to no program, for one call. `addresses` stand in for its operands.
   static Status RunAlone(const Step& step, std::byte* const* addresses);

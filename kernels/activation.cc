@@ -106,37 +106,52 @@ void Exp(const T* x, T* y, int n) {
   ForEach<V>(n, [=](auto at) RONDO_LAMBDA { at.Store(Exponential(at.Load(x)), y); });
 }
 
+// In both forms, the sign of beta goes in before the maximum is taken off, and its size after, lest
+// the product overflow. A few classes never leave their register.
+template <class V, class At>
+RONDO_INLINE void SoftmaxOfOneVector(At at, const float* x, float beta, float* y) {
+  const V lowest = Splat<V>(-std::numeric_limits<float>::infinity());
+  V logits = at.Reload(x);
+  if (beta < 0) [[unlikely]]
+    logits = Splat<V>(0) - logits;
+  logits = at.Fill(logits, lowest);
+  const V e =
+      at.Fill(ExpOfNegative(Splat<V>(std::abs(beta)) * (logits - MaxOfLanes(logits))), Splat<V>(0));
+  at.Store(e / SumOfLanes(e), y);
+}
+
 template <class V, class T = Scalar<V>>
-void Softmax(const T* x, T beta, T* y, int rows, int columns) {
+[[gnu::noinline]] void SoftmaxOfRow(const T* x, T beta, T* y, int columns) {
   const V zero = Splat<V>(0);
   const V lowest = Splat<V>(-std::numeric_limits<T>::infinity());
-  // The scale's sign goes in before the maximum is taken off, and its size after, lest it overflow.
   const V sign = Splat<V>(beta < 0 ? -1 : 1);
   const V scale = Splat<V>(std::abs(beta));
-  for (int row = 0; row < rows; ++row, x += columns, y += columns) {
-    if constexpr (!OneLane<V>) {
-      if (columns < kLanes<V>) {  // A few classes never leave their register.
-        const Part<V> at = {0, columns};
-        const V logits = at.Fill(sign * at.Load(x), lowest);
-        const V e = at.Fill(ExpOfNegative(scale * (logits - MaxOfLanes(logits))), zero);
-        at.Store(e / SumOfLanes(e), y);
-        continue;
-      }
+  V top = lowest;
+  ForEach<V>(columns,
+             [&](auto at) RONDO_LAMBDA { top = AtLeast(top, at.Fill(sign * at.Load(x), lowest)); });
+  top = MaxOfLanes(top);
+  V sum = zero;
+  ForEach<V>(columns, [&](auto at) RONDO_LAMBDA {
+    const V e = at.Fill(ExpOfNegative(scale * at.Fill(sign * at.Load(x) - top, zero)), zero);
+    sum = sum + e;
+    at.Store(e, y);
+  });
+  const V share = Splat<V>(1) / SumOfLanes(sum);
+  ForEach<V>(columns, [&](auto at) RONDO_LAMBDA { at.Store(at.Reload(y) * share, y); });
+}
+
+template <class V, class T = Scalar<V>>
+void Softmax(const T* x, T beta, T* y, int rows, int columns) {
+  if constexpr (!OneLane<V>) {
+    if (rows == 1 && columns == kLanes<V>) return SoftmaxOfOneVector<V>(Whole<V>{0}, x, beta, y);
+    if (columns < kLanes<V>) {
+      for (int row = 0; row < rows; ++row, x += columns, y += columns)
+        SoftmaxOfOneVector<V>(Part<V>{0, columns}, x, beta, y);
+      return;
     }
-    V top = lowest;
-    ForEach<V>(columns, [&](auto at) RONDO_LAMBDA {
-      top = AtLeast(top, at.Fill(sign * at.Load(x), lowest));
-    });
-    top = MaxOfLanes(top);
-    V sum = zero;
-    ForEach<V>(columns, [&](auto at) RONDO_LAMBDA {
-      const V e = at.Fill(ExpOfNegative(scale * at.Fill(sign * at.Load(x) - top, zero)), zero);
-      sum = sum + e;
-      at.Store(e, y);
-    });
-    const V share = Splat<V>(1) / SumOfLanes(sum);
-    ForEach<V>(columns, [&](auto at) RONDO_LAMBDA { at.Store(at.Load(y) * share, y); });
   }
+  for (int row = 0; row < rows; ++row, x += columns, y += columns)
+    SoftmaxOfRow<V>(x, beta, y, columns);
 }
 
 RONDO_END_TARGET

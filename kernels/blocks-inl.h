@@ -47,20 +47,29 @@ RONDO_FOR_BUNDLES(IfInside, IfInside(x.v[i], low.v[i], high.v[i], value.v[i]), c
 // and is sound even in place, because a block is read whole before it is written.
 template <int N>
 struct Block {
-  RONDO_INLINE std::ptrdiff_t Start(int i) const {
-    return i + 1 < N ? index + i * kLanes<Vector> : last;
+  // Each array's address is worked out once, and the vectors are constant offsets from it. Left to
+  // itself, the compiler would regroup the sums and keep an address for every vector.
+  template <class T>
+  RONDO_INLINE T* Start(T* array) const {
+    array += index;
+    asm("" : "+r"(array));
+    return array;
   }
+  RONDO_INLINE std::ptrdiff_t Offset(int i) const { return i + 1 < N ? i * kLanes<Vector> : last; }
+
   RONDO_INLINE Bundle<N> Load(const float* array) const {
+    const float* start = Start(array);
     Bundle<N> bundle;
-    RONDO_UNROLLED for (int i = 0; i < N; ++i) bundle.v[i] = hn::LoadU(Tag(), array + Start(i));
+    RONDO_UNROLLED for (int i = 0; i < N; ++i) bundle.v[i] = hn::LoadU(Tag(), start + Offset(i));
     return bundle;
   }
   RONDO_INLINE void Store(const Bundle<N>& bundle, float* array) const {
-    RONDO_UNROLLED for (int i = 0; i < N; ++i) hn::StoreU(bundle.v[i], Tag(), array + Start(i));
+    float* start = Start(array);
+    RONDO_UNROLLED for (int i = 0; i < N; ++i) hn::StoreU(bundle.v[i], Tag(), start + Offset(i));
   }
 
   std::ptrdiff_t index;
-  std::ptrdiff_t last;
+  std::ptrdiff_t last;  // From `index`.
 };
 #endif  // RONDO_TARGET_HAS_VECTORS
 
@@ -79,7 +88,7 @@ RONDO_INLINE void ForEachBlock(int n, const Body& body) {
       // A block leaves nothing, or more than one vector for the next to overlap with.
       std::ptrdiff_t size = n - first;
       if (size > kMost * kStep) size = (size > (kMost + 1) * kStep ? kMost : kMost - 1) * kStep;
-      const std::ptrdiff_t last = first + size - kStep;
+      const std::ptrdiff_t last = size - kStep;
       if (size > (kMost - 1) * kStep) {
         body(Block<kMost>{first, last});
       } else if (kMost == 4 && size > 2 * kStep) {

@@ -27,8 +27,8 @@ template <class B>
 // Returns f(x), and writes what the backward pass needs to `saved`.
 template <class At, class B>
 RONDO_INLINE B Open(const Gate& f, At at, B x, Scalar<B>* saved) {
-  if (f.form <= Gate::Form::kTanh) [[likely]] {
-    x = Squash(f.form == Gate::Form::kSigmoid ? kSigmoidCurve : kTanhCurve, x);
+  if (f.form == Gate::Form::kCurve) [[likely]] {
+    x = Squash(*f.curve, x);
   } else if (f.form == Gate::Form::kRamp) {
     x = Bound(MulAdd(Splat<B>(f.slope), x, Splat<B>(f.shift)), Splat<B>(f.low), Splat<B>(f.high));
   } else {
@@ -61,74 +61,71 @@ RONDO_INLINE void Blend(const Cell& cell, const CellStep<T>& step, At at, const 
   WriteHidden(at, MulAdd(Splat<B>(1) - z, n, z * at.Load(step.hidden)), step);
 }
 
-// The kernels copy `step`, so that the compiler need not read it again after every store.
-template <class V, class T = Scalar<V>>
-void GruStep(const Cell& cell, const CellStep<T>& given) {
-  const CellStep<T> step = given;
+template <class At, class T>
+[[gnu::noinline]] void GruStepBlock(At at, const Cell& cell, const CellStep<T>& step) {
   const std::ptrdiff_t units = cell.units;
-  ForEachBlock<V, kForwardVectors>(cell.units, [&](auto at) RONDO_LAMBDA {
-    // The candidate waits for r, so r goes first and z fills the wait.
-    const auto r = Open(cell.gate, at, Argument(at, step, units), step.record + units);
-    const auto from_state = at.Load(step.recurrent + 2 * units);
-    at.Store(from_state, step.record + 3 * units);
-    const auto argument = MulAdd(r, from_state, at.Load(step.record + 2 * units));
-    const auto z = Open(cell.gate, at, Argument(at, step, 0), step.record);
-    Blend(cell, step, at, z, argument, step.record + 2 * units);
-  });
+  // The candidate waits for r, so r goes first and z fills the wait.
+  const auto r = Open(cell.gate, at, Argument(at, step, units), step.record + units);
+  const auto from_state = at.Load(step.recurrent + 2 * units);
+  at.Store(from_state, step.record + 3 * units);
+  const auto argument = MulAdd(r, from_state, at.Load(step.record + 2 * units));
+  const auto z = Open(cell.gate, at, Argument(at, step, 0), step.record);
+  Blend(cell, step, at, z, argument, step.record + 2 * units);
 }
 
-template <class V, class T = Scalar<V>>
-void GruResetStep(const Cell& cell, const CellStep<T>& given) {
-  const CellStep<T> step = given;
+template <class At, class T>
+[[gnu::noinline]] void GruResetStepBlock(At at, const Cell& cell, const CellStep<T>& step) {
   const std::ptrdiff_t units = cell.units;
-  ForEachBlock<V, kForwardVectors>(cell.units, [&](auto at) RONDO_LAMBDA {
-    const auto r = Open(cell.gate, at, Argument(at, step, units), step.record + units);
-    at.Store(r * at.Load(step.hidden), step.record + 3 * units);
-  });
+  const auto r = Open(cell.gate, at, Argument(at, step, units), step.record + units);
+  at.Store(r * at.Load(step.hidden), step.record + 3 * units);
 }
 
-template <class V, class T = Scalar<V>>
-void GruBlendStep(const Cell& cell, const CellStep<T>& given) {
-  const CellStep<T> step = given;
+template <class At, class T>
+[[gnu::noinline]] void GruBlendStepBlock(At at, const Cell& cell, const CellStep<T>& step) {
   const std::ptrdiff_t units = cell.units;
-  ForEachBlock<V, kForwardVectors>(cell.units, [&](auto at) RONDO_LAMBDA {
-    const auto z = Open(cell.gate, at, Argument(at, step, 0), step.record);
-    Blend(cell, step, at, z, Argument(at, step, 2 * units), step.record + 2 * units);
-  });
+  const auto z = Open(cell.gate, at, Argument(at, step, 0), step.record);
+  Blend(cell, step, at, z, Argument(at, step, 2 * units), step.record + 2 * units);
 }
 
-template <class V, class T = Scalar<V>>
-void LstmStep(const Cell& cell, const CellStep<T>& given) {
-  const CellStep<T> step = given;
+template <class At, class T>
+[[gnu::noinline]] void LstmStepBlock(At at, const Cell& cell, const CellStep<T>& step) {
   const std::ptrdiff_t units = cell.units;
-  ForEachBlock<V, kForwardVectors>(cell.units, [&](auto at) RONDO_LAMBDA {
-    using B = decltype(at.Load(step.record));
-    const auto open = [&](int gate, int peephole, const T* memory) RONDO_LAMBDA {
-      B argument = Argument(at, step, gate * units);
-      if (step.peepholes != nullptr)
-        argument = MulAdd(at.Load(step.peepholes + peephole * units), at.Load(memory), argument);
-      return Open(cell.gate, at, argument, step.record + gate * units);
-    };
-    B i = open(0, 0, step.memory), f = open(1, 1, step.memory);
-    if (cell.derives_input) i = Splat<B>(1) - f;
-    if (cell.derives_forget) f = Splat<B>(1) - i;
-    const B kept = f * at.Load(step.memory);
-    const B g = Open(cell.candidate, at, Argument(at, step, 2 * units), step.record + 2 * units);
-    B s = MulAdd(i, g, kept);
-    if (cell.memory_clip > 0) s = Bound(s, Splat<B>(-cell.memory_clip), Splat<B>(cell.memory_clip));
-    at.Store(s, step.next_memory);
-    const B o = open(3, 2, step.next_memory);
-    WriteHidden(at, o * Open(cell.output, at, s, step.record + 4 * units), step);
-  });
+  using B = decltype(at.Load(step.record));
+  const auto open = [&](int gate, int peephole, const T* memory) RONDO_LAMBDA {
+    B argument = Argument(at, step, gate * units);
+    if (step.peepholes != nullptr)
+      argument = MulAdd(at.Load(step.peepholes + peephole * units), at.Load(memory), argument);
+    return Open(cell.gate, at, argument, step.record + gate * units);
+  };
+  B i = open(0, 0, step.memory), f = open(1, 1, step.memory);
+  if (cell.derives_input) i = Splat<B>(1) - f;
+  if (cell.derives_forget) f = Splat<B>(1) - i;
+  const B kept = f * at.Load(step.memory);
+  const B g = Open(cell.candidate, at, Argument(at, step, 2 * units), step.record + 2 * units);
+  B s = MulAdd(i, g, kept);
+  if (cell.memory_clip > 0) s = Bound(s, Splat<B>(-cell.memory_clip), Splat<B>(cell.memory_clip));
+  at.Store(s, step.next_memory);
+  const B o = open(3, 2, step.next_memory);
+  WriteHidden(at, o * Open(cell.output, at, s, step.record + 4 * units), step);
 }
 
-template <class V, class T = Scalar<V>>
-void RnnStep(const Cell& cell, const CellStep<T>& given) {
-  const CellStep<T> step = given;
-  ForEachBlock<V, kForwardVectors>(cell.units, [&](auto at) RONDO_LAMBDA {
-    WriteHidden(at, Open(cell.candidate, at, Argument(at, step, 0), step.record), step);
-  });
+template <class At, class T>
+[[gnu::noinline]] void RnnStepBlock(At at, const Cell& cell, const CellStep<T>& step) {
+  WriteHidden(at, Open(cell.candidate, at, Argument(at, step, 0), step.record), step);
 }
+
+#define RONDO_OVER_BLOCKS(name)                                                                   \
+  template <class V>                                                                              \
+  void name(const Cell& cell, const CellStep<Scalar<V>>& step) {                                  \
+    ForEachBlock<V, kForwardVectors>(cell.units,                                                  \
+                                     [&](auto at) RONDO_LAMBDA { name##Block(at, cell, step); }); \
+  }
+RONDO_OVER_BLOCKS(GruStep)
+RONDO_OVER_BLOCKS(GruResetStep)
+RONDO_OVER_BLOCKS(GruBlendStep)
+RONDO_OVER_BLOCKS(LstmStep)
+RONDO_OVER_BLOCKS(RnnStep)
+#undef RONDO_OVER_BLOCKS
 
 RONDO_END_TARGET
 
@@ -139,14 +136,14 @@ Gate Gate::Of(const Activation& function, float clip) {
   constexpr float kInfinity = std::numeric_limits<float>::infinity();
   const float alpha = function.alpha, beta = function.beta;
   const auto ramp = [&](float slope, float shift, float low, float high) {
-    return Gate{Form::kRamp, function, 0, slope, shift, low, high};
+    return Gate{Form::kRamp, function, 0, nullptr, slope, shift, low, high};
   };
   if (clip > 0) return {Form::kOther, function, clip};
   switch (function.kind) {
     case ActivationKind::kSigmoid:
-      return {.form = Form::kSigmoid, .low = 0};
+      return {.form = Form::kCurve, .curve = &kSigmoidCurve};
     case ActivationKind::kTanh:
-      return {.form = Form::kTanh, .low = -1};
+      return {.form = Form::kCurve, .curve = &kTanhCurve};
     case ActivationKind::kLinear:
       return ramp(1, 0, -kInfinity, kInfinity);
     case ActivationKind::kRelu:

@@ -18,21 +18,23 @@
 #include <cstdint>
 
 #include "base/activation.h"
+#include "kernels/s_curve.h"
 
 namespace rondo::kernels {
 
 // An activation whose argument is first bounded to [-clip, clip], if `clip` is positive.
 struct Gate {
-  // All but the last are computed in registers, and a record holds their value, from which their
+  // The first two are computed in registers, and a record holds their value, from which their
   // slope follows. For kOther it holds the argument.
-  enum class Form : std::uint8_t { kSigmoid, kTanh, kRamp, kOther };
+  enum class Form : std::uint8_t { kCurve, kRamp, kOther };
 
   static Gate Of(const Activation& function, float clip = 0);
 
   Form form = Form::kOther;
   Activation function;
   float clip = 0;
-  // A ramp is slope x + shift, bounded to [low, high]. The two curves end at `low` too.
+  const SCurve* curve = nullptr;
+  // A ramp is slope x + shift, bounded to [low, high].
   float slope = 1;
   float shift = 0;
   float low = 0;

@@ -40,8 +40,8 @@ template <class B>
 template <class B>
 RONDO_INLINE Opened<B> Recall(const Gate& f, const B& saved) {
   // Sigmoid's slope is (1 - y) y, and tanh's is (1 - y) (y + 1).
-  if (f.form <= Gate::Form::kTanh) [[likely]]
-    return {saved, (Splat<B>(1) - saved) * (saved - Splat<B>(f.low))};
+  if (f.form == Gate::Form::kCurve) [[likely]]
+    return {saved, (Splat<B>(1) - saved) * (saved - Splat<B>(f.curve->bottom))};
   if (f.form == Gate::Form::kRamp)
     return {saved, IfInside(saved, Splat<B>(f.low), Splat<B>(f.high), Splat<B>(f.slope))};
   Opened<B> gate = {saved, saved};
@@ -71,97 +71,94 @@ RONDO_INLINE auto BlendBackward(const Cell& cell, const CellBackwardStep<T>& ste
   return dh * per_dn;
 }
 
-// The kernels copy `step`, so that the compiler need not read it again after every store.
-template <class V, class T = Scalar<V>>
-void GruBackward(const Cell& cell, const CellBackwardStep<T>& given) {
-  const CellBackwardStep<T> step = given;
+template <class At, class T>
+[[gnu::noinline]] void GruBackwardBlock(At at, const Cell& cell, const CellBackwardStep<T>& step) {
   const std::ptrdiff_t units = cell.units;
   T *reset = step.record + units, *candidate = reset + units, *from_state = candidate + units;
-  ForEachBlock<V, kBackwardVectors>(cell.units, [&](auto at) RONDO_LAMBDA {
-    const auto dn = BlendBackward(cell, step, at, candidate);
-    const auto r = Recall(cell.gate, at.Load(reset));
-    at.Store(dn * (at.Load(from_state) * r.slope), reset);
-    at.Store(dn * r.value, candidate);
-    at.Store(dn, from_state);
-  });
+  const auto dn = BlendBackward(cell, step, at, candidate);
+  const auto r = Recall(cell.gate, at.Load(reset));
+  at.Store(dn * (at.Load(from_state) * r.slope), reset);
+  at.Store(dn * r.value, candidate);
+  at.Store(dn, from_state);
 }
 
-template <class V, class T = Scalar<V>>
-void GruBlendBackward(const Cell& cell, const CellBackwardStep<T>& given) {
-  const CellBackwardStep<T> step = given;
+template <class At, class T>
+[[gnu::noinline]] void GruBlendBackwardBlock(At at, const Cell& cell,
+                                             const CellBackwardStep<T>& step) {
   T* candidate = step.record + 2 * cell.units;
-  ForEachBlock<V, kBackwardVectors>(cell.units, [&](auto at) RONDO_LAMBDA {
-    at.Store(BlendBackward(cell, step, at, candidate), candidate);
-  });
+  at.Store(BlendBackward(cell, step, at, candidate), candidate);
 }
 
-template <class V, class T = Scalar<V>>
-void GruResetBackward(const Cell& cell, const CellBackwardStep<T>& given) {
-  const CellBackwardStep<T> step = given;
+template <class At, class T>
+[[gnu::noinline]] void GruResetBackwardBlock(At at, const Cell& cell,
+                                             const CellBackwardStep<T>& step) {
   T* reset = step.record + cell.units;
-  ForEachBlock<V, kBackwardVectors>(cell.units, [&](auto at) RONDO_LAMBDA {
-    const auto r = Recall(cell.gate, at.Load(reset));
-    const auto drh = at.Load(step.reset_gradient);
-    at.Store(drh * (at.Load(step.hidden) * r.slope), reset);
-    at.Store(MulAdd(drh, r.value, at.Load(step.hidden_gradient)), step.hidden_gradient);
-  });
+  const auto r = Recall(cell.gate, at.Load(reset));
+  const auto drh = at.Load(step.reset_gradient);
+  at.Store(drh * (at.Load(step.hidden) * r.slope), reset);
+  at.Store(MulAdd(drh, r.value, at.Load(step.hidden_gradient)), step.hidden_gradient);
 }
 
-template <class V, class T = Scalar<V>>
-void LstmBackward(const Cell& cell, const CellBackwardStep<T>& given) {
-  const CellBackwardStep<T> step = given;
+template <class At, class T>
+[[gnu::noinline]] void LstmBackwardBlock(At at, const Cell& cell, const CellBackwardStep<T>& step) {
   const std::ptrdiff_t units = cell.units;
   const T limit = cell.memory_clip > 0 ? cell.memory_clip : std::numeric_limits<T>::infinity();
   const T* p = step.peepholes;
   T* dp = step.peephole_gradient;
-  ForEachBlock<V, kBackwardVectors>(cell.units, [&](auto at) RONDO_LAMBDA {
-    using B = decltype(at.Load(p));
-    const B zero = Splat<B>(0), one = Splat<B>(1), low = Splat<B>(-limit), high = Splat<B>(limit);
-    const auto recall = [&](const Gate& f, int block) RONDO_LAMBDA {
-      return Recall(f, at.Load(step.record + block * units));
-    };
-    const Opened<B> o = recall(cell.gate, 3), y = recall(cell.output, 4);
-    const B dh = HiddenGradient(at, step);
-    const B d_o = dh * (y.value * o.slope);
-    at.Store(d_o, step.record + 3 * units);
-    at.Store(zero, step.hidden_gradient);
-    B ds = MulAdd(dh, o.value * y.slope, at.Load(step.memory_gradient));
-    if (p != nullptr) ds = MulAdd(d_o, at.Load(p + 2 * units), ds);
+  using B = decltype(at.Load(p));
+  const B zero = Splat<B>(0), one = Splat<B>(1), low = Splat<B>(-limit), high = Splat<B>(limit);
+  const auto recall = [&](const Gate& f, int block)
+                          RONDO_LAMBDA { return Recall(f, at.Load(step.record + block * units)); };
+  const Opened<B> o = recall(cell.gate, 3), y = recall(cell.output, 4);
+  const B dh = HiddenGradient(at, step);
+  const B d_o = dh * (y.value * o.slope);
+  at.Store(d_o, step.record + 3 * units);
+  at.Store(zero, step.hidden_gradient);
+  B ds = MulAdd(dh, o.value * y.slope, at.Load(step.memory_gradient));
+  if (p != nullptr) ds = MulAdd(d_o, at.Load(p + 2 * units), ds);
 
-    const Opened<B> input = recall(cell.gate, 0), forget = recall(cell.gate, 1);
-    const Opened<B> g = recall(cell.candidate, 2);
-    const B i = cell.derives_input ? one - forget.value : input.value;
-    const B f = cell.derives_forget ? one - i : forget.value;
-    const B s = at.Load(step.memory), next_s = MulAdd(i, g.value, f * s);
-    if (cell.memory_clip > 0) ds = IfInside(next_s, low, high, ds);
-    const B di = cell.derives_input
-                     ? zero
-                     : ds * (cell.derives_forget ? g.value - s : g.value) * input.slope;
-    const B df =
-        cell.derives_forget ? zero : ds * (cell.derives_input ? s - g.value : s) * forget.slope;
-    at.Store(di, step.record);
-    at.Store(df, step.record + units);
-    at.Store(ds * (i * g.slope), step.record + 2 * units);
+  const Opened<B> input = recall(cell.gate, 0), forget = recall(cell.gate, 1);
+  const Opened<B> g = recall(cell.candidate, 2);
+  const B i = cell.derives_input ? one - forget.value : input.value;
+  const B f = cell.derives_forget ? one - i : forget.value;
+  const B s = at.Load(step.memory), next_s = MulAdd(i, g.value, f * s);
+  if (cell.memory_clip > 0) ds = IfInside(next_s, low, high, ds);
+  const B di =
+      cell.derives_input ? zero : ds * (cell.derives_forget ? g.value - s : g.value) * input.slope;
+  const B df =
+      cell.derives_forget ? zero : ds * (cell.derives_input ? s - g.value : s) * forget.slope;
+  at.Store(di, step.record);
+  at.Store(df, step.record + units);
+  at.Store(ds * (i * g.slope), step.record + 2 * units);
 
-    ds = ds * f;
-    if (p != nullptr) ds = MulAdd(di, at.Load(p), MulAdd(df, at.Load(p + units), ds));
-    at.Store(ds, step.memory_gradient);
-    if (dp == nullptr) return;
-    at.Store(MulAdd(di, s, at.Load(dp)), dp);
-    at.Store(MulAdd(df, s, at.Load(dp + units)), dp + units);
-    at.Store(MulAdd(d_o, Bound(next_s, low, high), at.Load(dp + 2 * units)), dp + 2 * units);
-  });
+  ds = ds * f;
+  if (p != nullptr) ds = MulAdd(di, at.Load(p), MulAdd(df, at.Load(p + units), ds));
+  at.Store(ds, step.memory_gradient);
+  if (dp == nullptr) return;
+  at.Store(MulAdd(di, s, at.Load(dp)), dp);
+  at.Store(MulAdd(df, s, at.Load(dp + units)), dp + units);
+  at.Store(MulAdd(d_o, Bound(next_s, low, high), at.Load(dp + 2 * units)), dp + 2 * units);
 }
 
-template <class V, class T = Scalar<V>>
-void RnnBackward(const Cell& cell, const CellBackwardStep<T>& given) {
-  const CellBackwardStep<T> step = given;
-  ForEachBlock<V, kBackwardVectors>(cell.units, [&](auto at) RONDO_LAMBDA {
-    const auto slope = Recall(cell.candidate, at.Load(step.record)).slope;
-    at.Store(HiddenGradient(at, step) * slope, step.record);
-    at.Store(Splat<std::remove_const_t<decltype(slope)>>(0), step.hidden_gradient);
-  });
+template <class At, class T>
+[[gnu::noinline]] void RnnBackwardBlock(At at, const Cell& cell, const CellBackwardStep<T>& step) {
+  const auto slope = Recall(cell.candidate, at.Load(step.record)).slope;
+  at.Store(HiddenGradient(at, step) * slope, step.record);
+  at.Store(Splat<std::remove_const_t<decltype(slope)>>(0), step.hidden_gradient);
 }
+
+#define RONDO_OVER_BLOCKS(name)                                                                    \
+  template <class V>                                                                               \
+  void name(const Cell& cell, const CellBackwardStep<Scalar<V>>& step) {                           \
+    ForEachBlock<V, kBackwardVectors>(cell.units,                                                  \
+                                      [&](auto at) RONDO_LAMBDA { name##Block(at, cell, step); }); \
+  }
+RONDO_OVER_BLOCKS(GruBackward)
+RONDO_OVER_BLOCKS(GruBlendBackward)
+RONDO_OVER_BLOCKS(GruResetBackward)
+RONDO_OVER_BLOCKS(LstmBackward)
+RONDO_OVER_BLOCKS(RnnBackward)
+#undef RONDO_OVER_BLOCKS
 
 RONDO_END_TARGET
 

@@ -4,7 +4,6 @@
 #include "kernels/matmul.h"
 
 #include <cassert>
-#include <utility>
 
 #define RONDO_KERNEL_FILE "kernels/matmul.cc"
 #include "kernels/foreach_target.h"
@@ -38,9 +37,7 @@ RONDO_INLINE void MultiplyPanel(const Product<float>& p, const Panel& panel) {
       MultiplyRow<10>,      MultiplyRow<11>, MultiplyRow<12>};
   static constexpr decltype(&MultiplyRows<1>) kRows[kTileVectors + 1] = {
       MultiplyRows<1, true>, MultiplyRows<1>, MultiplyRows<2>, MultiplyRows<3>};
-  if (p.rows == 1) {
-    return kRow[KernelFor(panel.width)](p, panel.b, panel.b_stride, panel.column, panel.width, 0);
-  }
+  if (p.rows == 1) return kRow[KernelFor(panel.width)](p, panel, 0);
   for (int done = 0; done < panel.width;) {
     const int width = PanelWidth(panel.width - done, kTileVectors);
     kRows[KernelFor(width)](p, {panel.b + done, panel.b_stride, panel.column + done, width});
@@ -92,42 +89,43 @@ inline void CopyPanel(const Matrix<float> b, int depth, int width, float* to, in
   }
 }
 
-RONDO_INLINE void MultiplyPackedPanel(const Product<float>& p, int column, int width) {
+[[gnu::noinline]] inline void MultiplyPackedRows(const Product<float>& p, int column, int width) {
   MultiplyPanel(
       p, {p.b.data + std::ptrdiff_t{column} * p.depth, VectorsFor(width) * kWidth, column, width});
 }
 
-[[gnu::noinline]] inline void MultiplyPacked(const Product<float>& p) {
-  const int vectors = p.packing.panel_vectors;
-  if (!p.from_end) {
-    for (int column = 0, width = 0; column < p.columns; column += width) {
-      width = PanelWidth(p.columns - column, vectors);
-      MultiplyPackedPanel(p, column, width);
-    }
-    return;
-  }
+// The kernel for a packed panel of this width.
+RONDO_INLINE auto PackedKernel(const Product<float>& p, int width) {
+  static constexpr decltype(&MultiplyPackedRows) kRow[kRowVectors + 1] = {
+      MultiplyPackedRow<1, true>, MultiplyPackedRow<1>,  MultiplyPackedRow<2>,
+      MultiplyPackedRow<3>,       MultiplyPackedRow<4>,  MultiplyPackedRow<5>,
+      MultiplyPackedRow<6>,       MultiplyPackedRow<7>,  MultiplyPackedRow<8>,
+      MultiplyPackedRow<9>,       MultiplyPackedRow<10>, MultiplyPackedRow<11>,
+      MultiplyPackedRow<12>};
+  return p.rows == 1 && p.a.column_stride == 1 ? kRow[KernelFor(width)] : MultiplyPackedRows;
+}
+
+inline void MultiplyOnlyPanel(const Product<float>& p) {
+  PackedKernel(p, p.columns)(p, 0, p.columns);
+}
+
+inline void MultiplyPanels(const Product<float>& p) {
   // All panels but the last two are full.
-  const int full = vectors * kWidth;
-  int column = 0;
-  while (p.columns - column > 2 * full) column += full;
-  int width = PanelWidth(p.columns - column, vectors);
-  if (column + width < p.columns)
-    MultiplyPackedPanel(p, column + width, p.columns - column - width);
-  for (; column >= 0; column -= full, width = full) MultiplyPackedPanel(p, column, width);
-}
-
-// For a packed b that is a single panel of kKernel vectors, with 0 for less than one.
-template <int kKernel>
-void MultiplyOnlyPanel(const Product<float>& p) {
-  constexpr int kVectors = std::max(kKernel, 1);
-  if (p.rows != 1) return MultiplyPacked(p);
-  MultiplyRow<kVectors, kKernel == 0>(p, p.b.data, kVectors * kWidth, 0, p.columns, 0);
-}
-
-template <int... kKernels>
-auto KernelForOnlyPanel(int width, std::integer_sequence<int, kKernels...> /*kernels*/) {
-  static constexpr decltype(&MultiplyPacked) kTable[] = {MultiplyOnlyPanel<kKernels>...};
-  return kTable[KernelFor(width)];
+  const int full = p.packing.panel_vectors * kWidth;
+  int end = 0;
+  while (p.columns - end > 2 * full) end += full;
+  const int width = PanelWidth(p.columns - end, p.packing.panel_vectors);
+  const int last_width = p.columns - end - width;
+  const auto multiply_full = PackedKernel(p, full);
+  if (p.from_end) {
+    PackedKernel(p, last_width)(p, end + width, last_width);
+    PackedKernel(p, width)(p, end, width);
+    for (int column = end - full; column >= 0; column -= full) multiply_full(p, column, full);
+  } else {
+    for (int column = 0; column < end; column += full) multiply_full(p, column, full);
+    PackedKernel(p, width)(p, end, width);
+    PackedKernel(p, last_width)(p, end + width, last_width);
+  }
 }
 
 // For a b with adjacent columns, read where it lies.
@@ -195,10 +193,14 @@ auto KernelForOnlyPanel(int width, std::integer_sequence<int, kKernels...> /*ker
                      p.b.Transposed(),
                      p.a.From(row, 0).Transposed(),
                      {block[0], kBlockRows}});
-    for (int i = 0; i < rows; ++i) {
-      const float* addend = p.addend.From(row + i).data;
-      float* c = p.c[row + i];
-      for (int j = 0; j < p.columns; ++j) c[j] = block[j][i] + (addend != nullptr ? addend[j] : 0);
+    const Rows<float> c = p.c.From(row);
+    const Rows<const float> addend = p.addend.From(row);
+    for (int j = 0; j < p.columns; ++j) {
+      if (addend.data != nullptr) {
+        for (int i = 0; i < rows; ++i) c[i][j] = addend[i][j] + block[j][i];
+      } else {
+        for (int i = 0; i < rows; ++i) c[i][j] = block[j][i];
+      }
     }
   }
 }
@@ -215,7 +217,7 @@ auto KernelForOnlyPanel(int width, std::integer_sequence<int, kKernels...> /*ker
     if ((p.rows < 8 && p.depth >= 4) || (deep && thin)) return MultiplyByDots(p);
   }
   if (p.columns < 2 * kWidth && p.a.row_stride == 1 && p.rows >= 2 * kWidth &&
-      p.depth >= 2 * kWidth) {
+      p.depth >= (p.columns < kWidth ? 4 : 2 * kWidth)) {
     return MultiplyTransposed(p);
   }
   // Rows that are a multiple of 1 KiB apart compete for a few of the cache's sets.
@@ -268,10 +270,8 @@ Packing ChoosePacking([[maybe_unused]] int rows, [[maybe_unused]] int columns,
     // Thinner panels leave more of a large matrix in the cache for a pass from its end.
     const bool large = std::int64_t{columns} * depth > 2 * kCachedFloats && depth >= 4 * kWidth;
     const int vectors = rows >= kTileRows ? kTileVectors : large ? kRowVectors / 2 : kRowVectors;
-    return {columns > vectors * kWidth
-                ? MultiplyPacked
-                : KernelForOnlyPanel(columns, std::make_integer_sequence<int, kRowVectors + 1>()),
-            vectors, static_cast<std::size_t>(VectorsFor(columns)) * kWidth * depth};
+    return {columns > vectors * kWidth ? MultiplyPanels : MultiplyOnlyPanel, vectors,
+            static_cast<std::size_t>(VectorsFor(columns)) * kWidth * depth};
   }
 #endif
   return {};
@@ -282,6 +282,7 @@ void Pack([[maybe_unused]] const Packing& packing, [[maybe_unused]] int columns,
           [[maybe_unused]] int depth, [[maybe_unused]] const Matrix<float>& b,
           [[maybe_unused]] float* packed) {
 #if RONDO_TARGET_HAS_VECTORS
+  if (columns < kWidth) std::fill_n(packed, packing.size, 0.0F);  // Such rows are read whole.
   for (int column = 0, width = 0; column < columns; column += width) {
     width = PanelWidth(columns - column, packing.panel_vectors);
     CopyPanel(b.From(0, column), depth, width, packed + std::ptrdiff_t{column} * depth,

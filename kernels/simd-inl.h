@@ -97,15 +97,24 @@ RONDO_INLINE void StoreFirst(D /*tag*/, hn::Vec<D> v, float* to, int count) {
   if constexpr (kHalf > 1) StoreFirst(half, rest, to, count);
 }
 
-// The first `count` lanes, fewer than all, and zeros in the others.
+// The first `count` lanes, fewer than all, and zeros in the others. It takes the same pieces as
+// StoreFirst, so it need not wait for such a store to reach the cache.
+template <class D>
+RONDO_INLINE hn::Vec<D> LoadPieces(D tag, const float* from, int count) {
+  constexpr int kHalf = hn::MaxLanes(D()) / 2;
+  const hn::Half<D> half;
+  auto rest = hn::Zero(half);
+  if constexpr (kHalf > 1) rest = LoadPieces(half, from + (count & kHalf), count);
+  return (count & kHalf) != 0 ? hn::Combine(tag, rest, hn::LoadU(half, from))
+                              : hn::Combine(tag, hn::Zero(half), rest);
+}
+
+// The same lanes, by a masked load where there is one.
 RONDO_INLINE Vector LoadFirst(const float* from, int count) {
 #if RONDO_X86_TARGETS && HWY_TARGET != HWY_SSE4
   return hn::MaskedLoad(hn::FirstN(Tag(), count), Tag(), from);
 #else
-  Vector v = hn::InsertLane(hn::Zero(Tag()), 0, from[0]);
-  if (count > 1) v = hn::InsertLane(v, 1, from[1]);
-  if (count > 2) v = hn::InsertLane(v, 2, from[2]);
-  return v;
+  return LoadPieces(Tag(), from, count);
 #endif
 }
 #endif  // RONDO_TARGET_HAS_VECTORS
@@ -160,6 +169,7 @@ RONDO_INLINE V IfInside(V x, V low, V high, V value) {
 template <class V>
 struct Whole {
   RONDO_INLINE V Load(const Scalar<V>* array) const { return RONDO_TARGET::Load<V>(array + index); }
+  RONDO_INLINE V Reload(const Scalar<V>* array) const { return Load(array); }
   RONDO_INLINE void Store(V v, Scalar<V>* array) const { RONDO_TARGET::Store(v, array + index); }
   // v, with `filler` in the lanes past the end.
   RONDO_INLINE V Fill(V v, V /*filler*/) const { return v; }
@@ -175,6 +185,10 @@ struct Part;
 template <>
 struct Part<Vector> {
   RONDO_INLINE Vector Load(const float* array) const { return LoadFirst(array + index, count); }
+  // For what has only just been stored.
+  RONDO_INLINE Vector Reload(const float* array) const {
+    return LoadPieces(Tag(), array + index, count);
+  }
   RONDO_INLINE void Store(Vector v, float* array) const {
     StoreFirst(Tag(), v, array + index, count);
   }

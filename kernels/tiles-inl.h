@@ -30,8 +30,8 @@ struct Panel {
 
 // kRows rows from `row` on, for a panel of kVectors vectors. If the width is no multiple of the
 // vector, the last vector moves back to overlap the one before, which costs nothing. Only a panel
-// narrower than one vector has to be `kNarrow`.
-template <int kRows, int kVectors, bool kNarrow = false>
+// narrower than one vector has to be `kNarrow`, and even that is read whole if b is `kPadded`.
+template <int kRows, int kVectors, bool kNarrow = false, bool kPadded = false>
 RONDO_INLINE void MultiplyTile(const Product<float>& p, const Panel& panel, int row) {
   // A small tile has too few sums to keep the units busy, and so splits the depth among copies.
   constexpr int kCopies = kRows * kVectors <= 2 ? 4 : kRows * kVectors <= 6 && kRows == 1 ? 2 : 1;
@@ -64,7 +64,7 @@ RONDO_INLINE void MultiplyTile(const Product<float>& p, const Panel& panel, int 
     RONDO_UNROLLED for (int i = 0; i < kRows; ++i) {
       const Vector factor = Splat<Vector>(*a.At(i, k));
       RONDO_UNROLLED for (int j = 0; j < kVectors; ++j) {
-        if (i == 0) bs[j] = at(j).Load(b[k]);
+        if (i == 0) bs[j] = kNarrow && kPadded ? Load<Vector>(b[k]) : at(j).Load(b[k]);
         sums[copy][i][j] = MulAdd(factor, bs[j], sums[copy][i][j]);
       }
     }
@@ -89,11 +89,20 @@ RONDO_INLINE void MultiplyTile(const Product<float>& p, const Panel& panel, int 
   }
 }
 
-// One row of a panel, whose fields are passed one by one so that they stay in registers.
+// One row of a panel.
 template <int kVectors, bool kNarrow = false>
-[[gnu::noinline]] void MultiplyRow(const Product<float>& p, const float* b, std::ptrdiff_t b_stride,
-                                   int column, int width, int row) {
-  MultiplyTile<1, kVectors, kNarrow>(p, {b, b_stride, column, width}, row);
+[[gnu::noinline]] void MultiplyRow(const Product<float>& p, const Panel& panel, int row) {
+  MultiplyTile<1, kVectors, kNarrow>(p, panel, row);
+}
+
+// A product of one row, whose elements are adjacent, with one panel of a packed b. It is most of
+// the work of a recurrent layer at batch 1, and with its strides known it has little else to do.
+template <int kVectors, bool kNarrow = false>
+void MultiplyPackedRow(const Product<float>& p, int column, int width) {
+  const Product<float> known = {
+      .depth = p.depth, .a = {p.a.data}, .c = {p.c.data}, .addend = {p.addend.data}};
+  const float* b = p.b.data + std::ptrdiff_t{column} * p.depth;
+  MultiplyTile<1, kVectors, kNarrow, true>(known, {b, kVectors * kWidth, column, width}, 0);
 }
 
 // All rows of a panel.
@@ -109,8 +118,7 @@ void MultiplyRows(const Product<float>& p, const Panel& panel) {
       row += 2;
     }
   }
-  for (; row < p.rows; ++row)
-    MultiplyRow<kVectors, kNarrow>(p, panel.b, panel.b_stride, panel.column, panel.width, row);
+  for (; row < p.rows; ++row) MultiplyRow<kVectors, kNarrow>(p, panel, row);
 }
 
 using QuadTag = hn::FixedTag<float, 4>;

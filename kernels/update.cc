@@ -7,8 +7,8 @@
 RONDO_BEGIN_TARGET
 
 template <class V>
-void UpdateWeights(const UpdateRule rule, float* weights, float* gradients, float* means,
-                   float* squares, int n) {
+RONDO_INLINE void UpdateAll(const UpdateRule& rule, bool divide_first, float* weights,
+                            float* gradients, float* means, float* squares, int n) {
   ForEach<V>(n, [&](auto at) RONDO_LAMBDA {
     const V w = at.Load(weights);
     V d = MulAdd(Splat<V>(rule.decay), w, Splat<V>(rule.gradient_scale) * at.Load(gradients));
@@ -19,15 +19,24 @@ void UpdateWeights(const UpdateRule rule, float* weights, float* gradients, floa
           MulAdd(Splat<V>(rule.square_keep), at.Load(squares), Splat<V>(rule.square_gain) * d * d);
       at.Store(square, squares);
       root = MulAdd(Splat<V>(rule.root_scale), Sqrt(square), Splat<V>(rule.epsilon));
-      if (rule.divide_first) d = d / root;
+      if (divide_first) d = d / root;
     }
     if (means != nullptr) {
       d = MulAdd(Splat<V>(rule.mean_keep), at.Load(means), Splat<V>(rule.mean_gain) * d);
       at.Store(d, means);
     }
-    if (squares != nullptr && !rule.divide_first) d = d / root;
+    if (squares != nullptr && !divide_first) d = d / root;
     at.Store(NegMulAdd(Splat<V>(rule.rate), d, Splat<V>(rule.shrink) * w), weights);
   });
+}
+
+template <class V>
+void UpdateWeights(const UpdateRule rule, float* weights, float* gradients, float* means,
+                   float* squares, int n) {
+  // Adam gets a copy of the loop in which the compiler knows every branch.
+  if (!OneLane<V> && means != nullptr && squares != nullptr && !rule.divide_first)
+    return UpdateAll<V>(rule, false, weights, gradients, means, squares, n);
+  UpdateAll<V>(rule, rule.divide_first, weights, gradients, means, squares, n);
 }
 
 RONDO_END_TARGET

@@ -24,6 +24,11 @@ struct Recurrent {
     } else {
       params.kernels = {kernels::GruResetStep<T>(), kernels::GruBlendStep<T>()};
     }
+#ifndef __OPTIMIZE_SIZE__
+    if constexpr (std::is_same_v<T, float>) {
+      if (params.plan.is_one_step()) context.UseForward(recurrent::ForwardOneStep<T>);
+    }
+#endif
     return {};
   }
 

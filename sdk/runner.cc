@@ -43,8 +43,9 @@ std::size_t ArenaSize(const Program& program, const Graph& graph) {
   return bytes;
 }
 
+// An output may be a view of an input that the caller passes as the destination too.
 void CopyBytes(void* to, const void* from, std::size_t bytes) {
-  if (bytes > 0) std::memcpy(to, from, bytes);
+  if (bytes > 0) std::memmove(to, from, bytes);
 }
 
 }  // namespace
@@ -66,18 +67,23 @@ struct Runner::Impl {
     Bytes initial;
     std::byte* current;
     std::byte* next;
+    int input;  // Its ports in the program.
+    const ProgramPort* result;
   };
 
   Result<std::size_t> CountCalls(std::span<const ConstBuffer> in,
                                  std::span<const Buffer> out) const;
   Status RunCalls(std::span<const ConstBuffer> in, std::span<const Buffer> out, std::size_t first,
                   int calls);
+  Status RunAll(std::span<const ConstBuffer> in, std::span<const Buffer> out);
   Status CheckState(int index, const ConstBuffer& values) const;
 
   Program program;
   Arena arena;
   std::size_t arena_bytes = 0;
   Executor executor;
+  std::size_t input_count = 0;
+  std::size_t output_count = 0;
   std::vector<Expected> expected;  // For the inputs, then the outputs.
   std::vector<State> states;
   std::vector<TensorInfo> input_infos;
@@ -108,23 +114,34 @@ Result<std::size_t> Runner::Impl::CountCalls(std::span<const ConstBuffer> in,
   return calls;
 }
 
-inline Status Runner::Impl::RunCalls(std::span<const ConstBuffer> in, std::span<const Buffer> out,
-                                     std::size_t first, int calls) {
-  const int input_count = static_cast<int>(in.size());
-  const int output_count = static_cast<int>(out.size());
-  for (int i = 0; i < input_count; ++i)
+[[gnu::always_inline]] inline Status Runner::Impl::RunCalls(std::span<const ConstBuffer> in,
+                                                            std::span<const Buffer> out,
+                                                            std::size_t first, int calls) {
+  for (int i = 0; i < std::ssize(in); ++i)
     executor.BindInput(i,
                        static_cast<const std::byte*>(in[i].data) + first * program.inputs[i].bytes);
-  for (int i = 0; i < std::ssize(states); ++i)
-    executor.BindInput(input_count + i, states[i].current);
+  for (const State& state : states) executor.BindInput(state.input, state.current);
   RONDO_TRY(executor.Run(Phase::kForward, calls));
-  for (int i = 0; i < std::ssize(states); ++i) {
-    executor.CopyOutput(output_count + i, 1, states[i].next);
-    std::swap(states[i].current, states[i].next);
+  for (State& state : states) {
+    CopyBytes(state.next, executor.At(state.result->value), state.result->bytes);
+    std::swap(state.current, state.next);
   }
-  for (int i = 0; i < output_count; ++i)
-    executor.CopyOutput(i, calls,
-                        static_cast<std::byte*>(out[i].data) + first * program.outputs[i].bytes);
+  for (std::size_t i = 0; i < out.size(); ++i) {
+    const ProgramPort& port = program.outputs[i];
+    for (int call = 0; call < calls; ++call) {
+      CopyBytes(static_cast<std::byte*>(out[i].data) + (first + call) * port.bytes,
+                executor.At(port.value, call), port.bytes);
+    }
+  }
+  return {};
+}
+
+[[gnu::noinline]] Status Runner::Impl::RunAll(std::span<const ConstBuffer> in,
+                                              std::span<const Buffer> out) {
+  RONDO_ASSIGN(const std::size_t calls, CountCalls(in, out));
+  const std::size_t batch = program.max_calls;
+  for (std::size_t first = 0; first < calls; first += batch)
+    RONDO_TRY(RunCalls(in, out, first, static_cast<int>(std::min(batch, calls - first))));
   return {};
 }
 
@@ -160,6 +177,8 @@ Result<Runner> RunnerAccess::Prepare(const Model& model, Result<Graph> graph,
   };
   impl->input_infos = describe(model.inputs(), program.inputs);
   impl->output_infos = describe(model.outputs(), program.outputs);
+  impl->input_count = impl->input_infos.size();
+  impl->output_count = impl->output_infos.size();
   std::byte* free = local + program.local_bytes;
   for (const Variable& variable : graph->variables) {
     const ProgramPort& result = program.outputs[impl->output_infos.size() + impl->states.size()];
@@ -169,7 +188,8 @@ Result<Runner> RunnerAccess::Prepare(const Model& model, Result<Graph> graph,
                          result.shape.ToString().c_str());
     }
     const std::size_t bytes = RoundUp(result.bytes, kArenaAlignment);
-    impl->states.push_back({variable.initial.data, free, free + bytes});
+    const auto input = static_cast<int>(impl->input_count + impl->states.size());
+    impl->states.push_back({variable.initial.data, free, free + bytes, input, &result});
     impl->state_infos.push_back(InfoOf(variable.name, variable.initial));
     free += 2 * bytes;
   }
@@ -205,22 +225,16 @@ std::size_t Runner::arena_bytes() const { return impl_->arena_bytes; }
 Status Runner::Run(std::span<const ConstBuffer> inputs, std::span<const Buffer> outputs) {
   Impl& impl = *impl_;
   const kernels::FlushDenormals flush;
+#ifndef __OPTIMIZE_SIZE__
   // A streamed step can take a tenth of a microsecond, so one sound call skips the general check.
-  bool one_call =
-      inputs.size() == impl.input_infos.size() && outputs.size() == impl.output_infos.size();
-  for (std::size_t i = 0; one_call && i < inputs.size(); ++i)
-    one_call = impl.expected[i].IsOneCall(inputs[i]);
-  for (std::size_t i = 0; one_call && i < outputs.size(); ++i)
-    one_call = impl.expected[inputs.size() + i].IsOneCall(outputs[i]);
-  if (one_call) return impl.RunCalls(inputs, outputs, 0, 1);
-
-  RONDO_ASSIGN(const std::size_t calls, impl.CountCalls(inputs, outputs));
-  const std::size_t batch = impl.program.max_calls;
-  for (std::size_t first = 0; first < calls; first += batch) {
-    RONDO_TRY(
-        impl.RunCalls(inputs, outputs, first, static_cast<int>(std::min(batch, calls - first))));
-  }
-  return {};
+  bool one_call = inputs.size() == impl.input_count && outputs.size() == impl.output_count;
+  const Impl::Expected* expected = impl.expected.data();
+  for (const ConstBuffer& input : inputs) one_call = one_call && expected++->IsOneCall(input);
+  for (const Buffer& output : outputs) one_call = one_call && expected++->IsOneCall(output);
+  if (one_call) [[likely]]
+    return impl.RunCalls(inputs, outputs, 0, 1);
+#endif
+  return impl.RunAll(inputs, outputs);
 }
 
 void Runner::ResetState() {

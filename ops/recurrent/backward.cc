@@ -20,8 +20,8 @@ class BackwardSlice : Slice<T> {
  public:
   using Kernels = std::array<kernels::CellBackwardKernel<T>, 2>;
 
-  BackwardSlice(Frame& frame, const Plan& plan, int first_row, const Kernels& kernels)
-      : Slice<T>(frame, plan.backward_scratch, first_row),
+  BackwardSlice(Frame& frame, const Plan& plan, int first_row, int rows, const Kernels& kernels)
+      : Slice<T>(frame, plan.backward_scratch, first_row, rows),
         kernels_(kernels),
         gradient_(this->StateIn({scratch_ + layout_.state_gradient, plan.state_width})) {
     if (plan.is_masked()) first_repeats_ = this->FirstRepeats();
@@ -189,8 +189,9 @@ class BackwardSlice : Slice<T> {
 template <class T>
 void Backward(Frame& frame, const std::array<kernels::CellBackwardKernel<T>, 2>& kernels) {
   const Plan& plan = frame.params<Params<T>>().plan;
-  for (int row = 0; row < plan.batch * frame.calls(); row += plan.slice) {
-    BackwardSlice<T>(frame, plan, row, kernels).Run();
+  const int rows = plan.batch * frame.calls();
+  for (int row = 0; row < rows; row += plan.slice) {
+    BackwardSlice<T>(frame, plan, row, std::min(plan.slice, rows - row), kernels).Run();
   }
 }
 

@@ -136,7 +136,8 @@ void DivideWork(const PrepareContext& context, std::int64_t rows, int lanes, Pla
   // to share the cost of fetching them. Without vectors, neither matters, and memory does.
   const bool large = std::int64_t{plan.gate_width} * plan.units() > 32 * 1024;
   const int slice = lanes == 1 ? 1 : large ? kMaxSlice : 8;
-  const int chunk_rows = lanes == 1 ? 1 : 32;
+  // Eight rows make an efficient projection on their own, and are then read in place.
+  const int chunk_rows = lanes == 1 || rows >= 8 ? 1 : 32;
   const int gradient_rows = lanes == 1 ? 16 : 256;
 
   plan.slice = static_cast<int>(std::clamp<std::int64_t>(rows, 1, slice));
@@ -171,12 +172,12 @@ ScratchLayout LayOutScratch(PrepareContext& context, const Plan& plan, std::size
                             BufferKind kind) {
   const bool backward = kind == BufferKind::kBackwardScratch;
   const bool recomputes = context.has_backward() && plan.recomputes();
-  const bool gathers = plan.slice > 1 || (backward && plan.is_masked());
+  const int chunk = backward ? plan.gradient_chunk : plan.chunk;
+  const bool gathers = backward ? plan.slice > 1 || plan.is_masked() : plan.slice > 1 && chunk > 1;
   Carver carver(element_size);
   ScratchLayout layout;
   layout.recurrent = carver.Take(plan.slice, plan.gate_width);
   layout.state = carver.Take(plan.slice, plan.state_width);
-  const int chunk = backward ? plan.gradient_chunk : plan.chunk;
   layout.inputs = carver.Take(gathers ? chunk * plan.slice : 0, plan.features);
   if (backward) {
     layout.records =
@@ -233,6 +234,7 @@ void MakePlan(PrepareContext& context, Plan& plan) {
   DescribeCell(context, plan);
   const bool folds = LocateOperands(context, plan);
   if (folds) context.TakeAllCalls();
+  plan.folds_calls = folds && context.max_calls() > 1;
   const std::int64_t rows = std::int64_t{plan.batch} * (folds ? context.max_calls() : 1);
   DivideWork(context, rows, kernels::Lanes<T>(), plan);
 

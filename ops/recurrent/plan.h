@@ -55,6 +55,10 @@ struct Plan {
   int units() const { return cell.units; }
   bool has_memory() const { return state_width > cell.units; }
   bool is_masked() const { return has_mask || has_lengths; }
+  // What a stream's call usually is.
+  bool is_one_step() const {
+    return steps == 1 && batch == 1 && !folds_calls && !is_masked() && saved < 0;
+  }
   bool recomputes() const { return stretch < steps; }
   // The elements saved for each row of the batch.
   std::size_t saved_width() const {
@@ -78,6 +82,7 @@ struct Plan {
   int lengths_stride = 0;
   int hidden_stride = 0;  // Of the initial states: 0 if one row serves all.
   int memory_stride = 0;
+  bool folds_calls = false;  // Whether there may be several, which then count as more rows.
   bool has_mask = false;
   bool has_lengths = false;
   bool wide_lengths = false;  // int64

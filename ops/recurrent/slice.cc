@@ -69,10 +69,24 @@ template <class T>
           .packing = stage.forward.packing};
 }
 
-// A streamed step is over in a few hundred cycles, so this is inlined.
 template <class T>
-[[gnu::always_inline]] inline void Slice<T>::Advance(int first, int last, State<const T> from,
-                                                     State<T> to, T* sequence, T* kept) const {
+[[gnu::always_inline]] inline void Slice<T>::Project(int rows, Rows<const T> x, Rows<T> records,
+                                                     bool from_end) const {
+  plan_.input_weights.template Apply<T>(
+      frame_, {.rows = rows,
+               .columns = plan_.gate_width,
+               .depth = plan_.features,
+               .a = {x.data, x.stride},
+               .b = {Weights(plan_.input_weights, in::kInputWeights, 0), 1, plan_.features},
+               .c = records,
+               .addend = {frame_.input<T>(in::kInputBias), 0},
+               .packing = plan_.input_weights.packing,
+               .from_end = from_end});
+}
+
+template <class T>
+void Slice<T>::Advance(int first, int last, State<const T> from, State<T> to, T* sequence,
+                       T* kept) const {
   const int units = plan_.units();
   const auto& kernels = frame_.params<Params<T>>().kernels;
   const bool masked = plan_.is_masked();
@@ -90,21 +104,12 @@ template <class T>
   // The passes over U alternate, from one call of a stream to the next too.
   bool from_end = (first + (frame_.odd_run() ? plan_.steps : 0)) % 2 != 0;
   for (int chunk = first; chunk < last; chunk += plan_.chunk) {
-    // records = W x + b
     const int count = std::min(plan_.chunk, last - chunk);
     Rows<T> records = kept != nullptr ? KeptRecords(kept, chunk - first)
                                       : Rows<T>{scratch_ + layout_.records, plan_.record_width};
     const Rows<const T> in_place = AtSteps(frame_.input<T>(in::kX), plan_.features, chunk, count);
     const Rows<const T> inputs = in_place.data != nullptr ? in_place : GatherInputs(chunk, count);
-    plan_.input_weights.template Apply<T>(
-        frame_, {.rows = count * rows_,
-                 .columns = plan_.gate_width,
-                 .depth = plan_.features,
-                 .a = {inputs.data, inputs.stride},
-                 .b = {Weights(plan_.input_weights, in::kInputWeights, 0), 1, plan_.features},
-                 .c = records,
-                 .addend = {frame_.input<T>(in::kInputBias), 0},
-                 .packing = plan_.input_weights.packing});
+    Project(count * rows_, inputs, records);
 
     for (int step = chunk; step < chunk + count; ++step, from_end = !from_end) {
       const Rows<T> next_records = {records[rows_], records.stride};
@@ -146,8 +151,8 @@ T* Slice<T>::Recompute(int first, int last) const {
 }
 
 template <class T>
-[[gnu::always_inline]] inline void Slice<T>::Forward() const {
-  // The running state lives in the outputs, if there are any.
+[[gnu::always_inline]] inline std::pair<State<const T>, State<T>> Slice<T>::InitialAndRunningState()
+    const {
   const auto output_or = [&](int index, Rows<T> scratch) {
     T* data = frame_.output<T>(index);
     return data != nullptr ? Rows<T>{data, plan_.units()}.From(first_row_) : scratch;
@@ -164,6 +169,43 @@ template <class T>
     state.memory = output_or(out::kCell, state.memory);
     from.memory = initial_or_zeros(in::kInitialCell, plan_.memory_stride, state.memory);
   }
+  return {from, state};
+}
+
+// A streamed step is over in a few hundred cycles, of which Advance's loops would take a fifth.
+template <class T>
+[[gnu::always_inline]] inline void Slice<T>::ForwardOneStep() const {
+  const auto [from, to] = InitialAndRunningState();
+  const kernels::CellStep<T> cell = {scratch_ + layout_.records,
+                                     scratch_ + layout_.recurrent,
+                                     from.hidden.data,
+                                     to.hidden.data,
+                                     frame_.output<T>(out::kSequence),
+                                     from.memory.data,
+                                     to.memory.data,
+                                     frame_.input<T>(in::kPeepholes)};
+  // Every other call goes through the weights from their end, where the last call left the cache.
+  const bool from_end = frame_.odd_run();
+  const auto multiply = [&](const Stage& stage, const T* h) __attribute__((always_inline)) {
+    kernels::Product<T> product = RecurrentProduct(stage);
+    product.depth = plan_.units();
+    product.a = {h};
+    product.from_end = from_end;
+    stage.forward.Apply(frame_, product);
+  };
+  const auto& kernels = frame_.params<Params<T>>().kernels;
+  if (from_end) multiply(plan_.stages[0], cell.hidden);
+  Project(1, {frame_.input<T>(in::kX)}, {cell.record}, from_end);
+  if (!from_end) multiply(plan_.stages[0], cell.hidden);
+  kernels[0](plan_.cell, cell);
+  if (plan_.stage_count == 1) return;
+  multiply(plan_.stages[1], cell.record + plan_.gate_width);
+  kernels[1](plan_.cell, cell);
+}
+
+template <class T>
+void Slice<T>::Forward() const {
+  auto [from, state] = InitialAndRunningState();
   if (plan_.steps == 0) return CopyState(rows_, from, state);
 
   const bool trains = plan_.saved >= 0;
@@ -194,9 +236,15 @@ void Pack(Frame& frame) {
 template <class T>
 void Forward(Frame& frame) {
   const Plan& plan = frame.params<Params<T>>().plan;
-  for (int row = 0; row < plan.batch * frame.calls(); row += plan.slice) {
-    Slice<T>(frame, plan.scratch, row).Forward();
+  const int rows = plan.batch * frame.calls();
+  for (int row = 0; row < rows; row += plan.slice) {
+    Slice<T>(frame, plan.scratch, row, std::min(plan.slice, rows - row)).Forward();
   }
+}
+
+template <class T>
+void ForwardOneStep(Frame& frame) {
+  Slice<T>(frame, frame.params<Params<T>>().plan.scratch, 0, 1).ForwardOneStep();
 }
 
 template class Slice<float>;
@@ -205,5 +253,6 @@ template void Pack<float>(Frame&);
 template void Pack<double>(Frame&);
 template void Forward<float>(Frame&);
 template void Forward<double>(Frame&);
+template void ForwardOneStep<float>(Frame&);
 
 }  // namespace rondo::recurrent

@@ -6,6 +6,7 @@
 #include <algorithm>
 #include <array>
 #include <cstdint>
+#include <utility>
 
 #include "engine/frame.h"
 #include "kernels/cells.h"
@@ -49,16 +50,18 @@ void CopyRows(int rows, int width, Rows<const T> from, Rows<T> to) {
 template <class T>
 class Slice {
  public:
-  Slice(Frame& frame, const ScratchLayout& layout, int first_row)
+  Slice(Frame& frame, const ScratchLayout& layout, int first_row, int rows)
       : frame_(frame),
         plan_(frame.params<Params<T>>().plan),
         layout_(layout),
         scratch_(frame.buffer<T>(layout.buffer)),
         first_row_(first_row),
-        rows_(std::min(plan_.slice, plan_.batch * frame.calls() - first_row)) {}
+        rows_(rows) {}
 
   // The whole forward pass.
   void Forward() const;
+  // The same for a plan that is_one_step().
+  void ForwardOneStep() const;
 
  protected:
   // Takes the stretch of steps [first, last) again from its checkpoint, and returns its records.
@@ -122,6 +125,10 @@ class Slice {
   const T* Weights(const PackedInput& packed, int index, int offset) const {
     return packed.packing ? frame_.buffer<T>(packed.buffer) : frame_.input<T>(index) + offset;
   }
+  // Where the state starts, and where it is kept from then on: in the outputs, if there are any.
+  std::pair<State<const T>, State<T>> InitialAndRunningState() const;
+  // records = W x + b
+  void Project(int rows, Rows<const T> x, Rows<T> records, bool from_end = false) const;
   // recurrent = U h + c, for one stage and still without its h.
   kernels::Product<T> RecurrentProduct(const Stage& stage) const;
   // A masked step leaves the state alone. With `repeats` it outputs that state, and else zeros.
@@ -133,6 +140,8 @@ template <class T>
 void Pack(Frame& frame);
 template <class T>
 void Forward(Frame& frame);
+template <class T>
+void ForwardOneStep(Frame& frame);
 template <class T>
 void Backward(Frame& frame, const std::array<kernels::CellBackwardKernel<T>, 2>& kernels);
 

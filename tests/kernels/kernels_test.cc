@@ -258,6 +258,24 @@ TEST(MatMulTest, EveryFormMatchesAtAwkwardSizes) {
   }
 }
 
+TEST(MatMulTest, APassFromTheEndGivesTheSameBits) {
+  Random random(6);
+  constexpr int kDepth = 70;
+  ForEachTarget([&] {
+    for (const int columns : {5, 97, 200, 397}) {
+      const auto a = RandomFloats(random, kDepth), b = RandomFloats(random, kDepth * columns);
+      const Packing packing = ChoosePacking<float>(1, columns, kDepth);
+      if (!packing) continue;
+      std::vector<float> packed(packing.size), first(columns), second(columns);
+      Pack<float>(packing, columns, kDepth, {b.data(), columns}, packed.data());
+      MatMul<float>({1, columns, kDepth, {a.data()}, {packed.data()}, {first.data()}, {}, packing});
+      MatMul<float>(
+          {1, columns, kDepth, {a.data()}, {packed.data()}, {second.data()}, {}, packing, true});
+      EXPECT_EQ(first, second) << columns;
+    }
+  });
+}
+
 TEST(MatMulTest, LargeProductsMatchAcrossTheirBlocks) {
   Random random(5);
   for (int form = 0; form < 4; ++form) {

@@ -255,15 +255,33 @@ TEST(RecurrentTest, EveryVariantHasSoundGradientsUnderEveryPolicy) {
 }
 
 TEST(RecurrentTest, EveryTargetHasSoundGradients) {
-  for (int cell = 0; cell < 4; ++cell) {
-    const Variant kind = RandomVariant(cell);
-    const Layer layer({.op = kind.op,
-                       .attributes = {.reset_after = kind.attributes.reset_after},
-                       .steps = 3,
-                       .batch = 2,
-                       .units = 19,
-                       .present = kUnmasked});
+  // On each target, some of these widths end in a block that overlaps itself.
+  for (int seed = 0; seed < 12; ++seed) {
+    SCOPED_TRACE(seed);
+    Variant variant = RandomVariant(seed);
+    variant.steps = 2;
+    variant.batch = 1;
+    variant.units = std::array{19, 35, 10}[seed / 4];
+    variant.present = kUnmasked;
+    const Layer layer(variant, seed);
     ForEachTarget([&] { ExpectSoundGradients(layer.graph, layer.inputs); });
+  }
+}
+
+// A single step of one row takes a short cut, and goes through the weights in two orders by turns.
+TEST(RecurrentTest, OneStepFollowsTheEquationsAtEveryWidth) {
+  int seed = 0;
+  for (const int units : {1, 3, 4, 7, 8, 9, 12, 16, 17, 20, 24, 25, 32, 33, 40, 41, 49, 65, 81}) {
+    for (int cell = 0; cell < 4; ++cell, ++seed) {
+      SCOPED_TRACE(seed);
+      Variant variant = RandomVariant(seed);
+      variant.steps = variant.batch = 1;
+      variant.units = units;
+      variant.present &= kUnmasked;
+      const Layer layer(variant, seed);
+      layer.ExpectReferenceValues();
+      ExpectBatchEqualsSingles(layer.graph, layer.inputs);
+    }
   }
 }
 
