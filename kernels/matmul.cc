@@ -180,6 +180,28 @@ inline void MultiplyPanels(const Product<float>& p) {
   }
 }
 
+// c [rows,columns] = addend + from^T
+RONDO_INLINE void StoreTransposed(int rows, int columns, Rows<const float> from,
+                                  Rows<const float> addend, Rows<float> c) {
+  const QuadTag tag;
+  const int square_rows = rows & -4, square_columns = columns & -4;
+  for (int j = 0; j < square_columns; j += 4) {
+    for (int i = 0; i < square_rows; i += 4) {
+      Quad r[4];
+      RONDO_UNROLLED for (int k = 0; k < 4; ++k) r[k] = hn::LoadU(tag, from[j + k] + i);
+      TransposeQuads(tag, r[0], r[1], r[2], r[3]);
+      RONDO_UNROLLED for (int k = 0; k < 4; ++k) {
+        if (addend.data != nullptr) r[k] = r[k] + hn::LoadU(tag, addend[i + k] + j);
+        hn::StoreU(r[k], tag, c[i + k] + j);
+      }
+    }
+  }
+  for (int j = 0; j < columns; ++j) {
+    for (int i = j < square_columns ? square_rows : 0; i < rows; ++i)
+      c[i][j] = addend.data != nullptr ? from[j][i] + addend[i][j] : from[j][i];
+  }
+}
+
 // For a result whose columns are too few to fill a tile, and an a with adjacent rows,
 // such as the gradient of weights with few inputs: computes the result's transpose, b^T a^T.
 [[gnu::noinline]] inline void MultiplyTransposed(const Product<float>& p) {
@@ -193,15 +215,7 @@ inline void MultiplyPanels(const Product<float>& p) {
                      p.b.Transposed(),
                      p.a.From(row, 0).Transposed(),
                      {block[0], kBlockRows}});
-    const Rows<float> c = p.c.From(row);
-    const Rows<const float> addend = p.addend.From(row);
-    for (int j = 0; j < p.columns; ++j) {
-      if (addend.data != nullptr) {
-        for (int i = 0; i < rows; ++i) c[i][j] = addend[i][j] + block[j][i];
-      } else {
-        for (int i = 0; i < rows; ++i) c[i][j] = block[j][i];
-      }
-    }
+    StoreTransposed(rows, p.columns, {block[0], kBlockRows}, p.addend.From(row), p.c.From(row));
   }
 }
 

@@ -51,7 +51,7 @@ RONDO_INLINE void MultiplyTile(const Product<float>& p, const Panel& panel, int 
       RONDO_UNROLLED for (int copy = 0; copy < kCopies; ++copy) sums[copy][i][j] = Splat<Vector>(0);
     }
   }
-  if (addend.data != nullptr) {
+  if (kCopies == 1 && addend.data != nullptr) {
     RONDO_UNROLLED for (int i = 0; i < kRows; ++i) {
       RONDO_UNROLLED for (int j = 0; j < kVectors; ++j) sums[0][i][j] = at(j).Load(addend[i]);
     }
@@ -82,10 +82,16 @@ RONDO_INLINE void MultiplyTile(const Product<float>& p, const Panel& panel, int 
   RONDO_UNROLLED for (int i = 0; i < kRows; ++i) {
     RONDO_UNROLLED for (int j = 0; j < kVectors; ++j) {
       Vector sum = sums[0][i][j];
+      // A small tile is all latency, and its addend may only just have been stored.
+      if (kCopies > 1 && addend.data != nullptr) sum = sum + at(j).Load(addend[i]);
       if constexpr (kCopies >= 2) sum = sum + sums[1][i][j];
       if constexpr (kCopies == 4) sum = sum + (sums[2][i][j] + sums[3][i][j]);
-      at(j).Store(sum, c[i]);
+      sums[0][i][j] = sum;
     }
+  }
+  // Only now, because c may be the addend, and the last two vectors may overlap.
+  RONDO_UNROLLED for (int i = 0; i < kRows; ++i) {
+    RONDO_UNROLLED for (int j = 0; j < kVectors; ++j) at(j).Store(sums[0][i][j], c[i]);
   }
 }
 
@@ -109,6 +115,9 @@ void MultiplyPackedRow(const Product<float>& p, int column, int width) {
 template <int kVectors, bool kNarrow = false>
 void MultiplyRows(const Product<float>& p, const Panel& panel) {
   int row = 0;
+  if constexpr (kVectors == 2) {  // Six rows make its twelve sums, but eight are best as two fours.
+    for (; row + 6 <= p.rows && row + 8 != p.rows; row += 6) MultiplyTile<6, 2>(p, panel, row);
+  }
   for (; row + kTileRows <= p.rows; row += kTileRows) {
     MultiplyTile<kTileRows, kVectors, kNarrow>(p, panel, row);
   }

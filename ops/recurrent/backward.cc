@@ -71,15 +71,37 @@ class BackwardSlice : Slice<T> {
     return {rows_, units, stage.width, {}, {weights, units}, c, addend, stage.backward.packing};
   }
 
+  // Runs one stage's cell kernel on each row. `cell` is the first row's.
+  [[gnu::always_inline]] void TakeRowsBack(int step, int stage, kernels::CellBackwardStep<T> cell,
+                                           std::ptrdiff_t sequence_stride) const {
+    const int units = plan_.units();
+    for (int row = 0;;) {
+      if (!plan_.is_masked() || this->Takes(row, step)) [[likely]] {
+        kernels_[stage](plan_.cell, cell);
+      } else if (stage == 0 && step >= first_repeats_[row] && cell.sequence_gradient != nullptr) {
+        // The forward pass left a masked step's record zero, which is its gates' gradient too.
+        kernels::Add(cell.sequence_gradient, cell.hidden_gradient, cell.hidden_gradient, units);
+      }
+      if (++row == rows_) return;
+      cell.record += plan_.kept_pitch;
+      cell.hidden += plan_.kept_pitch;
+      cell.hidden_gradient += plan_.state_width;
+      cell.sequence_gradient += sequence_stride;
+      cell.reset_gradient += units;
+      if (!plan_.has_memory()) continue;
+      cell.memory += plan_.kept_pitch;
+      cell.memory_gradient += plan_.state_width;
+    }
+  }
+
   // Turns the records of steps [first, last) into gate gradients, and moves `gradient_` to before
   // those steps.
-  void TakeBack(int first, int last, Rows<T> first_records) const {
+  [[gnu::noinline]] void TakeBack(int first, int last, Rows<T> first_records) const {
     const int units = plan_.units();
     const Rows<T> reset_gradient = {scratch_ + layout_.recurrent, units};
     const T* sequence_gradient = frame_.template output_gradient<T>(out::kSequence);
     const T* peepholes = Input(in::kPeepholes);
     T* peephole_gradient = GradientOf(in::kPeepholes);
-    const bool masked = plan_.is_masked();
     kernels::Product<T> products[] = {
         RecurrentProduct(plan_.stages[0], gradient_.hidden, gradient_.hidden),
         RecurrentProduct(plan_.stages[plan_.stage_count - 1], reset_gradient, {})};
@@ -88,16 +110,11 @@ class BackwardSlice : Slice<T> {
       const State<T> before = this->KeptState(records);
       const Rows<const T> outputs = this->AtStep(sequence_gradient, units, step);
       for (int i = plan_.stage_count - 1; i >= 0; --i) {
-        for (int row = 0; row < rows_; ++row) {
-          if (!masked || this->Takes(row, step)) [[likely]] {
-            kernels_[i](plan_.cell, {records[row], before.hidden[row], gradient_.hidden[row],
-                                     outputs[row], reset_gradient[row], before.memory[row],
-                                     gradient_.memory[row], peepholes, peephole_gradient});
-          } else if (i == 0 && step >= first_repeats_[row] && outputs.data != nullptr) {
-            // The forward pass left a masked step's record zero, which is its gates' gradient too.
-            AddRowsOfGradient(1, units, outputs.From(row), gradient_.hidden.From(row));
-          }
-        }
+        TakeRowsBack(step, i,
+                     {records.data, before.hidden.data, gradient_.hidden.data, outputs.data,
+                      reset_gradient.data, before.memory.data, gradient_.memory.data, peepholes,
+                      peephole_gradient},
+                     outputs.stride);
         if (step == 0 && i == 0 && GradientOf(in::kInitialState) == nullptr) return;
         products[i].a = {records.data + plan_.stages[i].first, records.stride};
         products[i].from_end = step % 2 != 0;

@@ -121,15 +121,23 @@ void Slice<T>::Advance(int first, int last, State<const T> from, State<T> to, T*
         u_h.a = {h.data, h.stride};
         u_h.from_end = from_end;
         plan_.stages[stage].forward.Apply(frame_, u_h);
-        for (int row = 0; row < rows_; ++row) {
-          const kernels::CellStep<T> cell = {records[row],      recurrent[row], from.hidden[row],
-                                             after.hidden[row], outputs[row],   from.memory[row],
-                                             after.memory[row], peepholes};
+        kernels::CellStep<T> cell = {records.data,      recurrent.data, from.hidden.data,
+                                     after.hidden.data, outputs.data,   from.memory.data,
+                                     after.memory.data, peepholes};
+        for (int row = 0;;) {
           if (!masked || Takes(row, step)) [[likely]] {
             kernels[stage](plan_.cell, cell);
           } else if (stage == 0) {
             Skip(cell, step >= first_repeats[row]);
           }
+          if (++row == rows_) break;
+          cell.record += records.stride;
+          cell.recurrent += recurrent.stride;
+          cell.hidden += from.hidden.stride;
+          cell.next_hidden += after.hidden.stride;
+          cell.sequence += outputs.stride;
+          cell.memory += from.memory.stride;
+          cell.next_memory += after.memory.stride;
         }
       };
       take(0, product, from.hidden);

@@ -250,7 +250,7 @@ TEST(MatMulTest, OneRowMatchesAtEveryWidth) {
 TEST(MatMulTest, EveryFormMatchesAtAwkwardSizes) {
   Random random(4);
   for (const int rows : {0, 2, 3, 7, 9, 37}) {
-    for (const int columns : {1, 3, 8, 9, 20, 33, 101}) {
+    for (const int columns : {1, 3, 4, 8, 9, 16, 20, 33, 101}) {
       for (const int depth : {0, 1, 5, 35}) {
         for (int form = 0; form < 8; ++form) CheckProduct(random, rows, columns, depth, form);
       }
