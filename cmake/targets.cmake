@@ -19,7 +19,9 @@ endif()
 # Parsing the standard headers is most of a file's build time, so the sanitizers and clang-tidy
 # take each target as one translation unit (CMAKE_UNITY_BUILD). File-local names must therefore
 # differ within a target.
-set(CMAKE_UNITY_BUILD_BATCH_SIZE 0)
+if(NOT DEFINED CMAKE_UNITY_BUILD_BATCH_SIZE)
+  set(CMAKE_UNITY_BUILD_BATCH_SIZE 0)
+endif()
 
 # rondo_switch(<option> <file>...)
 #
@@ -49,6 +51,14 @@ function(rondo_library name)
     # One set of objects serves both libraries, and its functions still inline into each other.
     set_target_properties(rondo_${name} PROPERTIES POSITION_INDEPENDENT_CODE ON)
     target_compile_options(rondo_${name} PRIVATE -fno-semantic-interposition)
+  endif()
+  # Guidance slows the code that gives it. The kernels' branches say little about a file, and only
+  # the readers compare with its bytes.
+  if(RONDO_FUZZ AND NOT name STREQUAL kernels)
+    target_compile_options(rondo_${name} PRIVATE -fsanitize=fuzzer-no-link)
+    if(NOT name MATCHES "^(loaders_.*|sdk)$")
+      target_compile_options(rondo_${name} PRIVATE -fno-sanitize-coverage=trace-cmp,stack-depth)
+    endif()
   endif()
   if(NOT arg_HOST)
     target_compile_options(rondo_${name} PRIVATE -fno-exceptions -fno-rtti)

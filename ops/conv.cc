@@ -19,7 +19,7 @@
 namespace rondo {
 namespace {
 
-enum : int { kX, kFilter, kBias };
+enum : int { kImages, kFilter, kChannelBias };
 
 enum class Method : std::uint8_t { kPointwise, kPatches, kDepthwise, kTransposed };
 
@@ -59,7 +59,7 @@ struct ConvParams {
 };
 
 Result<ConvParams> ConvParamsOf(const NodeView& node) {
-  const Shape& x = node.input(kX).shape;
+  const Shape& x = node.input(kImages).shape;
   const Shape& filter = node.input(kFilter).shape;
   const bool depthwise = node.op() == OpCode::kDepthwiseConv;
   ConvParams params = {.batch = x[0], .in = x[3], .out = filter[depthwise ? 3 : 0]};
@@ -125,13 +125,13 @@ struct Conv {
 
   static Status Infer(InferContext& context) {
     RONDO_TRY(context.ExpectInputs(2, context.op() == OpCode::kTransposeConv ? 2 : 1));
-    for (const int i : {kX, kBias}) RONDO_TRY(context.ExpectType(i, DType::kFloat32));
-    for (const int i : {kX, kFilter}) RONDO_TRY(ExpectRank(context, i, 4, 4));
+    for (const int i : {kImages, kChannelBias}) RONDO_TRY(context.ExpectType(i, DType::kFloat32));
+    for (const int i : {kImages, kFilter}) RONDO_TRY(ExpectRank(context, i, 4, 4));
     RONDO_ASSIGN(const Params params, ConvParamsOf(context));
     RONDO_TRY(context.op() == OpCode::kConv && params.groups == 1
                   ? ExpectWeights(context, kFilter)
                   : context.ExpectType(kFilter, DType::kFloat32));
-    RONDO_TRY(ExpectElements(context, kBias, params.out));
+    RONDO_TRY(ExpectElements(context, kChannelBias, params.out));
     const auto size = params.transposed ? &WindowAxis::pixels : &WindowAxis::stops;
     return context.SetOutput(
         0, DType::kFloat32,
@@ -145,10 +145,10 @@ struct Conv {
     Window& window = params.window;
     if (window.width.pixels == 1 && window.width.is_pointwise())
       std::swap(window.height, window.width);
-    if (context.needs_gradient(kFilter)) context.KeepInput(kX);
-    if (context.needs_gradient(kX)) context.KeepInput(kFilter);
+    if (context.needs_gradient(kFilter)) context.KeepInput(kImages);
+    if (context.needs_gradient(kImages)) context.KeepInput(kFilter);
     const bool all_calls =
-        !context.per_call(kFilter) && !context.per_call(kBias) && TryTakeAllCalls(context);
+        !context.per_call(kFilter) && !context.per_call(kChannelBias) && TryTakeAllCalls(context);
     if (params.method == Method::kDepthwise) return {};
 
     int rows = (all_calls ? context.max_calls() : 1) * params.batch * window.stops();
@@ -224,8 +224,8 @@ struct Conv {
         ForwardPatches(params, frame, images, group);
       } else {
         Apply(frame, group, 0, images * params.window.stops(),
-              {frame.input<T>(kX) + group * params.group_in, params.in},
-              {frame.output<T>(0), params.out}, {frame.input<T>(kBias), 0});
+              {frame.input<T>(kImages) + group * params.group_in, params.in},
+              {frame.output<T>(0), params.out}, {frame.input<T>(kChannelBias), 0});
       }
     }
   }
@@ -271,13 +271,13 @@ struct Conv {
         const int column = (first + done) % width.stops;
         const int stops = std::min(width.stops - column, count - done);
         const T* image =
-            frame.input<T>(kX) + line / height.stops * params.window.pixels() * params.in;
+            frame.input<T>(kImages) + line / height.stops * params.window.pixels() * params.in;
         GatherPatches(params, image + group * params.group_in, line % height.stops,
                       {column, column + stops}, patches.From(done));
         done += stops;
       }
       Apply(frame, group, 0, count, {patches.data, patches.stride}, y.From(first),
-            {frame.input<T>(kBias), 0});
+            {frame.input<T>(kChannelBias), 0});
     }
   }
 
@@ -296,10 +296,10 @@ struct Conv {
         kernels::DepthwiseRun<T> run = {
             .stops = width.StopsLike(column),
             .channels = params.in,
-            .x = frame.input<T>(kX),
+            .x = frame.input<T>(kImages),
             .filter = frame.input<T>(kFilter),
             .filter_row_stride = width.taps * channels,
-            .bias = frame.input<T>(kBias),
+            .bias = frame.input<T>(kChannelBias),
             .y = frame.output<T>(0) + (line * width.stops + column) * channels};
         if (rows.size() > 0 && columns.size() > 0) {
           const int x_line = line / height.stops * height.pixels + height.PixelAt(row, rows.begin);
@@ -318,8 +318,8 @@ struct Conv {
   }
 
   static void ForwardTransposed(const Params& params, const Frame& frame, int images) {
-    const T* x = frame.input<T>(kX);
-    const T* bias = frame.input<T>(kBias);
+    const T* x = frame.input<T>(kImages);
+    const T* bias = frame.input<T>(kChannelBias);
     T* y = frame.output<T>(0);
     const int pixels = images * params.window.pixels();
     if (bias != nullptr) {
@@ -339,7 +339,7 @@ struct Conv {
   static void Backward(Frame& frame) {
     const auto& params = frame.params<Params>();
     const int images = params.batch * frame.calls();
-    if (T* dbias = frame.input_gradient<T>(kBias)) {
+    if (T* dbias = frame.input_gradient<T>(kChannelBias)) {
       const int positions = params.transposed ? params.window.pixels() : params.window.stops();
       kernels::AddColumnSums<T>(images * positions, params.out,
                                 {frame.output_gradient<T>(0), params.out}, dbias);
@@ -356,7 +356,7 @@ struct Conv {
     const int filter_offset = params.FilterOffset(group, run.tap);
     const kernels::Matrix<T> dy = {frame.output_gradient<T>(0) + run.y + group * params.group_out,
                                    run.y_step};
-    if (T* dx = frame.input_gradient<T>(kX)) {
+    if (T* dx = frame.input_gradient<T>(kImages)) {
       const kernels::Rows<T> sums = {dx + x_offset, run.x_step};
       const kernels::Product<T> product = {
           run.count,
@@ -375,14 +375,14 @@ struct Conv {
                           params.group_in,
                           run.count,
                           dy.Transposed(),
-                          {frame.input<T>(kX) + x_offset, run.x_step},
+                          {frame.input<T>(kImages) + x_offset, run.x_step},
                           sums,
                           sums});
     }
   }
 
   static void BackwardDepthwise(const Params& params, const Frame& frame, const TapRun& run) {
-    T* dx = frame.input_gradient<T>(kX);
+    T* dx = frame.input_gradient<T>(kImages);
     T* dfilter = frame.input_gradient<T>(kFilter);
     const int tap = params.FilterOffset(0, run.tap);
     for (int i = 0; i < run.count; ++i) {
@@ -392,7 +392,7 @@ struct Conv {
         kernels::MultiplyAdd(dy, frame.input<T>(kFilter) + tap, dx + pixel, dx + pixel, params.in);
       }
       if (dfilter != nullptr) {
-        kernels::MultiplyAdd(dy, frame.input<T>(kX) + pixel, dfilter + tap, dfilter + tap,
+        kernels::MultiplyAdd(dy, frame.input<T>(kImages) + pixel, dfilter + tap, dfilter + tap,
                              params.in);
       }
     }

@@ -6,6 +6,8 @@
 namespace rondo {
 namespace {
 
+using Ids = std::vector<TensorId>;
+
 constexpr int kMaxSquaredDifferenceRank = 4;
 
 TensorId LowerNorm(const Node& node, Emitter& emit) {
@@ -79,7 +81,6 @@ TensorId LowerErf(TensorId x, Emitter& emit) {
 }  // namespace
 
 Status LowerToStandardOps(Graph& graph) {
-  using Ids = std::vector<TensorId>;
   return LowerNodes(graph, [&](const Node& node, Emitter& emit) -> Result<Ids> {
     if (node.output(0) == kNone || graph.tensors[node.outputs[0]].type != DType::kFloat32) {
       return Ids();

@@ -83,3 +83,8 @@ if(RONDO_THREADS AND RONDO_TRAINING AND TARGET rondo::host)
   target_link_libraries(threads_test PRIVATE rondo::host)
   add_test(NAME threads COMMAND threads_test ${PROJECT_SOURCE_DIR}/bench/workloads/tiny.tflite)
 endif()
+
+# The seeds need every reader and every op.
+if(RONDO_ONNX AND RONDO_QUANTIZED AND RONDO_TRAINING AND TARGET rondo_loaders_csv)
+  add_subdirectory(fuzz)
+endif()

@@ -2,12 +2,11 @@
 
 #include <algorithm>
 
+#include "base/limits.h"
 #include "loaders/circle/subgraph_reader.h"
 
 namespace rondo::circle {
 namespace {
-
-constexpr int kMaxNesting = 16;
 
 // Reads an options table, verifying each field as it goes.
 class TableCodec final : public FieldCodec {
@@ -60,7 +59,8 @@ Result<Block> SubgraphReader::Read(int index) {
   for (const SubgraphReader* outer = parent_; kFullReader && outer != nullptr;
        outer = outer->parent_) {
     if (outer->subgraph_ == subgraph_) return InvalidFile("subgraph %d calls itself", index);
-    if (++depth > kMaxNesting) return Unsupported("subgraphs nest more than %d deep", kMaxNesting);
+    if (++depth > kMaxNesting)
+      return OutOfMemory("nesting is above the limit of %d (RONDO_MAX_NESTING)", kMaxNesting);
   }
   if (file_.graph.file.format == FileFormat::kCircle && subgraph_->channels_first() != 0) {
     return Unsupported("subgraph %d has its channels first", index);

@@ -1,6 +1,7 @@
 // From nodes without state to builtin operators, wherever one means exactly the same.
 
 #include <algorithm>
+#include <limits>
 
 #include "loaders/circle/write_model.h"
 
@@ -278,7 +279,10 @@ TensorId SubgraphWriter::ZeroBias(const Node& node) {
   }
   Quantization codes{filter.quantization->scales,
                      std::vector<int>(filter.quantization->scales.size())};
-  for (float& scale : codes.scales) scale *= x.quantization->scales[0];
+  for (float& scale : codes.scales) {
+    using Limits = std::numeric_limits<float>;
+    scale = std::clamp(scale * x.quantization->scales[0], Limits::min(), Limits::max());
+  }
   Tensor bias = MakeConstant({channels}, std::vector<int>(channels));
   bias.quantization = std::make_shared<const Quantization>(std::move(codes));
   return Add(std::move(bias));

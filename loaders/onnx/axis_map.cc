@@ -3,7 +3,16 @@
 #include <algorithm>
 #include <numeric>
 
+#include "loaders/onnx/refusal.h"
+
 namespace rondo::onnx {
+namespace {
+
+void ExpectAxis(int axis, int rank) {
+  if (axis < 0 || axis >= rank) Refuse(InvalidFile("an operand has too few axes"));
+}
+
+}  // namespace
 
 AxisMap IdentityMap(int rank) {
   AxisMap map(rank);
@@ -13,20 +22,27 @@ AxisMap IdentityMap(int rank) {
 
 AxisMap MoveAxis(int rank, int from, int to) {
   AxisMap map = SqueezeMap(rank, {from});
+  ExpectAxis(to, rank);
   map.insert(map.begin() + to, from);
   return map;
 }
 
 AxisMap SqueezeMap(int rank, const std::vector<int>& axes) {
   AxisMap map = IdentityMap(rank);
-  for (const int axis : axes) std::erase(map, axis);
+  for (const int axis : axes) {
+    ExpectAxis(axis, rank);
+    std::erase(map, axis);
+  }
   return map;
 }
 
 AxisMap UnsqueezeMap(int rank, std::vector<int> axes) {
   AxisMap map = IdentityMap(rank);
   std::sort(axes.begin(), axes.end());
-  for (const int axis : axes) map.insert(map.begin() + axis, kNewAxis);
+  for (const int axis : axes) {
+    ExpectAxis(axis, static_cast<int>(map.size()) + 1);
+    map.insert(map.begin() + axis, kNewAxis);
+  }
   return map;
 }
 

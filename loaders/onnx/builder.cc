@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "base/limits.h"
 #include "loaders/onnx/tensor_data.h"
 
 namespace rondo::onnx {
@@ -261,6 +262,9 @@ Builder::Facts Builder::Derive(const Node& node) const {
 }
 
 Ids Builder::Emit(Node node, int count) {
+  // A count of parts can come from a shape, which costs a file nothing.
+  if (count > kMaxNodes)
+    Refuse(OutOfMemory("%d results are above the limit of %d (RONDO_MAX_NODES)", count, kMaxNodes));
   for (TensorId& id : node.inputs) id = Local(id);
   const Facts derived = Derive(node);
   for (int i = 0; i < count; ++i) node.outputs.push_back(Add({.name = name_}, derived));

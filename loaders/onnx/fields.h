@@ -81,7 +81,7 @@ struct ValueField {
     kType = 2,
     kTensor = 1,
     kElementType = 1,
-    kShape = 2,
+    kTensorShape = 2,
     kDimension = 1,
     kDimensionSize = 1,
     kDimensionName = 2,

@@ -132,7 +132,10 @@ Ids GraphReader::Read(const GraphProto& graph) {
     }
   }
   Ids outputs;
-  for (const ValueInfo& output : graph.outputs) outputs.push_back(Lookup(output.name));
+  for (const ValueInfo& output : graph.outputs) {
+    if (output.name.empty()) Refuse(InvalidFile("an output has no name"));
+    outputs.push_back(Lookup(output.name));
+  }
   return outputs;
 }
 

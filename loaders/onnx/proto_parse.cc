@@ -163,7 +163,7 @@ void ParseType(Fields type, ValueInfo& value) {
   for (Fields fields = type.Message(); fields.Next();) {
     if (fields.number() == ValueField::kElementType) {
       value.element_type = static_cast<int>(fields.Int());
-    } else if (fields.number() == ValueField::kShape) {
+    } else if (fields.number() == ValueField::kTensorShape) {
       value.shape.emplace();
       for (Fields shape = fields.Message(); Seek(shape, ValueField::kDimension);) {
         value.shape->push_back(ParseDimension(shape.Message()));

@@ -64,7 +64,7 @@ Message Encode(const ValueInfo& value) {
       if (!dim.name.empty()) dimension.Text(ValueField::kDimensionName, dim.name);
       shape.Child(ValueField::kDimension, dimension);
     }
-    tensor.Child(ValueField::kShape, shape);
+    tensor.Child(ValueField::kTensorShape, shape);
   }
   Message type;
   type.Child(ValueField::kTensor, tensor);

@@ -135,6 +135,8 @@ Ids ReadRecurrent(Builder& b, NodeReader& node, OpCode op) {
   if (node.Int("hidden_size", units) != units) {
     Refuse(InvalidFile("hidden_size is not the %d units of R", units));
   }
+  if (b.ExampleShape(r[0])[0] < units)
+    Refuse(InvalidFile("R has fewer rows than its %d units", units));
 
   const int output_count = op == kLstm ? 3 : 2;
   std::vector<Ids> parts(output_count);

@@ -68,8 +68,12 @@ Ids Resize(Builder& b, NodeReader& node) {
     const std::vector<float> scales = node.Floats("scales");
     targets = b.Constant(MakeConstant({static_cast<int>(scales.size())}, scales));
   }
-  const Ids entries =
-      b.Ops(kUnpack, {b.Cast(targets, DType::kFloat32)}, static_cast<int>(axes.size()));
+  const int count = static_cast<int>(axes.size());
+  if (b.ExampleShape(targets) != Shape{count}) {
+    Refuse(InvalidFile("its scales or sizes have the shape %s, expected [%d]",
+                       b.ExampleShape(targets).ToString().c_str(), count));
+  }
+  const Ids entries = b.Ops(kUnpack, {b.Cast(targets, DType::kFloat32)}, count);
 
   for (std::size_t i = 0; i < axes.size(); ++i) {
     if (!sized && b.ConstantFloat(entries[i]) == 1) continue;

@@ -92,7 +92,8 @@ void WriteMain(NodeWriter& w) {
 
   // The node that computes an output gives it the output's name.
   std::map<std::string, std::string> names;
-  std::set<std::string> named;
+  std::set<std::string> named;  // An output with an input's name is that input.
+  for (const Port& port : graph.file.inputs) named.insert(port.name);
   for (std::size_t i = 0; i < outputs.size(); ++i) {
     const Port& port = graph.file.outputs[i];
     w.main().outputs.push_back(Declare(port, w.tensor(graph.main().outputs[i]), fixed_names));

@@ -1,0 +1,30 @@
+add_compile_definitions(RONDO_SOURCE_DIR="${PROJECT_SOURCE_DIR}")
+set(targets checkpoint.cc csv.cc model.cc npy.cc)
+link_libraries(rondo_sdk_host rondo_loaders_csv)
+
+# One translation unit without GoogleTest, in every build.
+add_executable(fuzz_replay replay.cc ${targets})
+set_target_properties(fuzz_replay PROPERTIES UNITY_BUILD ON)
+add_test(NAME fuzz_replay COMMAND fuzz_replay)
+
+if(NOT RONDO_FUZZ)
+  return()
+endif()
+
+# rondo_fuzzer(<name> <source> <target's function> [<mutator's function>])
+function(rondo_fuzzer name source function)
+  add_executable(fuzz_${name} fuzzer.cc ${source}.cc)
+  target_compile_definitions(fuzz_${name} PRIVATE RONDO_TARGET=${function})
+  target_compile_options(fuzz_${name} PRIVATE -O1)
+  target_link_options(fuzz_${name} PRIVATE -fsanitize=fuzzer)
+  if(ARGN)
+    target_sources(fuzz_${name} PRIVATE mutate_${name}.cc)
+    target_compile_definitions(fuzz_${name} PRIVATE RONDO_MUTATOR=${ARGN})
+  endif()
+endfunction()
+
+rondo_fuzzer(circle model TryModel MutateCircle)
+rondo_fuzzer(onnx model TryModel MutateOnnx)
+rondo_fuzzer(npy npy TryNpy)
+rondo_fuzzer(csv csv TryCsv)
+rondo_fuzzer(checkpoint checkpoint TryCheckpoint)

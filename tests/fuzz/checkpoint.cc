@@ -1,0 +1,90 @@
+// Restores a checkpoint of the run that tests/data/frozen/v1.checkpoint is from, and goes on.
+
+#include <algorithm>
+#include <cstring>
+#include <vector>
+
+#include "base/checksum.h"
+#include "base/error.h"
+#include "rondo/host.h"
+#include "tests/fuzz/targets.h"
+
+namespace rondo::fuzz {
+namespace {
+
+// Places in the header.
+constexpr std::size_t kLengthAt = 16;
+constexpr std::size_t kStepAt = 48;
+constexpr std::size_t kSettingsAt = 56;
+constexpr std::size_t kFitAt = 120;
+constexpr std::size_t kHeaderBytes = 248;
+
+// Hardly any mutation would get past the checksum otherwise.
+void RepairChecksum(std::span<std::byte> bytes) {
+  std::uint64_t length = 0;
+  if (bytes.size() < kHeaderBytes) return;
+  std::memcpy(&length, &bytes[kLengthAt], sizeof(length));
+  if (length < kHeaderBytes || length > bytes.size()) return;
+  Checksum checksum;
+  checksum.Add(bytes.first(length - sizeof(std::uint64_t)));
+  const std::uint64_t sum = checksum.value();
+  std::memcpy(&bytes[length - sizeof(sum)], &sum, sizeof(sum));
+}
+
+Trainer MakeTrainer(const RateSchedule& schedule, bool keep_best) {
+  static const Model model = ExpectValue(
+      LoadModel(RONDO_SOURCE_DIR "/tests/data/gru/k2_classifier_biases/model.tflite"), "it loads");
+  return ExpectValue(Trainer::Prepare(model, {.loss = Loss::kCrossEntropy,
+                                              .learning_rate = 0.01F,
+                                              .batch_size = 4,
+                                              .trainable = "dense_0,*/input_bias",
+                                              .schedule = schedule,
+                                              .keep_best = keep_best}),
+                     "it trains");
+}
+
+std::vector<std::byte> CheckpointOf(const Trainer& trainer) {
+  std::vector<std::byte> bytes(trainer.checkpoint_bytes());
+  if (!trainer.SaveCheckpoint(bytes).ok()) bytes.clear();
+  return bytes;
+}
+
+// Goes on to the end of an epoch, and takes a checkpoint there.
+Status Resume(Trainer& trainer, std::span<std::byte> bytes) {
+  RepairChecksum(bytes);
+  RONDO_TRY(trainer.RestoreCheckpoint(bytes));
+  constexpr std::size_t kSamples = 12;
+  const std::vector<float> x(kSamples * trainer.inputs()[0].shape.size(), 0.5F);
+  const std::vector<float> y(kSamples * trainer.targets()[0].shape.size(), 0.25F);
+  const DataSet data(kSamples, x, y);
+  struct : FitObserver {
+    bool OnEpoch(const Progress& /*progress*/) override { return false; }
+  } one_epoch;
+  RONDO_TRY(trainer
+                .Fit(data, {.epochs = INT32_MAX,
+                            .seed = 5,
+                            .validation = trainer.progress().validation ? &data : nullptr,
+                            .observer = &one_epoch})
+                .status());
+  (void)CheckpointOf(trainer);
+  return {};
+}
+
+}  // namespace
+
+Status TryCheckpoint(const Bytes& file) {
+  std::vector<std::byte> bytes(file.view().begin(), file.view().end());
+  static Trainer plain = MakeTrainer({}, false);
+  RONDO_TRY(Resume(plain, bytes));
+
+  // The same place in a run whose settings make more use of it.
+  static Trainer scheduled = MakeTrainer({.decay = Decay::kCosine, .warmup_steps = 2}, true);
+  static const std::vector<std::byte> start = CheckpointOf(scheduled);
+  std::vector<std::byte> other = start;
+  std::copy(&bytes[kStepAt], &bytes[kSettingsAt], &other[kStepAt]);
+  std::copy(&bytes[kFitAt], &bytes[kHeaderBytes], &other[kFitAt]);
+  (void)Resume(scheduled, other);
+  return {};
+}
+
+}  // namespace rondo::fuzz

@@ -1,0 +1,31 @@
+// Reads an array, and converts it to each type that a model can take.
+
+#include "loaders/npy/npy.h"
+
+#include <cmath>
+
+#include "base/error.h"
+#include "tests/fuzz/targets.h"
+
+namespace rondo::fuzz {
+
+Status TryNpy(const Bytes& file) {
+  RONDO_ASSIGN(const Array array, ReadNpy(file));
+  std::size_t count = 1;
+  for (const std::int64_t dim : array.shape) count *= dim;
+  Expect(array.data.size() == count * SizeOf(array.type), "an array fills its shape");
+
+  for (const DType type : {DType::kFloat32, DType::kFloat16, DType::kInt8, DType::kUInt8,
+                           DType::kInt16, DType::kInt32, DType::kInt64, DType::kBool}) {
+    const Result<Array> converted = ConvertArray(array, type);
+    if (!converted.ok()) continue;
+    Expect(converted->size() == count, "a conversion keeps every element");
+    for (std::size_t i = 0; i < count && type != DType::kFloat32; ++i) {
+      Expect((*converted)[i] == array[i] || (std::isnan(array[i]) && std::isnan((*converted)[i])),
+             "only a conversion to float32 rounds", NameOf(type));
+    }
+  }
+  return {};
+}
+
+}  // namespace rondo::fuzz
