@@ -103,16 +103,17 @@ struct Variant {
   RecurrentAttributes attributes;
   bool masked = false;  // Every fourth step.
   MemoryPolicy policy;
+  int steps = 64;
+  float input_bound = 1;
 };
 
-constexpr int kSteps = 64;
 constexpr int kFeatures = 8;
 
 Graph MakeLayer(const Variant& variant, int units, bool trains) {
   Graph graph;
   Emitter emitter(graph, graph.main().nodes);
   const int gates = GateCount(variant.op) * units;
-  graph.main().inputs = {graph.AddTensor({.shape = {kSteps, 1, kFeatures}})};
+  graph.main().inputs = {graph.AddTensor({.shape = {variant.steps, 1, kFeatures}})};
   std::vector<TensorId> inputs = graph.main().inputs;
   for (const Shape& shape :
        {Shape{gates, kFeatures}, Shape{gates, units}, Shape{gates}, Shape{gates}}) {
@@ -121,11 +122,10 @@ Graph MakeLayer(const Variant& variant, int units, bool trains) {
     if (trains) graph.parameters.push_back({.tensor = inputs.back()});
   }
   if (variant.masked) {
-    std::vector<std::byte> mask(kSteps);
-    for (int step = 0; step < kSteps; ++step) mask[step] = static_cast<std::byte>(step % 4);
-    inputs.insert(
-        inputs.end(),
-        {kNone, emitter.Constant(MakeConstant(DType::kBool, {kSteps, 1}, Bytes::Own(mask)))});
+    std::vector<std::byte> mask(variant.steps);
+    for (int step = 0; step < variant.steps; ++step) mask[step] = static_cast<std::byte>(step % 4);
+    inputs.insert(inputs.end(), {kNone, emitter.Constant(MakeConstant(
+                                            DType::kBool, {variant.steps, 1}, Bytes::Own(mask)))});
   }
   graph.main().outputs = {emitter.Ops(variant.op, inputs, 2, variant.attributes)[1]};
   return Checked(Specialize(graph, Float32Ops(), {.trainable = graph.parameters}));
@@ -139,7 +139,8 @@ void Recurrent(benchmark::State& state, const Variant& variant) {
       Checked(CompileWithBackward(MakeLayer(variant, units, trains), Float32Ops(), Float32Backward,
                                   {{batch, variant.policy}, 1}));
   const Arena arena = Checked(Arena::Allocate(program.shared_bytes + program.local_bytes));
-  const Floats x(batch * kSteps * kFeatures), weights(program.weight_count, 0.1F);
+  const Floats x(batch * variant.steps * kFeatures, variant.input_bound),
+      weights(program.weight_count, 0.1F);
   const Floats gradients(program.weight_count);
   Executor executor(program, {arena.data(), arena.data() + program.shared_bytes, weights.data(),
                               gradients.data()});
@@ -152,7 +153,7 @@ void Recurrent(benchmark::State& state, const Variant& variant) {
     if (trains) Check(executor.Run(Phase::kBackward, batch));
   }
   const int row_flops = trains ? 6 * units + 4 * kFeatures : 2 * (units + kFeatures);
-  CountFlops(state, 1.0 * batch * kSteps * GateCount(variant.op) * units * row_flops);
+  CountFlops(state, 1.0 * batch * variant.steps * GateCount(variant.op) * units * row_flops);
 }
 
 void LayerSizes(benchmark::internal::Benchmark* benchmark) {
@@ -168,6 +169,8 @@ BENCHMARK_CAPTURE(Recurrent, hard_sigmoid, Variant{.attributes = {.gate = kHardS
 BENCHMARK_CAPTURE(Recurrent, masked, Variant{.masked = true})->Apply(LayerSizes);
 BENCHMARK_CAPTURE(Recurrent, lstm, Variant{.op = OpCode::kLstm})->Apply(LayerSizes);
 BENCHMARK_CAPTURE(Recurrent, rnn, Variant{.op = OpCode::kRnn})->Apply(LayerSizes);
+BENCHMARK_CAPTURE(Recurrent, denormal_input, Variant{.input_bound = 1e-39F})->Apply(LayerSizes);
+BENCHMARK_CAPTURE(Recurrent, tenfold_steps, Variant{.steps = 640})->Apply(LayerSizes);
 BENCHMARK_CAPTURE(Recurrent, unpacked, Variant{.policy = {.pack_weights = false}})
     ->Apply(LayerSizes);
 BENCHMARK_CAPTURE(Recurrent, recomputed, Variant{.policy = {.stretch = 16}})->Apply(LayerSizes);
