@@ -32,7 +32,7 @@ Result<std::vector<Tensor>> TensorsAt(const Graph& graph, OpSet ops, std::vector
 
 // Files say little about which dynamic axes must be equal, and often mark axes as dynamic that
 // the graph's own constants fix. These are the readings to try, from the freest on.
-enum class Reading { kByName, kByPosition, kAllAlike, kLeadingOnly, kOthersOnly };
+enum class Reading { kByName, kByPosition, kStepsFirst, kAllAlike, kLeadingOnly, kOthersOnly };
 
 // Input shapes with another size on the dynamic axes, or none if that changes nothing.
 std::vector<Shape> TrialShapes(const Graph& graph, Reading reading) {
@@ -45,6 +45,13 @@ std::vector<Shape> TrialShapes(const Graph& graph, Reading reading) {
     for (int axis = 0; axis < shape.rank(); ++axis) {
       const bool skipped = reading == (axis == 0 ? Reading::kOthersOnly : Reading::kLeadingOnly);
       if (!input.is_dynamic(axis) || skipped) continue;
+      // Beside [steps,batch,features], a state [batch,units] follows the second axis.
+      const bool is_state = reading == Reading::kStepsFirst && i > 0 && input.dynamic_axes == 1 &&
+                            shapes[0].rank() > 1;
+      if (is_state) {
+        shape[0] = shapes[0][1];
+        continue;
+      }
       std::string group(1, static_cast<char>(reading == Reading::kAllAlike ? 0 : axis));
       if (reading == Reading::kByName && i < std::ssize(graph.file.inputs)) {
         const std::vector<std::string>& names = graph.file.inputs[i].dim_names;
@@ -63,8 +70,8 @@ std::vector<Shape> TrialShapes(const Graph& graph, Reading reading) {
 }
 
 std::optional<std::vector<Tensor>> TensorsAtTrial(const Graph& graph, OpSet ops) {
-  for (const Reading reading : {Reading::kByName, Reading::kByPosition, Reading::kAllAlike,
-                                Reading::kLeadingOnly, Reading::kOthersOnly}) {
+  for (const Reading reading : {Reading::kByName, Reading::kByPosition, Reading::kStepsFirst,
+                                Reading::kAllAlike, Reading::kLeadingOnly, Reading::kOthersOnly}) {
     std::vector<Shape> shapes = TrialShapes(graph, reading);
     if (shapes.empty()) continue;
     Result<std::vector<Tensor>> tensors = TensorsAt(graph, ops, std::move(shapes));

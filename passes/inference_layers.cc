@@ -5,7 +5,7 @@
 
 #include "ops/window.h"
 #include "passes/inference_rewriter.h"
-#include "passes/roles.h"
+#include "passes/predicates.h"
 
 namespace rondo::inference {
 namespace {

@@ -11,7 +11,7 @@
 #include "ops/quantized/codes.h"
 #include "ops/registry.h"
 #include "passes/master_weights.h"
-#include "passes/op_sets.h"
+#include "passes/predicates.h"
 
 namespace rondo {
 namespace {

@@ -4,6 +4,7 @@
 
 #include "ops/emitter.h"
 #include "ops/view.h"
+#include "passes/predicates.h"
 
 namespace rondo {
 namespace {
@@ -17,8 +18,7 @@ bool Recodes(const Node& node) {
 // How many of a node's inputs it merely moves to its outputs.
 int MovedInputs(const Node& node) {
   if (Recodes(node)) return 1;
-  if (node.op == OpCode::kConcat || node.op == OpCode::kPack)
-    return static_cast<int>(node.inputs.size());
+  if (IsJoin(node.op)) return static_cast<int>(node.inputs.size());
   return KindOf(node.op) == OpKind::kView || node.op == OpCode::kGather ? 1 : 0;
 }
 

@@ -7,7 +7,7 @@
 #include "ops/merged_activation.h"
 #include "passes/lower_nodes.h"
 #include "passes/master_weights.h"
-#include "passes/op_sets.h"
+#include "passes/predicates.h"
 #include "passes/quantize.h"
 
 namespace rondo {

@@ -4,6 +4,7 @@
 #include <array>
 
 #include "ops/attributes.h"
+#include "passes/predicates.h"
 
 namespace rondo {
 namespace {
@@ -98,7 +99,7 @@ class RoleFinder {
     if (op == OpCode::kGather && origin(node.input(1)).from_data) {
       assign(0, Role::kWeights, 2);
     } else if (OnlyMoves(kind) || op == OpCode::kDequantize || op == OpCode::kCast) {
-      const bool joins = op == OpCode::kConcat || op == OpCode::kPack;
+      const bool joins = IsJoin(op);
       const int count = joins ? static_cast<int>(node.inputs.size()) : 1;
       result.stored = true;
       for (int i = 0; i < count; ++i) result.stored &= origin(node.input(i)).stored;
@@ -120,7 +121,7 @@ class RoleFinder {
         result.stage = NormStage::kScaled;
         result.norm = self.owner;
       }
-    } else if (op == OpCode::kDense || op == OpCode::kMatMul || IsConvolution(op)) {
+    } else if (IsMatrixProduct(op) || IsConvolution(op)) {
       const bool layer =
           assign(1, Role::kWeights) || (op == OpCode::kMatMul && assign(0, Role::kWeights));
       assign(2, Role::kBias);
@@ -166,12 +167,6 @@ class RoleFinder {
            (size == bias.back() && size == graph_.tensors[add.outputs[0]].shape.back());
   }
 
-  bool IsAllZero(TensorId id) const {
-    const auto bytes = graph_.tensors[id].data.view();
-    return !bytes.empty() &&
-           std::count(bytes.begin(), bytes.end(), std::byte{0}) == std::ssize(bytes);
-  }
-
   // After the root of a moment, the first vector that multiplies is a scale, and the first that is
   // added is a shift.
   void FollowNorm(const Node& node, NodeRoles& self, RoleOrigin& result) {
@@ -203,7 +198,7 @@ class RoleFinder {
     if (op == kMul && !scaled) {
       self.roles[1 - side] = Role::kScale;
       result.stage = NormStage::kScaled;
-    } else if ((op == kAdd || op == kSub) && (scaled || !IsAllZero(other))) {
+    } else if ((op == kAdd || op == kSub) && (scaled || !IsAllZero(graph_.tensors[other]))) {
       self.roles[1 - side] = Role::kShift;
       result.stage = NormStage::kShifted;
     } else {

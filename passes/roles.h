@@ -7,13 +7,8 @@
 #include <vector>
 
 #include "engine/graph.h"
-#include "ops/op_code.h"
 
 namespace rondo {
-
-constexpr bool IsConvolution(OpCode op) {
-  return op == OpCode::kConv || op == OpCode::kDepthwiseConv || op == OpCode::kTransposeConv;
-}
 
 enum class Role : std::uint8_t {
   kNoParameter,

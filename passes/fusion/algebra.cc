@@ -4,6 +4,8 @@
 #include <cmath>
 #include <limits>
 
+#include "passes/predicates.h"
+
 namespace rondo::fusion {
 namespace {
 
@@ -143,7 +145,7 @@ Algebra::Algebra(const Editor& editor, Tracer& tracer, Subject subject)
     for (const Node& node : editor.nodes(block)) {
       if (subject == Subject::kNorms) {
         if (node.op == OpCode::kMean || node.op == OpCode::kSum) MarkStop(node.inputs[0]);
-      } else if (node.op == OpCode::kDense || node.op == OpCode::kMatMul) {
+      } else if (IsMatrixProduct(node.op)) {
         MarkStop(node.inputs[0]);
       } else if (node.op == OpCode::kAdd || node.op == OpCode::kMul ||
                  node.op == OpCode::kMaximum || node.op == OpCode::kMinimum) {
@@ -163,7 +165,7 @@ void Algebra::MarkStop(TensorId id) {
     stops_[next] = true;
     const Node* node = editor_.writer(next);
     if (node == nullptr) continue;
-    if (node->op == OpCode::kConcat || node->op == OpCode::kPack) {
+    if (IsJoin(node->op)) {
       pending.insert(pending.end(), node->inputs.begin(), node->inputs.end());
     } else if (OnlyMoves(node->op) || node->op == OpCode::kCast) {
       pending.push_back(node->inputs[0]);
@@ -237,7 +239,7 @@ std::optional<Polynomial> Algebra::OpenNode(const Node& node, const Elements& ou
       break;
   }
   if (subject_ == Subject::kCells) {
-    if (node.op == OpCode::kDense || node.op == OpCode::kMatMul) return OpenProduct(node, output);
+    if (IsMatrixProduct(node.op)) return OpenProduct(node, output);
     if (const std::optional<Activation> activation = ActivationOf(node))
       return Activate(*activation, input(0));
     if (node.op != OpCode::kMinimum && node.op != OpCode::kMaximum) return std::nullopt;

@@ -28,7 +28,7 @@ bool HaveSameValues(const Editor& editor, const Elements& a, const Elements& b) 
 TensorId AssembleWeights(Editor& editor, WeightStore& store, const Cell& cell,
                          Matrix Gate::*member) {
   std::vector<Piece> pieces;
-  for (const Gate& gate : cell.gates) pieces.push_back({ElementsOf(editor, gate.*member)});
+  for (const Gate& gate : cell.gates) pieces.push_back(ElementsOf(editor, gate.*member));
   return store.Assemble(pieces,
                         {GateCount(cell.op) * cell.units(), (cell.gates[0].*member).columns});
 }
@@ -39,8 +39,8 @@ TensorId AssembleBias(WeightStore& store, const Cell& cell, Elements Gate::*memb
   bool present = false;
   for (const Gate& gate : cell.gates) {
     present |= (gate.*member).tensor != kNone;
-    pieces.push_back({gate.*member});
-    pieces.back().elements.indices.resize(cell.units());
+    pieces.push_back(gate.*member);
+    pieces.back().indices.resize(cell.units());
   }
   return present ? store.Assemble(pieces, {GateCount(cell.op) * cell.units()}) : kNone;
 }

@@ -7,6 +7,7 @@
 #include "passes/fusion/passes.h"
 #include "passes/fusion/rearrange.h"
 #include "passes/fusion/step.h"
+#include "passes/predicates.h"
 
 namespace rondo::fusion {
 namespace {
@@ -81,14 +82,15 @@ class ChainFinder {
     return entry->second;
   }
 
-  // How much a lone step's state looks like one: it comes from the caller, and goes back there.
+  // How much a lone step's state looks like one. It may come from the caller, or be zeros, which no
+  // x is. Best of all, it comes from the caller and goes back there.
   int StateScore(const Step& step) {
     const Graph& graph = editor_.graph();
     const Block& main = graph.main();
     const auto input = std::find(main.inputs.begin(), main.inputs.end(), step.state.source.tensor);
-    if (input == main.inputs.end()) return matcher_.IsZero(step.state) ? 1 : 0;
+    if (input == main.inputs.end()) return matcher_.IsZero(step.state) ? 2 : 0;
     const int slot = static_cast<int>(input - main.inputs.begin());
-    int score = 2;
+    int score = 1;
     for (int i = 0; i < std::ssize(main.outputs); ++i) {
       if (editor_.layout(main.outputs[i]) != editor_.layout(*input) ||
           !step.IsNextState(SourceOfOutput(i))) {
@@ -283,7 +285,7 @@ bool SharesWeights(const Chain& chain, const std::set<TensorId>& applied) {
 std::set<TensorId> AppliedWeights(const Editor& editor, const std::vector<bool>& needed) {
   std::set<TensorId> weights;
   for (const Node& node : editor.nodes(0)) {
-    const bool product = node.op == OpCode::kDense || node.op == OpCode::kMatMul;
+    const bool product = IsMatrixProduct(node.op);
     if (product && node.output(0) != kNone && needed[node.outputs[0]])
       weights.insert(node.inputs[1]);
   }

@@ -43,7 +43,7 @@ void ConvertProduct(Editor& editor, Tracer& tracer, WeightStore& store, const No
       const Elements rows{weights, Locate(view)};
       const bool stored_so = tracer.IsWhole(tracer.Trace(rows, Through::kWidening));
       if (stored_so || IsReadAlike(editor, node))
-        entry->second = store.Assemble({{rows}}, view.shape);
+        entry->second = store.Assemble({rows}, view.shape);
     }
     weights = entry->second;
   }
@@ -66,8 +66,7 @@ void AbsorbBias(Editor& editor, Tracer& tracer, WeightStore& store, const Node& 
     return;
   }
   Emitter& emit = editor.EmitAt(*add);
-  const TensorId vector =
-      shape.rank() == 1 ? bias : store.Assemble({{tracer.Whole(bias)}}, {units});
+  const TensorId vector = shape.rank() == 1 ? bias : store.Assemble({tracer.Whole(bias)}, {units});
   editor.Replace(
       add->outputs[0],
       emit.Op(OpCode::kDense, {dense.inputs[0], dense.inputs[1], vector}, dense.attributes));

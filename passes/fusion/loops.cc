@@ -211,7 +211,11 @@ TensorId LoopFuser::EmitOutcome(const Outcome& result) {
     if (before != 1) value = SwapAxes(editor_, value);
   } else if (result.output == RecurrentOutput::kSequence) {
     Emitter& emit = editor_.emitter();
-    value = editor_.Describe(emit.Op(OpCode::kGather, {value, emit.Int(-1)}), layer.step.frame);
+    // TFLite's GATHER does not count from the end.
+    const TensorId last =
+        emit.Op(OpCode::kStridedSlice, {value, emit.Ints({-1}), emit.Ints({0}), emit.Ints({1})},
+                StridedSliceAttributes{.shrink_axis_mask = 1});
+    value = editor_.Describe(last, layer.step.frame);
   }
   return Reshape(editor_, value, wanted);
 }

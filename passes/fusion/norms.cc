@@ -332,8 +332,7 @@ TensorId EmitNorm(Editor& editor, WeightStore& store, const Reading& reading, co
       Rearrange(editor, {x.tensor, Permute(x.indices, reading.order)}, reading.layout)};
   if (inputs[0] == kNone) return kNone;
   for (const Elements* vector : {&reading.scale, &reading.shift}) {
-    inputs.push_back(vector->tensor == kNone ? kNone
-                                             : store.Assemble({{*vector}}, {vector->size()}));
+    inputs.push_back(vector->tensor == kNone ? kNone : store.Assemble({*vector}, {vector->size()}));
   }
   const TensorId norm = editor.emitter().Op(reading.op, inputs, reading.attributes);
   return Rearrange(editor, {editor.Describe(norm, reading.layout), *Invert(reading.order)},

@@ -23,7 +23,8 @@ void RollUpStacks(Editor& editor);
 // FULLY_CONNECTED takes the place of a product with a constant, and takes in its bias and reshapes.
 void FuseDenseLayers(Editor& editor);
 
-// A recurrent op drops a zero initial state, and gives its last step as its state.
+// A recurrent op drops a zero initial state, takes a shared one as one row, and gives its last
+// step as its state.
 void UseStates(Editor& editor);
 // A recurrent op takes in the transposition and the reversal of its input.
 void AbsorbInputViews(Editor& editor);

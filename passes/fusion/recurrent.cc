@@ -101,8 +101,15 @@ void UseStates(Editor& editor) {
   for (const Node& node : editor.nodes(0)) {
     if (IsFloatRecurrent(editor, &node)) {
       for (const int input : {RecurrentInput::kInitialState, RecurrentInput::kInitialCell}) {
-        if (node.input(input) != kNone && tracer.Uniform(node.inputs[input]) == 0.0)
+        const TensorId state = node.input(input);
+        if (state == kNone) continue;
+        const Node* spread = editor.writer(state, OpCode::kBroadcastTo);
+        if (tracer.Uniform(state) == 0.0) {
           editor.Modify(node).inputs[input] = kNone;
+        } else if (spread != nullptr && editor.layout(spread->inputs[0]) ==
+                                            Layout{{1, editor.fact(state).shape.back()}}) {
+          editor.Modify(node).inputs[input] = spread->inputs[0];
+        }
       }
       if (node.outputs[0] != kNone) from_sequence[node.outputs[0]] = true;
     }

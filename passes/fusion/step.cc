@@ -2,15 +2,21 @@
 
 #include <algorithm>
 
+#include "passes/predicates.h"
+
 namespace rondo::fusion {
 namespace {
 
-// Which of two projections reads `source`, or kNone.
+// Which projection reads `source`, or kNone. A decoder may take one tensor as both its first x and
+// its first state, and exporters write the product with x first.
 int IndexOf(const Affine& affine, const Elements& source) {
-  for (int i = static_cast<int>(affine.projections.size()) - 1; i >= 0; --i) {
-    if (affine.projections[i].source == source) return i;
+  int found = kNone;
+  for (int i = 0; i < std::ssize(affine.projections); ++i) {
+    const Projection& projection = affine.projections[i];
+    if (projection.source != source) continue;
+    if (found == kNone || projection.node >= affine.projections[found].node) found = i;
   }
-  return kNone;
+  return found;
 }
 
 // Where each gate has one bias and its side changes nothing, that is the input's.
@@ -34,7 +40,7 @@ std::vector<bool> FindMixes(const Editor& editor) {
     for (const Node& node : editor.nodes(block)) {
       const Node* product = nullptr;
       bool mixed = false;
-      if (node.op == OpCode::kDense || node.op == OpCode::kMatMul) {
+      if (IsMatrixProduct(node.op)) {
         product = &node;
         const Node* join = editor.writer(node.inputs[0]);
         if (join != nullptr && KindOf(join->op) == OpKind::kView)
@@ -265,72 +271,6 @@ std::vector<Step> StepMatcher::MatchSums(const Step& start, const std::vector<Po
     if (std::all_of(affines.begin(), affines.end(), add)) steps.push_back(std::move(step));
   }
   return steps;
-}
-
-std::vector<StepMatcher::LstmOutput> StepMatcher::ReadLstmOutput(TensorId output) {
-  const Node* product = editor_.writer(output, OpCode::kMul);
-  if (product == nullptr) return {};
-  const Elements whole = tracer_.Whole(output);
-  std::vector<LstmOutput> readings;
-  for (int side = 0; side < 2; ++side) {
-    const Polynomial gate = algebra_.Expand(tracer_.Operand(*product, side, whole));
-    const TensorId other = WholeSource(tracer_.Operand(*product, 1 - side, whole));
-    if (algebra_.AsAtom(gate, AtomKind::kActivation) == nullptr || other == kNone ||
-        editor_.writer(other) == nullptr) {
-      continue;
-    }
-    const Node& node = *editor_.writer(other);
-    if (const std::optional<Activation> activation = ActivationOf(node)) {
-      const TensorId cell_state = WholeSource(node.inputs[0]);
-      if (cell_state != kNone) readings.push_back({gate, *NameClamp(*activation), cell_state});
-    } else {
-      readings.push_back({gate, {}, other});
-    }
-  }
-  return readings;
-}
-
-// s' = f s + i g, where i is the factor that has f's activation.
-std::vector<Step> StepMatcher::MatchLstm(TensorId output, AffineReader& reader) {
-  for (const LstmOutput& reading : ReadLstmOutput(output)) {
-    Polynomial cell = algebra_.Open(tracer_.Whole(reading.cell_state));
-    const float cell_clip = reader.RemoveClip(cell);
-    const std::vector<AtomId> atoms = cell.atoms();
-    auto previous = std::find_if(atoms.begin(), atoms.end(), [&](AtomId atom) {
-      return algebra_.atom(atom).kind == AtomKind::kValue;
-    });
-    // A first step may start from a stored cell state.
-    if (previous == atoms.end()) {
-      previous = std::find_if(atoms.begin(), atoms.end(), [&](AtomId atom) {
-        return algebra_.atom(atom).kind == AtomKind::kConstant;
-      });
-    }
-    if (previous == atoms.end()) continue;
-    Polynomial fresh;
-    Polynomial forget;
-    cell.Separate(*previous, fresh, forget);
-    const std::optional<Activated> o = reader.ReadActivation(reading.gate);
-    const std::optional<Activated> f = reader.ReadActivation(forget);
-    if (!o || !f || o->Under(f->clip) != f->activation) continue;
-    for (const AtomId atom : fresh.atoms()) {
-      Polynomial rest;
-      Polynomial candidate;
-      fresh.Separate(atom, rest, candidate);
-      const std::optional<Activated> i = reader.ReadActivation(Polynomial::Of(atom));
-      const std::optional<Activated> g = reader.ReadActivation(candidate);
-      const std::optional<Activation> named = g ? g->Under(f->clip) : std::nullopt;
-      if (!rest.is_zero() || !i || !named || i->Under(f->clip) != f->activation) continue;
-      Step start = *StartStep(OpCode::kLstm, output);
-      start.cell.attributes = {f->activation, *named, reading.activation, f->clip, cell_clip};
-      start.cell_output = reading.cell_state;
-      start.cell_state = {algebra_.atom(*previous).elements, algebra_.atom(*previous).elements};
-      std::vector<Step> steps =
-          MatchSums(start, {i->argument, f->argument, g->argument, o->argument}, reader);
-      if (!steps.empty()) return steps;
-      Miss("the gates of its LSTM are not sums of two products and their biases");
-    }
-  }
-  return {};
 }
 
 }  // namespace rondo::fusion

@@ -1,7 +1,10 @@
 #include "passes/fusion/tracer.h"
 
 #include <algorithm>
+#include <functional>
 #include <numeric>
+
+#include "passes/predicates.h"
 
 namespace rondo::fusion {
 namespace {
@@ -186,20 +189,41 @@ std::optional<Elements> Tracer::HopThroughJoin(const Node& node, const Elements&
                                   starts[part]);
     places[part].push_back(i);
   }
-  Elements source{kNone, elements.indices};
+  Elements all;
+  std::vector<int> order;  // The place of each of those.
   for (std::size_t part = 0; part < parts.size(); ++part) {
     if (places[part].empty()) continue;
     parts[part].tensor = node.inputs[part];
     if (parts[part].size() == elements.size()) return std::move(parts[part]);
     if (open_joins_ == kMaxOpenJoins || output.is_dynamic(axis)) return std::nullopt;
+    if (all.tensor == kNone) all.tensor = parts[part].tensor;
     ++open_joins_;
-    const Elements traced = Trace(std::move(parts[part]), through);
+    const bool met = Meet(all, parts[part], through);
     --open_joins_;
-    if (source.tensor != kNone && source.tensor != traced.tensor) return std::nullopt;
-    source.tensor = traced.tensor;
-    for (int i = 0; i < traced.size(); ++i) source.indices[places[part][i]] = traced.indices[i];
+    if (!met) return std::nullopt;
+    all.indices.insert(all.indices.end(), parts[part].indices.begin(), parts[part].indices.end());
+    order.insert(order.end(), places[part].begin(), places[part].end());
   }
+  Elements source = all;
+  for (int i = 0; i < all.size(); ++i) source.indices[order[i]] = all.indices[i];
   return source;
+}
+
+// Takes both back to the latest tensor that they share, and returns whether there is one.
+bool Tracer::Meet(Elements& a, Elements& b, Through through) {
+  for (int hops = 0; hops < kMaxHops && a.tensor != b.tensor; ++hops) {
+    const bool a_is_later = std::greater()(editor_.writer(a.tensor), editor_.writer(b.tensor));
+    Elements* moved = a_is_later ? &a : &b;
+    std::optional<Elements> earlier = Hop(*moved, through);
+    // The order of nodes says nothing once a trace has left a loop's body.
+    if (!earlier && through == Through::kWidening) {
+      moved = a_is_later ? &b : &a;
+      earlier = Hop(*moved, through);
+    }
+    if (!earlier) return false;
+    *moved = *std::move(earlier);
+  }
+  return a.tensor == b.tensor;
 }
 
 Elements Tracer::HopThroughTile(const Node& node, const Elements& elements) const {
@@ -231,7 +255,7 @@ std::optional<Elements> Tracer::Hop(const Elements& elements, Through through) {
       if (Uniform(node->inputs[1 - side]) == 1.0) return Operand(*node, side, elements);
     }
   }
-  if (op == OpCode::kConcat || op == OpCode::kPack) return HopThroughJoin(*node, elements, through);
+  if (IsJoin(op)) return HopThroughJoin(*node, elements, through);
   if (node->input(0) == kNone) return std::nullopt;
   const Tensor& input = editor_.fact(node->inputs[0]);
   const bool widens = op == OpCode::kDequantize ||
@@ -303,7 +327,7 @@ std::optional<double> Tracer::Uniform(TensorId id, int depth) {
   } else if (KindOf(node->op) == OpKind::kView || node->op == OpCode::kTile ||
              node->op == OpCode::kGather) {
     value = input(0);
-  } else if (node->op == OpCode::kConcat || node->op == OpCode::kPack) {
+  } else if (IsJoin(node->op)) {
     value = input(0);
     for (int i = 1; value && i < std::ssize(node->inputs); ++i) {
       if (input(i) != value) value.reset();

@@ -2,11 +2,10 @@
 
 #include "passes/fusion/passes.h"
 #include "passes/fusion/rearrange.h"
+#include "passes/predicates.h"
 
 namespace rondo::fusion {
 namespace {
-
-bool IsJoin(const Node& node) { return node.op == OpCode::kConcat || node.op == OpCode::kPack; }
 
 bool Moves(const Node* node) {
   return node != nullptr && (OnlyMoves(node->op) || node->op == OpCode::kCast);
@@ -38,7 +37,7 @@ int CountRemovable(const Editor& editor, const Node* node, TensorId source) {
   constexpr int kMany = 4;
   int count = 0;
   while (node != nullptr && count < kMany) {
-    if (IsJoin(*node) && node->inputs.size() > 1) return kMany;
+    if (IsJoin(node->op) && node->inputs.size() > 1) return kMany;
     count += HasComputedOperand(editor, *node) ? 2 : 1;
     const TensorId input = node->inputs[0];
     if (input == source) break;
@@ -154,7 +153,7 @@ void SimplifyViews(Editor& editor) {
     for (const TensorId output : node.outputs) {
       // Weights stay as they are stored, and shape arithmetic folds by itself.
       if (output == kNone || editor.fact(output).is_constant()) continue;
-      if (!IsJoin(node) && !Moves(editor.writer(node.inputs[0])) &&
+      if (!IsJoin(node.op) && !Moves(editor.writer(node.inputs[0])) &&
           !HasComputedOperand(editor, node) &&
           editor.layout(output) != editor.layout(node.inputs[0])) {
         continue;  // One view is as few as there can be.
@@ -175,7 +174,7 @@ void SimplifyViews(Editor& editor) {
 void RollUpStacks(Editor& editor) {
   Tracer tracer(editor);
   for (const Node& node : editor.nodes(0)) {
-    if (!IsJoin(node) || node.inputs.size() < 2) continue;
+    if (!IsJoin(node.op) || node.inputs.size() < 2) continue;
     TensorId stack = node.outputs[0];
     const int rank = editor.fact(stack).shape.rank();
     int axis = *ResolveAxis(node.attributes.as<AxisAttributes>().axis, rank);

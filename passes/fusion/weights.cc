@@ -31,8 +31,7 @@ std::optional<Tensor> WeightStore::JoinNarrow(const std::vector<Piece>& stored,
                                               const Shape& shape) const {
   const Tensor* first = nullptr;
   for (const Piece& piece : stored) {
-    if (first == nullptr && piece.elements.tensor != kNone)
-      first = &editor_.fact(piece.elements.tensor);
+    if (first == nullptr && piece.tensor != kNone) first = &editor_.fact(piece.tensor);
   }
   if (first == nullptr || first->type == DType::kFloat32) return std::nullopt;
   const bool quantized = first->type > DType::kBFloat16;
@@ -41,13 +40,13 @@ std::optional<Tensor> WeightStore::JoinNarrow(const std::vector<Piece>& stored,
   std::byte* next = bytes.data();
   Quantization rows;
   for (const Piece& piece : stored) {
-    const std::vector<int>& indices = piece.elements.indices;
-    if (piece.elements.tensor == kNone) {
+    const std::vector<int>& indices = piece.indices;
+    if (piece.tensor == kNone) {
       if (quantized) return std::nullopt;
       next += indices.size() * width;
       continue;
     }
-    const Tensor& source = editor_.fact(piece.elements.tensor);
+    const Tensor& source = editor_.fact(piece.tensor);
     if (source.type != first->type || !source.is_constant()) return std::nullopt;
     if (quantized && (source.quantization == nullptr ||
                       !AppendRowScales(source, indices, shape.size() / shape[0], rows))) {
@@ -65,11 +64,10 @@ std::optional<Tensor> WeightStore::JoinNarrow(const std::vector<Piece>& stored,
 
 TensorId WeightStore::Store(const std::vector<Piece>& pieces, const std::vector<Piece>& stored,
                             const Shape& shape) {
-  Elements all{stored[0].elements.tensor};
+  Elements all{stored[0].tensor};
   for (const Piece& piece : stored) {
-    if (piece.elements.tensor != all.tensor) all.tensor = kNone;
-    all.indices.insert(all.indices.end(), piece.elements.indices.begin(),
-                       piece.elements.indices.end());
+    if (piece.tensor != all.tensor) all.tensor = kNone;
+    all.indices.insert(all.indices.end(), piece.indices.begin(), piece.indices.end());
   }
   if (all.tensor != kNone && editor_.graph().tensors[all.tensor].is_constant() &&
       editor_.fact(all.tensor).shape == shape && tracer_.IsWhole(all)) {
@@ -81,12 +79,12 @@ TensorId WeightStore::Store(const std::vector<Piece>& pieces, const std::vector<
   std::vector<float> values;
   values.reserve(shape.size());
   for (const Piece& piece : pieces) {
-    if (piece.elements.tensor == kNone) {
-      values.resize(values.size() + piece.elements.indices.size());
+    if (piece.tensor == kNone) {
+      values.resize(values.size() + piece.indices.size());
       continue;
     }
-    const std::span<const float> source = editor_.fact(piece.elements.tensor).values<float>();
-    for (const int index : piece.elements.indices) values.push_back(source[index]);
+    const std::span<const float> source = editor_.fact(piece.tensor).values<float>();
+    for (const int index : piece.indices) values.push_back(source[index]);
   }
   return editor_.emitter().Constant(MakeConstant(shape, values));
 }
@@ -94,8 +92,7 @@ TensorId WeightStore::Store(const std::vector<Piece>& pieces, const std::vector<
 TensorId WeightStore::Assemble(const std::vector<Piece>& pieces, const Shape& shape) {
   std::vector<Piece> stored = pieces;
   for (Piece& piece : stored) {
-    if (piece.elements.tensor != kNone)
-      piece.elements = tracer_.Trace(std::move(piece.elements), Through::kWidening);
+    if (piece.tensor != kNone) piece = tracer_.Trace(std::move(piece), Through::kWidening);
   }
   const auto [entry, is_new] = constants_.try_emplace(
       {std::move(stored), std::vector<int>(shape.begin(), shape.end())}, kNone);

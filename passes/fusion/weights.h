@@ -4,19 +4,15 @@
 #define RONDO_PASSES_FUSION_WEIGHTS_H_
 
 #include <map>
-#include <tuple>
+#include <utility>
 #include <vector>
 
 #include "passes/fusion/tracer.h"
 
 namespace rondo::fusion {
 
-// Whole rows of a weight or bias.
-struct Piece {
-  Elements elements;  // Of a stored float32 tensor. With no tensor, as many zeros.
-
-  bool operator<(const Piece& other) const { return elements < other.elements; }
-};
+// Whole rows of a weight or bias, from a stored float32 tensor. With no tensor, as many zeros.
+using Piece = Elements;
 
 class WeightStore {
  public:
