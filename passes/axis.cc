@@ -5,23 +5,12 @@
 
 #include "ops/registry.h"
 #include "ops/view.h"
+#include "passes/predicates.h"
 
 namespace rondo {
 namespace {
 
 constexpr Course kLost = {Course::kLost};
-
-// The axis of `shape` within which `size` positions at `stride` lie, or -1.
-int AxisHolding(const Shape& shape, int stride, int size) {
-  if (shape.size() == 0) return -1;
-  const Shape strides = StridesOf(shape);
-  for (int axis = 0; axis < shape.rank(); ++axis) {
-    if (stride % strides[axis] == 0 &&
-        strides[axis] * shape[axis] % (std::int64_t{stride} * size) == 0)
-      return axis;
-  }
-  return -1;
-}
 
 // The axis of a view that moves along the input's `axis`, or -1.
 int MovingAlong(const View& view, const Shape& x, int axis) {
@@ -37,9 +26,6 @@ bool IsReshape(const View& view, const Shape& x) {
   return view.shape.size() == x.size() && view.is_contiguous();
 }
 
-// Of a recurrent node's input. The batch is the other of the first two axes.
-int TimeAxisIn(const Node& node) { return node.attributes.as<RecurrentAttributes>().time_axis(); }
-
 // The rules for one node that has an input along the axis.
 class Follower {
  public:
@@ -51,7 +37,9 @@ class Follower {
     if (KindOf(node_.op) == OpKind::kElementwise) return Alike(/*broadcasts=*/true, 0);
     if (IsRecurrent(node_.op)) return ThroughRecurrent(output);
     if (node_.op == OpCode::kGather) return ThroughGather();
-    if (node_.op == OpCode::kConcat || node_.op == OpCode::kPack) return ThroughJoin();
+    if (IsJoin(node_.op)) return ThroughJoin();
+    if (node_.op == OpCode::kUpdateSlice) return Alike(/*broadcasts=*/false, 0);
+    if (node_.op == OpCode::kMatMul && KindAt(1) == Course::kAlong) return ThroughStackedProducts();
     for (int i = 1; i < view_.input_count(); ++i) {
       if (KindAt(i) != Course::kApart) return kLost;
     }
@@ -64,13 +52,18 @@ class Follower {
 
   // For a recurrent op.
   bool steps() const {
-    const int time = TimeAxisIn(node_);
-    return AxisAt(0) == time && view_.input(0).shape[time] == trace_.size;
+    const int time = TimeAxisOf(node_);
+    return (AxisAt(0) == time || AxisAt(RecurrentInput::kMask) == time) &&
+           view_.input(0).shape[time] == trace_.size;
   }
-  bool batches() const {
-    const int batch = 1 - TimeAxisIn(node_);
-    return AxisAt(0) == batch || AxisAt(RecurrentInput::kInitialState) == 0 ||
-           AxisAt(RecurrentInput::kInitialCell) == 0 || AxisAt(RecurrentInput::kLengths) == 0;
+  // The first input that has the positions along the op's batch, or -1.
+  int batched_input() const {
+    using namespace RecurrentInput;
+    for (const int input : {kX, kInitialState, kMask, kLengths, kInitialCell}) {
+      if (AxisAt(input) == (input == kX || input == kMask ? 1 - TimeAxisOf(node_) : 0))
+        return input;
+    }
+    return -1;
   }
 
  private:
@@ -107,7 +100,7 @@ class Follower {
   }
 
   // All inputs must agree on where the positions go, with ranks aligned at the end. The others
-  // must broadcast over them. From axis `inserted` on, the output's axes are `shift` further on.
+  // must broadcast over steps. From axis `inserted` on, the output's axes are `shift` further on.
   Course Alike(bool broadcasts, int shift, int inserted = 0) const {
     const int rank = view_.output(0).shape.rank() - shift;
     Course result;
@@ -121,7 +114,7 @@ class Follower {
         return kLost;
       result = course;
     }
-    for (int i = 0; i < view_.input_count(); ++i) {
+    for (int i = 0; i < view_.input_count() && trace_.kind == AxisKind::kTime; ++i) {
       if (KindAt(i) == Course::kAlong) continue;
       const Shape& shape = view_.input(i).shape;
       const int own = axis - (rank - shape.rank());
@@ -134,6 +127,13 @@ class Follower {
     const int axis =
         Absolute(view_.attributes<AxisAttributes>().axis, view_.output(0).shape.rank());
     return Alike(/*broadcasts=*/false, node_.op == OpCode::kPack ? 1 : 0, axis);
+  }
+
+  Course ThroughStackedProducts() const {
+    for (int i = 0; i < 2; ++i) {
+      if (AxisAt(i) >= view_.input(i).shape.rank() - 2) return kLost;
+    }
+    return Alike(/*broadcasts=*/true, 0);
   }
 
   Course ThroughGather() const {
@@ -154,8 +154,12 @@ class Follower {
 
   Course ThroughRecurrent(int output) const {
     const bool sequence = output == RecurrentOutput::kSequence;
-    if (KindAt(0) != Course::kAlong) return kLost;
-    if (!steps()) return batches() ? Moved(0, sequence ? AxisAt(0) : 0, output) : kLost;
+    if (trace_.kind == AxisKind::kTime && KindAt(0) != Course::kAlong) return kLost;
+    if (!steps()) {
+      const int input = batched_input();
+      return input < 0 ? kLost : Moved(input, sequence ? 1 - TimeAxisOf(node_) : 0, output);
+    }
+    if (trace_.kind == AxisKind::kBatch) return kLost;
     for (int i = 1; i < view_.input_count(); ++i) {
       const bool mask = i == RecurrentInput::kMask && view_.has_input(i);
       if (mask ? AxisAt(i) != AxisAt(0) : KindAt(i) != Course::kApart) return kLost;
@@ -202,6 +206,9 @@ class Follower {
             axis < rank - 1 && shared && !view_.attributes<MatMulAttributes>().transpose_a;
         return kept ? axis + view_.output(0).shape.rank() - rank : -1;
       }
+      case OpCode::kTransposeConv:
+        // A stated output shape holds for one number of steps only.
+        return view_.has_input(3) && trace_.kind == AxisKind::kTime ? -1 : AxisAfterWindow();
       case OpCode::kConv:
       case OpCode::kDepthwiseConv:
       case OpCode::kAveragePool:
@@ -227,13 +234,14 @@ class Follower {
   const AxisTrace& trace_;
 };
 
-int FindAxis(const Graph& graph, int input, std::vector<int> AxisTrace::*users) {
+int FindAxis(const Graph& graph, int input, AxisKind kind) {
   const Shape& shape = graph.tensors[graph.main().inputs[input]].shape;
   for (int axis = 0; axis < shape.rank(); ++axis) {
     if (shape[axis] < 2) continue;
     std::vector<int> axes(input + 1, -1);
     axes[input] = axis;
-    if (!(FollowAxis(graph, std::move(axes)).*users).empty()) return axis;
+    const AxisTrace trace = FollowAxis(graph, axes, kind);
+    if (!(kind == AxisKind::kTime ? trace.stepping : trace.batching).empty()) return axis;
   }
   return -1;
 }
@@ -242,16 +250,26 @@ std::vector<int> IntsIn(const Shape& shape) { return {shape.begin(), shape.end()
 
 }  // namespace
 
+int AxisHolding(const Shape& shape, int stride, int size) {
+  if (shape.size() == 0) return -1;
+  const Shape strides = StridesOf(shape);
+  for (int axis = 0; axis < shape.rank(); ++axis) {
+    if (stride % strides[axis] == 0 &&
+        strides[axis] * shape[axis] % (std::int64_t{stride} * size) == 0)
+      return axis;
+  }
+  return -1;
+}
+
 int AxisTrace::AxisIn(const Graph& graph, TensorId id) const {
   const bool along = id < std::ssize(courses) && courses[id].kind == Course::kAlong;
   return along ? AxisHolding(graph.tensors[id].shape, courses[id].stride, size) : -1;
 }
 
-AxisTrace FollowAxis(const Graph& graph, std::vector<int> input_axes) {
-  AxisTrace trace{.input_axes = std::move(input_axes),
-                  .courses = std::vector<Course>(graph.tensors.size())};
-  for (std::size_t i = 0; i < trace.input_axes.size(); ++i) {
-    const int axis = trace.input_axes[i];
+AxisTrace FollowAxis(const Graph& graph, const std::vector<int>& input_axes, AxisKind kind) {
+  AxisTrace trace{.kind = kind, .courses = std::vector<Course>(graph.tensors.size())};
+  for (std::size_t i = 0; i < input_axes.size(); ++i) {
+    const int axis = input_axes[i];
     if (axis < 0) continue;
     const TensorId id = graph.main().inputs[i];
     trace.size = graph.tensors[id].shape[axis];
@@ -261,9 +279,9 @@ AxisTrace FollowAxis(const Graph& graph, std::vector<int> input_axes) {
   }
   for (int index = 0; index < std::ssize(graph.main().nodes); ++index) {
     const Node& node = graph.main().nodes[index];
-    const auto reads = [&](Course::Kind kind) {
+    const auto reads = [&](Course::Kind sought) {
       return std::any_of(node.inputs.begin(), node.inputs.end(), [&](TensorId id) {
-        return id != kNone && trace.courses[id].kind == kind;
+        return id != kNone && trace.courses[id].kind == sought;
       });
     };
     const bool along = reads(Course::kAlong);
@@ -272,7 +290,7 @@ AxisTrace FollowAxis(const Graph& graph, std::vector<int> input_axes) {
     const Follower follower(graph, node, trace);
     if (along && IsRecurrent(node.op)) {
       if (follower.steps()) trace.stepping.push_back(index);
-      if (follower.batches()) trace.batching.push_back(index);
+      if (follower.batched_input() >= 0) trace.batching.push_back(index);
     }
     for (int output = 0; output < std::ssize(node.outputs); ++output) {
       const TensorId id = node.outputs[output];
@@ -284,7 +302,9 @@ AxisTrace FollowAxis(const Graph& graph, std::vector<int> input_axes) {
       }
       course = lost || latest ? kLost : follower.OutputOf(output);
       if (course.kind == Course::kAlong && trace.AxisIn(graph, id) < 0) course = kLost;
+      if (course.kind == Course::kLatest && kind == AxisKind::kBatch) course = kLost;
       if (course.kind == Course::kLost && trace.obstacle.ok()) {
+        trace.first_obstacle = index;
         trace.obstacle = Unsupported("%s reads across the steps",
                                      DescribeNode(graph.tensors, node, Float32Ops()).c_str());
       }
@@ -293,20 +313,20 @@ AxisTrace FollowAxis(const Graph& graph, std::vector<int> input_axes) {
   return trace;
 }
 
+int TimeAxisOf(const Node& node) { return node.attributes.as<RecurrentAttributes>().time_axis(); }
+
 int StepsOf(const Graph& graph, const Node& node) {
-  return graph.tensors[node.inputs[0]].shape[TimeAxisIn(node)];
+  return graph.tensors[node.inputs[0]].shape[TimeAxisOf(node)];
 }
 
 int BatchOf(const Graph& graph, const Node& node) {
-  return graph.tensors[node.inputs[0]].shape[1 - TimeAxisIn(node)];
+  return graph.tensors[node.inputs[0]].shape[1 - TimeAxisOf(node)];
 }
 
-int FindTimeAxis(const Graph& graph, int input) {
-  return FindAxis(graph, input, &AxisTrace::stepping);
-}
+int FindTimeAxis(const Graph& graph, int input) { return FindAxis(graph, input, AxisKind::kTime); }
 
 int FindBatchAxis(const Graph& graph, int input) {
-  return FindAxis(graph, input, &AxisTrace::batching);
+  return FindAxis(graph, input, AxisKind::kBatch);
 }
 
 void EmitResized(Emitter& emitter, const AxisTrace& trace, const Node& node, TensorId x, int size) {

@@ -21,7 +21,7 @@ Result<AxisTrace> FollowTime(const Graph& graph) {
     steps = size;
   }
   if (steps == 0) return Unsupported("no fused recurrent op steps along an axis of the inputs");
-  AxisTrace trace = FollowAxis(graph, std::move(axes));
+  AxisTrace trace = FollowAxis(graph, axes, AxisKind::kTime);
   RONDO_TRY(trace.obstacle);
   return trace;
 }

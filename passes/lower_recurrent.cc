@@ -5,9 +5,11 @@
 #include "base/limits.h"
 #include "engine/analysis.h"
 #include "ops/registry.h"
+#include "passes/axis.h"
 #include "passes/lower.h"
 #include "passes/lower_nodes.h"
 #include "passes/lower_step.h"
+#include "passes/predicates.h"
 
 namespace rondo {
 namespace {
@@ -19,13 +21,10 @@ using Keep = bool (*)(const Graph&, const Node&);
 
 constexpr int kFewestNodesPerStep = 4;
 
-int TimeAxis(const Node& node) { return node.attributes.as<RecurrentAttributes>().time_axis(); }
-
-bool IsAllZero(const Graph& graph, TensorId id) {
+bool IsStoredZero(const Graph& graph, TensorId id) {
   const TensorId stored = StoredConstant(graph, id);
-  if (stored == kNone || graph.tensors[stored].quantization) return false;
-  const std::span<const std::byte> bytes = graph.tensors[stored].data.view();
-  return std::count(bytes.begin(), bytes.end(), std::byte{0}) == std::ssize(bytes);
+  return stored != kNone && graph.tensors[stored].quantization == nullptr &&
+         IsAllZero(graph.tensors[stored]);
 }
 
 // Lowers one node. Each public method returns its outputs, in the order of RecurrentOutput.
@@ -37,7 +36,7 @@ class CellLowering {
         graph_(emit.graph()),
         cell_(node.attributes.as<RecurrentAttributes>()),
         x_(graph_.tensors[node.inputs[In::kX]]),
-        time_(TimeAxis(node)),
+        time_(TimeAxisOf(node)),
         batch_(1 - time_),
         units_(graph_.tensors[node.inputs[In::kRecurrentWeights]].shape[1]),
         has_sequence_(node.output(Out::kSequence) != kNone) {}
@@ -152,7 +151,7 @@ class CellLowering {
     // A state that the whole batch shares needs no copies: the first step broadcasts it.
     const auto initial = [&](int input) {
       const TensorId id = node_.input(input);
-      if (id == kNone || IsAllZero(graph_, id)) return kNone;
+      if (id == kNone || IsStoredZero(graph_, id)) return kNone;
       const Tensor& state = graph_.tensors[id];
       return widen(id, 1, state.is_dynamic(0) ? -1 : state.shape[0], units_);
     };
@@ -268,7 +267,7 @@ bool HasDynamicSteps(const Graph& graph, Keep keep) {
   for (const Block& block : graph.blocks) {
     for (const Node& node : block.nodes) {
       if (NeedsLowering(graph, node, keep) &&
-          graph.tensors[node.inputs[In::kX]].is_dynamic(TimeAxis(node))) {
+          graph.tensors[node.inputs[In::kX]].is_dynamic(TimeAxisOf(node))) {
         return true;
       }
     }
@@ -334,8 +333,8 @@ Status LowerRecurrent(Graph& graph, Lowering lowering, Keep keep) {
       return Unsupported("it never runs, or has an empty input");
     }
     if (lowering == Lowering::kLoop) return CellLowering(node, emit).AsLoop();
-    unrolled_steps += x.shape[TimeAxis(node)];
-    if (x.is_dynamic(TimeAxis(node)) || unrolled_steps * kFewestNodesPerStep > kMaxNodes) {
+    unrolled_steps += x.shape[TimeAxisOf(node)];
+    if (x.is_dynamic(TimeAxisOf(node)) || unrolled_steps * kFewestNodesPerStep > kMaxNodes) {
       return Unsupported("its steps are not fixed, or are too many to unroll; use a loop");
     }
     CellLowering cell(node, emit);

@@ -1,10 +1,13 @@
 #include "passes/stream.h"
 
 #include <algorithm>
+#include <cstdlib>
 
 #include "ops/registry.h"
 #include "ops/view.h"
 #include "passes/axis.h"
+#include "passes/batch_axis.h"
+#include "passes/predicates.h"
 
 namespace rondo {
 namespace {
@@ -28,6 +31,12 @@ struct Cut {
 
 Result<Cut> FindCut(const Graph& graph, const std::vector<Shape>& shapes) {
   Cut cut{std::vector<int>(shapes.size(), -1)};
+  const bool traces = std::any_of(graph.main().inputs.begin(), graph.main().inputs.end(),
+                                  [&](TensorId id) { return graph.tensors[id].dynamic_axes != 0; });
+  Graph example;
+  if (traces) {
+    RONDO_ASSIGN(example, SpecializeForTracing(graph));
+  }
   for (int i = 0; i < std::ssize(shapes); ++i) {
     const Tensor& input = graph.tensors[graph.main().inputs[i]];
     const auto misfit = [&] {
@@ -37,10 +46,14 @@ Result<Cut> FindCut(const Graph& graph, const std::vector<Shape>& shapes) {
           input.name.c_str(), shapes[i].ToString().c_str(), input.shape.ToString().c_str());
     };
     if (shapes[i].rank() != input.shape.rank()) return misfit();
+    const int batch_axis = DeclaredBatchAxis(graph, i, traces ? FindStepsAxis(example, i) : -1);
+    // One step with the time first, [1,batch,features], declares the wrong axis.
+    const int cells_batch_axis = traces ? FindBatchAxis(example, i) : -1;
     for (int axis = 0; axis < input.shape.rank(); ++axis) {
       const int size = shapes[i][axis];
       const bool dynamic = input.is_dynamic(axis);
-      if (dynamic ? axis == DeclaredBatchAxis(graph, i) : size == input.shape[axis]) continue;
+      const bool is_batch = axis == batch_axis || axis == cells_batch_axis;
+      if (dynamic ? is_batch : size == input.shape[axis]) continue;
       // A dynamic window has no one size, so the proof takes any that is longer than a call.
       const int window = dynamic ? std::max({input.shape[axis], size + 1, 2}) : input.shape[axis];
       if (cut.axes[i] >= 0 || size < 1 || window < 2 ||
@@ -69,27 +82,35 @@ std::vector<int> WindowedOps(const Graph& graph) {
   return found;
 }
 
-// Whether a recurrent op runs backwards, by its own attribute or through a view or gather
-// that reverses.
+// Whether a recurrent op runs backwards: by its own attribute, or because the views and gathers
+// that lead to it turn its steps round.
 bool RunsBackwards(const Graph& graph, int index) {
   const std::vector<Node>& nodes = graph.main().nodes;
   const Node& recurrent = nodes[index];
   bool backwards = recurrent.attributes.as<RecurrentAttributes>().reverse;
+  const int steps = StepsOf(graph, recurrent);
   TensorId x = recurrent.inputs[0];
-  while (--index >= 0) {
+  int stride = StridesOf(graph.tensors[x].shape)[TimeAxisOf(recurrent)];  // Of the steps in x.
+  while (steps > 1 && --index >= 0) {
     const Node& node = nodes[index];
-    if (node.outputs[0] != x) continue;
+    const auto output = std::find(node.outputs.begin(), node.outputs.end(), x);
+    if (output == node.outputs.end()) continue;
+    const Shape& shape = graph.tensors[x].shape;
+    const int axis = AxisHolding(shape, stride, steps);
+    if (axis < 0) break;
     if (node.op == OpCode::kGather && graph.tensors[node.inputs[1]].is_constant()) {
-      const std::vector<std::int64_t> indices = IntsOf(graph.tensors[node.inputs[1]]);
-      backwards |= std::ssize(indices) >= StepsOf(graph, recurrent) &&
-                   !std::is_sorted(indices.begin(), indices.end());
-      x = node.inputs[0];
+      const int rank = graph.tensors[node.inputs[0]].shape.rank();
+      const std::vector<std::int64_t> rows = IntsOf(graph.tensors[node.inputs[1]]);
+      const bool of_steps = (node.attributes.as<GatherAttributes>().axis + rank) % rank == axis;
+      return backwards || (of_steps && !std::is_sorted(rows.begin(), rows.end()));
     }
-    if (KindOf(node.op) != OpKind::kView) continue;
-    const View view = (*ViewsOf(NodeView(graph.tensors, node)))[0];
-    backwards |= std::any_of(view.strides.begin(), view.strides.end(),
-                             [](int stride) { return stride < 0; });
+    if (KindOf(node.op) != OpKind::kView) break;
+    const View view = (*ViewsOf(NodeView(graph.tensors, node)))[output - node.outputs.begin()];
     x = node.inputs[0];
+    if (view.is_contiguous()) continue;
+    backwards ^= view.strides[axis] < 0;
+    stride = stride / StridesOf(shape)[axis] * std::abs(view.strides[axis]);
+    if (stride == 0) break;
   }
   return backwards;
 }
@@ -129,15 +150,15 @@ void CarryState(Graph& graph, Node& node, int input, int output, const std::stri
 // state, provided that the state starts from zeros as the output does.
 Status ContinueMaskedOutput(const Graph& graph, Node& node) {
   auto attributes = node.attributes.as<RecurrentAttributes>();
-  if (attributes.masked_output != MaskedOutput::kPrevious ||
+  const bool masked =
+      node.input(RecurrentInput::kMask) != kNone || node.input(RecurrentInput::kLengths) != kNone;
+  if (!masked || attributes.masked_output != MaskedOutput::kPrevious ||
       node.output(RecurrentOutput::kSequence) == kNone)
     return {};
   if (const TensorId given = node.input(RecurrentInput::kInitialState); given != kNone) {
     if (!graph.tensors[given].is_constant()) return {};
-    const auto values = graph.tensors[given].values<float>();
-    if (std::any_of(values.begin(), values.end(), [](float value) { return value != 0; })) {
+    if (!IsAllZero(graph.tensors[given]))
       return Refuse(graph, node, "is masked and starts from a state that is not zero");
-    }
   }
   attributes.masked_output = MaskedOutput::kState;
   node.attributes = attributes;
@@ -145,16 +166,19 @@ Status ContinueMaskedOutput(const Graph& graph, Node& node) {
 }
 
 // Refuses a loop, or without any recurrent op, weights that several nodes apply as an unrolled
-// loop's do. With a second input or a variable, the state may well be in the caller's hands.
+// loop's do. With a variable or a second input of numbers, the state may well be in the caller's
+// hands. A mask, lengths and tokens hold no state.
 Status CheckFused(const Graph& graph) {
-  if (graph.main().inputs.size() > 1) return {};
+  for (std::size_t i = 1; i < graph.main().inputs.size(); ++i) {
+    const DType type = graph.tensors[graph.main().inputs[i]].type;
+    if (type != DType::kBool && !IsIndex(type)) return {};
+  }
   const std::vector<Node>& nodes = graph.main().nodes;
   const bool has_recurrent = std::any_of(nodes.begin(), nodes.end(),
                                          [](const Node& node) { return IsRecurrent(node.op); });
   std::vector<bool> applied(graph.tensors.size());
   for (const Node& node : nodes) {
-    const bool product =
-        node.op == OpCode::kDense || node.op == OpCode::kMatMul || node.op == OpCode::kConv;
+    const bool product = IsMatrixProduct(node.op) || node.op == OpCode::kConv;
     if (node.op == OpCode::kWhile || (product && applied[node.inputs[1]] && !has_recurrent)) {
       return Refuse(graph, node,
                     "is not fused into a recurrent op, so its state cannot be carried");
@@ -196,15 +220,6 @@ Status CarryStates(Graph& graph, const std::vector<int>& streamed) {
 
 }  // namespace
 
-int DeclaredBatchAxis(const Graph& graph, int input) {
-  const Tensor& tensor = graph.tensors[graph.main().inputs[input]];
-  const unsigned settled = tensor.dynamic_axes & ~graph.file.inputs[input].unsettled_axes;
-  for (int axis = 0; axis < tensor.shape.rank(); ++axis) {
-    if (((settled >> axis) & 1) != 0 || (axis == 0 && tensor.shape[0] == 1)) return axis;
-  }
-  return -1;
-}
-
 Result<Graph> SpecializeStream(const Graph& graph, SpecializeOptions options) {
   RONDO_TRY(CheckFused(graph));
   for (int i = static_cast<int>(options.input_shapes.size()); i < graph.input_count(); ++i) {
@@ -222,7 +237,7 @@ Result<Graph> SpecializeStream(const Graph& graph, SpecializeOptions options) {
     return window;
   }
 
-  const AxisTrace trace = FollowAxis(window, cut.axes);
+  const AxisTrace trace = FollowAxis(window, cut.axes, AxisKind::kTime);
   RONDO_TRY(
       WithContext(trace.obstacle, "cannot stream %d of a window's steps at a time", cut.steps));
   if (trace.stepping.empty() && !WindowedOps(window).empty()) {

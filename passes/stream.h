@@ -7,10 +7,6 @@
 
 namespace rondo {
 
-// The batch axis of a model's input as far as its file tells: a leading axis of 1, or the first
-// dynamic axis that the file gave a size. Otherwise -1.
-int DeclaredBatchAxis(const Graph& graph, int input);
-
 // Like Specialize, with the variables carried, and one more for each state of each recurrent op
 // that starts from a constant. The input shapes may have another number of steps than the model's.
 Result<Graph> SpecializeStream(const Graph& graph, SpecializeOptions options);

@@ -2,9 +2,8 @@
 
 #include <algorithm>
 
-#include "ops/registry.h"
 #include "passes/axis.h"
-#include "passes/stream.h"
+#include "passes/batch_axis.h"
 
 namespace rondo {
 namespace {
@@ -14,13 +13,17 @@ int FirstUnitAxis(const Shape& shape) {
   return found != shape.end() ? static_cast<int>(found - shape.begin()) : -1;
 }
 
-// The batch of the first recurrent op, or else the leading dimension if all inputs and outputs
-// share it, or else 1.
-int FixedBatch(const Graph& graph) {
+// The batch of the first recurrent op, or else the dimension after the steps, or else the leading
+// one if it counts sequences that stay apart or all inputs and outputs share it, or else 1.
+int FixedBatch(const Graph& graph, int steps_axis) {
   for (const Node& node : graph.main().nodes) {
     if (IsRecurrent(node.op)) return BatchOf(graph, node);
   }
-  const Shape& first = graph.tensors[graph.main().inputs[0]].shape;
+  const Tensor& input = graph.tensors[graph.main().inputs[0]];
+  const Shape& first = input.shape;
+  if (steps_axis == 0) return first[1];
+  const bool has_sequences = first.rank() > (IsIndex(input.type) ? 1 : 2);
+  if (has_sequences && FollowAxis(graph, {0}, AxisKind::kBatch).obstacle.ok()) return first[0];
   for (const auto* ids : {&graph.main().inputs, &graph.main().outputs}) {
     for (const TensorId id : *ids) {
       const Shape& shape = graph.tensors[id].shape;
@@ -87,14 +90,19 @@ Result<SampleLayout> FindSampleLayout(const Graph& graph) {
   if (graph.input_count() == 0) return Unsupported("the model has no input to take samples");
   SampleLayout layout;
   Graph example;
-  if (DeclaredBatchAxis(graph, 0) < 0) {
-    RONDO_ASSIGN(example, Specialize(graph, Float32Ops()));
-    layout.samples_per_call = std::max(FixedBatch(example), 1);
+  const bool traces = !HasBatchOfOne(graph);
+  if (traces) {
+    RONDO_ASSIGN(example, SpecializeForTracing(graph));
   }
+  std::vector<int> steps_axes(graph.input_count(), -1);
+  for (int i = 0; i < graph.input_count() && traces; ++i) steps_axes[i] = FindStepsAxis(example, i);
+  if (DeclaredBatchAxis(graph, 0, steps_axes[0]) < 0)
+    layout.samples_per_call = std::max(FixedBatch(example, steps_axes[0]), 1);
   // A recurrent op's batch need not be the samples: it may be the bands of one.
   const auto fixed_axis = [&](int input) {
     const Shape& shape = graph.tensors[graph.main().inputs[input]].shape;
-    const int axis = std::max(FindBatchAxis(example, input), 0);
+    int axis = FindBatchAxis(example, input);
+    if (axis < 0) axis = steps_axes[input] == 0 ? 1 : 0;
     return axis < shape.rank() && shape[axis] == layout.samples_per_call ? axis : -1;
   };
   if (layout.samples_per_call > 1 && fixed_axis(0) < 0) layout.samples_per_call = 1;
@@ -107,16 +115,20 @@ Result<SampleLayout> FindSampleLayout(const Graph& graph) {
       return Unsupported("input '%s' has no axis for the model's batch of %d",
                          graph.file.inputs[i].name.c_str(), layout.samples_per_call);
     }
-    // A state [1,batch,units] has its batch after an axis of 1.
-    const unsigned settled = input.dynamic_axes & ~graph.file.inputs[i].unsettled_axes;
-    const bool is_state = i > 0 && settled != 0;
-    const int axis = is_state ? __builtin_ctz(settled) : DeclaredBatchAxis(graph, i);
-    layout.batch_axes.push_back(axis >= 0 ? axis : FirstUnitAxis(input.shape));
+    int axis = DeclaredBatchAxis(graph, i, steps_axes[i]);
+    if (axis < 0) axis = steps_axes[i] == 0 && input.shape[1] == 1 ? 1 : FirstUnitAxis(input.shape);
+    layout.batch_axes.push_back(axis);
+  }
+  if (layout.samples_per_call > 1) {
+    const AxisTrace trace = FollowAxis(example, layout.batch_axes, AxisKind::kBatch);
+    for (const TensorId id : example.main().outputs)
+      layout.output_axes.push_back(trace.AxisIn(example, id));
   }
   return layout;
 }
 
-Result<std::vector<Shape>> PutSamplesFirst(Graph& graph, const SampleLayout& layout) {
+Result<std::vector<Shape>> PutSamplesFirst(Graph& graph, const SampleLayout& layout,
+                                           std::span<const int> model_outputs) {
   std::vector<Shape> shapes;
   if (layout.samples_per_call == 1) {
     for (int i = 0; i < graph.output_count(); ++i) {
@@ -126,7 +138,6 @@ Result<std::vector<Shape>> PutSamplesFirst(Graph& graph, const SampleLayout& lay
     return shapes;
   }
 
-  const AxisTrace trace = FollowAxis(graph, layout.batch_axes);
   std::vector<Node> nodes;
   Emitter emitter(graph, nodes);
   for (int i = 0; i < graph.input_count(); ++i) {
@@ -142,8 +153,8 @@ Result<std::vector<Shape>> PutSamplesFirst(Graph& graph, const SampleLayout& lay
   for (int i = 0; i < graph.output_count(); ++i) {
     const TensorId original = graph.main().outputs[i];
     const Shape shape = graph.tensors[original].shape;
-    int axis = trace.AxisIn(graph, original);
-    // Where the trace ends early, as in a loop that was not fused, the size has to tell.
+    int axis = layout.output_axes[model_outputs[i]];
+    // Where the trace ends early, at an op that it has no rule for, the size has to tell.
     if (axis < 0)
       axis = static_cast<int>(std::find(shape.begin(), shape.end(), layout.samples_per_call) -
                               shape.begin());

@@ -13,8 +13,9 @@
 namespace rondo {
 
 struct SampleLayout {
-  int samples_per_call = 1;     // Above 1 only where the file fixes its batch.
-  std::vector<int> batch_axes;  // For each input; -1 if the whole of it is one sample.
+  int samples_per_call = 1;      // Above 1 only where the file fixes its batch.
+  std::vector<int> batch_axes;   // For each input; -1 if the whole of it is one sample.
+  std::vector<int> output_axes;  // For each output of a fixed batch; -1 if it cannot be traced.
 
   // Each input's shape for one sample. Dynamic axes are -1 if `mark_dynamic`.
   std::vector<Shape> SampleShapes(const Graph& graph, bool mark_dynamic = false) const;
@@ -27,8 +28,10 @@ struct SampleLayout {
 Result<SampleLayout> FindSampleLayout(const Graph& graph);
 
 // Transposes the inputs and outputs of a specialised graph so that each holds its samples back to
-// back. Returns each output's shape for one sample.
-Result<std::vector<Shape>> PutSamplesFirst(Graph& graph, const SampleLayout& layout);
+// back. `model_outputs` tells which of the model's outputs each is. Returns their shapes for one
+// sample.
+Result<std::vector<Shape>> PutSamplesFirst(Graph& graph, const SampleLayout& layout,
+                                           std::span<const int> model_outputs);
 
 }  // namespace rondo
 

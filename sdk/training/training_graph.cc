@@ -61,12 +61,14 @@ Status ChooseOutputs(TrainingGraph& training, const TrainerOptions& options,
                            graph.output_count());
   }
   std::vector<TensorId> outputs;
+  std::vector<int> model_outputs;
   for (int i = 0; i < graph.output_count(); ++i) {
     RONDO_ASSIGN(const Loss loss, ResolveLoss(graph, i, options));
     if (loss == Loss::kIgnored) continue;
     const Result<TensorId> id = LossInput(graph, graph.main().outputs[i], loss);
     RONDO_TRY(WithContext(id.status(), "output '%s'", training.model.outputs()[i].name.c_str()));
     outputs.push_back(*id);
+    model_outputs.push_back(i);
     training.outputs.push_back({i, loss});
   }
   if (outputs.empty()) return InvalidArgument("no output has a loss");
@@ -75,7 +77,7 @@ Status ChooseOutputs(TrainingGraph& training, const TrainerOptions& options,
   graph.main().outputs = std::move(outputs);
   RemoveDeadNodes(graph);
 
-  RONDO_ASSIGN(const std::vector<Shape> shapes, PutSamplesFirst(graph, layout));
+  RONDO_ASSIGN(const std::vector<Shape> shapes, PutSamplesFirst(graph, layout, model_outputs));
   for (std::size_t i = 0; i < shapes.size(); ++i) {
     LossOutput& output = training.outputs[i];
     TensorInfo target{training.model.outputs()[output.model_output].name, DType::kFloat32,
