@@ -290,7 +290,7 @@ TEST(Compact, DropsTheBlocksAndTensorsOfADeadLoop) {
   graph.main().outputs = {graph.main().nodes[0].outputs[0]};
   Compact(graph);
   EXPECT_EQ(graph.blocks.size(), 1);
-  EXPECT_EQ(graph.tensors.size(), 2);
+  EXPECT_EQ(graph.tensors.size(), 3);  // Those of the first TRANSPOSE.
   EXPECT_EQ(ParametersOf(graph), "");
 }
 

@@ -1,4 +1,4 @@
-// Merging activations into integer layers, and training such layers.
+// Merging activations into integer layers, training such layers, and quantising any model.
 
 #include <algorithm>
 #include <cmath>
@@ -9,9 +9,13 @@
 #include "ops/registry.h"
 #include "passes/master_weights.h"
 #include "passes/merge_activations.h"
+#include "passes/quantize.h"
 #include "rondo/trainer.h"
+#include "sdk/host/model_files.h"
 #include "sdk/model_access.h"
+#include "tests/passes/random_runs.h"
 #include "tests/support/codes.h"
+#include "tests/support/quantized_models.h"
 
 namespace rondo::testing {
 namespace {
@@ -184,6 +188,25 @@ TEST(IntegerTraining, NamesTheOpThatIsInTheWay) {
   TwoLayers layers;
   Graph graph = layers.Finish(layers.g.Op(kCast, {layers.y}, TypeAttributes{kFloat32}));
   EXPECT_ERROR(WidenParameters(graph, graph.parameters), "cannot train CAST node");
+}
+
+TEST(AnyModel, IsCloseWhenQuantisedAndTheSameOnceSaved) {
+  ForEachModel(1, [](const RandomModel& drawn, int seed) {
+    const Model model = Loaded(drawn, true);
+    const Window window = WholeCall(drawn, seed);
+    Graph narrowed = ModelAccess::GraphOf(model);
+    ValueOf(QuantizeWeights(narrowed, seed % 3 == 0 ? kFloat16 : kInt8), "narrowing");
+    for (const Model& small :
+         {ValueOf(FinishModel(narrowed, nullptr), "narrowing"),
+          ValueOf(InIntegers(model, InputsFor(drawn, window)), "quantising")}) {
+      const Arrays outputs = OutputsOf(small, drawn, window);
+      ExpectClose(outputs, OutputsOf(model, drawn, window), "quantised", 0.25F);
+      const Bytes file = Bytes::Own(ValueOf(small.Save(), "saving"));
+      const Model copy = ValueOf(DecodeModel(file, "", {.fuse = false}), "reading back");
+      ExpectClose(OutputsOf(copy, drawn, window), outputs, "saved");
+    }
+    return true;
+  });
 }
 
 }  // namespace

@@ -1,6 +1,7 @@
 #include <algorithm>
 
 #include "loaders/circle/reader.h"
+#include "loaders/circle/writer.h"
 #include "loaders/onnx/reader.h"
 #include "ops/registry.h"
 #include "passes/lower.h"
@@ -240,6 +241,87 @@ TEST(Recurrences, ALoneSimpleStepFusesOnlyIfItsStateGoesBackToTheCaller) {
   EXPECT_EQ(OpsOf(Fused(step)), "EXPAND_DIMS RNN");
   ExpectSameOutputs(Fused(step), step);
   EXPECT_EQ(CountOps(Fused(g.Finish({g.Op(kDense, {next, g.Weights({2, 3})})})), kRnn), 0);
+}
+
+TEST(Recurrences, OneStepOfAReluCellWithAnExplicitStateFuses) {
+  for (const OpCode op : {kRnn, kGru}) {
+    const Graph fused = ExpectFuses({.op = op,
+                                     .form = S::kUnrolled,
+                                     .candidate = S::kRelu,
+                                     .initial_state = true,
+                                     .sequence = true,
+                                     .steps = 1});
+    EXPECT_EQ(ParametersOf(fused).substr(3, 16), "_0/input_weights");
+  }
+}
+
+TEST(Recurrences, ZerosAreALoneStepsStateEvenIfXIsAsWide) {
+  const Graph fused = ExpectFuses({.op = kLstm, .form = S::kUnrolled, .steps = 1, .features = 4});
+  for (const Node& node : fused.main().nodes) {
+    if (node.op != kLstm) continue;
+    EXPECT_EQ(node.input(RecurrentInput::kInitialState), kNone);
+  }
+}
+
+TEST(Recurrences, AnUnrolledLstmMayStartFromAnyCellState) {
+  for (const OpCode source : {kFill, kDense, kTanh, kBroadcastTo}) {
+    SCOPED_TRACE(NameOf(source));
+    TestGraph g;
+    const TensorId x = g.Input({3, 2, 5}, DType::kFloat32, 0b010);
+    const TensorId h = g.Input({2, 4}, DType::kFloat32, 0b01);
+    const TensorId bridge = g.Op(kDense, {h, g.Weights({4, 4}), g.Weights({4})});
+    const TensorId c = source == kDense  ? bridge
+                       : source == kTanh ? g.Op(kTanh, {bridge})
+                       : source == kFill ? kNone
+                                         : g.Weights({1, 4});
+    Graph graph = Unfused(g.Finish(g.Ops(
+        kLstm, {x, g.Weights({16, 5}), g.Weights({16, 4}), kNone, kNone, h, kNone, kNone, c}, 1)));
+    ASSERT_OK(LowerRecurrent(graph, Lowering::kUnrolled));
+    const Graph fused = Fused(graph);
+    EXPECT_EQ(CountOps(fused, kLstm), 1);
+    ExpectSameOutputs(fused, graph, OtherInputs(graph));
+  }
+}
+
+TEST(Recurrences, ADecoderMayRepeatItsFirstStateAsItsInput) {
+  for (const OpCode op : {kGru, kLstm, kRnn}) {
+    TestGraph g;
+    const TensorId code = g.Input({2, 4});
+    const TensorId x = g.Op(kTile, {g.ExpandDims(code, 0), g.Ints({3, 1, 1})});
+    const Graph graph = g.Finish(SpellLayer(
+        {.op = op, .form = S::kUnrolled, .sequence = true, .features = 4}, g, x, code, kNone));
+    EXPECT_EQ(CountOps(Fused(graph), op), 1) << NameOf(op);
+    EXPECT_EQ(CountOps(Fused(graph), kDense), 0);
+    ExpectSameOutputs(Fused(graph), graph);
+  }
+}
+
+TEST(Recurrences, TheStepsOfSomeFeaturesAreNotTakenApart) {
+  TestGraph g;
+  const TensorId x = g.Op(kSlice, {g.Input({3, 2, 7}), g.Ints({0, 0, 1}), g.Ints({3, 2, 5})});
+  const Graph graph =
+      g.Finish({SpellLayer({.form = S::kUnrolled, .sequence = true}, g, x, kNone, kNone)[0]});
+  EXPECT_EQ(OpsOf(Fused(graph)), "SLICE GRU");
+}
+
+TEST(Recurrences, DynamicStepsAheadOfTheBatchStayDynamicBesideAState) {
+  TestGraph g;
+  const TensorId x = g.Input({1, 2, 5}, DType::kFloat32, 0b011);
+  const TensorId state = g.Input({1, 4}, DType::kFloat32, 0b01);
+  const TensorId y =
+      g.Ops(kGru, {x, g.Weights({12, 5}), g.Weights({12, 4}), kNone, kNone, state}, 1)[0];
+  const Graph graph = Unfused(g.Finish({y}));
+  EXPECT_EQ(graph.tensors[graph.main().outputs[0]].dynamic_axes, 0b011);
+}
+
+TEST(Recurrences, TheSavedFileIsNearTheSizeOfTheWeightsWhateverTheSteps) {
+  for (const int steps : {2, 60}) {
+    const Graph fused = Fused(Spell(
+        {.form = S::kUnrolled, .copy_weights = true, .steps = steps, .batch = 1, .units = 32}));
+    const auto file = WriteCircle(fused);
+    ASSERT_OK(file);
+    EXPECT_LT(file->size(), sizeof(float) * 3 * 32 * (5 + 32 + 2) + 1500);
+  }
 }
 
 TEST(Recurrences, InterleavedLayersAreToldApartByTheirWeights) {

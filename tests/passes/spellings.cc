@@ -20,7 +20,8 @@ using Ids = std::vector<TensorId>;
 // Emits steps. A state of kNone is a zero that the exporter has folded away.
 class StepWriter {
  public:
-  StepWriter(const Spelling& spelling, Emitter& emit) : s_(spelling), emit_(emit) {}
+  StepWriter(const Spelling& spelling, Emitter& emit)
+      : s_(spelling), emit_(emit), random_(spelling.seed) {}
 
   // All gates' projections of x, side by side.
   TensorId ProjectAll(TensorId x) { return Product("W", x, s_.features, gates(), HasBias("W", 0)); }
@@ -62,7 +63,8 @@ class StepWriter {
 
   TensorId Stored(const std::string& key, const Shape& shape) {
     if (!stored_.contains(key)) {
-      Tensor tensor = RandomTensor(random_, shape);
+      const float size = shape.rank() == 2 ? WeightLimit(s_.features + s_.units) : 1;
+      Tensor tensor = RandomTensor(random_, shape, -size, size);
       if (s_.storage != DType::kFloat32 && shape.rank() == 2) tensor = Narrow(shape);
       stored_[key] = emit_.Constant(tensor);
     }
@@ -177,7 +179,7 @@ class StepWriter {
 
   const Spelling& s_;
   Emitter& emit_;
-  Random random_{7};
+  Random random_;
   std::map<std::string, TensorId> stored_;
   TensorId x_ = kNone;
   TensorId z_ = kNone;
@@ -259,7 +261,8 @@ Ids SpellLoop(const Spelling& s, TestGraph& g, TensorId x, TensorId mask, Carrie
   if (s.op == kLstm) body.outputs[kC] = after.c;
   if (s.masked) body.outputs[kOutput] = after.output;
 
-  Node loop{kWhile, values, {}, {}, {1, 2}};
+  const int first_block = static_cast<int>(g.graph().blocks.size());
+  Node loop{kWhile, values, {}, {}, {first_block, first_block + 1}};
   for (int slot = 0; slot < kSlots; ++slot)
     loop.outputs.push_back(g.graph().AddTensor({.name = "loop"}));
   g.graph().blocks.push_back(condition);
@@ -300,30 +303,36 @@ Graph Load(Graph graph, bool fuse) {
 
 }  // namespace
 
-Graph Spell(const Spelling& s) {
-  TestGraph g;
-  const TensorId input = g.Input({s.batch, s.steps, s.features}, DType::kFloat32, s.dynamic_axes);
-  const TensorId batch = g.Op(kGather, {g.Op(kShape, {input}), g.Int(0)});
+float WeightLimit(int inputs) { return 1.5F / std::sqrt(static_cast<float>(inputs)); }
+
+Ids SpellLayer(const Spelling& s, TestGraph& g, TensorId x, TensorId state, TensorId mask) {
+  const TensorId batch = g.Op(kGather, {g.Op(kShape, {x}), g.Int(1)});
   const TensorId zeros = g.Op(kFill, {g.Op(kPack, {batch, g.Int(s.units)}), g.Float(0)});
-  const TensorId state =
-      s.initial_state ? g.Input({s.batch, s.units}, DType::kFloat32, s.dynamic_axes & 1) : zeros;
-  const auto time_first = [&](TensorId id) {
-    id = g.Transpose(id, {1, 0, 2});
+  if (state == kNone) state = zeros;
+  const auto ordered = [&](TensorId id) {
     return s.backwards ? g.Op(kReverse, {id, g.Ints({0})}) : id;
   };
-  const TensorId mask =
-      s.masked
-          ? time_first(g.ExpandDims(g.Input({s.batch, s.steps}, DType::kBool, s.dynamic_axes), 2))
-          : kNone;
+  if (mask != kNone) mask = ordered(mask);
   const auto spell = s.form <= Spelling::kListLoop ? SpellLoop : SpellUnrolled;
-  Ids outputs = spell(s, g, time_first(input), mask, {state, state, zeros});
+  Ids outputs = spell(s, g, ordered(x), mask, {state, state, zeros});
   if (s.op != kLstm) outputs.pop_back();
-  if (!s.sequence) {
-    outputs[0] = g.Op(kGather, {outputs[0], g.Int(-1)});
-    return g.Finish({outputs[0]});
-  }
-  if (s.backwards) outputs[0] = g.Op(kReverse, {outputs[0], g.Ints({0})});
-  outputs[0] = g.Transpose(outputs[0], {1, 0, 2});
+  outputs[0] = s.sequence ? ordered(outputs[0]) : g.Op(kGather, {outputs[0], g.Int(-1)});
+  return outputs;
+}
+
+Graph Spell(const Spelling& s) {
+  TestGraph g;
+  const auto swapped = [&](TensorId id) { return g.Transpose(id, {1, 0, 2}); };
+  const TensorId input = g.Input({s.batch, s.steps, s.features}, DType::kFloat32, s.dynamic_axes);
+  const TensorId x = swapped(input);
+  const TensorId state =
+      s.initial_state ? g.Input({s.batch, s.units}, DType::kFloat32, s.dynamic_axes & 1) : kNone;
+  const TensorId mask =
+      s.masked ? swapped(g.ExpandDims(g.Input({s.batch, s.steps}, DType::kBool, s.dynamic_axes), 2))
+               : kNone;
+  Ids outputs = SpellLayer(s, g, x, state, mask);
+  if (!s.sequence) return g.Finish({outputs[0]});
+  outputs[0] = swapped(outputs[0]);
   return g.Finish(outputs);
 }
 

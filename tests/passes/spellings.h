@@ -51,8 +51,17 @@ struct Spelling {
   int batch = 2;
   int features = 5;
   int units = 4;
-  int dynamic_axes = 0;  // Of x [B,T,F].
+  int dynamic_axes = 0;    // Of x [B,T,F].
+  std::uint64_t seed = 7;  // Of the weights.
 };
+
+// The bound on random weights that keeps a sum over so many inputs about as large as each of them.
+float WeightLimit(int inputs);
+
+// Emits the layer over x [T,B,F], with a state [B,H] and a mask [T,B,1] that may be kNone. Returns
+// the sequence [T,B,H] or else its last step, then the states.
+std::vector<TensorId> SpellLayer(const Spelling& spelling, TestGraph& g, TensorId x, TensorId state,
+                                 TensorId mask);
 
 // Inputs: x [B,T,F], then any initial state [B,H], then any mask [B,T].
 Graph Spell(const Spelling& spelling);

@@ -5,10 +5,10 @@
 #include <cmath>
 
 #include "passes/narrow_weights.h"
-#include "passes/quantize_integer.h"
 #include "sdk/host/model_files.h"
 #include "sdk/model_access.h"
 #include "tests/sdk/models.h"
+#include "tests/support/quantized_models.h"
 
 namespace rondo::testing {
 namespace {
@@ -28,17 +28,8 @@ Model Narrowed(const Model& model, DType type) {
   return Must(FinishModel(std::move(graph), nullptr));
 }
 
-// Calibrated on one call.
 Model Integer(const Model& model, const std::vector<Tensor>& inputs = {}) {
-  Graph observer = GraphOf(model);
-  std::vector<ValueRange> ranges(observer.tensors.size());
-  const Ids observed = ObserveRanges(observer);
-  const std::vector<Tensor> extremes = Must(RunGraph(observer, inputs));
-  for (std::size_t i = 0; i < observed.size(); ++i)
-    ranges[observed[i]].Include(extremes[i].values<float>()[0]);
-  Graph graph = GraphOf(model);
-  EXPECT_OK(QuantizeToIntegers(graph, ranges));
-  return Must(FinishModel(std::move(graph), nullptr));
+  return Must(InIntegers(model, inputs));
 }
 
 Model Reloaded(const Model& model, FileFormat format = FileFormat::kCircle) {
@@ -187,6 +178,22 @@ TEST(IntegerGru, DoesNotDriftOverTenThousandStreamedSteps) {
   const Floats window =
       OutputFor(integer, {x.begin(), x.begin() + std::ptrdiff_t{kWindow} * kFeatures});
   EXPECT_TRUE(std::equal(window.begin(), window.end(), found.begin()));
+}
+
+TEST(IntegerGru, StreamsMaskedFromAStateOfZerosOnly) {
+  const auto stream = [](float last) {
+    const Model model = BuildModel({1, kSteps, kFeatures}, [&](TestGraph& g, TensorId x) {
+      return g.Ops(
+          kGru,
+          {x, g.Weights({9, kFeatures}), g.Weights({9, 3}), kNone, kNone,
+           g.Constant(MakeConstant<float>({1, 3}, {0, 0, last})),
+           g.Input({1, kSteps}, DType::kBool)},
+          1, RecurrentAttributes{.batch_first = true, .masked_output = MaskedOutput::kPrevious});
+    });
+    return Runner::PrepareStream(Integer(model)).status();
+  };
+  EXPECT_OK(stream(0));
+  EXPECT_ERROR(stream(0.5F), "starts from a state that is not zero");
 }
 
 TEST(IntegerGru, LeavesAClassifierNoFloatBetweenItsEnds) {

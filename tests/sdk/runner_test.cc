@@ -130,6 +130,12 @@ TEST(StreamTest, PiecesEqualTheWholeWindow) {
                        g.Op(OpCode::kSoftmax,
                             {g.Op(OpCode::kMul, {joined, g.Weights({kUnits + kFeatures})})})};
                  }),
+      // Features in another order are not steps in another order.
+      BuildModel(window,
+                 [](TestGraph& g, TensorId x) {
+                   x = g.Op(OpCode::kGather, {x, g.Ints({2, 0, 1, 1, 0, 2})}, GatherAttributes{2});
+                   return Ids{Recurrent(g, g.Op(OpCode::kReverse, {x, g.Ints({2})}), 6)[0]};
+                 }),
       // Masked wherever the first feature is negative.
       BuildModel(window,
                  [](TestGraph& g, TensorId x) {
@@ -148,6 +154,20 @@ TEST(StreamTest, PiecesEqualTheWholeWindow) {
       ExpectNear(Last(Streamed(model, {1, steps, kFeatures}, x), whole.size()), whole);
     }
   }
+}
+
+TEST(StreamTest, EitherDynamicAxisMayBeTheSteps) {
+  const Floats x = RandomFloats(kSteps * kFeatures);
+  const auto model = [](int dynamic_axes) {
+    return BuildModel(
+        {kSteps, 1, kFeatures},
+        [](TestGraph& g, TensorId in) {
+          return Ids{Recurrent(g, in, kFeatures, OpCode::kGru, {})[0]};
+        },
+        dynamic_axes);
+  };
+  for (const int dynamic_axes : {0b001, 0b011})
+    ExpectNear(Streamed(model(dynamic_axes), {2, 1, kFeatures}, x), Whole(model(0), x));
 }
 
 TEST(StreamTest, StateCanBeReadSetAndReset) {

@@ -4,7 +4,10 @@
 #include <cmath>
 #include <cstring>
 
+#include "passes/lower.h"
 #include "rondo/host.h"
+#include "sdk/host/model_files.h"
+#include "sdk/model_access.h"
 #include "tests/sdk/models.h"
 
 namespace rondo::testing {
@@ -87,8 +90,18 @@ TEST(TrainerTest, SamplesComeFirstWhateverTheModelsLayout) {
   const Floats x = RandomFloats(7 * kSample);
   const Floats y = RandomFloats(7 * kSteps * kUnits, 3);
   const Floats expected = GradientsFor(time_major(1, 0), {}, {7, x, y});
-  for (const Model& model : {time_major(3, 0), time_major(kSteps, 0), time_major(1, 0b010)})
+  for (const auto& [batch, dynamic_axes] :
+       {std::pair(1, 0), {3, 0}, {kSteps, 0}, {1, 0b010}, {1, 0b001}, {3, 0b001}, {1, 0b011}}) {
+    SCOPED_TRACE(Format("a batch of %d, dynamic axes %d", batch, dynamic_axes));
+    const Model model = time_major(batch, dynamic_axes);
     ExpectNear(GradientsFor(model, {}, {7, x, y}), expected);
+    Graph loop = ModelAccess::GraphOf(model);
+    ASSERT_OK(LowerRecurrent(loop, Lowering::kLoop));
+    const auto loss = [&](const Model& of) {
+      return Must(Must(Trainer::Prepare(of, {.trainable = "none"})).Evaluate({7, x, y})).loss;
+    };
+    EXPECT_NEAR(loss(Must(FinishModel(loop, nullptr))), loss(model), 1e-5);
+  }
   const auto labels = RandomLabels(7);
   ExpectNear(GradientsFor(Classifier(kSteps, 3), {}, {7, x, labels}),
              GradientsFor(Classifier(kSteps), {}, {7, x, labels}));
@@ -354,6 +367,23 @@ TEST(TrainerTest, WrittenParametersTakeEffect) {
   ASSERT_OK(trainer.WriteParameter("dense_0/weights", Floats(kUnits * kClasses)));
   ASSERT_OK(trainer.WriteParameter("dense_0/bias", Floats(kClasses)));
   EXPECT_NEAR(Must(trainer.Evaluate({1, x, y})).loss, std::log(kClasses), 1e-6);
+}
+
+TEST(TrainerTest, TunedWeightsComeOutInTheFormatThatTheyCameIn) {
+  for (const auto& [path, format] :
+       {std::pair("tests/data/gru/k2_classifier_biases/model.tflite", FileFormat::kTflite),
+        {"tests/data/onnx/loop_sequence/model.onnx", FileFormat::kOnnx}}) {
+    Trainer trainer = Must(Trainer::Prepare(Must(DecodeModel(ReadSourceFile(path), "", {}))));
+    for (const TensorInfo& parameter : trainer.parameters())
+      ASSERT_OK(trainer.WriteParameter(parameter.name, RandomFloats(parameter.shape.size())));
+    const std::vector<std::byte> file = Must(EncodeModel(Must(trainer.ToModel()), format));
+    // The first runtime knows none of Rondo's own operators.
+    EXPECT_THAT(std::string(reinterpret_cast<const char*>(file.data()), file.size()),
+                ::testing::Not(::testing::HasSubstr("Rondo.")));
+    const Model copy = Must(DecodeModel(Bytes::Own(file), "", {}));
+    EXPECT_EQ(ModelAccess::GraphOf(copy).file.format, format);
+    EXPECT_EQ(WeightsOf(Must(Trainer::Prepare(copy))), WeightsOf(trainer));
+  }
 }
 
 }  // namespace
