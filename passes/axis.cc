@@ -58,9 +58,9 @@ class Follower {
   }
   // The first input that has the positions along the op's batch, or -1.
   int batched_input() const {
-    using namespace RecurrentInput;
-    for (const int input : {kX, kInitialState, kMask, kLengths, kInitialCell}) {
-      if (AxisAt(input) == (input == kX || input == kMask ? 1 - TimeAxisOf(node_) : 0))
+    namespace In = RecurrentInput;
+    for (const int input : {In::kX, In::kInitialState, In::kMask, In::kLengths, In::kInitialCell}) {
+      if (AxisAt(input) == (input == In::kX || input == In::kMask ? 1 - TimeAxisOf(node_) : 0))
         return input;
     }
     return -1;

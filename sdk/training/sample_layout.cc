@@ -13,24 +13,28 @@ int FirstUnitAxis(const Shape& shape) {
   return found != shape.end() ? static_cast<int>(found - shape.begin()) : -1;
 }
 
-// The batch of the first recurrent op, or else the dimension after the steps, or else the leading
-// one if it counts sequences that stay apart or all inputs and outputs share it, or else 1.
+// The batch of the first recurrent op, or else the dimension beside the steps, or else the leading
+// one if all inputs and outputs share it, or else 1.
 int FixedBatch(const Graph& graph, int steps_axis) {
   for (const Node& node : graph.main().nodes) {
     if (IsRecurrent(node.op)) return BatchOf(graph, node);
   }
   const Tensor& input = graph.tensors[graph.main().inputs[0]];
   const Shape& first = input.shape;
+  if (first.rank() < 2) return 1;
   if (steps_axis == 0) return first[1];
-  const bool has_sequences = first.rank() > (IsIndex(input.type) ? 1 : 2);
-  if (has_sequences && FollowAxis(graph, {0}, AxisKind::kBatch).obstacle.ok()) return first[0];
-  for (const auto* ids : {&graph.main().inputs, &graph.main().outputs}) {
-    for (const TensorId id : *ids) {
-      const Shape& shape = graph.tensors[id].shape;
-      if (first.rank() < 2 || shape.rank() < 1 || shape[0] != first[0]) return 1;
-    }
-  }
-  return first[0];
+  const auto all_lead_alike = [&](const std::vector<TensorId>& ids) {
+    return std::all_of(ids.begin(), ids.end(), [&](TensorId id) {
+      return graph.tensors[id].shape.rank() > 0 && graph.tensors[id].shape[0] == first[0];
+    });
+  };
+  // A matrix of reals may be one sample, whose features are on axis 1.
+  const bool has_sequences = (steps_axis == 1 || first[1] == 1) &&
+                             (first.rank() > 2 || IsIndex(input.type)) &&
+                             FollowAxis(graph, {0}, AxisKind::kBatch).obstacle.ok();
+  const bool shared = all_lead_alike(graph.main().inputs) &&
+                      (has_sequences || all_lead_alike(graph.main().outputs));
+  return shared ? first[0] : 1;
 }
 
 // The permutation that moves an axis to another place.

@@ -29,6 +29,9 @@ TEST(AnyModel, GivesTheSameFusedAndUnfused) {
     const Model unfused = Loaded(drawn, false);
     EXPECT_EQ(CountRecurrent(unfused), drawn.recurrent_layers - drawn.spelled_layers);
     EXPECT_GE(CountRecurrent(fused), drawn.all_are_read ? drawn.recurrent_layers : 0);
+    if (drawn.norms_fuse) {
+      EXPECT_EQ(CountOps(ModelAccess::GraphOf(fused), OpCode::kRsqrt), 0);
+    }
     const Window window = WholeCall(drawn, seed);
     ExpectClose(OutputsOf(fused, drawn, window), OutputsOf(unfused, drawn, window), "fused");
     return drawn.spelled_layers > 0;
@@ -69,7 +72,8 @@ void ExpectSameAfterSaving(FileFormat format) {
         // No ONNX file has the loops of the others, so those are written as they come.
         if (drawn.all_are_read && drawn.spelled_layers == drawn.recurrent_layers &&
             (fuse || format != FileFormat::kOnnx)) {
-          EXPECT_GE(CountRecurrent(copy), drawn.recurrent_layers);
+          EXPECT_GE(CountRecurrent(copy), drawn.recurrent_layers)
+              << Listing(ModelAccess::GraphOf(copy));
         }
         return true;
       },

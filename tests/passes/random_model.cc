@@ -170,6 +170,8 @@ ModelDrawer::Value ModelDrawer::Convolution(const Value& x) {
 
 ModelDrawer::Value ModelDrawer::Norm(const Value& x) {
   const bool over_time = x.time != kNone && OneIn(3);
+  // The norm of one value is a constant, and leaves no gradient to check.
+  if ((over_time ? x.steps : x.width) == 1) return Pointwise(x);
   model_.causal &= !over_time;
   const Value y = over_time ? InLayout(x, 1) : x;
   // A small epsilon would magnify the rounding of two values that are nearly equal.
@@ -181,6 +183,7 @@ ModelDrawer::Value ModelDrawer::Norm(const Value& x) {
                         NormAttributes{.epsilon = kEpsilon}));
   }
   model_.keeps_parameters &= x.width > 1;  // Until it is fused, one number passes for an epsilon.
+  model_.norms_fuse &= !joined_ && !repeated_;
   const auto mean = [&](TensorId id) {
     return g_.Op(kMean, {id, g_.Ints({over_time ? 1 : -1})}, ReduceAttributes{true});
   };
@@ -232,6 +235,7 @@ ModelDrawer::Value ModelDrawer::Rearrangement(const Value& x) {
     }
     case 4: {
       model_.all_are_read &= !joined_;
+      repeated_ = true;
       std::vector<int> picks(Width());
       for (int& pick : picks) pick = Below(x.width);
       return x.With(g_.Op(kGather, {x.id, g_.Ints(picks)}, GatherAttributes{last}),
@@ -255,7 +259,7 @@ ModelDrawer::Value ModelDrawer::Join(const Value& x) {
   Value other = earlier_[Below(static_cast<int>(earlier_.size()))];
   if (other.time != kNone && (x.time == kNone || other.timeline != x.timeline)) other = x;
   if (other.time != kNone) other = InLayout(other, x.time);
-  if (other.time == x.time && OneIn(3)) return Concatenation(x, other);
+  if (other.time == x.time && other.id != x.id && OneIn(3)) return Concatenation(x, other);
   if (other.width != x.width || other.id == x.id) other = Dense(other, x.width);
   if (other.time != x.time) {
     model_.causal = false;
@@ -268,6 +272,7 @@ ModelDrawer::Value ModelDrawer::Join(const Value& x) {
 ModelDrawer::Value ModelDrawer::Reduction(const Value& x) {
   Value y = {kNone, kNone, x.width};
   const int kind = Below(7);
+  model_.all_are_read &= kind > 2 || (kind < 2 && model_.causal);
   model_.causal &= kind < 2;
   if (kind == 0 && format_ == FileFormat::kOnnx)
     return y.With(g_.Op(kGather, {x.id, g_.Int(-1)}, GatherAttributes{x.time}));
@@ -293,6 +298,7 @@ ModelDrawer::Value ModelDrawer::Reduction(const Value& x) {
 
 ModelDrawer::Value ModelDrawer::Repetition(const Value& x) {
   model_.causal = false;
+  repeated_ = true;
   const Value y = {kNone, 1, x.width, 2 + Below(2), ++timelines_};
   return y.With(g_.Op(kTile, {g_.ExpandDims(x.id, 1), g_.Ints({1, y.steps, 1})}));
 }

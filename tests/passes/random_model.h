@@ -28,8 +28,9 @@ struct RandomModel {
 
   int spelled_layers = 0;        // Recurrent ones in plain ops, which must fuse.
   int recurrent_layers = 0;      // Those, and the ones that are an op already.
-  bool all_are_read = true;      // No cut can have dropped one of them from a concatenation.
+  bool all_are_read = true;      // No cut can have dropped one of them, or some of its steps.
   bool all_fuse = true;          // There are no other recurrent layers.
+  bool norms_fuse = true;        // None that is spelled out can have an element twice in its input.
   bool keeps_parameters = true;  // Fusion neither ties copies of a parameter nor adds one.
   bool causal = true;            // Only recurrent layers look at other steps, and only back.
   bool takes_state = false;      // An initial state is an input.
@@ -108,6 +109,7 @@ class ModelDrawer {
   Value mask_;
   int timelines_ = 0;
   bool joined_ = false;
+  bool repeated_ = false;
 };
 
 // One line per node.

@@ -157,7 +157,10 @@ ModelDrawer::Recurrence ModelDrawer::AsSpelled(const Value& x, OpCode op, int un
   if (s.form == S::kFoldedFirstStep) s.blend = S::kKeras;
   if (s.product == S::kJoined && s.form > S::kUnrolled) s.product = S::kDense;
   if (s.product == S::kJoined && op == kGru) s.reset_after = false;
-  if (s.product == S::kJoined && op == kRnn) s.candidate = S::kTanh;  // Or it is a dense layer.
+  // Without an activation, these steps would be plain dense layers.
+  if (op == kRnn && s.candidate == S::kLinear &&
+      (s.product == S::kJoined || s.form == S::kFoldedFirstStep))
+    s.candidate = S::kTanh;
 
   const bool is_loop = s.form <= S::kListLoop;
   const bool fuses =
