@@ -4,6 +4,8 @@
 #include <bit>
 #include <climits>
 
+#include "base/float16.h"
+
 namespace rondo {
 
 std::int64_t LoadInteger(const void* data, DType type, std::ptrdiff_t index) {
@@ -44,16 +46,7 @@ void StoreInteger(void* data, DType type, std::ptrdiff_t index, std::int64_t val
 
 float WidenHalf(std::uint16_t bits, DType type) {
   if (type == DType::kBFloat16) return std::bit_cast<float>(std::uint32_t{bits} << 16);
-  const std::uint32_t magnitude = bits & 0x7fffU;
-  float value = 0;
-  if (magnitude < 0x400) {
-    value = static_cast<float>(magnitude) * 0x1p-24F;
-  } else {
-    // The exponent's bias grows from 15 to 127, and all ones stay all ones.
-    const std::uint32_t bias = magnitude < 0x7c00 ? 127 - 15 : 255 - 31;
-    value = std::bit_cast<float>((magnitude << 13) + (bias << 23));
-  }
-  return bits == magnitude ? value : -value;
+  return WidenFloat16(bits);
 }
 
 std::uint16_t NarrowToHalf(float value, DType type) {

@@ -8,6 +8,7 @@
 #include <cstddef>
 #include <cstdint>
 
+#include "base/float16.h"
 #include "kernels/matmul.h"
 
 namespace rondo::kernels {
@@ -35,15 +36,6 @@ struct NarrowMatrix {
     return {Codes(row) + column, rows, columns, stride, scales + row * scale_stride, scale_stride};
   }
 };
-
-// It makes no denormal float on the way, which the floating-point mode might flush.
-inline float WidenFloat16(std::uint16_t bits) {
-  const std::uint32_t rest = bits & 0x7fffU;
-  const std::uint32_t rebias = rest >= 0x7c00 ? 224U << 23 : 112U << 23;
-  const float magnitude = rest < 0x400 ? static_cast<float>(rest) * 0x1p-24F
-                                       : std::bit_cast<float>((rest << 13) + rebias);
-  return (bits & 0x8000) != 0 ? -magnitude : magnitude;
-}
 
 // In all three products, w stands for the product's `b`, and gives its columns and its depth. The
 // rows of `a` have adjacent elements.

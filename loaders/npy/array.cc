@@ -8,6 +8,7 @@
 #include <type_traits>
 
 #include "base/error.h"
+#include "base/float16.h"
 #include "base/shape_math.h"
 
 namespace rondo {
@@ -18,16 +19,6 @@ T Load(const Array& array, std::size_t index) {
   T value;
   std::memcpy(&value, array.data.data() + index * sizeof(T), sizeof(T));
   return value;
-}
-
-// IEEE 754 binary16: a sign, 5 bits of exponent and 10 of fraction.
-double FromFloat16(std::uint16_t bits) {
-  const int exponent = (bits >> 10) & 0x1f;
-  const int fraction = bits & 0x3ff;
-  double magnitude = std::ldexp(fraction + 0x400, exponent - 25);
-  if (exponent == 0) magnitude = std::ldexp(fraction, -24);
-  if (exponent == 0x1f) magnitude = fraction == 0 ? INFINITY : NAN;
-  return (bits & 0x8000) != 0 ? -magnitude : magnitude;
 }
 
 template <class T>
@@ -67,7 +58,7 @@ double Array::operator[](std::size_t index) const {
     case DType::kFloat64:
       return Load<double>(*this, index);
     case DType::kFloat16:
-      return FromFloat16(Load<std::uint16_t>(*this, index));
+      return WidenFloat16(Load<std::uint16_t>(*this, index));
     case DType::kBFloat16:
       return std::bit_cast<float>(std::uint32_t{Load<std::uint16_t>(*this, index)} << 16);
     case DType::kInt8:
