@@ -166,6 +166,7 @@ BENCHMARK_CAPTURE(Recurrent, reset_before, Variant{.attributes = {.reset_after =
     ->Apply(LayerSizes);
 BENCHMARK_CAPTURE(Recurrent, hard_sigmoid, Variant{.attributes = {.gate = kHardSigmoid}})
     ->Apply(LayerSizes);
+BENCHMARK_CAPTURE(Recurrent, clipped, Variant{.attributes = {.clip = 3}})->Apply(LayerSizes);
 BENCHMARK_CAPTURE(Recurrent, masked, Variant{.masked = true})->Apply(LayerSizes);
 BENCHMARK_CAPTURE(Recurrent, lstm, Variant{.op = OpCode::kLstm})->Apply(LayerSizes);
 BENCHMARK_CAPTURE(Recurrent, rnn, Variant{.op = OpCode::kRnn})->Apply(LayerSizes);

@@ -104,4 +104,22 @@ RONDO_INLINE void ForEachBlock(int n, const Body& body) {
 
 RONDO_END_TARGET
 
+// Defines the cell kernel `name` from nameBlock(position, cell, step). Each size of block is a
+// function of its own, or the compiler would hoist the addresses of all of them out of the loop.
+#define RONDO_CELL_OVER_BLOCKS(name, Step, most)                                     \
+  template <class At, class T>                                                       \
+  [[gnu::noinline]] void name##Apart(At at, const Cell& cell, const Step<T>& step) { \
+    name##Block(at, cell, step);                                                     \
+  }                                                                                  \
+  template <class V>                                                                 \
+  void name(const Cell& cell, const Step<Scalar<V>>& step) {                         \
+    ForEachBlock<V, most>(cell.units, [&](auto at) RONDO_LAMBDA {                    \
+      if constexpr (OneLane<V>) {                                                    \
+        name##Block(at, cell, step);                                                 \
+      } else {                                                                       \
+        name##Apart(at, cell, step);                                                 \
+      }                                                                              \
+    });                                                                              \
+  }
+
 #endif  // RONDO_KERNELS_BLOCKS_INL_H_

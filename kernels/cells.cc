@@ -28,7 +28,7 @@ template <class B>
 template <class At, class B>
 RONDO_INLINE B Open(const Gate& f, At at, B x, Scalar<B>* saved) {
   if (f.form == Gate::Form::kCurve) [[likely]] {
-    x = Squash(*f.curve, x);
+    x = Squash(*f.curve, x, f.low, f.high);
   } else if (f.form == Gate::Form::kRamp) {
     x = Bound(MulAdd(Splat<B>(f.slope), x, Splat<B>(f.shift)), Splat<B>(f.low), Splat<B>(f.high));
   } else {
@@ -62,7 +62,7 @@ RONDO_INLINE void Blend(const Cell& cell, const CellStep<T>& step, At at, const 
 }
 
 template <class At, class T>
-[[gnu::noinline]] void GruStepBlock(At at, const Cell& cell, const CellStep<T>& step) {
+RONDO_INLINE void GruStepBlock(At at, const Cell& cell, const CellStep<T>& step) {
   const std::ptrdiff_t units = cell.units;
   // The candidate waits for r, so r goes first and z fills the wait.
   const auto r = Open(cell.gate, at, Argument(at, step, units), step.record + units);
@@ -74,21 +74,21 @@ template <class At, class T>
 }
 
 template <class At, class T>
-[[gnu::noinline]] void GruResetStepBlock(At at, const Cell& cell, const CellStep<T>& step) {
+RONDO_INLINE void GruResetStepBlock(At at, const Cell& cell, const CellStep<T>& step) {
   const std::ptrdiff_t units = cell.units;
   const auto r = Open(cell.gate, at, Argument(at, step, units), step.record + units);
   at.Store(r * at.Load(step.hidden), step.record + 3 * units);
 }
 
 template <class At, class T>
-[[gnu::noinline]] void GruBlendStepBlock(At at, const Cell& cell, const CellStep<T>& step) {
+RONDO_INLINE void GruBlendStepBlock(At at, const Cell& cell, const CellStep<T>& step) {
   const std::ptrdiff_t units = cell.units;
   const auto z = Open(cell.gate, at, Argument(at, step, 0), step.record);
   Blend(cell, step, at, z, Argument(at, step, 2 * units), step.record + 2 * units);
 }
 
 template <class At, class T>
-[[gnu::noinline]] void LstmStepBlock(At at, const Cell& cell, const CellStep<T>& step) {
+RONDO_INLINE void LstmStepBlock(At at, const Cell& cell, const CellStep<T>& step) {
   const std::ptrdiff_t units = cell.units;
   using B = decltype(at.Load(step.record));
   const auto open = [&](int gate, int peephole, const T* memory) RONDO_LAMBDA {
@@ -110,51 +110,58 @@ template <class At, class T>
 }
 
 template <class At, class T>
-[[gnu::noinline]] void RnnStepBlock(At at, const Cell& cell, const CellStep<T>& step) {
+RONDO_INLINE void RnnStepBlock(At at, const Cell& cell, const CellStep<T>& step) {
   WriteHidden(at, Open(cell.candidate, at, Argument(at, step, 0), step.record), step);
 }
 
-#define RONDO_OVER_BLOCKS(name)                                                                   \
-  template <class V>                                                                              \
-  void name(const Cell& cell, const CellStep<Scalar<V>>& step) {                                  \
-    ForEachBlock<V, kForwardVectors>(cell.units,                                                  \
-                                     [&](auto at) RONDO_LAMBDA { name##Block(at, cell, step); }); \
-  }
-RONDO_OVER_BLOCKS(GruStep)
-RONDO_OVER_BLOCKS(GruResetStep)
-RONDO_OVER_BLOCKS(GruBlendStep)
-RONDO_OVER_BLOCKS(LstmStep)
-RONDO_OVER_BLOCKS(RnnStep)
-#undef RONDO_OVER_BLOCKS
+RONDO_CELL_OVER_BLOCKS(GruStep, CellStep, kForwardVectors)
+RONDO_CELL_OVER_BLOCKS(GruResetStep, CellStep, kForwardVectors)
+RONDO_CELL_OVER_BLOCKS(GruBlendStep, CellStep, kForwardVectors)
+RONDO_CELL_OVER_BLOCKS(LstmStep, CellStep, kForwardVectors)
+RONDO_CELL_OVER_BLOCKS(RnnStep, CellStep, kForwardVectors)
 
 RONDO_END_TARGET
 
 #if RONDO_ONCE
 namespace rondo::kernels {
 
-Gate Gate::Of(const Activation& function, float clip) {
+namespace {
+
+Gate Unclipped(const Activation& function) {
+  using Form = Gate::Form;
   constexpr float kInfinity = std::numeric_limits<float>::infinity();
-  const float alpha = function.alpha, beta = function.beta;
   const auto ramp = [&](float slope, float shift, float low, float high) {
     return Gate{Form::kRamp, function, 0, nullptr, slope, shift, low, high};
   };
-  if (clip > 0) return {Form::kOther, function, clip};
   switch (function.kind) {
     case ActivationKind::kSigmoid:
-      return {.form = Form::kCurve, .curve = &kSigmoidCurve};
+      return {.form = Form::kCurve, .curve = &kSigmoidCurve, .low = 0, .high = 1};
     case ActivationKind::kTanh:
-      return {.form = Form::kCurve, .curve = &kTanhCurve};
+      return {.form = Form::kCurve, .curve = &kTanhCurve, .low = -1, .high = 1};
     case ActivationKind::kLinear:
       return ramp(1, 0, -kInfinity, kInfinity);
     case ActivationKind::kRelu:
       return ramp(1, 0, 0, kInfinity);
     case ActivationKind::kHardSigmoid:
-      return ramp(alpha, beta, 0, 1);
+      return ramp(function.alpha, function.beta, 0, 1);
     case ActivationKind::kClamp:
-      return ramp(1, 0, alpha, beta);
+      return ramp(1, 0, function.alpha, function.beta);
     default:
       return {Form::kOther, function};
   }
+}
+
+}  // namespace
+
+Gate Gate::Of(const Activation& function, float clip) {
+  Gate gate = Unclipped(function);
+  if (!(clip > 0)) return gate;
+  float ends[] = {-clip, clip};
+  Activate(function, ends, ends, 2);
+  gate.clip = clip;
+  gate.low = std::min(ends[0], ends[1]);
+  gate.high = std::max(ends[0], ends[1]);
+  return gate;
 }
 
 #define RONDO_DEFINE_STEP(name)      \

@@ -34,9 +34,9 @@ struct Gate {
   Activation function;
   float clip = 0;
   const SCurve* curve = nullptr;
-  // A ramp is slope x + shift, bounded to [low, high].
-  float slope = 1;
+  float slope = 1;  // A ramp is slope x + shift.
   float shift = 0;
+  // The bounds of a curve or a ramp. Both are monotonic, so a clip only draws these in.
   float low = 0;
   float high = 0;
 };

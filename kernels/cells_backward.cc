@@ -39,9 +39,13 @@ template <class B>
 // From what the forward kernel left in the record.
 template <class B>
 RONDO_INLINE Opened<B> Recall(const Gate& f, const B& saved) {
-  // Sigmoid's slope is (1 - y) y, and tanh's is (1 - y) (y + 1).
-  if (f.form == Gate::Form::kCurve) [[likely]]
-    return {saved, (Splat<B>(1) - saved) * (saved - Splat<B>(f.curve->bottom))};
+  if (f.form == Gate::Form::kCurve) [[likely]] {
+    // Sigmoid's slope is (1 - y) y, and tanh's is (1 - y) (y + 1).
+    const B slope = (Splat<B>(1) - saved) * (saved - Splat<B>(f.curve->bottom));
+    if (f.clip > 0) [[unlikely]]
+      return {saved, IfInside(saved, Splat<B>(f.low), Splat<B>(f.high), slope)};
+    return {saved, slope};
+  }
   if (f.form == Gate::Form::kRamp)
     return {saved, IfInside(saved, Splat<B>(f.low), Splat<B>(f.high), Splat<B>(f.slope))};
   Opened<B> gate = {saved, saved};
@@ -72,7 +76,7 @@ RONDO_INLINE auto BlendBackward(const Cell& cell, const CellBackwardStep<T>& ste
 }
 
 template <class At, class T>
-[[gnu::noinline]] void GruBackwardBlock(At at, const Cell& cell, const CellBackwardStep<T>& step) {
+RONDO_INLINE void GruBackwardBlock(At at, const Cell& cell, const CellBackwardStep<T>& step) {
   const std::ptrdiff_t units = cell.units;
   T *reset = step.record + units, *candidate = reset + units, *from_state = candidate + units;
   const auto dn = BlendBackward(cell, step, at, candidate);
@@ -83,15 +87,13 @@ template <class At, class T>
 }
 
 template <class At, class T>
-[[gnu::noinline]] void GruBlendBackwardBlock(At at, const Cell& cell,
-                                             const CellBackwardStep<T>& step) {
+RONDO_INLINE void GruBlendBackwardBlock(At at, const Cell& cell, const CellBackwardStep<T>& step) {
   T* candidate = step.record + 2 * cell.units;
   at.Store(BlendBackward(cell, step, at, candidate), candidate);
 }
 
 template <class At, class T>
-[[gnu::noinline]] void GruResetBackwardBlock(At at, const Cell& cell,
-                                             const CellBackwardStep<T>& step) {
+RONDO_INLINE void GruResetBackwardBlock(At at, const Cell& cell, const CellBackwardStep<T>& step) {
   T* reset = step.record + cell.units;
   const auto r = Recall(cell.gate, at.Load(reset));
   const auto drh = at.Load(step.reset_gradient);
@@ -100,7 +102,7 @@ template <class At, class T>
 }
 
 template <class At, class T>
-[[gnu::noinline]] void LstmBackwardBlock(At at, const Cell& cell, const CellBackwardStep<T>& step) {
+RONDO_INLINE void LstmBackwardBlock(At at, const Cell& cell, const CellBackwardStep<T>& step) {
   const std::ptrdiff_t units = cell.units;
   const T limit = cell.memory_clip > 0 ? cell.memory_clip : std::numeric_limits<T>::infinity();
   const T* p = step.peepholes;
@@ -141,24 +143,17 @@ template <class At, class T>
 }
 
 template <class At, class T>
-[[gnu::noinline]] void RnnBackwardBlock(At at, const Cell& cell, const CellBackwardStep<T>& step) {
+RONDO_INLINE void RnnBackwardBlock(At at, const Cell& cell, const CellBackwardStep<T>& step) {
   const auto slope = Recall(cell.candidate, at.Load(step.record)).slope;
   at.Store(HiddenGradient(at, step) * slope, step.record);
   at.Store(Splat<std::remove_const_t<decltype(slope)>>(0), step.hidden_gradient);
 }
 
-#define RONDO_OVER_BLOCKS(name)                                                                    \
-  template <class V>                                                                               \
-  void name(const Cell& cell, const CellBackwardStep<Scalar<V>>& step) {                           \
-    ForEachBlock<V, kBackwardVectors>(cell.units,                                                  \
-                                      [&](auto at) RONDO_LAMBDA { name##Block(at, cell, step); }); \
-  }
-RONDO_OVER_BLOCKS(GruBackward)
-RONDO_OVER_BLOCKS(GruBlendBackward)
-RONDO_OVER_BLOCKS(GruResetBackward)
-RONDO_OVER_BLOCKS(LstmBackward)
-RONDO_OVER_BLOCKS(RnnBackward)
-#undef RONDO_OVER_BLOCKS
+RONDO_CELL_OVER_BLOCKS(GruBackward, CellBackwardStep, kBackwardVectors)
+RONDO_CELL_OVER_BLOCKS(GruBlendBackward, CellBackwardStep, kBackwardVectors)
+RONDO_CELL_OVER_BLOCKS(GruResetBackward, CellBackwardStep, kBackwardVectors)
+RONDO_CELL_OVER_BLOCKS(LstmBackward, CellBackwardStep, kBackwardVectors)
+RONDO_CELL_OVER_BLOCKS(RnnBackward, CellBackwardStep, kBackwardVectors)
 
 RONDO_END_TARGET
 

@@ -22,23 +22,23 @@ RONDO_INLINE V Polynomial(V x, float c0, Floats... higher) {
   }
 }
 
+// The bounds are the curve's own, or tighter.
 template <class V>
-RONDO_INLINE V Squash(const SCurve& curve, V x) {
+RONDO_INLINE V Squash(const SCurve& curve, V x, float low, float high) {
   if constexpr (std::is_same_v<V, double>) {
-    return (1 - curve.middle) * std::tanh(curve.rate * x) + curve.middle;
+    x = (1 - curve.middle) * std::tanh(curve.rate * x) + curve.middle;
   } else {
     const V square = AtMost(x * x, Splat<V>(curve.last_square));
     const float *p = curve.p, *q = curve.q;
     const V quotient = x / Polynomial(square, q[0], q[1], q[2], q[3], q[4]);
-    const V y =
-        MulAdd(quotient, Polynomial(square, p[0], p[1], p[2], p[3], p[4]), Splat<V>(curve.middle));
-    return Bound(y, Splat<V>(curve.bottom), Splat<V>(1));
+    x = MulAdd(quotient, Polynomial(square, p[0], p[1], p[2], p[3], p[4]), Splat<V>(curve.middle));
   }
+  return Bound(x, Splat<V>(low), Splat<V>(high));
 }
 
 template <class V>
 RONDO_INLINE V Tanh(V x) {
-  return Squash(kTanhCurve, x);
+  return Squash(kTanhCurve, x, -1, 1);
 }
 
 // Adding this rounds a float to an integer, and leaves that plus the exponent's bias in the lowest

@@ -88,7 +88,7 @@ struct Plan {
   bool wide_lengths = false;  // int64
   bool reverse = false;
   MaskedOutput masked_output = MaskedOutput::kZero;
-  bool starts_at_zero = false;  // Then the initial h is not read.
+  bool starts_at_zero = false;  // Then the first step needs no product with U.
 
   int slice = 0;
   int chunk = 0;

@@ -259,8 +259,7 @@ TEST(RecurrentTest, EveryTargetHasSoundGradients) {
   for (int seed = 0; seed < 12; ++seed) {
     SCOPED_TRACE(seed);
     Variant variant = RandomVariant(seed);
-    variant.steps = 2;
-    variant.batch = 1;
+    variant.steps = variant.batch = 2;
     variant.units = std::array{19, 35, 10}[seed / 4];
     variant.present = kUnmasked;
     const Layer layer(variant, seed);
