@@ -15,6 +15,19 @@ int UsableCalls(const Graph& graph, int max_calls) {
   return max_calls;
 }
 
+std::vector<int> CountReaders(const Graph& graph) {
+  std::vector<int> readers(graph.tensors.size());
+  for (const Block& block : graph.blocks) {
+    for (const TensorId id : block.outputs) ++readers[id];
+    for (const Node& node : block.nodes) {
+      for (const TensorId id : node.inputs) {
+        if (id != kNone) ++readers[id];
+      }
+    }
+  }
+  return readers;
+}
+
 // The earliest phase that can read the place.
 Phase AvailableFrom(const Place& place) {
   if (place.base == kLocalBase || place.call_stride > 0) return Phase::kForward;
@@ -28,10 +41,12 @@ Compiler::Compiler(const Graph& graph, OpSet ops, const CompileOptions& options,
     : graph_(graph),
       ops_(ops),
       setting_{UsableCalls(graph, options.max_calls), options.policy,
-               std::vector<bool>(graph.tensors.size()), std::move(needs_gradient)},
+               std::vector<bool>(graph.tensors.size()), std::move(needs_gradient),
+               std::vector<bool>(graph.tensors.size())},
       schedule_(setting_.max_calls, static_cast<int>(graph.main().inputs.size())),
       places_(graph.tensors.size()),
-      owners_(graph.tensors.size()) {
+      owners_(graph.tensors.size()),
+      readers_(CountReaders(graph)) {
   std::iota(owners_.begin(), owners_.end(), 0);
   std::uint32_t base = kFirstInputBase;
   for (const TensorId id : graph.main().inputs) {
@@ -53,6 +68,18 @@ Status Compiler::AddForward() {
   RONDO_TRY(AddBlock(0));
   for (const TensorId id : graph_.main().outputs) schedule_.KeepAlive(PlaceOf(id));
   return {};
+}
+
+void Compiler::DetachOutputs() {
+  for (const TensorId id : graph_.main().outputs) {
+    const std::uint32_t base = PlaceOf(id).base;
+    if (base < kFirstInputBase || !per_call(id)) continue;
+    const std::size_t bytes = graph_.tensors[id].byte_size();
+    const Place copy = schedule_.AddLocal(bytes, true);
+    schedule_.AddCopy(Phase::kForward, places_[id], copy, bytes);
+    places_[id] = copy;
+  }
+  for (const TensorId id : graph_.main().outputs) schedule_.KeepAlive(places_[id]);
 }
 
 Place Compiler::PlaceOf(TensorId id) {
@@ -113,9 +140,17 @@ Status Compiler::AddOp(const Node& node) {
     const bool computed = id != kNone && owners_[id] == id;
     if (computed) {
       const std::size_t bytes = graph_.tensors[id].byte_size();
-      places_[id] =
-          only_constants ? schedule_.AddShared(bytes) : schedule_.AddLocal(bytes, any_per_call);
+      if (requests.offers_to_overwrite && context.CanOverwriteInput()) {
+        places_[id] = step.operands[0];
+        owners_[id] = owners_[node.inputs[0]];
+      } else {
+        places_[id] =
+            only_constants ? schedule_.AddShared(bytes) : schedule_.AddLocal(bytes, any_per_call);
+      }
       setting_.per_call[id] = any_per_call;
+      // Any other op might read its output again in its backward step.
+      setting_.expendable[id] =
+          requests.offers_to_overwrite && !only_constants && readers_[id] == 1;
       output_bytes += bytes;
     }
     step.operands.push_back(computed ? places_[id] : Place{});
@@ -186,24 +221,32 @@ Status Compiler::AddLoop(const Node& node) {
     schedule_.AddCopy(Phase::kForward, PlaceOf(node.inputs[i]), value, bytes(i));
     for (const TensorId id : {node.outputs[i], condition.inputs[i], body.inputs[i]})
       PlacePerCall(id, value);
+    // Filling a row of an accumulator then costs a row, and not the whole of it.
+    setting_.expendable[body.inputs[i]] = readers_[body.inputs[i]] == 1;
   }
 
   const int head = schedule_.position();
   RONDO_TRY(AddBlock(node.blocks[0]));
   const int exit = schedule_.AddJump(PlaceOf(condition.outputs[0]), label);
   RONDO_TRY(AddBlock(node.blocks[1]));
+  const auto is_in_place = [&](std::size_t i) {
+    return owners_[body.outputs[i]] == body.inputs[i];
+  };
   std::vector<Place> results;
   for (std::size_t i = 0; i < count; ++i) {
     results.push_back(PlaceOf(body.outputs[i]));
-    // A result that is one of the old values must be set aside before those are overwritten.
-    if (std::count(body.inputs.begin(), body.inputs.end(), owners_[body.outputs[i]]) > 0) {
+    // A result in another value's place must be set aside before that is overwritten.
+    if (!is_in_place(i) &&
+        std::count(body.inputs.begin(), body.inputs.end(), owners_[body.outputs[i]]) > 0) {
       const Place aside = schedule_.AddLocal(bytes(i), true);
       schedule_.AddCopy(Phase::kForward, results[i], aside, bytes(i));
       results[i] = aside;
     }
   }
-  for (std::size_t i = 0; i < count; ++i)
-    schedule_.AddCopy(Phase::kForward, results[i], places_[node.outputs[i]], bytes(i));
+  for (std::size_t i = 0; i < count; ++i) {
+    if (!is_in_place(i))
+      schedule_.AddCopy(Phase::kForward, results[i], places_[node.outputs[i]], bytes(i));
+  }
   schedule_.SetTarget(schedule_.AddJump({}, label), head);
   schedule_.SetTarget(exit, schedule_.position());
   schedule_.MarkLoop(head);
@@ -247,6 +290,7 @@ Result<Program> Compiler::Finish(const std::vector<Place>& input_gradients,
 Result<Program> CompileForward(const Graph& graph, OpSet ops, const CompileOptions& options) {
   Compiler compiler(graph, ops, options);
   RONDO_TRY(compiler.AddForward());
+  compiler.DetachOutputs();
   return std::move(compiler).Finish();
 }
 

@@ -31,12 +31,15 @@ class Compiler {
            std::vector<bool> needs_gradient = {});
 
   Status AddForward();
+  // Copies the outputs that are views of inputs, so that a caller may write any output over any
+  // input once the run is over.
+  void DetachOutputs();
 
   Schedule& schedule() { return schedule_; }
   const std::vector<Prepared>& prepared() const { return prepared_; }
   bool per_call(TensorId id) const { return setting_.per_call[id]; }
   Place PlaceOf(TensorId id);
-  // The tensor that `id` is a view of, or `id` itself.
+  // The tensor that `id` is a view of or has overwritten, or `id` itself.
   TensorId OwnerOf(TensorId id) const { return owners_[id]; }
 
   // The gradients' places go with the main block's inputs and outputs, or are empty.
@@ -57,6 +60,7 @@ class Compiler {
   Schedule schedule_;
   std::vector<Place> places_;
   std::vector<TensorId> owners_;
+  std::vector<int> readers_;  // Being an output of a block counts as one.
   std::vector<Prepared> prepared_;
   std::size_t weight_count_ = 0;
 };

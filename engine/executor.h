@@ -35,7 +35,8 @@ class Executor {
     return reinterpret_cast<T*>(bases_[operand.base] + operand.offset + call * operand.call_stride);
   }
 
-  // Runs a step that belongs to no program, for one call. `addresses` stand in for its operands.
+  // Runs a step that belongs to no program, for one call. `addresses` take the place of
+  // Step::operands, which is not read.
   static Status RunAlone(const Step& step, std::byte* const* addresses);
 
  private:

@@ -45,7 +45,7 @@ struct Step {
 // that call's copies, unless its op has asked to take all calls in one invocation.
 //
 // Pointers are aligned for their element type and no further. Outputs, scratch and saved buffers
-// start out as garbage. Outputs never overlap inputs.
+// start out as garbage. Outputs never overlap inputs, unless the op has offered to overwrite one.
 class Frame {
  public:
   // The number of calls behind the pointers: 1 unless the op takes all calls.

@@ -82,6 +82,13 @@ bool PrepareContext::AliasInput(int output_index, std::size_t byte_offset) {
   return true;
 }
 
+bool PrepareContext::CanOverwriteInput() const {
+  for (int i = 1; i < input_count(); ++i) {
+    if (per_call(i) && !per_call(0)) return false;
+  }
+  return Holds(setting_.expendable, node_.input(0));
+}
+
 std::string DescribeNode(std::span<const Tensor> tensors, const Node& node, OpSet ops) {
   for (const TensorId id : node.outputs) {
     if (id != kNone && !tensors[id].name.empty()) {

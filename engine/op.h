@@ -99,6 +99,7 @@ class PrepareContext : public NodeView {
     std::vector<int> kept_outputs;
     std::vector<Bytes> tables;  // The op's params point into these, so the program must keep them.
     bool takes_all_calls = false;
+    bool offers_to_overwrite = false;
     Kernel forward = nullptr;
   };
   // What the engine knows beyond the graph. The vectors are indexed by tensor; empty is all false.
@@ -107,6 +108,8 @@ class PrepareContext : public NodeView {
     MemoryPolicy policy;
     std::vector<bool> per_call;
     std::vector<bool> needs_gradient;
+    // Those that their only reader may overwrite.
+    std::vector<bool> expendable;
   };
 
   PrepareContext(std::span<const Tensor> tensors, const Node& node, const Setting& setting)
@@ -141,6 +144,13 @@ class PrepareContext : public NodeView {
   // true, the output and its gradient are views that cost nothing, and the kernels see them as
   // absent. A node whose outputs are all views has no steps.
   bool AliasInput(int output_index, std::size_t byte_offset);
+  // Offers to make output 0 by changing input 0, which has the same size. If this returns true, the
+  // two have one address, and so have their gradients. An op that offers may not keep either.
+  bool OverwriteInput() {
+    requests_.offers_to_overwrite = true;
+    return CanOverwriteInput();
+  }
+  bool CanOverwriteInput() const;
   // Runs `kernel` in place of the op's Forward, such as one for another element type.
   void UseForward(Kernel kernel) { requests_.forward = kernel; }
 

@@ -95,7 +95,8 @@ void Schedule::AddStep(Phase phase, const StepSpec& spec) {
 }
 
 void Schedule::AddCopy(Phase phase, const Place& from, const Place& to, std::size_t bytes) {
-  if (bytes > 0) AddStep(phase, {CopyKernel, AddParamsOf(bytes), {from, to}, 1, 1});
+  const CallMode mode = to.call_stride > 0 ? CallMode::kEach : CallMode::kOnce;
+  if (bytes > 0) AddStep(phase, {CopyKernel, AddParamsOf(bytes), {from, to}, 1, 1, 0, mode});
 }
 
 void Schedule::AddZero(Phase phase, const Place& place, std::size_t bytes) {

@@ -50,7 +50,6 @@ class Schedule {
   void* params(int index) { return &program_.params[index]; }
 
   void AddStep(Phase phase, const StepSpec& spec);
-  // For one call, so for what all calls share or where max_calls is 1.
   void AddCopy(Phase phase, const Place& from, const Place& to, std::size_t bytes);
   void AddZero(Phase phase, const Place& place, std::size_t bytes);
   // Keeps a buffer alive until after the latest step.

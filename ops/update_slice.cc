@@ -14,7 +14,7 @@ namespace {
 enum : int { kOriginal, kUpdate, kStart };
 
 struct UpdateParams {
-  CopyPlan plan;  // For a constant start. The rest is for one that is known only at run time.
+  CopyPlan plan;  // For a constant start, out of place. The rest is for the other cases.
   Shape shape;
   Shape window;
   LoopNest nest;
@@ -62,7 +62,9 @@ struct UpdateSlice {
     const Shape& window = params.window = context.input(kUpdate).shape;
     params.index_type = start.type;
     params.element_size = static_cast<int>(SizeOf(context.input(kOriginal).type));
-    if (start.is_constant() || window.size() == 0) {
+    // A loop that fills a sequence row by row would otherwise take time quadratic in its steps.
+    const bool in_place = window.size() > 0 && context.OverwriteInput();
+    if (!in_place && (start.is_constant() || window.size() == 0)) {
       CopyPlanner planner(context);
       if (window.size() == 0) {
         planner.Add(0, WholeOf(shape), kOriginal, WholeOf(shape));
@@ -77,7 +79,7 @@ struct UpdateSlice {
     }
     params.nest = NestOf({window, StridesOf(shape)}, WholeOf(window));
     context.KeepInput(kStart);
-    if (context.needs_gradient(kOriginal)) {
+    if (!in_place && context.needs_gradient(kOriginal)) {
       params.scratch = context.AddBuffer(BufferKind::kBackwardScratch, shape.size() * sizeof(T));
     }
     return {};
@@ -87,7 +89,8 @@ struct UpdateSlice {
     const auto& params = frame.params<Params>();
     if (!params.plan.copies.empty()) return RunCopies(params.plan, frame);
     std::byte* y = frame.output<std::byte>(0);
-    std::memcpy(y, frame.input<std::byte>(kOriginal), params.shape.size() * params.element_size);
+    const auto* x = frame.input<std::byte>(kOriginal);
+    if (x != y) std::memcpy(y, x, params.shape.size() * params.element_size);
     CopyStrided(params.nest, 1, params.element_size, frame.input<std::byte>(kUpdate),
                 y + WindowOffset(params, frame) * params.element_size);
   }
@@ -100,16 +103,18 @@ struct UpdateSlice {
     if (T* update = frame.input_gradient<T>(kUpdate)) {
       AddStridedGradient(params.nest, 1, update, dy + offset);
     }
-    if (T* dx = frame.input_gradient<T>(kOriginal)) {
-      const std::size_t size = params.shape.size();
-      T* kept = frame.buffer<T>(params.scratch);
-      std::copy_n(dy, size, kept);
-      Walk walk(params.nest, 1);
-      do {
-        for (std::ptrdiff_t i = 0; i < walk.size(); ++i) kept[offset + walk.at(0, i)] = 0;
-      } while (walk.Next());
-      for (std::size_t i = 0; i < size; ++i) dx[i] += kept[i];
-    }
+    T* dx = frame.input_gradient<T>(kOriginal);
+    if (dx == nullptr) return;
+    const std::size_t size = params.shape.size();
+    const bool in_place = dx == dy;
+    T* kept = in_place ? dx : frame.buffer<T>(params.scratch);
+    if (!in_place) std::copy_n(dy, size, kept);
+    Walk walk(params.nest, 1);
+    do {
+      for (std::ptrdiff_t i = 0; i < walk.size(); ++i) kept[offset + walk.at(0, i)] = 0;
+    } while (walk.Next());
+    if (in_place) return;
+    for (std::size_t i = 0; i < size; ++i) dx[i] += kept[i];
   }
 };
 

@@ -32,20 +32,17 @@ Result<Program> Compile(const Model& model, Result<Graph>& graph, const RunnerOp
                         {.max_calls = graph->variables.empty() ? options.batch_size : 1});
 }
 
-// The arena holds the shared part, the local part, then two copies of each state: a call reads one
-// and its result becomes the other, because one state's result may be a view of another's old
-// value.
+// The arena holds the shared part, the local part, then the states.
 std::size_t ArenaSize(const Program& program, const Graph& graph) {
   std::size_t bytes = SaturatingAdd(program.shared_bytes, program.local_bytes);
   for (const Variable& variable : graph.variables) {
-    bytes = SaturatingAdd(bytes, 2 * RoundUp(variable.initial.byte_size(), kArenaAlignment));
+    bytes = SaturatingAdd(bytes, RoundUp(variable.initial.byte_size(), kArenaAlignment));
   }
   return bytes;
 }
 
-// An output may be a view of an input that the caller passes as the destination too.
 void CopyBytes(void* to, const void* from, std::size_t bytes) {
-  if (bytes > 0) std::memmove(to, from, bytes);
+  if (bytes > 0) std::memcpy(to, from, bytes);
 }
 
 }  // namespace
@@ -66,9 +63,7 @@ struct Runner::Impl {
   struct State {
     Bytes initial;
     std::byte* current;
-    std::byte* next;
-    int input;  // Its ports in the program.
-    const ProgramPort* result;
+    const std::byte* result;  // Where a call leaves the next value.
   };
 
   Result<std::size_t> CountCalls(std::span<const ConstBuffer> in,
@@ -120,12 +115,8 @@ Result<std::size_t> Runner::Impl::CountCalls(std::span<const ConstBuffer> in,
   for (int i = 0; i < std::ssize(in); ++i)
     executor.BindInput(i,
                        static_cast<const std::byte*>(in[i].data) + first * program.inputs[i].bytes);
-  for (const State& state : states) executor.BindInput(state.input, state.current);
   RONDO_TRY(executor.Run(Phase::kForward, calls));
-  for (State& state : states) {
-    CopyBytes(state.next, executor.At(state.result->value), state.result->bytes);
-    std::swap(state.current, state.next);
-  }
+  for (const State& state : states) CopyBytes(state.current, state.result, state.initial.size());
   for (std::size_t i = 0; i < out.size(); ++i) {
     const ProgramPort& port = program.outputs[i];
     for (int call = 0; call < calls; ++call) {
@@ -187,11 +178,10 @@ Result<Runner> RunnerAccess::Prepare(const Model& model, Result<Graph> graph,
                          Describe(variable.initial).c_str(), NameOf(result.type),
                          result.shape.ToString().c_str());
     }
-    const std::size_t bytes = RoundUp(result.bytes, kArenaAlignment);
-    const auto input = static_cast<int>(impl->input_count + impl->states.size());
-    impl->states.push_back({variable.initial.data, free, free + bytes, input, &result});
+    impl->executor.BindInput(static_cast<int>(impl->input_count + impl->states.size()), free);
+    impl->states.push_back({variable.initial.data, free, impl->executor.At(result.value)});
     impl->state_infos.push_back(InfoOf(variable.name, variable.initial));
-    free += 2 * bytes;
+    free += RoundUp(result.bytes, kArenaAlignment);
   }
   Runner runner(std::move(impl));
   runner.ResetState();

@@ -1,8 +1,10 @@
+#include <cmath>
 #include <functional>
 
 #include "engine/analysis.h"
 #include "engine/arena.h"
 #include "engine/compiler.h"
+#include "engine/executor.h"
 #include "engine/planner.h"
 #include "engine/specialize.h"
 #include "ops/registry.h"
@@ -115,6 +117,69 @@ TEST(ControlFlowTest, WhatNestedLoopsOnlyReadOutlivesTheirTrips) {
   const auto outputs = RunGraph(g.Finish({sums[0]}), {Scalar(3), MakeConstant<float>({2}, {1, 2})});
   ASSERT_OK(outputs);
   ExpectValues((*outputs)[0], {2}, {-10, -20});
+}
+
+// Writes tanh(weights * the row before) to each row of a sequence in turn. With `reads_sequence`,
+// it takes that row from the sequence, and only after the update.
+Graph RowByRow(int steps, bool reads_sequence) {
+  TestGraph g;
+  const TensorId weights = g.Weights({1, 4});
+  const Ids out = Repeat(
+      g, g.Int(steps), {g.Input({steps, 4}), g.Input({1, 4})}, [&](Emitter& e, const Ids& v) {
+        const TensorId row = e.Op(OpCode::kTanh, {e.Op(OpCode::kMul, {v[1], weights})});
+        const TensorId filled =
+            e.Op(OpCode::kUpdateSlice, {v[0], row, e.Op(OpCode::kPack, {v[2], e.Int(0)})});
+        if (!reads_sequence) return Ids{filled, row};
+        return Ids{filled, e.Op(OpCode::kGather, {v[0], e.Reshape(v[2], {1})})};
+      });
+  return g.Finish(out);
+}
+
+TEST(ControlFlowTest, ASequenceIsFilledInPlace) {
+  constexpr int kSteps = 200;
+  for (const bool unrolled : {false, true}) {
+    const auto graph =
+        Specialize(RowByRow(kSteps, false), Float32Ops(), {.unroll_loops = unrolled});
+    const Result<Program> program = CompileForward(*graph, Float32Ops(), {});
+    ASSERT_OK(program);
+    EXPECT_LT(program->local_bytes, sizeof(float) * kSteps * 4 * 3 / 2) << "a second copy";
+  }
+}
+
+TEST(ControlFlowTest, ASequenceFilledInPlaceKeepsItsValuesAndGradients) {
+  for (const bool reads_sequence : {false, true}) {
+    const Graph graph = RowByRow(3, reads_sequence);
+    const std::vector<double> w = ValuesOf(graph.tensors[graph.parameters[0].tensor]);
+    const std::vector<float> old = {1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12}, first = {1, -1, 2, -2};
+    std::vector<double> expected(12);
+    for (int i = 0; i < 12; ++i) {
+      const double before = i < 4 ? first[i] : reads_sequence ? old[i - 4] : expected[i - 4];
+      expected[i] = std::tanh(w[i % 4] * before);
+    }
+    const auto outputs = RunGraph(graph, {MakeConstant({3, 4}, old), MakeConstant({1, 4}, first)});
+    ASSERT_OK(outputs);
+    ExpectValues((*outputs)[0], {3, 4}, expected);
+    ExpectSoundGradients(graph);
+  }
+}
+
+TEST(ExecutorTest, RunsAgainAfterALaterCallHasFailed) {
+  TestGraph g;
+  const TensorId table = g.Constant(MakeConstant<float>({3}, {10, 20, 30}));
+  const auto graph = Specialize(
+      g.Finish({g.Op(OpCode::kGather, {table, g.Input({}, DType::kInt32)})}), Float32Ops());
+  const Result<Program> program = CompileForward(*graph, Float32Ops(), {.max_calls = 3});
+  ASSERT_OK(program);
+  const Result<Arena> arena = Arena::Allocate(program->shared_bytes + program->local_bytes);
+  Executor executor(*program, {arena->data(), arena->data() + program->shared_bytes});
+  ASSERT_OK(executor.Run(Phase::kSetup));
+  int indices[] = {0, 7, 1};
+  executor.BindInput(0, indices);
+  EXPECT_ERROR(executor.Run(Phase::kForward, 3), "7");
+  indices[1] = 2;
+  ASSERT_OK(executor.Run(Phase::kForward, 3));
+  const float* results = executor.At<float>(program->outputs[0].value);
+  EXPECT_THAT(std::vector(results, results + 3), ::testing::ElementsAre(10, 30, 20));
 }
 
 TEST(ControlFlowTest, ABranchTakesOneArm) {

@@ -48,7 +48,8 @@ class Runner {
   std::span<const TensorInfo> outputs() const;
   std::size_t arena_bytes() const;
 
-  // One buffer per input and per output, each holding the same number of calls back to back.
+  // One buffer per input and per output, each holding the same number of calls back to back. An
+  // output may be given the buffer of an input of its size.
   Status Run(std::span<const ConstBuffer> inputs, std::span<const Buffer> outputs);
   Status Run(const ConstBuffer& input, const Buffer& output) {
     return Run({&input, 1}, {&output, 1});
