@@ -14,7 +14,9 @@ TASKS = {
     "train_1": "Training, batch 1",
     "train_32": "Training, batch 32",
 }
-PEERS = ["plain Eigen", "tuned Eigen", "oneDNN", "onnxruntime", "LiteRT", "PyTorch"]
+PEERS = ["plain Eigen", "oneDNN", "onnxruntime", "LiteRT", "PyTorch"]
+# Not an engine that users have, but a measure of what Rondo's loop structure alone would bring.
+TUNED = "tuned Eigen"
 
 
 def lead(cell: dict[str, Any]) -> tuple[float, str]:
@@ -60,7 +62,7 @@ def processor() -> str:
 
 
 def table(results: Results) -> str:
-    columns = ["Workload", "Task", "Rondo", *PEERS, "Lead", "Roofline"]
+    columns = ["Workload", "Task", "Rondo", *PEERS, "Lead", f"Lead on {TUNED}", "Roofline"]
     rows = [columns, ["---"] * 2 + ["---:"] * (len(columns) - 2)]
     overheads: dict[str, float] = {}
     for name, result in results.items():
@@ -68,7 +70,9 @@ def table(results: Results) -> str:
             cell = result["tasks"][task]
             times = [microseconds(cell["seconds"].get(engine)) for engine in ["Rondo", *PEERS]]
             share = roofline_seconds(result, task) / cell["seconds"]["Rondo"]
-            rows.append([name, title, *times, f"**{lead(cell)[0]:.2f}×**", f"{share:.0%}"])
+            tuned = cell["seconds"][TUNED] / cell["seconds"]["Rondo"]
+            leads = [f"**{lead(cell)[0]:.2f}×**", f"{tuned:.2f}×"]
+            rows.append([name, title, *times, *leads, f"{share:.0%}"])
             for peer, seconds in cell["overhead"].items():
                 overheads[peer] = max(seconds, overheads.get(peer, 0))
 
