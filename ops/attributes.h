@@ -52,6 +52,11 @@ struct ReduceAttributes {
   bool keep_dims = false;
 };
 
+struct CumSumAttributes {
+  bool exclusive = false;  // A sum leaves out the element at its own position.
+  bool reverse = false;    // The sums run from the end.
+};
+
 struct ArgAttributes {
   int axis = 0;  // Dropped from the output. The first extreme wins.
   DType type = DType::kInt64;

@@ -96,6 +96,8 @@ RONDO_OP(ReduceMax, "REDUCE_MAX", kCompute)
 RONDO_OP(ReduceMin, "REDUCE_MIN", kCompute)
 RONDO_OP(ReduceProd, "REDUCE_PROD", kCompute)
 RONDO_OP(Sum, "SUM", kCompute)
+// x, axis; CumSumAttributes
+RONDO_OP(CumSum, "CUMSUM", kCompute)
 // x; ArgAttributes
 RONDO_OP(ArgMax, "ARG_MAX", kCompute)
 RONDO_OP(ArgMin, "ARG_MIN", kCompute)

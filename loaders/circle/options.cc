@@ -164,6 +164,9 @@ void VisitBuiltinOptions(Code code, Options& options, FieldCodec& codec) {
     case Code::kReduceMin:
     case Code::kReduceProd:
       return VisitMember(&ReduceAttributes::keep_dims, attributes, codec);
+    case Code::kCumSum:
+      VisitMember(&CumSumAttributes::exclusive, attributes, codec);
+      return VisitMember(&CumSumAttributes::reverse, attributes, codec);
     case Code::kCast:
       codec.Byte(options.input_type);
       [[fallthrough]];

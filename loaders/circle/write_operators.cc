@@ -25,6 +25,14 @@ std::vector<int> Narrowed(const Tensor& tensor) {
   return values;
 }
 
+bool AreAdjacent(const Tensor& axes, int rank) {
+  if (!axes.is_constant()) return true;
+  std::vector<int> values = Narrowed(axes);
+  for (int& axis : values) axis += axis < 0 ? rank : 0;
+  const auto [first, last] = std::minmax_element(values.begin(), values.end());
+  return values.empty() || *last - *first < std::ssize(values);
+}
+
 }  // namespace
 
 bool SubgraphWriter::ToBuiltin(const Node& node, FileOperator& op) {
@@ -40,6 +48,8 @@ bool SubgraphWriter::ToBuiltin(const Node& node, FileOperator& op) {
     return true;
   }
   op.options.count = static_cast<int>(op.outputs.size());
+  // LiteRT has no kernel for some forms that the format can hold.
+  const bool tflite = shared_.model.format == FileFormat::kTflite;
   switch (node.op) {
     case OpCode::kCast:
     case OpCode::kShape:
@@ -75,18 +85,30 @@ bool SubgraphWriter::ToBuiltin(const Node& node, FileOperator& op) {
       }
       [[fallthrough]];
     case OpCode::kBatchToSpace:
+    case OpCode::kCumSum:
     case OpCode::kMean:
     case OpCode::kReduceAll:
     case OpCode::kReduceAny:
     case OpCode::kReduceMax:
     case OpCode::kReduceMin:
     case OpCode::kReduceProd:
-    case OpCode::kReverse:
     case OpCode::kSpaceToBatch:
     case OpCode::kSum:
     case OpCode::kTranspose:
       NarrowIndices(op);
       return true;
+    case OpCode::kReverse:
+      if (tflite && !AreAdjacent(tensor(op.inputs[1]), tensor(op.inputs[0]).shape.rank()))
+        return false;
+      NarrowIndices(op);
+      return true;
+    case OpCode::kGatherNd:
+      return !tflite || !HasNegative(tensor(op.inputs[1]));
+    case OpCode::kAbs:
+    case OpCode::kDiv:
+    case OpCode::kPow:
+    case OpCode::kSign:
+      return !tflite || tensor(op.inputs[0]).type != DType::kInt64;
     case OpCode::kReshape:
       NarrowIndices(op);
       if (const Shape& shape = tensor(op.inputs[1]).shape; shape.rank() != 1) {

@@ -58,7 +58,21 @@ Ids Slice(Builder& b, NodeReader& node) {
   const auto bounds = [&](TensorId id, std::int64_t filler) {
     return NarrowBounds(b, Spread(b, id, axes, rank, filler));
   };
-  const Ids inputs = {x, bounds(starts, 0), bounds(ends, 0), bounds(steps, 1)};
+  Ids inputs = {x, bounds(starts, 0), bounds(ends, 0), bounds(steps, 1)};
+  if (const std::optional<Int64s> strides = b.ConstantInts(steps); strides && first && last) {
+    Int64s stops = *last;
+    bool may_start_before = false;
+    for (int i = 0; i < count; ++i) {
+      if ((*strides)[i] > 0) continue;
+      // Backwards, onnxruntime reads the largest integer as "all the way".
+      if (stops[i] == INT32_MAX || stops[i] == INT64_MAX) stops[i] = -INT64_MAX;
+      may_start_before |= (*first)[i] < -1;
+    }
+    if (stops != *last) inputs[2] = bounds(b.Longs(stops), 0);
+    // A start before the axis is its first element, where STRIDED_SLICE would take none.
+    if (may_start_before)
+      inputs[1] = b.Op(kMaximum, {inputs[1], b.Cast(b.Op(kNeg, {b.Dims(x)}), DType::kInt32)});
+  }
   const auto beyond = [](std::int64_t index) { return index <= -kMaxElements; };
   if (first && last && b.ConstantInts(steps) == Int64s(count, -1) && first == Int64s(count, -1) &&
       std::all_of(last->begin(), last->end(), beyond)) {
@@ -189,20 +203,12 @@ Ids Trilu(Builder& b, NodeReader& node) {
   return {b.Op(kSelect, {kept, x, b.Scalar(0, b.Type(x))})};
 }
 
-// A sum over the part of the axis that each position sees: quadratic in the axis's size.
 Ids CumSum(Builder& b, NodeReader& node) {
   const TensorId x = node.Input(0);
-  const int rank = b.Rank(x);
-  const std::vector<int> axes = node.Axes(node.Input(1), rank);
+  const std::vector<int> axes = node.Axes(node.Input(1), b.Rank(x));
   if (axes.size() != 1) Refuse(InvalidFile("needs one axis"));
-  const bool exclusive = node.Flag("exclusive");
-  const OpCode sees = node.Flag("reverse") ? (exclusive ? kGreater : kGreaterEqual)
-                                           : (exclusive ? kLess : kLessEqual);
-  const TensorId size = b.Dim(x, axes[0]);
-  const TensorId seen = b.Op(sees, {Diagonals(b, size, size), Long(b, 0)});
-  const TensorId rows = b.Unsqueeze(b.Rearrange(x, MoveAxis(rank, axes[0], rank - 1)), rank - 1);
-  const TensorId terms = b.Op(kSelect, {seen, rows, b.Scalar(0, b.Type(x))});
-  return {b.Rearrange(b.Op(kSum, {terms, b.Ints({rank})}), MoveAxis(rank, rank - 1, axes[0]))};
+  return {b.Op(kCumSum, {x, b.Scalar(axes[0], DType::kInt32)},
+               CumSumAttributes{node.Flag("exclusive"), node.Flag("reverse")})};
 }
 
 constexpr Translation kIndexingTranslations[] = {

@@ -54,8 +54,11 @@ Ids ReduceLogSum(Builder& b, NodeReader& node) { return {b.Op(kLog, Reduce<kSum>
 Ids ReduceLogSumExp(Builder& b, NodeReader& node) {
   const TensorId x = node.Input(0);
   const Reduction reduce(b, node);
-  const TensorId largest =
-      b.Op(kMaximum, {reduce.Apply(kReduceMax, x, true), b.Scalar(-0x1.fffffep127)});
+  // It is kept finite, since an infinity less itself would be NaN.
+  constexpr float kMost = 0x1.fffffep127F;
+  const TensorId largest = b.Op(
+      kMinimum,
+      {b.Op(kMaximum, {reduce.Apply(kReduceMax, x, true), b.Scalar(-kMost)}), b.Scalar(kMost)});
   const TensorId sum = reduce.Apply(kSum, b.Op(kExp, {b.Op(kSub, {x, largest})}), true);
   const TensorId y = b.Op(kAdd, {b.Op(kLog, {sum}), largest});
   return {reduce.keep_dims ? y : b.Rearrange(y, SqueezeMap(b.Rank(y), reduce.axes))};

@@ -94,7 +94,12 @@ Ids Resize(Builder& b, NodeReader& node) {
       return b.Op(kGather, {x, b.Cast(places, DType::kInt64)}, GatherAttributes{axes[i]});
     };
     if (mode == "nearest") {
-      x = take(Nearest(b, rounding, position));
+      TensorId nearest = Nearest(b, rounding, position);
+      if (old) {  // It rounded up where it shrank.
+        const TensorId shrinks = b.Op(kLess, {stretch.scale, b.Scalar(1)});
+        nearest = b.Op(kSelect, {shrinks, b.Op(kCeil, {position}), nearest});
+      }
+      x = take(nearest);
       continue;
     }
     const TensorId below = b.Op(kFloor, {position});

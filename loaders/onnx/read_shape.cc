@@ -121,7 +121,7 @@ Ids Split(Builder& b, NodeReader& node) {
   node.ExpectInt("num_outputs", count);
   const TensorId sizes = node.InputOrInts(1, "split");
   if (sizes != kNone) return b.Ops(kSplit, {x, sizes}, count, AxisAttributes{axis});
-  if (!may_be_uneven || b.ExampleShape(x)[axis] % count == 0) {
+  if (!may_be_uneven || (b.HasFixedValue(b.Dim(x, axis)) && b.ExampleShape(x)[axis] % count == 0)) {
     return b.Ops(kSplit, {x}, count, AxisAttributes{axis});
   }
   // Parts of the rounded-up size, and a last one with the rest.

@@ -32,6 +32,13 @@ Value MatMul(NodeWriter& w, const Node& node) {
   return w.Op("MatMul", {operand(0, transpose_a), operand(1, transpose_b)});
 }
 
+Value CumSum(NodeWriter& w, const Node& node) {
+  const auto [exclusive, reverse] = node.attributes.as<CumSumAttributes>();
+  return w.Op(
+      "CumSum", {w.Get(node.inputs[0]), w.Get(node.inputs[1])},
+      {IntAttribute("exclusive", exclusive ? 1 : 0), IntAttribute("reverse", reverse ? 1 : 0)});
+}
+
 // ONNX's [C,kh,kw,out/groups], before its channels are put first.
 Value TransposedFilter(NodeWriter& w, const Value& filter, const Shape& shape, int groups) {
   if (groups == 1) return w.Rearrange(filter, 4, {3, 1, 2, 0});
@@ -198,6 +205,8 @@ Value Layer(NodeWriter& w, const Node& node) {
     case kMaxPool:
     case kTransposeConv:
       return Window(w, node);
+    case kCumSum:
+      return CumSum(w, node);
     case kDense:
       return Dense(w, node);
     case kInstanceNorm:

@@ -1,6 +1,7 @@
 #include <unistd.h>
 
 #include <algorithm>
+#include <cmath>
 #include <filesystem>
 #include <fstream>
 
@@ -179,6 +180,37 @@ TEST(OnnxReader, SortsNodesAndTakesListedInitializersAsConstants) {
                                    {{"Neg", {"sum"}, {"y"}}, {"Add", {"x", "w"}, {"sum"}}},
                                    {EncodeTensor("w", Vector<float>({10, 20}))});
   ExpectOutput(Read(model), {Vector<float>({1, 2})}, {2}, {-11, -22});
+}
+
+// The expected values are onnxruntime's.
+TEST(OnnxReader, CornersOfSliceResizeSplitAndLogSumExp) {
+  const auto longs = [](const char* name, std::int64_t value) {
+    return EncodeTensor(name, Vector<std::int64_t>({value}));
+  };
+  const auto backwards = [&](std::int64_t start, std::int64_t end) {
+    return Load(ModelOf({Declared("x", {-1})}, {{"Slice", {"x", "s", "e", "a", "t"}, {"y"}}},
+                        {longs("s", start), longs("e", end), longs("a", 0), longs("t", -1)}));
+  };
+  const Tensor x = Vector<float>({1, 2, 3, 4, 5});
+  ExpectOutput(backwards(-9, INT64_MIN), {x}, {1}, {1});
+  ExpectOutput(backwards(-3, INT64_MIN), {x}, {3}, {3, 2, 1});
+  ExpectOutput(backwards(3, INT64_MAX), {x}, {4}, {4, 3, 2, 1});
+
+  ModelProto resize = ModelOf({Declared("x", {5})}, {{"Resize", {"x", "s"}, {"y"}}},
+                              {EncodeTensor("s", Vector<float>({0.6F}))});
+  resize.opset = 10;
+  ExpectOutput(Load(resize), {x}, {3}, {1, 3, 5});
+
+  ModelProto split = ModelOf(
+      {Declared("x", {1, -1})},
+      {{"Split", {"x"}, {"y", "z"}, {IntAttribute("num_outputs", 2), IntAttribute("axis", 1)}}});
+  split.opset = 18;
+  ExpectOutput(Load(split), {MakeConstant<float>({1, 3}, {1, 2, 3})}, {1, 2}, {1, 2});
+
+  const auto sum = RunGraph(*Load(OneNode({"ReduceLogSumExp", {"x"}, {"y"}}, {2})),
+                            {Vector<float>({1, INFINITY})});
+  ASSERT_OK(sum);
+  EXPECT_EQ(sum->front().values<float>()[0], INFINITY);
 }
 
 TEST(OnnxReader, ListsAllUnsupportedOpsAtOnce) {

@@ -10,6 +10,19 @@ namespace {
 
 using enum OpCode;
 
+TEST(CumSum, RunsEitherWayWithOrWithoutItsOwnElement) {
+  const auto test = [](const Argument& x, int axis, CumSumAttributes attributes) {
+    return OpCase{kCumSum, {x, Longs({axis})}, attributes};
+  };
+  ExpectOp(test(Iota({2, 3}), 1, {}), {{{2, 3}, {0, 1, 3, 3, 7, 12}}});
+  ExpectOp(test(Iota({2, 3}), -1, {.exclusive = true}), {{{2, 3}, {0, 0, 1, 0, 3, 7}}});
+  ExpectOp(test(Iota({2, 2, 2}), 1, {.reverse = true}), {{{2, 2, 2}, {2, 4, 2, 3, 10, 12, 6, 7}}});
+  ExpectOp(test(Iota({3, 2}), 0, {true, true}), {{{3, 2}, {6, 8, 4, 5, 0, 0}}});
+  ExpectForward(test(In({3}, {-1, 5, -7}, kInt64), 0, {}), {{{3}, {-1, 4, -3}}});
+  ExpectForward(test(In({2}, {INT32_MAX, 1}, kInt32), 0, {}), {{{2}, {INT32_MAX, INT32_MIN}}});
+  ExpectRefusal(test(Iota({2, 3}), 2, {}), "axis");
+}
+
 TEST(Reductions, MatchTheirDefinitionsOverEverySetOfAxes) {
   struct Row {
     OpCode op;
