@@ -12,7 +12,7 @@ target_link_libraries(kernel_bench PRIVATE rondo_autograd rondo_ops rondo_optim 
 
 # The peers and the roofline get every instruction of this machine. Rondo is the portable build.
 add_library(bench_peers OBJECT eigen_network.cc roofline.cc)
-target_compile_options(bench_peers PRIVATE -O3 -march=native -Wno-maybe-uninitialized)
+target_compile_options(bench_peers PRIVATE -O3 -march=native $<$<CXX_COMPILER_ID:GNU>:-Wno-maybe-uninitialized>)
 target_compile_definitions(bench_peers PRIVATE NDEBUG)
 target_include_directories(bench_peers SYSTEM PRIVATE ${RONDO_EIGEN_DIR})
 

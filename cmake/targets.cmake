@@ -52,13 +52,9 @@ function(rondo_library name)
     set_target_properties(rondo_${name} PROPERTIES POSITION_INDEPENDENT_CODE ON)
     target_compile_options(rondo_${name} PRIVATE -fno-semantic-interposition)
   endif()
-  if(RONDO_FUZZ AND name STREQUAL kernels)
-    # Their branches say little about a file, and Clang takes minutes to add more than bounds checks
-    # to code so deeply inlined.
-    target_compile_options(rondo_${name} PRIVATE -g0 -fno-sanitize=undefined
-                                                 -fno-sanitize-address-use-after-scope)
-  elseif(RONDO_FUZZ)
-    # Tracing comparisons is slow, and only the readers compare with a file's bytes.
+  # Guidance slows the code that gives it. The kernels' branches say little about a file, and only
+  # the readers compare with its bytes.
+  if(RONDO_FUZZ AND NOT name STREQUAL kernels)
     target_compile_options(rondo_${name} PRIVATE -fsanitize=fuzzer-no-link)
     if(NOT name MATCHES "^(loaders_.*|sdk)$")
       target_compile_options(rondo_${name} PRIVATE -fno-sanitize-coverage=trace-cmp,stack-depth)

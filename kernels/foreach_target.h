@@ -56,11 +56,12 @@
 #define RONDO_BASELINE(name) plain::name
 #endif
 
-// Vectors must stay in registers. A build for size has none, and leaves the choice to the compiler.
-#if RONDO_X86_TARGETS || RONDO_NEON_TARGET || !defined(__OPTIMIZE_SIZE__)
-#define RONDO_ALWAYS_INLINE __attribute__((always_inline))
-#else
+// Vectors must stay in registers. A build for size has none, and under a sanitizer every inlined
+// copy would get checks of its own, which take minutes to compile.
+#if defined(RONDO_SANITIZED) || (defined(__OPTIMIZE_SIZE__) && !RONDO_HAS_VECTORS)
 #define RONDO_ALWAYS_INLINE
+#else
+#define RONDO_ALWAYS_INLINE __attribute__((always_inline))
 #endif
 #define RONDO_INLINE inline RONDO_ALWAYS_INLINE
 #define RONDO_UNROLLED _Pragma("GCC unroll 16")

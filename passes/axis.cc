@@ -218,6 +218,8 @@ class Follower {
         return IntsOf(view_.input(1))[2 * axis] == 0 ? axis : -1;
       case OpCode::kTile:
         return axis;
+      case OpCode::kCumSum:
+        return axis != Absolute(IntsOf(view_.input(1))[0], rank) ? axis : -1;
       case OpCode::kArgMax:
       case OpCode::kArgMin:
         return AxisAfterReduction({view_.attributes<ArgAttributes>().axis}, false);

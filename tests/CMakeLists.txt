@@ -2,6 +2,8 @@ include(GoogleTest)
 
 # Test code is not what is measured, and compiles several times faster unoptimised.
 add_compile_options(-O0)
+# Parsing GoogleTest is most of that time, so each program is one translation unit.
+set(CMAKE_UNITY_BUILD ON)
 if(CMAKE_CROSSCOMPILING)
   set(RONDO_GOOGLETEST_DIR /usr/src/googletest CACHE PATH "GoogleTest's source")
   add_subdirectory(${RONDO_GOOGLETEST_DIR} googletest EXCLUDE_FROM_ALL)

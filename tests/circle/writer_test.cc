@@ -126,6 +126,25 @@ TEST(CircleWriter, SavesWhatCircleCannotSayAsCustomOperators) {
   EXPECT_ERROR(WriteTflite(graph), "GRU LSTM RNN INSTANCE_NORM LAYER_NORM CONV_2D");
 }
 
+TEST(CircleWriter, RefusesForTfliteTheFormsThatLiteRtLacks) {
+  TestGraph g;
+  const TensorId x = g.Input({2, 3, 4});
+  Graph graph = g.Finish({g.Op(OpCode::kReverse, {x, g.Ints({0, -1})}),
+                          g.Op(OpCode::kGatherNd, {x, Longs(g, {1, 2}, {0, -1})}),
+                          g.Op(OpCode::kAbs, {g.Input({2}, DType::kInt64)})});
+  ASSERT_OK(InferShapes(graph, Float32Ops()));
+  EXPECT_ERROR(WriteTflite(graph), "REVERSE GATHER_ND ABS");
+  EXPECT_OK(Save(graph));
+}
+
+TEST(CircleWriter, KeepsTheOptionsOfARunningSum) {
+  TestGraph g;
+  const TensorId x = g.Input({2, 3});
+  ExpectRoundTrip(
+      g.Finish({g.Op(OpCode::kCumSum, {x, g.Int(1)}, CumSumAttributes{.reverse = true}),
+                g.Op(OpCode::kCumSum, {x, g.Int(0)}, CumSumAttributes{.exclusive = true})}));
+}
+
 TEST(CircleWriter, TheFrozenFileOfCustomOperatorsStillLoads) {
   const Result<Graph> frozen = ReadCircle(ReadSourceFile("tests/data/frozen/custom_ops_v1.circle"));
   ASSERT_OK(frozen);

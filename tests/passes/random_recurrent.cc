@@ -135,7 +135,7 @@ ModelDrawer::Recurrence ModelDrawer::AsSpelled(const Value& x, OpCode op, int un
          .biases = static_cast<S::Biases>(Below(5)),
          .blend = static_cast<S::Blend>(Below(5)),
          .gate = OneOf({S::kSigmoid, S::kSigmoid, S::kHard2, S::kHard3, S::kHardMinMax}),
-         .candidate = OneOf({S::kTanh, S::kTanh, S::kRelu, S::kRelu6, S::kLinear}),
+         .candidate = OneOf({S::kTanhOp, S::kTanhOp, S::kReluOp, S::kRelu6Op, S::kLinear}),
          .reset_after = op != kGru || !OneIn(3),
          .rotate_gates = op != kRnn && OneIn(3),
          .dropout = OneIn(6),
@@ -151,16 +151,16 @@ ModelDrawer::Recurrence ModelDrawer::AsSpelled(const Value& x, OpCode op, int un
          .seed = random_.Next()};
   if (op == kGru && OneIn(10)) {
     s.flaw = OneOf({S::kBlendOfTwoGates, S::kScaledProduct, S::kOtherResetFunction});
-    if (s.product == S::kJoined) s.product = S::kDense;
+    if (s.product == S::kJoined) s.product = S::kDenseOp;
   }
   if (s.form == S::kFoldedFirstStep && state != kNone) s.form = S::kUnrolled;
   if (s.form == S::kFoldedFirstStep) s.blend = S::kKeras;
-  if (s.product == S::kJoined && s.form > S::kUnrolled) s.product = S::kDense;
+  if (s.product == S::kJoined && s.form > S::kUnrolled) s.product = S::kDenseOp;
   if (s.product == S::kJoined && op == kGru) s.reset_after = false;
   // Without an activation, these steps would be plain dense layers.
   if (op == kRnn && s.candidate == S::kLinear &&
       (s.product == S::kJoined || s.form == S::kFoldedFirstStep))
-    s.candidate = S::kTanh;
+    s.candidate = S::kTanhOp;
 
   const bool is_loop = s.form <= S::kListLoop;
   const bool fuses =
@@ -170,7 +170,7 @@ ModelDrawer::Recurrence ModelDrawer::AsSpelled(const Value& x, OpCode op, int un
   model_.all_fuse &= fuses;
   const bool lacks_a_bias =
       s.biases == S::kOneMissing || (s.biases == S::kAfterSum && op == kGru && s.reset_after);
-  if (lacks_a_bias) s.candidate = S::kTanh;  // Or a step on zeros is right at a corner.
+  if (lacks_a_bias) s.candidate = S::kTanhOp;  // Or a step on zeros is right at a corner.
   model_.keeps_parameters &=
       !lacks_a_bias && s.form != S::kFoldedFirstStep && (is_loop || !s.copy_weights);
   const std::vector<TensorId> outputs =

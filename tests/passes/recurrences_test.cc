@@ -50,22 +50,22 @@ std::vector<Spelling> Cells() {
       {.name = "reset before, two biases", .product = S::kPerGate, .reset_after = false},
       {.name = "no biases", .biases = S::kNoBiases},
       {.name = "input bias alone", .biases = S::kInputOnly},
-      {.name = "pytorch", .product = S::kMatMul, .blend = S::kPyTorch, .rotate_gates = true},
+      {.name = "pytorch", .product = S::kMatMulOp, .blend = S::kPyTorch, .rotate_gates = true},
       {.name = "a matrix per gate", .product = S::kPerGate, .dropout = true},
       {.name = "joined operands", .product = S::kJoined, .reset_after = false},
       {.name = "blend from the state", .blend = S::kFromState},
       {.name = "times minus one", .blend = S::kTimesMinusOne, .gate = S::kHard2},
-      {.name = "expanded blend", .blend = S::kExpanded, .candidate = S::kRelu},
-      {.name = "hard, relu6", .gate = S::kHard3, .candidate = S::kRelu6},
+      {.name = "expanded blend", .blend = S::kExpanded, .candidate = S::kReluOp},
+      {.name = "hard, relu6", .gate = S::kHard3, .candidate = S::kRelu6Op},
       {.name = "wake word",
-       .product = S::kMatMul,
+       .product = S::kMatMulOp,
        .biases = S::kAfterSum,
        .gate = S::kHardMinMax,
        .candidate = S::kLinear,
        .reset_after = false},
       {.name = "linear", .candidate = S::kLinear},
       {.name = "one unit",
-       .product = S::kMatMul,
+       .product = S::kMatMulOp,
        .gate = S::kHard3,
        .batch = 1,
        .features = 1,
@@ -74,14 +74,14 @@ std::vector<Spelling> Cells() {
       {.name = "rnn", .op = kRnn, .biases = S::kInputOnly},
       {.name = "square rnn",
        .op = kRnn,
-       .product = S::kMatMul,
-       .candidate = S::kRelu,
+       .product = S::kMatMulOp,
+       .candidate = S::kReluOp,
        .features = 4},
       {.name = "linear rnn", .op = kRnn, .candidate = S::kLinear},
       {.name = "lstm", .op = kLstm, .biases = S::kAfterSum, .sequence = true},
       {.name = "square lstm", .op = kLstm, .gate = S::kHard2, .rotate_gates = true, .features = 4},
       {.name = "linear lstm", .op = kLstm, .candidate = S::kLinear},
-      {.name = "joined lstm", .op = kLstm, .product = S::kJoined, .candidate = S::kRelu},
+      {.name = "joined lstm", .op = kLstm, .product = S::kJoined, .candidate = S::kReluOp},
   };
 }
 
@@ -161,7 +161,7 @@ TEST(Recurrences, ABiasThatOneGateLacksIsZerosThere) {
 
 TEST(Recurrences, NarrowWeightsStayNarrow) {
   for (const DType storage : {DType::kFloat16, DType::kInt8}) {
-    for (const S::Product product : {S::kDense, S::kPerGate}) {
+    for (const S::Product product : {S::kDenseOp, S::kPerGate}) {
       const Graph fused =
           ExpectFuses({.product = product, .rotate_gates = true, .storage = storage});
       EXPECT_EQ(OpsOf(fused), "DEQUANTIZE DEQUANTIZE GRU");
@@ -169,7 +169,7 @@ TEST(Recurrences, NarrowWeightsStayNarrow) {
     }
   }
   // Here the scales run along the inputs, which no row of the fused op's weights can say.
-  EXPECT_EQ(OpsOf(ExpectFuses({.product = S::kMatMul, .storage = DType::kInt8})), "GRU");
+  EXPECT_EQ(OpsOf(ExpectFuses({.product = S::kMatMulOp, .storage = DType::kInt8})), "GRU");
 }
 
 TEST(Recurrences, WeightsThatAnotherNodeAppliesStayOneParameter) {
@@ -247,7 +247,7 @@ TEST(Recurrences, OneStepOfAReluCellWithAnExplicitStateFuses) {
   for (const OpCode op : {kRnn, kGru}) {
     const Graph fused = ExpectFuses({.op = op,
                                      .form = S::kUnrolled,
-                                     .candidate = S::kRelu,
+                                     .candidate = S::kReluOp,
                                      .initial_state = true,
                                      .sequence = true,
                                      .steps = 1});

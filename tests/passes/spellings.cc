@@ -95,7 +95,7 @@ class StepWriter {
     const int rows = count * s_.units;
     const TensorId bias = biased ? Stored(key + "b", {rows}) : kNone;
     if (x == kNone) return bias == kNone ? kNone : emit_.Constant(emit_.graph().tensors[bias]);
-    if (s_.product == Spelling::kMatMul)
+    if (s_.product == Spelling::kMatMulOp)
       return Add(bias, emit_.Op(kMatMul, {x, Stored(key, {width, rows})}));
     return emit_.Op(kDense, {x, Stored(key, {rows, width}), bias});
   }
@@ -133,11 +133,11 @@ class StepWriter {
     switch (function) {
       case Spelling::kSigmoid:
         return emit_.Op(kLogistic, {x});
-      case Spelling::kTanh:
+      case Spelling::kTanhOp:
         return emit_.Op(kTanh, {x});
-      case Spelling::kRelu:
+      case Spelling::kReluOp:
         return emit_.Op(kRelu, {x});
-      case Spelling::kRelu6:
+      case Spelling::kRelu6Op:
         return emit_.Op(kRelu6, {x});
       case Spelling::kHard2:
         return emit_.Op(kRelu,
@@ -155,7 +155,7 @@ class StepWriter {
   TensorId Gru(TensorId h) {
     const TensorId z = z_ = Apply(s_.gate, Sum(0, h));
     const TensorId r =
-        Apply(s_.flaw == Spelling::kOtherResetFunction ? Spelling::kTanh : s_.gate, Sum(1, h));
+        Apply(s_.flaw == Spelling::kOtherResetFunction ? Spelling::kTanhOp : s_.gate, Sum(1, h));
     const TensorId n =
         Apply(s_.candidate, s_.flaw == Spelling::kResetScalesInput ? Add(Mul(r, xs_[2]), hs_[2])
                             : s_.reset_after                       ? Add(xs_[2], Mul(hs_[2], r))

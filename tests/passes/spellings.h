@@ -12,10 +12,10 @@ namespace rondo::testing {
 
 struct Spelling {
   enum Form { kLoop, kListLoop, kUnrolled, kFoldedFirstStep, kHoisted };
-  enum Product { kDense, kMatMul, kPerGate, kJoined };
+  enum Product { kDenseOp, kMatMulOp, kPerGate, kJoined };
   enum Biases { kBoth, kNoBiases, kInputOnly, kAfterSum, kOneMissing };
   enum Blend { kKeras, kPyTorch, kFromState, kTimesMinusOne, kExpanded, kSwapped };
-  enum Function { kSigmoid, kTanh, kRelu, kRelu6, kLinear, kHard2, kHard3, kHardMinMax };
+  enum Function { kSigmoid, kTanhOp, kReluOp, kRelu6Op, kLinear, kHard2, kHard3, kHardMinMax };
   // Each makes something that is not the layer.
   enum Flaw {
     kFlawless,
@@ -31,11 +31,11 @@ struct Spelling {
   std::string name;
   OpCode op = OpCode::kGru;
   Form form = kLoop;
-  Product product = kDense;
+  Product product = kDenseOp;
   Biases biases = kBoth;
   Blend blend = kKeras;
   Function gate = kSigmoid;
-  Function candidate = kTanh;
+  Function candidate = kTanhOp;
   Flaw flaw = kFlawless;
   bool reset_after = true;
   bool rotate_gates = false;

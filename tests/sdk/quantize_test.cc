@@ -118,6 +118,15 @@ TEST(NarrowWeights, StayNarrowInRunnersAndTrainers) {
   }
 }
 
+TEST(NarrowWeights, StreamStepByStepAsInOneWindow) {
+  const Floats x = RandomFloats(std::size_t{kSteps} * kFeatures);
+  for (const DType type : kNarrowTypes) {
+    const Model narrow = Narrowed(Tagger(kSteps), type);
+    Runner stream = Must(Runner::PrepareStream(narrow, {.input_shapes = {{1, 1, kFeatures}}}));
+    ExpectNear(RunAll(stream, x), OutputFor(narrow, x));
+  }
+}
+
 TEST(NarrowWeights, SurviveEveryFormat) {
   const Model model = Classifier(kSteps);
   const Floats x = RandomFloats(std::size_t{kSteps} * kFeatures);

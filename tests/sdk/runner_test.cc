@@ -79,11 +79,34 @@ TEST(RunnerTest, RunsInTheCallersArenaWithoutAllocating) {
                           [](std::byte b) { return b == std::byte{0xff}; }));
 }
 
-TEST(RunnerTest, LeavesTheFloatingPointModeAsFound) {
-  EXPECT_EQ(Whole(Classifier(kSteps), RandomFloats(kSteps * kFeatures)).size(),
-            std::size_t{kClasses});
+TEST(RunnerTest, FlushesDenormalsAndLeavesTheFloatingPointModeAsFound) {
   volatile float tiny = std::numeric_limits<float>::min();
+  const Model quarter = BuildModel({1}, [](TestGraph& g, TensorId x) {
+    return Ids{g.Op(OpCode::kMul, {x, g.Float(0.25F)})};
+  });
+  EXPECT_EQ(Whole(quarter, {tiny}), Floats{0});
   EXPECT_GT(tiny / 4, 0);
+
+  Trainer trainer = Must(Trainer::Prepare(Classifier(kSteps), {.batch_size = 1}));
+  const Floats x = RandomFloats(kSteps * kFeatures);
+  const std::vector<std::int32_t> labels = RandomLabels(1);
+  EXPECT_OK(trainer.Step(DataSet(1, x, labels)));
+  EXPECT_GT(tiny / 4, 0);
+}
+
+TEST(RunnerTest, AnOutputMayShareTheBufferOfAnInputThatAnotherOutputRepeats) {
+  const Model delay = BuildModel({2}, [](TestGraph& g, TensorId x) {
+    return Ids{g.Op(OpCode::kNeg, {x}), g.Reshape(x, {1, 2})};
+  });
+  for (const int batch_size : {1, 2}) {
+    Runner runner = Must(Runner::Prepare(delay, {.batch_size = batch_size}));
+    Floats shared = {1, 2, 3, 4}, repeated(4);
+    const ConstBuffer inputs[] = {shared};
+    const Buffer outputs[] = {shared, repeated};
+    ASSERT_OK(runner.Run(inputs, outputs));
+    EXPECT_EQ(shared, (Floats{-1, -2, -3, -4}));
+    EXPECT_EQ(repeated, (Floats{1, 2, 3, 4}));
+  }
 }
 
 TEST(RunnerTest, RefusesWrongBuffersAndShapes) {
