@@ -45,9 +45,9 @@ std::vector<Shape> TrialShapes(const Graph& graph, Reading reading) {
     for (int axis = 0; axis < shape.rank(); ++axis) {
       const bool skipped = reading == (axis == 0 ? Reading::kOthersOnly : Reading::kLeadingOnly);
       if (!input.is_dynamic(axis) || skipped) continue;
-      // Beside [steps,batch,features], a state [batch,units] follows the second axis.
+      // Beside [steps,batch,features] with both dynamic, a state [batch,units] follows the second.
       const bool is_state = reading == Reading::kStepsFirst && i > 0 && input.dynamic_axes == 1 &&
-                            shapes[0].rank() > 1;
+                            graph.tensors[graph.main().inputs[0]].dynamic_axes == 0b11;
       if (is_state) {
         shape[0] = shapes[0][1];
         continue;

@@ -63,7 +63,7 @@ Status Fuse(Graph& graph) {
   RONDO_TRY(runner.RunUntilSettled(
       {fusion::FuseDenseLayers, fusion::RollUpStacks, fusion::SimplifyViews}));
   return runner.RunUntilSettled({fusion::UseStates, fusion::AbsorbInputViews, fusion::SimplifyViews,
-                                 fusion::FuseDenseLayers, fusion::RollUpStacks});
+                                 fusion::FuseDenseLayers});
 }
 
 }  // namespace rondo

@@ -193,14 +193,6 @@ Polynomial Algebra::Leaf(AtomKind kind, const Elements& source) {
   return Polynomial::Of(leaf->second);
 }
 
-Elements Algebra::Source(Elements elements) {
-  if (subject_ == Subject::kCells || editor_.is_stored(elements.tensor))
-    return tracer_.Trace(std::move(elements), through_);
-  Elements source = tracer_.Trace(elements, through_);
-  if (editor_.fact(source.tensor).shape.size() <= source.indices.size()) return source;
-  return tracer_.EarliestWhole(std::move(elements), through_).value_or(source);
-}
-
 Polynomial Algebra::Expand(const Elements& elements) {
   const Elements source = Source(elements);
   return stops_[source.tensor] ? Leaf(AtomKind::kValue, source) : OpenSource(source);

@@ -86,8 +86,7 @@ class Algebra {
   Algebra(const Editor& editor, Tracer& tracer, Subject subject);
 
   // Where the elements come from, past all nodes that leave their values alone.
-  // A norm takes a whole tensor, so for those it stops at a part that is cut from a larger one.
-  Elements Source(Elements elements);
+  Elements Source(Elements elements) { return tracer_.Trace(std::move(elements), through_); }
   Polynomial Expand(const Elements& elements);
   // Like Expand, but opens the first node even if the subject stops there.
   Polynomial Open(const Elements& elements);

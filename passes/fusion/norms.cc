@@ -73,8 +73,6 @@ class NormMatcher {
   // Whether the output is a normalisation over any groups of elements at all.
   bool Match();
   std::optional<Reading> ChooseReading();
-  // Takes for x the tensor that the mean reads, rather than the one that its elements come from.
-  void StartAtTheMean();
   const Elements& x() const { return x_; }
   // Whether some reading had the right groups, whatever else was wrong with it.
   bool has_known_groups() const { return has_known_groups_; }
@@ -102,8 +100,7 @@ class NormMatcher {
   Algebra& algebra_;
   TensorId output_;
   Polynomial value_;
-  Polynomial normalized_;  // (x - m) s
-  AtomId mean_ = kNone;
+  Polynomial normalized_;    // (x - m) s
   Elements x_;               // For each element of the output, its own.
   std::vector<int> groups_;  // For each element of x's tensor, which moments it has.
   NormAttributes attributes_;
@@ -154,7 +151,7 @@ bool NormMatcher::IsMeanOfX(const Polynomial& value, const Elements& frame) {
   if (value.terms().size() != 1) return false;
   const auto& [atoms, coefficient] = *value.terms().begin();
   return atoms.size() == 1 && IsMoment(atoms[0]) &&
-         AveragesAlike(atoms[0], coefficient, frame, algebra_.Source(OperandOf(atoms[0])));
+         AveragesAlike(atoms[0], coefficient, frame, tracer_.Trace(OperandOf(atoms[0])));
 }
 
 // Whether value = (x - m)^2, or x^2. Sets `frame` to the elements of x.
@@ -219,7 +216,6 @@ bool NormMatcher::Match() {
     slot = id;
   }
   if (x == kNone || mean == kNone || power == kNone) return false;
-  mean_ = mean;
   x_ = atom(x).elements;
   if (editor_.fact(x_.tensor).shape.size() != x_.indices.size() || !Invert(x_.indices))
     return false;
@@ -228,13 +224,6 @@ bool NormMatcher::Match() {
   const Polynomial average({mean}, atom(mean).kind == AtomKind::kSum ? 1 / count : 1);
   normalized_ = (Polynomial::Of(x) - average) * Polynomial::Of(power);
   return IsMeanOfX(average, x_) && MatchDivisor(atom(power));
-}
-
-void NormMatcher::StartAtTheMean() {
-  const Elements operand = OperandOf(mean_);
-  const std::vector<int> sources = algebra_.Source(operand).indices;
-  x_ = {operand.tensor, Permute(*Invert(sources), x_.indices)};
-  groups_ = Permute(groups_, sources);
 }
 
 // Whether the output is scale * normalized + shift, with vectors along `parameter_axes`.
@@ -350,17 +339,6 @@ TensorId EmitNorm(Editor& editor, WeightStore& store, const Reading& reading, co
                    editor.layout(output));
 }
 
-// No views may lead from x's source to the norm, as with two dynamic axes that were merged.
-TensorId EmitMatch(Editor& editor, WeightStore& store, NormMatcher& matcher, TensorId output) {
-  std::optional<Reading> reading = matcher.ChooseReading();
-  if (!reading) return kNone;
-  const TensorId norm = EmitNorm(editor, store, *reading, matcher.x(), output);
-  if (norm != kNone) return norm;
-  matcher.StartAtTheMean();
-  reading = matcher.ChooseReading();
-  return reading ? EmitNorm(editor, store, *reading, matcher.x(), output) : kNone;
-}
-
 }  // namespace
 
 void FuseNorms(Editor& editor) {
@@ -383,7 +361,9 @@ void FuseNorms(Editor& editor) {
         NormMatcher matcher(editor, tracer, *algebra, output);
         if (matcher.Match()) {
           editor.EmitAt(*node);
-          const TensorId norm = EmitMatch(editor, store, matcher, output);
+          const std::optional<Reading> reading = matcher.ChooseReading();
+          const TensorId norm =
+              reading ? EmitNorm(editor, store, *reading, matcher.x(), output) : kNone;
           if (norm != kNone) {
             editor.Replace(output, norm);
             needed[matcher.x().tensor] = true;

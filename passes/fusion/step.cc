@@ -7,16 +7,12 @@
 namespace rondo::fusion {
 namespace {
 
-// Which projection reads `source`, or kNone. A decoder may take one tensor as both its first x and
-// its first state, and exporters write the product with x first.
+// Which of two projections reads `source`, or kNone.
 int IndexOf(const Affine& affine, const Elements& source) {
-  int found = kNone;
-  for (int i = 0; i < std::ssize(affine.projections); ++i) {
-    const Projection& projection = affine.projections[i];
-    if (projection.source != source) continue;
-    if (found == kNone || projection.node >= affine.projections[found].node) found = i;
+  for (int i = static_cast<int>(affine.projections.size()) - 1; i >= 0; --i) {
+    if (affine.projections[i].source == source) return i;
   }
-  return found;
+  return kNone;
 }
 
 // Where each gate has one bias and its side changes nothing, that is the input's.

@@ -69,19 +69,12 @@ class StepMatcher {
     Activation activation;
     TensorId cell_state;
   };
-  // s' = forget * previous + fresh
-  struct CellUpdate {
-    Operand previous;
-    Polynomial forget;
-    Polynomial fresh;
-  };
 
   std::optional<Step> StartStep(OpCode op, TensorId output) const;
   std::optional<Step> MatchGru(TensorId output, const Polynomial& value, AffineReader& reader);
   std::optional<Step> MatchGruGates(Step step, AtomId update, const Polynomial& candidate,
                                     AffineReader& reader);
   std::vector<LstmOutput> ReadLstmOutput(TensorId output);
-  std::vector<CellUpdate> ReadCellUpdates(TensorId id, const Polynomial& cell);
   std::vector<Step> MatchLstm(TensorId output, AffineReader& reader);
   std::vector<Step> MatchSums(const Step& start, const std::vector<Polynomial>& sums,
                               AffineReader& reader);

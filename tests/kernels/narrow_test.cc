@@ -133,8 +133,11 @@ TEST(NarrowMatMul, ARowThatIsNotFiniteSpoilsOnlyItsOwnResults) {
 TEST(NarrowMatMul, WidensEveryFloat16) {
   for (int i = 0; i < 1 << 16; ++i) {
     const auto bits = static_cast<std::uint16_t>(i);
-    const float expected = WidenHalf(bits, DType::kFloat16);
-    const float found = kernels::WidenFloat16(bits);
+    const int exponent = (i >> 10) & 31, fraction = i & 1023;
+    double expected = std::ldexp(fraction + (exponent > 0 ? 1024 : 0), std::max(exponent, 1) - 25);
+    if (exponent == 31) expected = fraction == 0 ? INFINITY : NAN;
+    if (i >= 1 << 15) expected = -expected;
+    const float found = WidenFloat16(bits);
     ASSERT_TRUE(found == expected || (std::isnan(found) && std::isnan(expected))) << i;
   }
 }

@@ -183,7 +183,6 @@ ModelDrawer::Value ModelDrawer::Norm(const Value& x) {
                         NormAttributes{.epsilon = kEpsilon}));
   }
   model_.keeps_parameters &= x.width > 1;  // Until it is fused, one number passes for an epsilon.
-  model_.norms_fuse &= !joined_ && !repeated_;
   const auto mean = [&](TensorId id) {
     return g_.Op(kMean, {id, g_.Ints({over_time ? 1 : -1})}, ReduceAttributes{true});
   };

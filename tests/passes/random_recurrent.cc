@@ -70,6 +70,11 @@ TensorId ModelDrawer::Mask(const Value& x) {
   return mask_.time == x.time ? mask_.id : g_.Transpose(mask_.id, {1, 0});
 }
 
+// Whether an unrolled layer is sure to fuse. docs/models.md lists the first steps that may not.
+bool ModelDrawer::ChainFuses(OpCode op, bool has_state) const {
+  return !has_state || (op != kLstm && !repeated_);
+}
+
 ModelDrawer::Recurrence ModelDrawer::AsOp(const Value& x, OpCode op, int units, bool reverse) {
   namespace In = RecurrentInput;
   using Kind = ActivationKind;
@@ -110,9 +115,11 @@ ModelDrawer::Recurrence ModelDrawer::AsOp(const Value& x, OpCode op, int units, 
   }
 
   const int form = model_.dynamic_steps ? OneOf({kNone, 0}) : OneOf({kNone, kNone, 0, 0, 1, 1, 2});
+  const bool has_state = inputs[In::kInitialState] != kNone || inputs[In::kInitialCell] != kNone;
   const bool matches = cell.candidate.kind != Kind::kSoftsign && inputs[In::kPeepholes] == kNone &&
                        cell.coupling == GateCoupling::kIndependent;
-  const bool fuses = matches && (form == 0 || (form == 1 && x.steps > 1));
+  const bool fuses =
+      matches && (form == 0 || (form == 1 && x.steps > 1 && ChainFuses(op, has_state)));
   model_.spelled_layers += fuses ? 1 : 0;
   model_.recurrent_layers += fuses || form == kNone ? 1 : 0;
   model_.all_fuse &= fuses || form == kNone;
@@ -164,7 +171,8 @@ ModelDrawer::Recurrence ModelDrawer::AsSpelled(const Value& x, OpCode op, int un
 
   const bool is_loop = s.form <= S::kListLoop;
   const bool fuses =
-      s.flaw == S::kFlawless && (is_loop || s.steps > (s.form == S::kFoldedFirstStep ? 2 : 1));
+      s.flaw == S::kFlawless && (is_loop || (s.steps > (s.form == S::kFoldedFirstStep ? 2 : 1) &&
+                                             ChainFuses(op, state != kNone)));
   model_.spelled_layers += fuses ? 1 : 0;
   model_.recurrent_layers += fuses ? 1 : 0;
   model_.all_fuse &= fuses;

@@ -263,47 +263,6 @@ TEST(Recurrences, ZerosAreALoneStepsStateEvenIfXIsAsWide) {
   }
 }
 
-TEST(Recurrences, AnUnrolledLstmMayStartFromAnyCellState) {
-  for (const OpCode source : {kFill, kDense, kTanh, kBroadcastTo}) {
-    SCOPED_TRACE(NameOf(source));
-    TestGraph g;
-    const TensorId x = g.Input({3, 2, 5}, DType::kFloat32, 0b010);
-    const TensorId h = g.Input({2, 4}, DType::kFloat32, 0b01);
-    const TensorId bridge = g.Op(kDense, {h, g.Weights({4, 4}), g.Weights({4})});
-    const TensorId c = source == kDense  ? bridge
-                       : source == kTanh ? g.Op(kTanh, {bridge})
-                       : source == kFill ? kNone
-                                         : g.Weights({1, 4});
-    Graph graph = Unfused(g.Finish(g.Ops(
-        kLstm, {x, g.Weights({16, 5}), g.Weights({16, 4}), kNone, kNone, h, kNone, kNone, c}, 1)));
-    ASSERT_OK(LowerRecurrent(graph, Lowering::kUnrolled));
-    const Graph fused = Fused(graph);
-    EXPECT_EQ(CountOps(fused, kLstm), 1);
-    ExpectSameOutputs(fused, graph, OtherInputs(graph));
-  }
-}
-
-TEST(Recurrences, ADecoderMayRepeatItsFirstStateAsItsInput) {
-  for (const OpCode op : {kGru, kLstm, kRnn}) {
-    TestGraph g;
-    const TensorId code = g.Input({2, 4});
-    const TensorId x = g.Op(kTile, {g.ExpandDims(code, 0), g.Ints({3, 1, 1})});
-    const Graph graph = g.Finish(SpellLayer(
-        {.op = op, .form = S::kUnrolled, .sequence = true, .features = 4}, g, x, code, kNone));
-    EXPECT_EQ(CountOps(Fused(graph), op), 1) << NameOf(op);
-    EXPECT_EQ(CountOps(Fused(graph), kDense), 0);
-    ExpectSameOutputs(Fused(graph), graph);
-  }
-}
-
-TEST(Recurrences, TheStepsOfSomeFeaturesAreNotTakenApart) {
-  TestGraph g;
-  const TensorId x = g.Op(kSlice, {g.Input({3, 2, 7}), g.Ints({0, 0, 1}), g.Ints({3, 2, 5})});
-  const Graph graph =
-      g.Finish({SpellLayer({.form = S::kUnrolled, .sequence = true}, g, x, kNone, kNone)[0]});
-  EXPECT_EQ(OpsOf(Fused(graph)), "SLICE GRU");
-}
-
 TEST(Recurrences, DynamicStepsAheadOfTheBatchStayDynamicBesideAState) {
   TestGraph g;
   const TensorId x = g.Input({1, 2, 5}, DType::kFloat32, 0b011);
