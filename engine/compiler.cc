@@ -15,6 +15,8 @@ int UsableCalls(const Graph& graph, int max_calls) {
   return max_calls;
 }
 
+// A loop or branch lists among its inputs what its blocks read from outside, so such a tensor has
+// two readers, and no trip overwrites it.
 std::vector<int> CountReaders(const Graph& graph) {
   std::vector<int> readers(graph.tensors.size());
   for (const Block& block : graph.blocks) {

@@ -29,6 +29,14 @@ struct Cut {
   int window = 0;
 };
 
+// [n,1,features] may well be a batch of single steps, whatever mixes it, unless a recurrent op
+// steps along n.
+int StreamedAxis(const Graph& example, int input) {
+  const Shape& shape = example.tensors[example.main().inputs[input]].shape;
+  return shape.rank() > 1 && shape[1] == 1 ? FindTimeAxis(example, input)
+                                           : FindStepsAxis(example, input);
+}
+
 Result<Cut> FindCut(const Graph& graph, const std::vector<Shape>& shapes) {
   Cut cut{std::vector<int>(shapes.size(), -1)};
   const bool traces = std::any_of(graph.main().inputs.begin(), graph.main().inputs.end(),
@@ -46,7 +54,7 @@ Result<Cut> FindCut(const Graph& graph, const std::vector<Shape>& shapes) {
           input.name.c_str(), shapes[i].ToString().c_str(), input.shape.ToString().c_str());
     };
     if (shapes[i].rank() != input.shape.rank()) return misfit();
-    const int batch_axis = DeclaredBatchAxis(graph, i, traces ? FindStepsAxis(example, i) : -1);
+    const int batch_axis = DeclaredBatchAxis(graph, i, traces ? StreamedAxis(example, i) : -1);
     // One step with the time first, [1,batch,features], declares the wrong axis.
     const int cells_batch_axis = traces ? FindBatchAxis(example, i) : -1;
     for (int axis = 0; axis < input.shape.rank(); ++axis) {
@@ -99,10 +107,18 @@ bool RunsBackwards(const Graph& graph, int index) {
     const int axis = AxisHolding(shape, stride, steps);
     if (axis < 0) break;
     if (node.op == OpCode::kGather && graph.tensors[node.inputs[1]].is_constant()) {
-      const int rank = graph.tensors[node.inputs[0]].shape.rank();
+      const Shape& table = graph.tensors[node.inputs[0]].shape;
       const std::vector<std::int64_t> rows = IntsOf(graph.tensors[node.inputs[1]]);
-      const bool of_steps = (node.attributes.as<GatherAttributes>().axis + rank) % rank == axis;
-      return backwards || (of_steps && !std::is_sorted(rows.begin(), rows.end()));
+      // The indices take the place of axis `first`, as the output's axes [first, last].
+      const int first = *ResolveAxis(node.attributes.as<GatherAttributes>().axis, table.rank());
+      const int last = first + shape.rank() - table.rank();
+      const bool of_steps = axis >= first && axis <= last;
+      if (of_steps && !std::is_sorted(rows.begin(), rows.end())) return true;
+      const int source = of_steps ? first : axis < first ? axis : axis - (last - first);
+      stride = stride / StridesOf(shape)[axis] * StridesOf(table)[source];
+      x = node.inputs[0];
+      if (stride == 0) break;
+      continue;
     }
     if (KindOf(node.op) != OpKind::kView) break;
     const View view = (*ViewsOf(NodeView(graph.tensors, node)))[output - node.outputs.begin()];
@@ -169,6 +185,7 @@ Status ContinueMaskedOutput(const Graph& graph, Node& node) {
 // loop's do. With a variable or a second input of numbers, the state may well be in the caller's
 // hands. A mask, lengths and tokens hold no state.
 Status CheckFused(const Graph& graph) {
+  if (!graph.variables.empty()) return {};
   for (std::size_t i = 1; i < graph.main().inputs.size(); ++i) {
     const DType type = graph.tensors[graph.main().inputs[i]].type;
     if (type != DType::kBool && !IsIndex(type)) return {};

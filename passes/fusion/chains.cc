@@ -82,15 +82,14 @@ class ChainFinder {
     return entry->second;
   }
 
-  // How much a lone step's state looks like one. It may come from the caller, or be zeros, which no
-  // x is. Best of all, it comes from the caller and goes back there.
+  // How much a lone step's state looks like one: it comes from the caller, and goes back there.
   int StateScore(const Step& step) {
     const Graph& graph = editor_.graph();
     const Block& main = graph.main();
     const auto input = std::find(main.inputs.begin(), main.inputs.end(), step.state.source.tensor);
-    if (input == main.inputs.end()) return matcher_.IsZero(step.state) ? 2 : 0;
+    if (input == main.inputs.end()) return matcher_.IsZero(step.state) ? 1 : 0;
     const int slot = static_cast<int>(input - main.inputs.begin());
-    int score = 1;
+    int score = 2;
     for (int i = 0; i < std::ssize(main.outputs); ++i) {
       if (editor_.layout(main.outputs[i]) != editor_.layout(*input) ||
           !step.IsNextState(SourceOfOutput(i))) {

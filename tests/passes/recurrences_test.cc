@@ -255,14 +255,6 @@ TEST(Recurrences, OneStepOfAReluCellWithAnExplicitStateFuses) {
   }
 }
 
-TEST(Recurrences, ZerosAreALoneStepsStateEvenIfXIsAsWide) {
-  const Graph fused = ExpectFuses({.op = kLstm, .form = S::kUnrolled, .steps = 1, .features = 4});
-  for (const Node& node : fused.main().nodes) {
-    if (node.op != kLstm) continue;
-    EXPECT_EQ(node.input(RecurrentInput::kInitialState), kNone);
-  }
-}
-
 TEST(Recurrences, DynamicStepsAheadOfTheBatchStayDynamicBesideAState) {
   TestGraph g;
   const TensorId x = g.Input({1, 2, 5}, DType::kFloat32, 0b011);

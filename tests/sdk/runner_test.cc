@@ -223,6 +223,25 @@ TEST(StreamTest, AVariableCarriesOverInAStreamOnly) {
   ExpectNear(Last(Streamed(model, {1, 1, shape[2]}, twice), once.size()), streamed);
 }
 
+TEST(StreamTest, AReversalIsSeenThroughAChoiceOfFeatures) {
+  const Model model = BuildModel({1, kSteps, kFeatures}, [](TestGraph& g, TensorId x) {
+    x = g.Op(OpCode::kReverse, {x, g.Ints({1})});
+    return Recurrent(g, g.Op(OpCode::kGather, {x, g.Ints({2, 0})}, GatherAttributes{2}), 2);
+  });
+  EXPECT_ERROR(Runner::PrepareStream(model), "runs backwards in time");
+}
+
+TEST(StreamTest, ADynamicBatchOfSingleStepsMayBeMixedAheadOfTheCell) {
+  const auto layers = [](TestGraph& g, TensorId x) {
+    const TensorId top = g.Op(OpCode::kReduceMax, {x, g.Ints({0, 1, 2})});
+    return Ids{Recurrent(g, g.Op(OpCode::kSub, {x, top}), kFeatures)[0]};
+  };
+  const Shape call = {1, 1, kFeatures};
+  const Floats x = RandomFloats(std::size_t{kSteps} * kFeatures);
+  ExpectNear(Streamed(BuildModel(call, layers, 1), call, x),
+             Streamed(BuildModel(call, layers), call, x));
+}
+
 TEST(StreamTest, NamesTheOpThatIsInTheWay) {
   const auto refusal = [](const std::function<Ids(TestGraph&, TensorId)>& layers, int steps = 1) {
     return Runner::PrepareStream(BuildModel({1, kSteps, kFeatures}, layers),
