@@ -121,6 +121,9 @@ TEST(AnyModel, StreamsAsTheWholeWindowOrIsRefused) {
   ForEachModel(0.1, [](const RandomModel& drawn, int seed) {
     const Window whole = WholeCall(drawn, seed);
     if (drawn.takes_state || whole.steps == 1) return false;
+    // Unless a recurrent op steps along it, a dynamic n of [n,1,F] is taken for the batch.
+    if (drawn.inputs[0] == 0 && drawn.dynamic_steps && drawn.batch == 1 && !drawn.causal)
+      return false;
     const Model model = Loaded(drawn, true);
     const int steps = whole.steps > 2 && whole.steps % 2 == 0 ? 2 : 1;
     const Result<Arrays> streamed =
