@@ -13,6 +13,7 @@
 RONDO_BEGIN_TARGET
 
 #if RONDO_TARGET_HAS_VECTORS
+// Do not declare a local one const: GCC then keeps it in memory.
 template <int N>
 struct Bundle {
   Bundle() = default;

@@ -57,7 +57,7 @@ RONDO_INLINE void WriteHidden(At at, const B& h, const CellStep<T>& step) {
 template <class At, class B, class T>
 RONDO_INLINE void Blend(const Cell& cell, const CellStep<T>& step, At at, const B& z,
                         const B& argument, T* saved) {
-  const B n = Open(cell.candidate, at, argument, saved);
+  B n = Open(cell.candidate, at, argument, saved);
   WriteHidden(at, MulAdd(Splat<B>(1) - z, n, z * at.Load(step.hidden)), step);
 }
 
@@ -65,25 +65,25 @@ template <class At, class T>
 RONDO_INLINE void GruStepBlock(At at, const Cell& cell, const CellStep<T>& step) {
   const std::ptrdiff_t units = cell.units;
   // The candidate waits for r, so r goes first and z fills the wait.
-  const auto r = Open(cell.gate, at, Argument(at, step, units), step.record + units);
-  const auto from_state = at.Load(step.recurrent + 2 * units);
+  auto r = Open(cell.gate, at, Argument(at, step, units), step.record + units);
+  auto from_state = at.Load(step.recurrent + 2 * units);
   at.Store(from_state, step.record + 3 * units);
-  const auto argument = MulAdd(r, from_state, at.Load(step.record + 2 * units));
-  const auto z = Open(cell.gate, at, Argument(at, step, 0), step.record);
+  auto argument = MulAdd(r, from_state, at.Load(step.record + 2 * units));
+  auto z = Open(cell.gate, at, Argument(at, step, 0), step.record);
   Blend(cell, step, at, z, argument, step.record + 2 * units);
 }
 
 template <class At, class T>
 RONDO_INLINE void GruResetStepBlock(At at, const Cell& cell, const CellStep<T>& step) {
   const std::ptrdiff_t units = cell.units;
-  const auto r = Open(cell.gate, at, Argument(at, step, units), step.record + units);
+  auto r = Open(cell.gate, at, Argument(at, step, units), step.record + units);
   at.Store(r * at.Load(step.hidden), step.record + 3 * units);
 }
 
 template <class At, class T>
 RONDO_INLINE void GruBlendStepBlock(At at, const Cell& cell, const CellStep<T>& step) {
   const std::ptrdiff_t units = cell.units;
-  const auto z = Open(cell.gate, at, Argument(at, step, 0), step.record);
+  auto z = Open(cell.gate, at, Argument(at, step, 0), step.record);
   Blend(cell, step, at, z, Argument(at, step, 2 * units), step.record + 2 * units);
 }
 
@@ -100,12 +100,12 @@ RONDO_INLINE void LstmStepBlock(At at, const Cell& cell, const CellStep<T>& step
   B i = open(0, 0, step.memory), f = open(1, 1, step.memory);
   if (cell.derives_input) i = Splat<B>(1) - f;
   if (cell.derives_forget) f = Splat<B>(1) - i;
-  const B kept = f * at.Load(step.memory);
-  const B g = Open(cell.candidate, at, Argument(at, step, 2 * units), step.record + 2 * units);
+  B kept = f * at.Load(step.memory);
+  B g = Open(cell.candidate, at, Argument(at, step, 2 * units), step.record + 2 * units);
   B s = MulAdd(i, g, kept);
   if (cell.memory_clip > 0) s = Bound(s, Splat<B>(-cell.memory_clip), Splat<B>(cell.memory_clip));
   at.Store(s, step.next_memory);
-  const B o = open(3, 2, step.next_memory);
+  B o = open(3, 2, step.next_memory);
   WriteHidden(at, o * Open(cell.output, at, s, step.record + 4 * units), step);
 }
 

@@ -27,8 +27,8 @@ template <class B>
 [[gnu::noinline, gnu::cold]] void ReplayOther(const Gate& f, Opened<B>& gate) {
   using T = Scalar<B>;
   const T limit = f.clip > 0 ? f.clip : std::numeric_limits<T>::infinity();
-  const B low = Splat<B>(-limit), high = Splat<B>(limit);
-  const B clip_slope = IfInside(gate.value, low, high, Splat<B>(1));
+  B low = Splat<B>(-limit), high = Splat<B>(limit);
+  B clip_slope = IfInside(gate.value, low, high, Splat<B>(1));
   gate = {Bound(gate.value, low, high), Splat<B>(0)};
   T* values = reinterpret_cast<T*>(&gate.value);
   kernels::ActivateBackward(f.function, values, reinterpret_cast<const T*>(&clip_slope),
@@ -41,7 +41,7 @@ template <class B>
 RONDO_INLINE Opened<B> Recall(const Gate& f, const B& saved) {
   if (f.form == Gate::Form::kCurve) [[likely]] {
     // Sigmoid's slope is (1 - y) y, and tanh's is (1 - y) (y + 1).
-    const B slope = (Splat<B>(1) - saved) * (saved - Splat<B>(f.curve->bottom));
+    B slope = (Splat<B>(1) - saved) * (saved - Splat<B>(f.curve->bottom));
     if (f.clip > 0) [[unlikely]]
       return {saved, IfInside(saved, Splat<B>(f.low), Splat<B>(f.high), slope)};
     return {saved, slope};
@@ -56,7 +56,7 @@ RONDO_INLINE Opened<B> Recall(const Gate& f, const B& saved) {
 // The gradient of h', which comes from the next step and from the sequence.
 template <class At, class T>
 RONDO_INLINE auto HiddenGradient(At at, const CellBackwardStep<T>& step) {
-  const auto carried = at.Load(step.hidden_gradient);
+  auto carried = at.Load(step.hidden_gradient);
   return step.sequence_gradient == nullptr ? carried : carried + at.Load(step.sequence_gradient);
 }
 
@@ -65,11 +65,11 @@ template <class At, class T>
 RONDO_INLINE auto BlendBackward(const Cell& cell, const CellBackwardStep<T>& step, At at,
                                 const T* saved_n) {
   using B = decltype(at.Load(saved_n));
-  const Opened<B> z = Recall(cell.gate, at.Load(step.record));
-  const Opened<B> n = Recall(cell.candidate, at.Load(saved_n));
-  const B per_dz = (at.Load(step.hidden) - n.value) * z.slope;
-  const B per_dn = (Splat<B>(1) - z.value) * n.slope;
-  const B dh = HiddenGradient(at, step);
+  Opened<B> z = Recall(cell.gate, at.Load(step.record));
+  Opened<B> n = Recall(cell.candidate, at.Load(saved_n));
+  B per_dz = (at.Load(step.hidden) - n.value) * z.slope;
+  B per_dn = (Splat<B>(1) - z.value) * n.slope;
+  B dh = HiddenGradient(at, step);
   at.Store(dh * per_dz, step.record);
   at.Store(dh * z.value, step.hidden_gradient);
   return dh * per_dn;
@@ -79,8 +79,8 @@ template <class At, class T>
 RONDO_INLINE void GruBackwardBlock(At at, const Cell& cell, const CellBackwardStep<T>& step) {
   const std::ptrdiff_t units = cell.units;
   T *reset = step.record + units, *candidate = reset + units, *from_state = candidate + units;
-  const auto dn = BlendBackward(cell, step, at, candidate);
-  const auto r = Recall(cell.gate, at.Load(reset));
+  auto dn = BlendBackward(cell, step, at, candidate);
+  auto r = Recall(cell.gate, at.Load(reset));
   at.Store(dn * (at.Load(from_state) * r.slope), reset);
   at.Store(dn * r.value, candidate);
   at.Store(dn, from_state);
@@ -95,8 +95,8 @@ RONDO_INLINE void GruBlendBackwardBlock(At at, const Cell& cell, const CellBackw
 template <class At, class T>
 RONDO_INLINE void GruResetBackwardBlock(At at, const Cell& cell, const CellBackwardStep<T>& step) {
   T* reset = step.record + cell.units;
-  const auto r = Recall(cell.gate, at.Load(reset));
-  const auto drh = at.Load(step.reset_gradient);
+  auto r = Recall(cell.gate, at.Load(reset));
+  auto drh = at.Load(step.reset_gradient);
   at.Store(drh * (at.Load(step.hidden) * r.slope), reset);
   at.Store(MulAdd(drh, r.value, at.Load(step.hidden_gradient)), step.hidden_gradient);
 }
@@ -108,22 +108,22 @@ RONDO_INLINE void LstmBackwardBlock(At at, const Cell& cell, const CellBackwardS
   const T* p = step.peepholes;
   T* dp = step.peephole_gradient;
   using B = decltype(at.Load(p));
-  const B zero = Splat<B>(0), one = Splat<B>(1), low = Splat<B>(-limit), high = Splat<B>(limit);
+  B zero = Splat<B>(0), one = Splat<B>(1), low = Splat<B>(-limit), high = Splat<B>(limit);
   const auto recall = [&](const Gate& f, int block)
                           RONDO_LAMBDA { return Recall(f, at.Load(step.record + block * units)); };
-  const Opened<B> o = recall(cell.gate, 3), y = recall(cell.output, 4);
-  const B dh = HiddenGradient(at, step);
-  const B d_o = dh * (y.value * o.slope);
+  Opened<B> o = recall(cell.gate, 3), y = recall(cell.output, 4);
+  B dh = HiddenGradient(at, step);
+  B d_o = dh * (y.value * o.slope);
   at.Store(d_o, step.record + 3 * units);
   at.Store(zero, step.hidden_gradient);
   B ds = MulAdd(dh, o.value * y.slope, at.Load(step.memory_gradient));
   if (p != nullptr) ds = MulAdd(d_o, at.Load(p + 2 * units), ds);
 
-  const Opened<B> input = recall(cell.gate, 0), forget = recall(cell.gate, 1);
-  const Opened<B> g = recall(cell.candidate, 2);
-  const B i = cell.derives_input ? one - forget.value : input.value;
-  const B f = cell.derives_forget ? one - i : forget.value;
-  const B s = at.Load(step.memory), next_s = MulAdd(i, g.value, f * s);
+  Opened<B> input = recall(cell.gate, 0), forget = recall(cell.gate, 1);
+  Opened<B> g = recall(cell.candidate, 2);
+  B i = cell.derives_input ? one - forget.value : input.value;
+  B f = cell.derives_forget ? one - i : forget.value;
+  B s = at.Load(step.memory), next_s = MulAdd(i, g.value, f * s);
   if (cell.memory_clip > 0) ds = IfInside(next_s, low, high, ds);
   const B di =
       cell.derives_input ? zero : ds * (cell.derives_forget ? g.value - s : g.value) * input.slope;
@@ -144,9 +144,9 @@ RONDO_INLINE void LstmBackwardBlock(At at, const Cell& cell, const CellBackwardS
 
 template <class At, class T>
 RONDO_INLINE void RnnBackwardBlock(At at, const Cell& cell, const CellBackwardStep<T>& step) {
-  const auto slope = Recall(cell.candidate, at.Load(step.record)).slope;
+  auto slope = Recall(cell.candidate, at.Load(step.record)).slope;
   at.Store(HiddenGradient(at, step) * slope, step.record);
-  at.Store(Splat<std::remove_const_t<decltype(slope)>>(0), step.hidden_gradient);
+  at.Store(Splat<decltype(slope)>(0), step.hidden_gradient);
 }
 
 RONDO_CELL_OVER_BLOCKS(GruBackward, CellBackwardStep, kBackwardVectors)

@@ -28,9 +28,9 @@ RONDO_INLINE V Squash(const SCurve& curve, V x, float low, float high) {
   if constexpr (std::is_same_v<V, double>) {
     x = (1 - curve.middle) * std::tanh(curve.rate * x) + curve.middle;
   } else {
-    const V square = AtMost(x * x, Splat<V>(curve.last_square));
+    V square = AtMost(x * x, Splat<V>(curve.last_square));
     const float *p = curve.p, *q = curve.q;
-    const V quotient = x / Polynomial(square, q[0], q[1], q[2], q[3], q[4]);
+    V quotient = x / Polynomial(square, q[0], q[1], q[2], q[3], q[4]);
     x = MulAdd(quotient, Polynomial(square, p[0], p[1], p[2], p[3], p[4]), Splat<V>(curve.middle));
   }
   return Bound(x, Splat<V>(low), Splat<V>(high));
