@@ -90,6 +90,19 @@ std::uint8_t AxesThatDiffer(const Shape& a, const Shape& b) {
 
 }  // namespace
 
+std::vector<int> CountReaders(const Graph& graph) {
+  std::vector<int> readers(graph.tensors.size());
+  for (const Block& block : graph.blocks) {
+    for (const TensorId id : block.outputs) ++readers[id];
+    for (const Node& node : block.nodes) {
+      for (const TensorId id : node.inputs) {
+        if (id != kNone) ++readers[id];
+      }
+    }
+  }
+  return readers;
+}
+
 Result<Facts> Analyze(const Graph& graph, OpSet ops) {
   RONDO_ASSIGN(std::vector<Tensor> example, TensorsAt(graph, ops, {}));
   std::optional<std::vector<Tensor>> trial = TensorsAtTrial(graph, ops);

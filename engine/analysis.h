@@ -24,6 +24,9 @@ struct Facts {
 
 Result<Facts> Analyze(const Graph& graph, OpSet ops);
 
+// By tensor. Being an output of a block counts as one reader.
+std::vector<int> CountReaders(const Graph& graph);
+
 // Writes each computed tensor's type, example shape and dynamic axes into the graph.
 Status InferShapes(Graph& graph, OpSet ops);
 

@@ -4,6 +4,7 @@
 #include <numeric>
 
 #include "base/built_ops.h"
+#include "engine/analysis.h"
 
 namespace rondo {
 namespace {
@@ -13,21 +14,6 @@ int UsableCalls(const Graph& graph, int max_calls) {
     if (!node.blocks.empty()) return 1;
   }
   return max_calls;
-}
-
-// A loop or branch lists among its inputs what its blocks read from outside, so such a tensor has
-// two readers, and no trip overwrites it.
-std::vector<int> CountReaders(const Graph& graph) {
-  std::vector<int> readers(graph.tensors.size());
-  for (const Block& block : graph.blocks) {
-    for (const TensorId id : block.outputs) ++readers[id];
-    for (const Node& node : block.nodes) {
-      for (const TensorId id : node.inputs) {
-        if (id != kNone) ++readers[id];
-      }
-    }
-  }
-  return readers;
 }
 
 // The earliest phase that can read the place.
@@ -223,7 +209,8 @@ Status Compiler::AddLoop(const Node& node) {
     schedule_.AddCopy(Phase::kForward, PlaceOf(node.inputs[i]), value, bytes(i));
     for (const TensorId id : {node.outputs[i], condition.inputs[i], body.inputs[i]})
       PlacePerCall(id, value);
-    // Filling a row of an accumulator then costs a row, and not the whole of it.
+    // Filling a row of an accumulator then costs a row, and not the whole of it. What a body reads
+    // from outside is among the loop's inputs too, so it has two readers and no trip overwrites it.
     setting_.expendable[body.inputs[i]] = readers_[body.inputs[i]] == 1;
   }
 

@@ -2,23 +2,11 @@
 
 #include <utility>
 
+#include "engine/analysis.h"
 #include "ops/merged_activation.h"
 
 namespace rondo {
 namespace {
-
-std::vector<int> CountReaders(const Graph& graph) {
-  std::vector<int> readers(graph.tensors.size());
-  for (const Block& block : graph.blocks) {
-    for (const TensorId id : block.outputs) ++readers[id];
-    for (const Node& node : block.nodes) {
-      for (const TensorId id : node.inputs) {
-        if (id != kNone) ++readers[id];
-      }
-    }
-  }
-  return readers;
-}
 
 bool TryMerge(Graph& graph, Node& layer, const UnaryFunction& function, TensorId output) {
   const int slot = MergedActivationInput(layer.op);

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "engine/analysis.h"
 #include "loaders/circle/metadata.h"
 #include "loaders/circle/write_model.h"
 
@@ -35,17 +36,9 @@ Result<FileModel> Translate(const Graph& graph, FileFormat format) {
   using Training = SubgraphWriter::Training;
   SubgraphWriter::Shared shared{graph,
                                 {.format = format, .tensors = graph.tensors},
-                                std::vector<int>(graph.tensors.size()),
+                                CountReaders(graph),
                                 std::vector<Training>(graph.tensors.size()),
                                 std::vector<TensorId>(graph.tensors.size(), kNone)};
-  for (const Block& block : graph.blocks) {
-    for (const TensorId id : block.outputs) ++shared.readers[id];
-    for (const Node& node : block.nodes) {
-      for (const TensorId id : node.inputs) {
-        if (id != kNone) ++shared.readers[id];
-      }
-    }
-  }
   if (FindMetadata(graph, kTrainableEntry) != nullptr) {
     RONDO_ASSIGN(const std::optional<TrainingMetadata> metadata, ReadTrainingMetadata(graph));
     for (std::size_t i = 0; metadata && i < graph.parameters.size(); ++i) {
