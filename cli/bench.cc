@@ -12,7 +12,7 @@
 #include "engine/specialize.h"
 #include "kernels/dispatch.h"
 #include "ops/registry.h"
-#include "passes/axis.h"
+#include "passes/axes/axis.h"
 #include "rondo/trainer.h"
 #include "sdk/model_access.h"
 

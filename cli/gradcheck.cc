@@ -9,7 +9,7 @@
 #include "cli/flags.h"
 #include "engine/specialize.h"
 #include "ops/registry.h"
-#include "passes/master_weights.h"
+#include "passes/canonical/master_weights.h"
 #include "sdk/model_access.h"
 
 DEFINE_int32(

@@ -9,10 +9,10 @@
 #include "cli/data.h"
 #include "cli/flags.h"
 #include "cli/run.h"
-#include "ops/narrow_weights.h"
+#include "ops/linear/narrow_weights.h"
 #include "ops/op_code.h"
-#include "passes/quantize.h"
-#include "passes/quantize_integer.h"
+#include "passes/quantize/integer.h"
+#include "passes/quantize/quantize.h"
 #include "sdk/model_access.h"
 
 DEFINE_string(quantize, "", "Store the weights of layers as float16 or int8");

@@ -13,7 +13,7 @@
 #include "cli/text.h"
 #include "cli/train_flags.h"
 #include "cli/train_monitor.h"
-#include "passes/parameters.h"
+#include "passes/canonical/parameters.h"
 #include "rondo/host.h"
 #include "sdk/host/files.h"
 #include "sdk/host/model_files.h"

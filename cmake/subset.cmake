@@ -9,14 +9,14 @@ option(RONDO_CONVERSION "Fuse and save models. Without it, only fused files load
 set(RONDO_LEFT_OUT)
 if(NOT RONDO_TRAINING)
   list(APPEND RONDO_LEFT_OUT "(autograd|optim|sdk/training)/.*" "sdk/host/checkpoint_files"
-       "passes/(integer_training|lengths|logits)")
+       "passes/training/.*")
 endif()
 if(NOT RONDO_CONVERSION)
   set(RONDO_ONNX OFF)
   list(APPEND RONDO_LEFT_OUT "loaders/(csv|npy)/.*"
        "loaders/circle/write.*" "autograd/gradient_check"
        "kernels/matmul_float64"
-       "passes/(fuse|fusion/.*|inference.*|lower.*|merge_activations|normalize|quantize)")
+       "passes/(fusion|inference|lower|quantize)/.*")
 endif()
 if(NOT RONDO_TRAINING OR NOT RONDO_CONVERSION)
   # These need the whole library.
@@ -35,10 +35,10 @@ function(rondo_leave_out_ops)
     list(APPEND wanted ${CMAKE_MATCH_1})
   endforeach()
   list(JOIN wanted "|" wanted)
-  file(GLOB sources ${PROJECT_SOURCE_DIR}/ops/*.cc)
+  file(GLOB_RECURSE sources RELATIVE ${PROJECT_SOURCE_DIR}/ops ${PROJECT_SOURCE_DIR}/ops/*.cc)
   foreach(source ${sources})
-    cmake_path(GET source STEM stem)
-    file(STRINGS ${source} ops REGEX "^RONDO_DEFINE_OP")
+    cmake_path(REMOVE_EXTENSION source OUTPUT_VARIABLE stem)
+    file(STRINGS ${PROJECT_SOURCE_DIR}/ops/${source} ops REGEX "^RONDO_DEFINE_OP")
     if(ops AND NOT ops MATCHES "\\((${wanted})," AND NOT EXISTS ${PROJECT_SOURCE_DIR}/ops/${stem}.h)
       list(APPEND RONDO_LEFT_OUT ops/${stem})
     endif()

@@ -58,7 +58,7 @@ RONDO_OP(LogicalAnd, "LOGICAL_AND", kElementwise)
 RONDO_OP(LogicalOr, "LOGICAL_OR", kElementwise)
 RONDO_OP(Select, "SELECT", kElementwise)  // condition, a, b; as SELECT_V2
 
-// Windows on x (ops/view.h)
+// Windows on x (ops/movement/view.h)
 RONDO_OP(BroadcastTo, "BROADCAST_TO", kView)  // x, shape; x and shape broadcast together
 RONDO_OP(ExpandDims, "EXPAND_DIMS", kView)    // x; AxisAttributes
 RONDO_OP(Reshape, "RESHAPE", kView)           // x, shape with at most one -1

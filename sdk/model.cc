@@ -5,10 +5,10 @@
 #include "engine/analysis.h"
 #include "loaders/circle/reader.h"
 #include "ops/registry.h"
-#include "passes/compact.h"
-#include "passes/master_weights.h"
-#include "passes/narrow_weights.h"
-#include "passes/parameters.h"
+#include "passes/canonical/compact.h"
+#include "passes/canonical/master_weights.h"
+#include "passes/canonical/narrow_weights.h"
+#include "passes/canonical/parameters.h"
 #include "sdk/model_access.h"
 
 namespace rondo {

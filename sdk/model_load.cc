@@ -3,10 +3,10 @@
 #include "engine/analysis.h"
 #include "loaders/circle/reader.h"
 #include "ops/registry.h"
-#include "passes/fuse.h"
-#include "passes/inference.h"
-#include "passes/merge_activations.h"
-#include "passes/normalize.h"
+#include "passes/fusion/fuse.h"
+#include "passes/fusion/merge_activations.h"
+#include "passes/fusion/normalize.h"
+#include "passes/inference/inference.h"
 #include "sdk/model_access.h"
 
 namespace rondo {

@@ -9,7 +9,7 @@
 #include "engine/specialize.h"
 #include "kernels/dispatch.h"
 #include "ops/registry.h"
-#include "passes/narrow_weights.h"
+#include "passes/canonical/narrow_weights.h"
 #include "sdk/model_access.h"
 #include "sdk/runner_access.h"
 

@@ -1,8 +1,8 @@
 // Apart from runner.cc so that a program which never streams links none of the axis tracing.
 
 #include "base/error.h"
-#include "passes/narrow_weights.h"
-#include "passes/stream.h"
+#include "passes/canonical/narrow_weights.h"
+#include "passes/stream/stream.h"
 #include "sdk/model_access.h"
 #include "sdk/runner_access.h"
 

@@ -16,7 +16,7 @@ namespace rondo {
 Result<std::vector<std::byte>> WriteCircle(const Graph& graph);
 
 // Likewise, with standard operators only. What TFLite lacks is refused by name, so lower the graph
-// first (passes/lower.h).
+// first (passes/lower/lower.h).
 Result<std::vector<std::byte>> WriteTflite(const Graph& graph);
 
 // Whether both formats have a builtin operator for this recurrent node, so that it needs no

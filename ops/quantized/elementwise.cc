@@ -3,7 +3,7 @@
 
 #include <cmath>
 
-#include "ops/loop_nest.h"
+#include "ops/common/loop_nest.h"
 #include "ops/quantized/integer_op.h"
 
 namespace rondo::quantized {

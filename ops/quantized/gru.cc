@@ -5,7 +5,7 @@
 #include <array>
 #include <cmath>
 
-#include "ops/element.h"
+#include "ops/common/element.h"
 #include "ops/quantized/integer_op.h"
 #include "ops/quantized/product.h"
 

@@ -1,11 +1,11 @@
 // Dense layers, convolutions and matrix products. Each sums products of steps exactly, adds a bias
 // that has the products' scale, and rescales the sum once.
 
-#include "ops/element.h"
-#include "ops/loop_nest.h"
+#include "ops/common/element.h"
+#include "ops/common/loop_nest.h"
+#include "ops/common/window.h"
 #include "ops/quantized/integer_op.h"
 #include "ops/quantized/product.h"
-#include "ops/window.h"
 
 namespace rondo::quantized {
 namespace {

@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <cmath>
 
-#include "ops/element.h"
+#include "ops/common/element.h"
 #include "ops/merged_activation.h"
 #include "ops/quantized/integer_op.h"
 #include "ops/registry.h"

@@ -3,10 +3,10 @@
 #include <bit>
 #include <cmath>
 
-#include "ops/loop_nest.h"
+#include "ops/common/loop_nest.h"
+#include "ops/common/validate.h"
+#include "ops/common/window.h"
 #include "ops/quantized/integer_op.h"
-#include "ops/validate.h"
-#include "ops/window.h"
 
 namespace rondo::quantized {
 namespace {

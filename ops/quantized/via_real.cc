@@ -5,7 +5,7 @@
 #include <cstring>
 
 #include "engine/executor.h"
-#include "ops/element.h"
+#include "ops/common/element.h"
 #include "ops/quantized/integer_op.h"
 #include "ops/registry.h"
 

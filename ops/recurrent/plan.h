@@ -15,7 +15,7 @@
 #include "engine/op.h"
 #include "kernels/cells.h"
 #include "ops/attributes.h"
-#include "ops/matrix_packing.h"
+#include "ops/linear/matrix_packing.h"
 
 namespace rondo::recurrent {
 

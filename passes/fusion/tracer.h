@@ -11,7 +11,7 @@
 #include <optional>
 #include <vector>
 
-#include "ops/view.h"
+#include "ops/movement/view.h"
 #include "passes/fusion/editor.h"
 
 namespace rondo::fusion {

@@ -8,7 +8,7 @@
 #include <vector>
 
 #include "engine/graph.h"
-#include "passes/lower.h"
+#include "passes/lower/lower.h"
 #include "rondo/model.h"
 
 namespace rondo {

@@ -6,7 +6,7 @@
 #include "base/limits.h"
 #include "engine/arena.h"
 #include "ops/registry.h"
-#include "passes/axis.h"
+#include "passes/axes/axis.h"
 #include "sdk/training/options.h"
 
 namespace rondo {

@@ -2,8 +2,8 @@
 
 #include <algorithm>
 
-#include "passes/axis.h"
-#include "passes/batch_axis.h"
+#include "passes/axes/axis.h"
+#include "passes/axes/batch_axis.h"
 
 namespace rondo {
 namespace {

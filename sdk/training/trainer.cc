@@ -7,7 +7,7 @@
 #include "kernels/dispatch.h"
 #include "optim/clipping.h"
 #include "optim/schedule.h"
-#include "passes/master_weights.h"
+#include "passes/canonical/master_weights.h"
 #include "sdk/model_access.h"
 #include "sdk/training/options.h"
 #include "sdk/training/trainer_impl.h"

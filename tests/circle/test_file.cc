@@ -8,10 +8,10 @@
 #include "loaders/circle/reader.h"
 #include "loaders/circle/writer.h"
 #include "ops/registry.h"
-#include "passes/compact.h"
-#include "passes/fuse.h"
-#include "passes/normalize.h"
-#include "passes/parameters.h"
+#include "passes/canonical/compact.h"
+#include "passes/canonical/parameters.h"
+#include "passes/fusion/fuse.h"
+#include "passes/fusion/normalize.h"
 
 namespace rondo::testing {
 namespace {

@@ -8,7 +8,7 @@
 #include "loaders/circle/options.h"
 #include "loaders/circle/reader.h"
 #include "ops/registry.h"
-#include "passes/parameters.h"
+#include "passes/canonical/parameters.h"
 #include "tests/circle/test_file.h"
 #include "tests/support/checks.h"
 

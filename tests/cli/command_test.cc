@@ -5,7 +5,7 @@
 #include <csignal>
 #include <thread>
 
-#include "ops/narrow_weights.h"
+#include "ops/linear/narrow_weights.h"
 #include "tests/cli/command_fixture.h"
 
 namespace rondo::testing {

@@ -3,7 +3,7 @@
 
 #include "engine/arena.h"
 #include "kernels/narrow/matmul.h"
-#include "ops/element.h"
+#include "ops/common/element.h"
 #include "tests/kernels/each_target.h"
 
 namespace rondo::testing {

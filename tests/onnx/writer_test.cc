@@ -3,7 +3,7 @@
 #include <algorithm>
 
 #include "loaders/onnx/tensor_data.h"
-#include "passes/lower.h"
+#include "passes/lower/lower.h"
 #include "tests/onnx/models.h"
 
 namespace rondo::testing {

@@ -1,7 +1,7 @@
 #include <cmath>
 #include <limits>
 
-#include "ops/element.h"
+#include "ops/common/element.h"
 #include "tests/ops/op_case.h"
 
 namespace rondo::testing {

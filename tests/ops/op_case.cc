@@ -6,7 +6,7 @@
 #include "engine/arena.h"
 #include "engine/executor.h"
 #include "engine/specialize.h"
-#include "ops/element.h"
+#include "ops/common/element.h"
 #include "ops/registry.h"
 
 namespace rondo::testing {

@@ -3,7 +3,7 @@
 
 #include "loaders/npy/npy.h"
 #include "ops/quantized/fixed_point.h"
-#include "passes/master_weights.h"
+#include "passes/canonical/master_weights.h"
 #include "rondo/runner.h"
 #include "tests/ops/op_case.h"
 #include "tests/support/codes.h"

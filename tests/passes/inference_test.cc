@@ -1,11 +1,11 @@
-#include "passes/inference.h"
+#include "passes/inference/inference.h"
 
 #include <algorithm>
 #include <map>
 
 #include "engine/specialize.h"
+#include "ops/movement/view.h"
 #include "ops/registry.h"
-#include "ops/view.h"
 #include "tests/support/checks.h"
 
 namespace rondo::testing {

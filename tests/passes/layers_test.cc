@@ -1,7 +1,7 @@
 // Normalisations, dense layers, views and parameters.
 
-#include "passes/compact.h"
-#include "passes/parameters.h"
+#include "passes/canonical/compact.h"
+#include "passes/canonical/parameters.h"
 #include "tests/passes/spellings.h"
 
 namespace rondo::testing {

@@ -1,10 +1,10 @@
-#include "passes/lower.h"
+#include "passes/lower/lower.h"
 
 #include "engine/analysis.h"
 #include "ops/registry.h"
-#include "passes/compact.h"
-#include "passes/fuse.h"
-#include "passes/normalize.h"
+#include "passes/canonical/compact.h"
+#include "passes/fusion/fuse.h"
+#include "passes/fusion/normalize.h"
 #include "tests/support/checks.h"
 
 namespace rondo::testing {

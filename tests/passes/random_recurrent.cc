@@ -2,8 +2,8 @@
 
 #include "engine/analysis.h"
 #include "ops/registry.h"
-#include "passes/lower.h"
-#include "passes/normalize.h"
+#include "passes/fusion/normalize.h"
+#include "passes/lower/lower.h"
 #include "tests/passes/random_model.h"
 #include "tests/passes/spellings.h"
 

@@ -4,7 +4,7 @@
 #include "loaders/circle/writer.h"
 #include "loaders/onnx/reader.h"
 #include "ops/registry.h"
-#include "passes/lower.h"
+#include "passes/lower/lower.h"
 #include "tests/passes/spellings.h"
 
 namespace rondo::testing {

@@ -6,10 +6,10 @@
 
 #include "engine/analysis.h"
 #include "ops/registry.h"
-#include "passes/compact.h"
-#include "passes/fuse.h"
-#include "passes/normalize.h"
-#include "passes/parameters.h"
+#include "passes/canonical/compact.h"
+#include "passes/canonical/parameters.h"
+#include "passes/fusion/fuse.h"
+#include "passes/fusion/normalize.h"
 
 namespace rondo::testing {
 namespace {

@@ -1,10 +1,10 @@
 // Models that Rondo quantises itself: narrow weights, and the integer GRU.
 
-#include "passes/quantize.h"
+#include "passes/quantize/quantize.h"
 
 #include <cmath>
 
-#include "passes/narrow_weights.h"
+#include "passes/canonical/narrow_weights.h"
 #include "sdk/host/model_files.h"
 #include "sdk/model_access.h"
 #include "tests/sdk/models.h"

@@ -4,7 +4,7 @@
 #include <cmath>
 #include <cstring>
 
-#include "passes/lower.h"
+#include "passes/lower/lower.h"
 #include "rondo/host.h"
 #include "sdk/host/model_files.h"
 #include "sdk/model_access.h"

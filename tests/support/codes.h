@@ -6,7 +6,7 @@
 #include <memory>
 #include <vector>
 
-#include "ops/element.h"
+#include "ops/common/element.h"
 #include "tests/support/checks.h"
 
 namespace rondo::testing {

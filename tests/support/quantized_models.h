@@ -6,7 +6,7 @@
 
 #include <vector>
 
-#include "passes/quantize_integer.h"
+#include "passes/quantize/integer.h"
 #include "sdk/model_access.h"
 #include "tests/support/checks.h"
 

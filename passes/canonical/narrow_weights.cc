@@ -1,0 +1,47 @@
+#include "passes/canonical/narrow_weights.h"
+
+#include "ops/attributes.h"
+#include "ops/linear/narrow_weights.h"
+
+namespace rondo {
+namespace {
+
+// How many inputs after the first may be narrow.
+int CountWeights(const Graph& graph, const Node& node) {
+  if (node.input(0) == kNone || node.input(1) == kNone) return 0;
+  if (IsRecurrent(node.op)) return node.input(2) != kNone ? 2 : 0;
+  if (node.op != OpCode::kConv) return node.op == OpCode::kDense ? 1 : 0;
+  const Shape& x = graph.tensors[node.inputs[0]].shape;
+  const Shape& filter = graph.tensors[node.inputs[1]].shape;
+  const bool one_group = x.rank() == 4 && filter.rank() == 4 && x[3] == filter[3];
+  return one_group ? 1 : 0;
+}
+
+}  // namespace
+
+std::optional<Graph> WithNarrowWeights(const Graph& graph) {
+  if (!kHasNarrowKernels) return std::nullopt;
+  std::optional<Graph> result;
+  std::vector<TensorId> stored(graph.tensors.size(), kNone);
+  for (std::size_t block = 0; block < graph.blocks.size(); ++block) {
+    const std::vector<Node>& nodes = graph.blocks[block].nodes;
+    for (std::size_t position = 0; position < nodes.size(); ++position) {
+      const Node& node = nodes[position];
+      if (node.op == OpCode::kDequantize && node.inputs.size() == 1 && node.outputs.size() == 1 &&
+          node.inputs[0] != kNone && node.outputs[0] != kNone &&
+          IsNarrowWeights(graph.tensors[node.inputs[0]])) {
+        stored[node.outputs[0]] = node.inputs[0];
+      }
+      for (int i = CountWeights(graph, node); i > 0; --i) {
+        if (stored[node.inputs[i]] == kNone) continue;
+        if (!result) result = graph;
+        result->tensors[node.inputs[i]].shape = graph.tensors[stored[node.inputs[i]]].shape;
+        result->blocks[block].nodes[position].inputs[i] = stored[node.inputs[i]];
+      }
+    }
+  }
+  if (result) RemoveDeadNodes(*result);
+  return result;
+}
+
+}  // namespace rondo

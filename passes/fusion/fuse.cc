@@ -1,0 +1,69 @@
+#include "passes/fusion/fuse.h"
+
+#include <initializer_list>
+#include <optional>
+
+#include "ops/registry.h"
+#include "passes/canonical/compact.h"
+#include "passes/fusion/passes.h"
+
+namespace rondo {
+namespace {
+
+using Pass = void (*)(fusion::Editor& editor);
+
+// Tidying settles in about one round per stacked layer. Stopping early only leaves some views.
+constexpr int kMaxRounds = 16;
+
+// Runs passes, and analyses the graph again only after one has changed it.
+class PassRunner {
+ public:
+  explicit PassRunner(Graph& graph) : graph_(graph) {}
+
+  // Returns whether any pass changed the graph.
+  Result<bool> Run(std::initializer_list<Pass> passes) {
+    bool changed = false;
+    for (const Pass pass : passes) {
+      if (!editor_) {
+        Compact(graph_);
+        RONDO_ASSIGN(Facts facts, Analyze(graph_, Float32Ops()));
+        editor_.emplace(graph_, std::move(facts), Float32Ops());
+      }
+      pass(*editor_);
+      if (!editor_->has_edits()) continue;
+      editor_->Commit();
+      editor_.reset();
+      changed = true;
+    }
+    return changed;
+  }
+
+  Status RunUntilSettled(std::initializer_list<Pass> passes) {
+    for (int round = 0; round < kMaxRounds; ++round) {
+      RONDO_ASSIGN(const bool changed, Run(passes));
+      if (!changed) break;
+    }
+    return {};
+  }
+
+ private:
+  Graph& graph_;
+  std::optional<fusion::Editor> editor_;
+};
+
+}  // namespace
+
+Status Fuse(Graph& graph) {
+  PassRunner runner(graph);
+  // Norms come first: to the cells' matcher, a scale of ones is the remains of dropout.
+  RONDO_TRY(
+      runner.Run({fusion::RestoreSelects, fusion::FuseNorms, fusion::FuseLoops, fusion::FuseChains})
+          .status());
+  // The steps of a sequence must be whole again before its last one is told apart.
+  RONDO_TRY(runner.RunUntilSettled(
+      {fusion::FuseDenseLayers, fusion::RollUpStacks, fusion::SimplifyViews}));
+  return runner.RunUntilSettled({fusion::UseStates, fusion::AbsorbInputViews, fusion::SimplifyViews,
+                                 fusion::FuseDenseLayers});
+}
+
+}  // namespace rondo

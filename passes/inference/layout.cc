@@ -1,0 +1,117 @@
+// Gets rid of transposes. A model that keeps its channels first has one on either side of every
+// convolution; the ops between work just as well on the tensor as it is stored.
+
+#include <algorithm>
+
+#include "passes/inference/rewriter.h"
+
+namespace rondo::inference {
+namespace {
+
+using enum OpCode;
+
+// A tensor, with leading axes of 1 as in broadcasting, and its axes put in this order.
+Layout Reordered(const Rewriter& rewriter, TensorId id, const Shape& order) {
+  Shape shape = rewriter.shape(id);
+  while (shape.rank() < order.rank()) shape = WithAxis(shape, 0, 1);
+  return rewriter.LayoutOf(id, {Permuted(shape, order), Permuted(StridesOf(shape), order)});
+}
+
+// Where the node's window starts, if it is a view that just cuts its input's axes short.
+std::optional<Shape> WindowStart(const NodeView& node) {
+  const Result<std::vector<View>> views = ViewsOf(node);
+  const Shape& x = node.input(0).shape;
+  if (!views.ok() || views->front().shape.rank() != x.rank()) return std::nullopt;
+  const View& view = views->front();
+  const Shape dense = StridesOf(x);
+  Shape begin;
+  for (int axis = 0; axis < x.rank(); ++axis) {
+    begin.push_back(view.offset / dense[axis] % x[axis]);
+    if (view.shape[axis] > 1 && view.strides[axis] != dense[axis]) return std::nullopt;
+    if (begin[axis] + view.shape[axis] > x[axis]) return std::nullopt;
+  }
+  // A contiguous window is free where it is.
+  if (view.is_contiguous()) return std::nullopt;
+  return begin;
+}
+
+// How many of the node's inputs, from the first, hold data. None unless it can work in any order.
+int DataInputs(const NodeView& node) {
+  const OpKind kind = KindOf(node.op());
+  if (kind == OpKind::kElementwise || node.op() == kConcat) return node.input_count();
+  if (kind == OpKind::kView) return WindowStart(node) ? 1 : 0;
+  return node.op() == kPad || IsReduction(node.op()) ? 1 : 0;
+}
+
+// The node, with whatever names axes restated for inputs whose axes are in this order.
+Node Restated(Rewriter& rewriter, Node node, const Shape& order) {
+  const Shape place = Inverse(order);
+  const auto moved = [&](std::int64_t axis) {
+    return place[static_cast<int>(axis < 0 ? axis + order.rank() : axis)];
+  };
+  if (node.op == kConcat) {
+    node.attributes = AxisAttributes{moved(node.attributes.as<AxisAttributes>().axis)};
+  } else if (node.op == kPad) {
+    const std::vector<std::int64_t> pads = IntsOf(rewriter.tensor(node.inputs[1]));
+    std::vector<int> reordered;
+    for (const int axis : order)
+      reordered.insert(reordered.end(), &pads[2 * axis], &pads[2 * axis] + 2);
+    node.inputs[1] = rewriter.Ints(reordered);
+  } else if (IsReduction(node.op)) {
+    std::vector<int> axes;
+    for (const std::int64_t axis : IntsOf(rewriter.tensor(node.inputs[1])))
+      axes.push_back(moved(axis));
+    node.inputs[1] = rewriter.Ints(axes);
+    node.attributes = ReduceAttributes{.keep_dims = true};
+  } else if (KindOf(node.op) == OpKind::kView) {
+    const TensorId begin = rewriter.Ints(Permuted(*WindowStart(rewriter.ViewOf(node)), order));
+    const TensorId size = rewriter.Ints(Permuted(rewriter.shape(node.outputs[0]), order));
+    node = {kSlice, {node.inputs[0], begin, size}};
+  }
+  return node;
+}
+
+}  // namespace
+
+Result<bool> MergeTransposes(Rewriter& rewriter, const Node& node) {
+  const std::optional<View> view = RearrangementOf(rewriter.ViewOf(node));
+  if (!view || view->is_contiguous()) return false;
+  const Layout layout = rewriter.LayoutOf(node.inputs[0], *view);
+  if (layout.base == node.inputs[0]) return false;
+  RONDO_ASSIGN(const TensorId merged, rewriter.Materialize(layout));
+  rewriter.Replace(node, merged);
+  if (layout.shared) rewriter.MarkShared(node.outputs[0]);
+  return true;
+}
+
+// Moves a transpose from an input to the output. That pays if nothing else needs the old one, or if
+// the new one will merge with another. The other inputs must come in that order for free.
+Result<bool> SinkTranspose(Rewriter& rewriter, const Node& node) {
+  const int count = DataInputs(rewriter.ViewOf(node));
+  const bool broadcasts = KindOf(node.op) == OpKind::kElementwise;
+  const bool merges = rewriter.FeedsTranspose(node.outputs[0]);
+  const auto data_end = node.inputs.begin() + count;
+  const auto transposed = std::find_if(node.inputs.begin(), data_end, [&](TensorId id) {
+    const Layout layout = rewriter.LayoutOf(id);
+    return (!layout.shared || merges) && !layout.view.is_contiguous() &&
+           (!broadcasts || layout.view.shape == rewriter.shape(node.outputs[0]));
+  });
+  if (transposed == data_end) return false;
+  const Shape order = StorageOrder(rewriter.LayoutOf(*transposed).view);
+  std::vector<Layout> layouts;
+  for (int i = 0; i < count; ++i) {
+    layouts.push_back(Reordered(rewriter, node.inputs[i], order));
+    if (!layouts[i].view.is_contiguous() && !rewriter.tensor(node.inputs[i]).is_constant())
+      return false;
+  }
+  Node sunk = Restated(rewriter, node, order);
+  for (int i = 0; i < count; ++i) {
+    RONDO_ASSIGN(sunk.inputs[i], rewriter.Materialize(layouts[i]));
+  }
+  RONDO_ASSIGN(const TensorId stored, rewriter.Op(sunk.op, sunk.inputs, sunk.attributes));
+  RONDO_ASSIGN(const TensorId result,
+               rewriter.Op(kTranspose, {stored, rewriter.Ints(Inverse(order))}));
+  return rewriter.Replace(node, result);
+}
+
+}  // namespace rondo::inference

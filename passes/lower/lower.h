@@ -1,0 +1,34 @@
+// The inverse of fusion, for runtimes and accelerators that lack our larger ops.
+//
+// Both passes take a graph on which InferShapes has run, and leave it compact and inferred again.
+
+#ifndef RONDO_PASSES_LOWER_LOWER_H_
+#define RONDO_PASSES_LOWER_LOWER_H_
+
+#include <cstdint>
+
+#include "engine/graph.h"
+#include "rondo/status.h"
+
+namespace rondo {
+
+enum class Lowering : std::uint8_t {
+  kLoop,      // A WHILE around one step, as Keras exports it.
+  kUnrolled,  // A copy of the step for each time, all reading one copy of the weights.
+  // Likewise, on 4-D tensors: 1x1 convolutions, adds, multiplies and activations over slices of the
+  // input. The work on a first state of zeros is left out.
+  kConv,
+};
+
+// Replaces every GRU, RNN and LSTM node but those for which `keep` is true. Without a loop the
+// number of steps must be fixed, so the input axes that it follows stop being dynamic.
+Status LowerRecurrent(Graph& graph, Lowering lowering,
+                      bool (*keep)(const Graph&, const Node&) = nullptr);
+
+// Spells out the other ops that TFLite lacks or that LiteRT fails on: the normalisations, SOFTPLUS,
+// ERF, and SQUARED_DIFFERENCE above rank 4.
+Status LowerToStandardOps(Graph& graph);
+
+}  // namespace rondo
+
+#endif  // RONDO_PASSES_LOWER_LOWER_H_

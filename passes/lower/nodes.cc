@@ -1,0 +1,105 @@
+#include "passes/lower/nodes.h"
+
+#include <algorithm>
+#include <unordered_map>
+
+#include "engine/analysis.h"
+#include "ops/registry.h"
+#include "passes/canonical/compact.h"
+
+namespace rondo {
+
+Status LowerNodes(Graph& graph, const NodeLowering& lower) {
+  // `lower` sees the graph whole, so the new nodes go in only at the end.
+  std::vector<std::vector<Node>> lowered(graph.blocks.size());
+  std::unordered_map<TensorId, TensorId> replacements;
+  for (std::size_t block = 0; block < lowered.size(); ++block) {
+    Emitter emit(graph, lowered[block]);
+    const std::vector<Node> nodes = graph.blocks[block].nodes;
+    for (const Node& node : nodes) {
+      emit.set_name(NameOf(node.op));
+      const Result<std::vector<TensorId>> outputs = lower(node, emit);
+      if (!outputs.ok()) {
+        return WithContext(outputs.status(), "%s",
+                           DescribeNode(graph.tensors, node, Float32Ops()).c_str());
+      }
+      if (outputs->empty()) emit.Add(node);
+      for (int i = 0; i < std::ssize(*outputs); ++i) {
+        if (node.output(i) == kNone) continue;
+        replacements[node.outputs[i]] = (*outputs)[i];
+        graph.tensors[(*outputs)[i]].name = graph.tensors[node.outputs[i]].name;
+      }
+    }
+  }
+  if (replacements.empty()) return {};
+
+  const auto replace = [&](std::vector<TensorId>& ids) {
+    for (TensorId& id : ids) {
+      if (const auto found = replacements.find(id); found != replacements.end()) id = found->second;
+    }
+  };
+  for (std::size_t block = 0; block < lowered.size(); ++block) {
+    for (Node& node : lowered[block]) replace(node.inputs);
+    graph.blocks[block].nodes = std::move(lowered[block]);
+    replace(graph.blocks[block].outputs);
+  }
+  Compact(graph);
+  return InferShapes(graph, Float32Ops());
+}
+
+TensorId StoredConstant(const Graph& graph, TensorId id) {
+  if (graph.tensors[id].is_constant()) return id;
+  for (const Block& block : graph.blocks) {
+    for (const Node& node : block.nodes) {
+      if (node.op != OpCode::kDequantize || node.output(0) != id) continue;
+      const Tensor& source = graph.tensors[node.inputs[0]];
+      const bool by_rows = source.quantization == nullptr || source.quantization->axis == 0;
+      return source.is_constant() && by_rows ? node.inputs[0] : kNone;
+    }
+  }
+  return kNone;
+}
+
+TensorId TakeRows(Emitter& emit, TensorId id, int first, const Shape& shape) {
+  if (id == kNone) return kNone;
+  Graph& graph = emit.graph();
+  const Shape whole = graph.tensors[id].shape;
+  const int row_size = std::max(Product(whole, 1, whole.rank()), 1);
+  const int rows = static_cast<int>(shape.size()) / row_size;
+  const TensorId stored = StoredConstant(graph, id);
+  if (stored == kNone) {
+    if (shape.size() != whole.size()) {
+      std::vector<int> begin(whole.rank(), 0);
+      std::vector<int> size(whole.rank(), -1);
+      begin[0] = first;
+      size[0] = rows;
+      id = emit.Op(OpCode::kSlice, {id, emit.Ints(begin), emit.Ints(size)});
+    }
+    return shape.rank() == whole.rank() && shape.back() == whole.back()
+               ? id
+               : emit.Reshape(id, {shape.begin(), shape.end()});
+  }
+
+  id = stored;
+  if (shape != whole) {
+    Tensor part = graph.tensors[stored];
+    part.shape = shape;
+    const std::size_t skipped = SizeOf(part.type) * first * row_size;
+    part.data = part.data.Slice(part.data.view().subspan(skipped, part.byte_size()), 1);
+    if (const Quantization* all = part.quantization.get(); all && all->scales.size() > 1) {
+      part.quantization = std::make_shared<const Quantization>(Quantization{
+          {all->scales.begin() + first, all->scales.begin() + first + rows},
+          {all->zero_points.begin() + first, all->zero_points.begin() + first + rows},
+          static_cast<int>(std::find(shape.begin(), shape.end(), rows) - shape.begin())});
+    }
+    id = emit.Constant(std::move(part));
+    const auto parameter = std::find_if(graph.parameters.begin(), graph.parameters.end(),
+                                        [&](const Parameter& p) { return p.tensor == stored; });
+    if (parameter != graph.parameters.end()) {
+      graph.parameters.push_back({parameter->name, id, parameter->layer});
+    }
+  }
+  return graph.tensors[id].type == DType::kFloat32 ? id : emit.Op(OpCode::kDequantize, {id});
+}
+
+}  // namespace rondo

@@ -1,0 +1,16 @@
+// Graphs whose calls continue one another.
+
+#ifndef RONDO_PASSES_STREAM_STREAM_H_
+#define RONDO_PASSES_STREAM_STREAM_H_
+
+#include "engine/specialize.h"
+
+namespace rondo {
+
+// Like Specialize, with the variables carried, and one more for each state of each recurrent op
+// that starts from a constant. The input shapes may have another number of steps than the model's.
+Result<Graph> SpecializeStream(const Graph& graph, SpecializeOptions options);
+
+}  // namespace rondo
+
+#endif  // RONDO_PASSES_STREAM_STREAM_H_

@@ -1,0 +1,87 @@
+#include "passes/training/lengths.h"
+
+#include <algorithm>
+
+#include "engine/specialize.h"
+#include "ops/registry.h"
+#include "passes/axes/axis.h"
+
+namespace rondo {
+namespace {
+
+Result<AxisTrace> FollowTime(const Graph& graph) {
+  std::vector<int> axes;
+  int steps = 0;
+  for (int i = 0; i < graph.input_count(); ++i) {
+    axes.push_back(FindTimeAxis(graph, i));
+    if (axes[i] < 0) continue;
+    const int size = graph.tensors[graph.main().inputs[i]].shape[axes[i]];
+    if (steps > 0 && size != steps)
+      return Unsupported("the inputs have %d and %d steps", steps, size);
+    steps = size;
+  }
+  if (steps == 0) return Unsupported("no fused recurrent op steps along an axis of the inputs");
+  AxisTrace trace = FollowAxis(graph, axes, AxisKind::kTime);
+  RONDO_TRY(trace.obstacle);
+  return trace;
+}
+
+Result<LengthsInfo> Rewrite(Graph& graph, int samples) {
+  RONDO_ASSIGN(const AxisTrace trace, FollowTime(graph));
+  LengthsInfo info{trace.size};
+  for (int i = 0; i < graph.output_count(); ++i) {
+    const TensorId id = graph.main().outputs[i];
+    const int step_size = trace.courses[id].stride;
+    if (step_size > 0 && graph.tensors[id].shape.size() !=
+                             static_cast<std::size_t>(samples) * trace.size * step_size) {
+      return Unsupported("the steps are not the first axis of a sample of output '%s'",
+                         graph.tensors[id].name.c_str());
+    }
+    info.step_sizes.push_back(step_size);
+  }
+
+  const TensorId lengths =
+      graph.AddTensor({.name = "lengths", .type = DType::kInt32, .shape = {samples}});
+  graph.main().inputs.insert(graph.main().inputs.begin() + graph.input_count(), lengths);
+  std::vector<Node> nodes;
+  Emitter emitter(graph, nodes);
+  const TensorId last = emitter.Op(OpCode::kSub, {lengths, emitter.Int(1)});
+  for (int index = 0; index < std::ssize(graph.main().nodes); ++index) {
+    Node node = graph.main().nodes[index];
+    const auto refuse = [&](const char* reason) {
+      return Unsupported("%s %s", DescribeNode(graph.tensors, node, Float32Ops()).c_str(), reason);
+    };
+    if (!node.blocks.empty()) return refuse("has a subgraph");
+    const int axis = trace.AxisIn(graph, node.inputs[0]);
+    const bool takes_last =
+        axis >= 0 && std::any_of(node.outputs.begin(), node.outputs.end(), [&](TensorId id) {
+          return id != kNone && trace.courses[id].kind == Course::kLatest;
+        });
+    if (std::count(trace.stepping.begin(), trace.stepping.end(), index) > 0) {
+      if (node.input(RecurrentInput::kLengths) != kNone) return refuse("has lengths already");
+      node.inputs.resize(RecurrentInput::kCount, kNone);
+      node.inputs[RecurrentInput::kLengths] = lengths;
+    } else if (takes_last) {
+      if (samples > 1) return refuse("takes the last step of a fixed batch");
+      const TensorId step =
+          emitter.Op(OpCode::kGather, {node.inputs[0], last}, GatherAttributes{axis});
+      EmitResized(emitter, trace, node, step, 1);
+      continue;
+    }
+    emitter.Add(std::move(node));
+  }
+  graph.main().nodes = std::move(nodes);
+  RONDO_ASSIGN(graph, Specialize(graph, Float32Ops(),
+                                 {.trainable = graph.parameters, .carry_variables = true}));
+  return info;
+}
+
+}  // namespace
+
+Result<LengthsInfo> AddLengths(Graph& graph, int samples) {
+  Result<LengthsInfo> info = Rewrite(graph, samples);
+  if (!info.ok()) return WithContext(info.status(), "cannot take samples of different lengths");
+  return info;
+}
+
+}  // namespace rondo
