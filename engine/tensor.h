@@ -31,6 +31,8 @@ enum class Storage : std::uint8_t {
   kTrainable,  // `data` is only the starting value. Specialised graphs alone have these two.
 };
 
+struct Provenance;  // engine/provenance.h
+
 struct Tensor {
   std::string name;
   DType type = DType::kFloat32;
@@ -40,6 +42,8 @@ struct Tensor {
   Shape shape;
   Bytes data;  // Exactly byte_size() bytes, aligned for `type`.
   std::shared_ptr<const Quantization> quantization;
+  // For a constant of real numbers, which elements of the user's file it holds.
+  std::shared_ptr<const Provenance> provenance;
 
   bool is_constant() const { return storage == Storage::kConstant || storage == Storage::kFolded; }
   bool is_dynamic(int axis) const { return ((dynamic_axes >> axis) & 1) != 0; }

@@ -113,7 +113,8 @@ struct WindowAttributes {
 //   z  = f(Wz x + bz + Uz h + cz)        r = f(Wr x + br + Ur h + cr)
 //   n  = g(Wn x + bn + r (Un h + cn))    if reset_after
 //   n  = g(Wn x + bn + Un (r h) + cn)    otherwise
-//   h' = z h + (1 - z) n
+//   h' = (1 - z) h + z n                 if update_admits
+//   h' = z h + (1 - z) n                 otherwise
 // RNN has one:
 //   h' = g(W x + b + U h + c)
 // LSTM has i, f, g, o, with a = W x + b + U h + c, peepholes p and the cell state s:
@@ -170,6 +171,7 @@ struct RecurrentAttributes {
   bool reset_after = true;  // GRU only.
   MaskedOutput masked_output = MaskedOutput::kZero;
   GateCoupling coupling = GateCoupling::kIndependent;
+  bool update_admits = false;  // GRU only: z weighs the candidate rather than the state.
 
   // Of x, the mask and the sequence.
   int time_axis() const { return batch_first ? 1 : 0; }
