@@ -15,11 +15,17 @@
 
 namespace rondo {
 
+// A *hybrid* layer of TFLite has int8 weights and float inputs, which it rounds to 8 bits before it
+// multiplies. The codes span an input's range, which is first made symmetric about zero or not.
+// Saved files hold these numbers.
+enum class InputRounding : std::uint8_t { kExact = 0, kSymmetric = 1, kAsymmetric = 2 };
+
 // real = scale * (code - zero point), with one pair in all or one per index of `axis`.
 struct Quantization {
   std::vector<float> scales;
   std::vector<int> zero_points;  // As many as scales.
   int axis = 0;
+  InputRounding input_rounding = InputRounding::kExact;  // In the layers that have these weights.
 
   bool operator==(const Quantization& other) const = default;
 };

@@ -105,6 +105,8 @@ struct WindowAttributes {
   Padding padding = Padding::kValid;
   bool ceil_mode = false;      // Pooling: a last window may hang over the padded edge.
   bool count_padding = false;  // Average pooling: padding counts as zeros.
+  // Convolutions in specialised graphs: that of the filter, which may since have been widened.
+  InputRounding input_rounding = InputRounding::kExact;
 };
 
 // With T steps, a batch of B, F features, H units and G gates.

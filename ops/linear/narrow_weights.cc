@@ -9,7 +9,7 @@ bool IsNarrowWeights(const Tensor& tensor) {
   if (!tensor.is_constant() || tensor.shape.rank() < 2 || tensor.shape.size() == 0) return false;
   if (tensor.type == DType::kFloat16) return true;
   if (tensor.type != DType::kInt8 || tensor.quantization == nullptr) return false;
-  const auto& [scales, zero_points, axis] = *tensor.quantization;
+  const auto& [scales, zero_points, axis, input_rounding] = *tensor.quantization;
   return (scales.size() == 1 || (axis == 0 && std::ssize(scales) == tensor.shape[0])) &&
          std::count(zero_points.begin(), zero_points.end(), 0) == std::ssize(scales) &&
          std::all_of(scales.begin(), scales.end(), [](float x) { return std::isfinite(x); });
