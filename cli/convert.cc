@@ -10,10 +10,11 @@
 #include "cli/flags.h"
 #include "cli/quantize.h"
 #include "cli/text.h"
-#include "sdk/host/files.h"
+#include "rondo/host.h"
 #include "sdk/host/model_files.h"
 #include "sdk/model_access.h"
 
+DECLARE_string(calibration);
 DEFINE_string(lower_gru, "", "Write recurrent ops as plain ops: loop, unrolled or conv");
 
 namespace rondo::cli {
@@ -59,6 +60,9 @@ Status Convert(const Arguments& arguments) {
   RONDO_ASSIGN(const std::optional<Lowering> lowering, LoweringFromFlags());
   RONDO_ASSIGN(const Model model, LoadModelWithFlags(arguments[0]));
   RONDO_ASSIGN(const FileFormat format, FormatFor(model, path));
+  std::vector<std::string> inputs = FilesOf(model);
+  for (const std::string& input : SplitPaths(FLAGS_calibration)) inputs.push_back(input);
+  RONDO_ASSIGN(Destination file, Destination::Claim(path, inputs));
   RONDO_ASSIGN(const std::optional<Quantized> quantized, QuantizeWithFlags(model));
   Result<std::vector<std::byte>> encoded =
       EncodeModel(quantized ? quantized->model : model, format, lowering);
@@ -70,7 +74,7 @@ Status Convert(const Arguments& arguments) {
                         path.c_str()));
   std::error_code unknown;  // As for a pipe.
   const std::uintmax_t source_bytes = std::filesystem::file_size(arguments[0], unknown);
-  RONDO_TRY(ReplaceFile(path, bytes.view()));
+  RONDO_TRY(file.Replace(bytes.view()));
   if (quantized) {
     std::printf("%sSaved %s, %s", quantized->report.c_str(), Printable(path).c_str(),
                 HumanBytes(bytes.size()).c_str());

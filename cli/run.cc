@@ -5,17 +5,17 @@
 #include <algorithm>
 #include <charconv>
 #include <cstdio>
-#include <deque>
+#include <optional>
 
 #include "base/error.h"
 #include "base/shape_math.h"
 #include "cli/arrays.h"
 #include "cli/command.h"
 #include "cli/data.h"
-#include "cli/destination.h"
 #include "cli/flags.h"
 #include "cli/text.h"
 #include "loaders/npy/npy.h"
+#include "rondo/host.h"
 #include "sdk/host/files.h"
 
 DEFINE_string(input, "", "One data file per input, in the model's order");
@@ -121,7 +121,8 @@ Status PrintOutputs(const std::vector<Array>& outputs) {
   return {};
 }
 
-Status WriteOutput(const Array& output, const std::string& extension, ReplacementFile& file) {
+Status WriteOutput(const Array& output, Destination& file) {
+  const std::string extension = ExtensionOf(file.path());
   if (extension == ".csv" || extension == ".tsv") {
     return WriteTable(output, extension == ".csv" ? ',' : '\t',
                       [&](std::span<const std::byte> text) { return file.Write(text); });
@@ -131,16 +132,14 @@ Status WriteOutput(const Array& output, const std::string& extension, Replacemen
 }
 
 // No file is replaced until all are on the disk.
-Status WriteOutputs(const std::vector<Array>& outputs, const std::vector<std::string>& paths) {
-  std::deque<ReplacementFile> files;
-  for (std::size_t i = 0; i < paths.size(); ++i) {
-    if (paths[i].empty()) continue;
-    ReplacementFile& file = files.emplace_back();
-    RONDO_TRY(file.Open(paths[i]));
-    RONDO_TRY(WriteOutput(outputs[i], ExtensionOf(paths[i]), file));
-    RONDO_TRY(file.Sync());
+Status WriteOutputs(const std::vector<Array>& outputs,
+                    std::vector<std::optional<Destination>>& files) {
+  for (std::size_t i = 0; i < files.size(); ++i) {
+    if (!files[i]) continue;
+    RONDO_TRY(WriteOutput(outputs[i], *files[i]));
+    RONDO_TRY(files[i]->Sync());
   }
-  for (ReplacementFile& file : files) RONDO_TRY(file.Commit());
+  for (std::optional<Destination>& file : files) RONDO_TRY(file ? file->Commit() : Status());
   return {};
 }
 
@@ -154,15 +153,17 @@ Status Run(const Arguments& arguments) {
   }
   if (FLAGS_input.empty() && !model.inputs().empty())
     return InvalidArgument("run needs --input, with a data file for each of the model's inputs");
-  // An output may replace an input, as when a file carries the state from run to run.
-  std::vector<std::string> taken = {arguments[0]};
-  for (const std::string& path : paths) {
-    RONDO_TRY(CheckDestination(path, taken));
-    taken.push_back(path);
+  std::vector<std::string> taken = FilesOf(model);
+  for (const std::string& path : SplitPaths(FLAGS_input)) taken.push_back(path);
+  std::vector<std::optional<Destination>> files(paths.size());
+  for (std::size_t i = 0; i < paths.size(); ++i) {
+    if (paths[i].empty()) continue;
+    RONDO_ASSIGN(files[i], Destination::Claim(paths[i], taken));
+    taken.push_back(paths[i]);
   }
   RONDO_ASSIGN(const std::vector<Array> inputs, ReadInputs(model, FLAGS_input));
   RONDO_ASSIGN(const std::vector<Array> outputs, RunOnData(model, inputs));
-  return paths.empty() ? PrintOutputs(outputs) : WriteOutputs(outputs, paths);
+  return paths.empty() ? PrintOutputs(outputs) : WriteOutputs(outputs, files);
 }
 
 }  // namespace

@@ -77,7 +77,7 @@ Status CheckDestinations(const Model& model, const std::string& model_path) {
     for (const std::string& path : SplitPaths(list)) taken.push_back(path);
   }
   for (const std::string& path : {FLAGS_output, FLAGS_checkpoint, FLAGS_log}) {
-    RONDO_TRY(CheckDestination(path, taken));
+    if (!path.empty()) RONDO_TRY(Destination::Claim(path, taken).status());
     taken.insert(taken.end(), {path, model_path});  // The output alone may replace the model.
   }
   RONDO_TRY(CheckReplaces(FLAGS_log, "text file", IsText));
@@ -220,7 +220,7 @@ Status Train(const Arguments& arguments) {
   RONDO_ASSIGN(Trainer trainer, Trainer::Prepare(model, options));
   RONDO_TRY(CheckDestinations(model, arguments[0]));
   RONDO_ASSIGN(const DataSet data, examples.For(trainer));
-  RONDO_TRY(Resume(trainer, options, IsSamePath(arguments[0], FLAGS_output)));
+  RONDO_TRY(Resume(trainer, options, IsSameFile(arguments[0], FLAGS_output)));
   if (!FLAGS_validation_x.empty()) {
     RONDO_ASSIGN(Examples held_out, Examples::Read(model, FLAGS_validation_x, FLAGS_validation_y,
                                                    FLAGS_validation_lengths));

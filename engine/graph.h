@@ -105,6 +105,8 @@ struct FileInfo {
   std::vector<Port> outputs;
   std::string signature_key;
   std::vector<Metadata> metadata;
+  // Not saved: the file that was read, then those of its external data. No output may name them.
+  std::vector<std::string> paths;
 };
 
 // All blocks share one table of tensors, so a constant has one id wherever it is read.

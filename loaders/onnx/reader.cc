@@ -206,10 +206,31 @@ Graph Translate(const ModelProto& model, Graph graph, OpSet ops, const std::stri
   return graph;
 }
 
+void ListExternalFiles(const GraphProto& graph, const std::string& folder,
+                       std::set<std::string>& paths) {
+  const auto list = [&](const std::vector<TensorProto>& tensors) {
+    for (const TensorProto& tensor : tensors) {
+      for (const KeyValue& entry : tensor.external) {
+        if (entry.key == "location") paths.insert(folder + "/" + entry.value);
+      }
+    }
+  };
+  list(graph.initializers);
+  for (const NodeProto& node : graph.nodes) {
+    for (const Attribute& attribute : node.attributes) {
+      list(attribute.tensors);
+      for (const GraphProto& nested : attribute.graphs) ListExternalFiles(nested, folder, paths);
+    }
+  }
+}
+
 Graph Read(const Bytes& file, OpSet ops, const OnnxOptions& options) {
   const ModelProto model = Parse(file);
   CheckSupport(model);
   Graph signature = Signature(model, options.input_shapes);
+  std::set<std::string> external;
+  ListExternalFiles(model.graph, options.folder, external);
+  signature.file.paths.assign(external.begin(), external.end());
   const std::vector<Port>& ports = signature.file.inputs;
   if (std::all_of(ports.begin(), ports.end(),
                   [](const Port& p) { return p.unsettled_axes == 0; })) {

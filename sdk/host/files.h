@@ -1,18 +1,21 @@
-// Reading, mapping and replacing files. Errors name the path.
+// Reading and mapping files. Errors name the path. To write one, see Destination in rondo/host.h.
 
 #ifndef RONDO_SDK_HOST_FILES_H_
 #define RONDO_SDK_HOST_FILES_H_
 
-#include <span>
 #include <string>
+#include <utility>
 
 #include "base/bytes.h"
-#include "rondo/trainer.h"
+#include "rondo/status.h"
 
 namespace rondo {
 
 // In lower case, with its dot.
 std::string ExtensionOf(const std::string& path);
+
+// Whether the paths lead, by any kind of link, to one file, which need not exist yet.
+bool IsSameFile(const std::string& a, const std::string& b);
 
 Result<Bytes> ReadFile(const std::string& path);
 
@@ -20,30 +23,27 @@ Result<Bytes> ReadFile(const std::string& path);
 // such as a pipe, is read.
 Result<Bytes> MapFile(const std::string& path);
 
-// New contents for a path, which take its place only on Commit. Until then they are in
-// "<path>.partial", which the destructor removes and a later writer reuses. A device or a pipe
-// cannot be replaced, and is written to directly.
-class ReplacementFile final : public ByteSink {
- public:
-  ReplacementFile() = default;
-  ReplacementFile(const ReplacementFile&) = delete;
-  ReplacementFile& operator=(const ReplacementFile&) = delete;
-  ~ReplacementFile();
+// "cannot <action> '<path>': <what errno says>"
+Status SystemError(const char* action, const std::string& path);
 
-  Status Open(const std::string& path);
-  Status Write(std::span<const std::byte> bytes) override;
-  // Gets the contents onto the disk. To replace several files, sync all before committing any.
-  Status Sync();
-  Status Commit();
+// Closes what `open` returned.
+class FileDescriptor {
+ public:
+  FileDescriptor() = default;
+  explicit FileDescriptor(int number) : number_(number) {}
+  FileDescriptor(FileDescriptor&& other) noexcept : number_(std::exchange(other.number_, -1)) {}
+  FileDescriptor& operator=(FileDescriptor&& other) noexcept {
+    std::swap(number_, other.number_);
+    return *this;
+  }
+  ~FileDescriptor();
+
+  explicit operator bool() const { return number_ >= 0; }
+  int operator*() const { return number_; }
 
  private:
-  std::string path_;     // As the caller gave it.
-  std::string target_;   // With links resolved.
-  std::string partial_;  // Empty when writing directly.
-  int descriptor_ = -1;
+  int number_ = -1;
 };
-
-Status ReplaceFile(const std::string& path, std::span<const std::byte> bytes);
 
 }  // namespace rondo
 

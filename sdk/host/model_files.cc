@@ -95,17 +95,27 @@ Result<std::vector<std::byte>> EncodeModel(const Model& model, FileFormat format
 
 Result<Model> LoadModel(const std::string& path, const LoadOptions& options) {
   RONDO_ASSIGN(const Bytes file, ReadFile(path));
-  const std::filesystem::path folder = std::filesystem::path(path).parent_path();
-  Result<Model> model = DecodeModel(file, folder.empty() ? "." : folder.string(), options);
+  std::error_code ignored;
+  const std::filesystem::path absolute = std::filesystem::absolute(path, ignored);
+  Result<Graph> graph = ReadAnyFormat(file, absolute.parent_path(), options);
+  if (graph.ok()) graph->file.paths.insert(graph->file.paths.begin(), absolute);
+  Result<Model> model = graph.ok() ? ModelFromLoaded(*std::move(graph), options) : graph.status();
   if (!model.ok()) return WithContext(model.status(), "%s", path.c_str());
   return model;
+}
+
+std::vector<std::string> FilesOf(const Model& model) {
+  return ModelAccess::GraphOf(model).file.paths;
 }
 
 Status SaveModel(const Model& model, const std::string& path) {
   RONDO_ASSIGN(const FileFormat format, FormatFor(model, path));
   const Result<std::vector<std::byte>> bytes = EncodeModel(model, format);
   RONDO_TRY(WithContext(bytes.status(), "%s", path.c_str()));
-  return ReplaceFile(path, *bytes);
+  std::vector<std::string> external = FilesOf(model);
+  if (!external.empty()) external.erase(external.begin());
+  RONDO_ASSIGN(Destination file, Destination::Claim(path, external));
+  return file.Replace(*bytes);
 }
 
 }  // namespace rondo

@@ -120,7 +120,7 @@ TEST_F(Command, NamesWhatIsWrong) {
   EXPECT_THAT(Read("text"), HasSubstr("Dear diary"));
   ExpectRefusal("run model --input=x.npy --output=model", "named for two purposes");
   EXPECT_EQ(Read("kept.circle"), "old");
-  EXPECT_FALSE(Exists("copy.onnx") || Exists("kept.circle.partial"));
+  EXPECT_FALSE(Exists("copy.onnx") || Exists(".kept.circle.partial"));
 }
 
 TEST_F(Command, ChangedDataIsNoticed) {
@@ -160,7 +160,7 @@ TEST_F(Command, AFullDiskLeavesTheLastGoodFiles) {
   ExpectRefusal(train + "--epochs=2", "cannot write 'tuned.circle'", 4096);
   EXPECT_EQ(Read("run"), checkpoint);
   EXPECT_EQ(Read("tuned.circle"), model);
-  EXPECT_FALSE(Exists("run.partial") || Exists("tuned.circle.partial"));
+  EXPECT_FALSE(Exists(".run.partial") || Exists(".tuned.circle.partial"));
 }
 
 TEST_F(Command, ARunKilledTwentyTimesEndsOnTheSameBytes) {
