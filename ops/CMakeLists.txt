@@ -1,8 +1,10 @@
-# The ops' names and attributes are a target of their own, so that loaders need no kernels.
-rondo_library(op_attributes SOURCES op_code.cc emitter.cc merged_activation.cc USES rondo_engine)
+# The ops' names and the tools that build graphs are a target of their own, so that loaders need no
+# kernels.
+file(GLOB graph_tools CONFIGURE_DEPENDS graph/*.cc op_code.cc emitter.cc merged_activation.cc)
+rondo_library(op_attributes SOURCES ${graph_tools} USES rondo_engine)
 
 file(GLOB_RECURSE sources CONFIGURE_DEPENDS *.cc)
-list(FILTER sources EXCLUDE REGEX "/(op_code|emitter|merged_activation)\\.cc$")
+list(REMOVE_ITEM sources ${graph_tools})
 if(NOT RONDO_QUANTIZED)
   list(FILTER sources EXCLUDE REGEX "/ops/quantized/[a-z_]+\\.cc$")
 endif()

@@ -19,6 +19,7 @@ class Emitter {
 
   Graph& graph() const { return graph_; }
   // The name of the tensors made from here on, by which errors know their nodes.
+  const std::string& name() const { return name_; }
   void set_name(std::string name) { name_ = std::move(name); }
 
   // A node with one new output.

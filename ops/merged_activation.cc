@@ -4,6 +4,8 @@
 #include <bit>
 #include <utility>
 
+#include "ops/graph/editor.h"
+
 namespace rondo {
 namespace {
 
@@ -72,24 +74,27 @@ Tensor MakeMergedActivation(const MergedActivation& activation, const Tensor& re
 }
 
 void SplitActivations(Graph& graph) {
-  for (Block& block : graph.blocks) {
-    for (Node& node : std::exchange(block.nodes, {})) {
-      const std::optional<MergedActivation> merged = MergedActivationOf({graph.tensors, node});
-      block.nodes.push_back(std::move(node));
+  Editor editor(graph);
+  for (const Block& block : graph.blocks) {
+    for (const Node& layer : block.nodes) {
+      const std::optional<MergedActivation> merged = MergedActivationOf({graph.tensors, layer});
       if (!merged) continue;
-      const TensorId output = block.nodes.back().outputs[0];
-      const Tensor& holder = graph.tensors[block.nodes.back().inputs.back()];
-      Tensor result = graph.tensors[output];
-      result.name = holder.name;
-      result.quantization = holder.quantization;
-      block.nodes.back().inputs.pop_back();
+      Tensor result = graph.tensors[layer.outputs[0]];
+      result.name = graph.tensors[layer.inputs.back()].name;
+      result.quantization = graph.tensors[layer.inputs.back()].quantization;
+      Node last = layer;
+      last.inputs.pop_back();
+      editor.EmitAt(layer);
       for (const UnaryFunction& function : {UnaryFunction{merged->clamp}, merged->function}) {
         if (function.op == kNoOp) continue;
-        const TensorId input = block.nodes.back().outputs[0] = graph.AddTensor(result);
-        block.nodes.push_back({function.op, {input}, {output}, AttributesOf(function)});
+        last.outputs[0] = graph.AddTensor(result);
+        editor.Add(last);
+        last = {function.op, last.outputs, layer.outputs, AttributesOf(function)};
       }
+      editor.Add(std::move(last));
     }
   }
+  if (editor.has_edits()) editor.Commit();
 }
 
 }  // namespace rondo

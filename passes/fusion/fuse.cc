@@ -10,7 +10,7 @@
 namespace rondo {
 namespace {
 
-using Pass = void (*)(fusion::Editor& editor);
+using Pass = void (*)(Editor& editor);
 
 // Tidying settles in about one round per stacked layer. Stopping early only leaves some views.
 constexpr int kMaxRounds = 16;
@@ -48,7 +48,7 @@ class PassRunner {
 
  private:
   Graph& graph_;
-  std::optional<fusion::Editor> editor_;
+  std::optional<Editor> editor_;
 };
 
 }  // namespace

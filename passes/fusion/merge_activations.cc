@@ -2,26 +2,31 @@
 
 #include <utility>
 
-#include "engine/analysis.h"
+#include "ops/graph/editor.h"
 #include "ops/merged_activation.h"
 
 namespace rondo {
 namespace {
 
-bool TryMerge(Graph& graph, Node& layer, const UnaryFunction& function, TensorId output) {
-  const int slot = MergedActivationInput(layer.op);
-  const Tensor& result = graph.tensors[layer.outputs[0]];
+// Gives the layer the work and the output of the node after it, if it can take them.
+bool TakeNext(Graph& graph, const Links& links, Node& layer) {
+  const TensorId input = layer.output(0);
+  if (links.use_count(input) != 1 || links.is_output(input)) return false;
+  const Node& next = *links.readers(input)[0];
+  const std::optional<UnaryFunction> function = UnaryFunctionOf({graph.tensors, next});
+  const TensorId output = next.output(0);
+  if (!function || output == kNone) return false;
+  const Tensor& result = graph.tensors[input];
   const Quantization* after = graph.tensors[output].quantization.get();
-  if (slot < 0 || SizeOf(result.type) != 1 || result.quantization == nullptr || after == nullptr)
-    return false;
+  if (SizeOf(result.type) != 1 || result.quantization == nullptr || after == nullptr) return false;
   MergedActivation merged = MergedActivationOf({graph.tensors, layer}).value_or(MergedActivation());
   if (merged.function.op != kNoOp) return false;
-  if (merged.clamp == kNoOp && IsClamp(function.op) && *after == *result.quantization) {
-    merged.clamp = function.op;
+  if (merged.clamp == kNoOp && IsClamp(function->op) && *after == *result.quantization) {
+    merged.clamp = function->op;
   } else {
-    merged.function = function;
+    merged.function = *function;
   }
-  layer.inputs.resize(slot, kNone);
+  layer.inputs.resize(MergedActivationInput(layer.op), kNone);
   layer.inputs.push_back(graph.AddTensor(MakeMergedActivation(merged, result)));
   layer.outputs[0] = output;
   return true;
@@ -30,23 +35,17 @@ bool TryMerge(Graph& graph, Node& layer, const UnaryFunction& function, TensorId
 }  // namespace
 
 void MergeActivations(Graph& graph) {
-  const std::vector<int> readers = CountReaders(graph);
-  for (Block& block : graph.blocks) {
-    std::vector<int> writers(readers.size(), kNone);  // Of each node's first output.
-    for (Node& node : std::exchange(block.nodes, {})) {
-      const std::optional<UnaryFunction> function = UnaryFunctionOf({graph.tensors, node});
-      const TensorId output = node.output(0);
-      const TensorId input = node.input(0);
-      int position = function && output != kNone && input != kNone && readers[input] == 1
-                         ? writers[input]
-                         : kNone;
-      if (position == kNone || !TryMerge(graph, block.nodes[position], *function, output)) {
-        position = static_cast<int>(block.nodes.size());
-        block.nodes.push_back(std::move(node));
+  Editor editor(graph);
+  for (const Block& block : graph.blocks) {
+    for (const Node& node : block.nodes) {
+      if (MergedActivationInput(node.op) < 0) continue;
+      Node layer = node;
+      while (TakeNext(graph, editor, layer)) {
       }
-      if (output != kNone) writers[output] = position;
+      if (layer.outputs != node.outputs) editor.EmitAt(node).Add(std::move(layer));
     }
   }
+  if (editor.has_edits()) editor.Commit();
 }
 
 }  // namespace rondo

@@ -3,7 +3,7 @@
 #ifndef RONDO_PASSES_FUSION_PASSES_H_
 #define RONDO_PASSES_FUSION_PASSES_H_
 
-#include "passes/fusion/editor.h"
+#include "ops/graph/editor.h"
 
 namespace rondo::fusion {
 

@@ -11,10 +11,12 @@
 #include <optional>
 #include <vector>
 
+#include "ops/graph/editor.h"
 #include "ops/movement/view.h"
-#include "passes/fusion/editor.h"
 
 namespace rondo::fusion {
+
+using Layout = Editor::Layout;
 
 // Some elements of a tensor, by their row-major positions at the trial sizes.
 struct Elements {

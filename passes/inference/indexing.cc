@@ -4,7 +4,7 @@
 #include <algorithm>
 
 #include "ops/movement/copy.h"
-#include "passes/inference/rewriter.h"
+#include "passes/inference/arranger.h"
 
 namespace rondo::inference {
 namespace {
@@ -17,11 +17,11 @@ constexpr int kMostSlices = 16;
 
 // The node's constant indices, counted from the start. Entry i is for axis first + i % axes.
 // Empty if they are computed or out of range, which the op is left to report.
-std::vector<int> ConstantIndices(const Rewriter& rewriter, const Node& node, int first, int axes) {
-  if (!rewriter.tensor(node.inputs[1]).is_constant()) return {};
-  const Shape x = rewriter.shape(node.inputs[0]);
+std::vector<int> ConstantIndices(const Arranger& editor, const Node& node, int first, int axes) {
+  if (!editor.tensor(node.inputs[1]).is_constant()) return {};
+  const Shape x = editor.shape(node.inputs[0]);
   std::vector<int> indices;
-  for (const std::int64_t index : IntsOf(rewriter.tensor(node.inputs[1]))) {
+  for (const std::int64_t index : IntsOf(editor.tensor(node.inputs[1]))) {
     const int size = x[first + static_cast<int>(indices.size()) % axes];
     if (index < -size || index >= size) return {};
     indices.push_back(static_cast<int>(index < 0 ? index + size : index));
@@ -54,13 +54,13 @@ std::vector<Run> RunsOf(const std::vector<int>& indices) {
 
 }  // namespace
 
-Result<bool> GatherBySlices(Rewriter& rewriter, const Node& node) {
+Result<bool> GatherBySlices(Arranger& editor, const Node& node) {
   if (node.op != kGather) return false;
   const auto attributes = node.attributes.as<GatherAttributes>();
   if (attributes.batch_dims != 0) return false;
-  const Shape x = rewriter.shape(node.inputs[0]);
+  const Shape x = editor.shape(node.inputs[0]);
   RONDO_ASSIGN(const int axis, ResolveAxis(attributes.axis, x.rank()));
-  const std::vector<int> indices = ConstantIndices(rewriter, node, axis, 1);
+  const std::vector<int> indices = ConstantIndices(editor, node, axis, 1);
   const std::vector<Run> runs = RunsOf(indices);
   // Slices that have to be joined are copied twice, which only beats gathering single elements.
   const bool joins_pay = Product(x, axis + 1, x.rank()) == 1 && runs.size() <= kMostSlices &&
@@ -76,28 +76,28 @@ Result<bool> GatherBySlices(Rewriter& rewriter, const Node& node) {
     begin[axis] = run.first;
     end[axis] = run.first + (run.count - 1) * run.step + 1;
     RONDO_ASSIGN(slices.emplace_back(),
-                 rewriter.Op(kStridedSlice, {node.inputs[0], rewriter.Ints(begin),
-                                             rewriter.Ints(end), rewriter.Ints(steps)}));
+                 editor.Compute(kStridedSlice, {node.inputs[0], editor.Dims(begin),
+                                                editor.Dims(end), editor.Dims(steps)}));
   }
-  if (slices.size() == 1) return rewriter.Replace(node, slices[0]);
-  RONDO_ASSIGN(const TensorId joined, rewriter.Op(kConcat, slices, AxisAttributes{axis}));
-  return rewriter.Replace(node, joined);
+  if (slices.size() == 1) return editor.Yield(node, slices[0]);
+  RONDO_ASSIGN(const TensorId joined, editor.Compute(kConcat, slices, AxisAttributes{axis}));
+  return editor.Yield(node, joined);
 }
 
-Result<bool> ScatterByUpdate(Rewriter& rewriter, const Node& node) {
+Result<bool> ScatterByUpdate(Arranger& editor, const Node& node) {
   if (node.op != kScatterNd) return false;
-  const int axes = rewriter.shape(node.inputs[1]).back();
-  const std::vector<int> indices = ConstantIndices(rewriter, node, 0, axes);
+  const int axes = editor.shape(node.inputs[1]).back();
+  const std::vector<int> indices = ConstantIndices(editor, node, 0, axes);
   if (indices.empty()) return false;
 
   // The indices must count through the box between their first and their last entry.
-  Shape window = rewriter.shape(node.inputs[0]);
+  Shape window = editor.shape(node.inputs[0]);
   Shape begin = ZerosOfRank(window.rank());
   for (int axis = 0; axis < axes; ++axis) {
     begin[axis] = indices[axis];
     window[axis] = std::max(indices[indices.size() - axes + axis] - begin[axis] + 1, 0);
   }
-  if (window.size() != rewriter.shape(node.inputs[2]).size()) return false;
+  if (window.size() != editor.shape(node.inputs[2]).size()) return false;
   Shape place = begin;
   for (auto entry = indices.begin(); entry != indices.end(); entry += axes) {
     if (!std::equal(entry, entry + axes, place.begin())) return false;
@@ -105,10 +105,10 @@ Result<bool> ScatterByUpdate(Rewriter& rewriter, const Node& node) {
       place[axis] = begin[axis];
     }
   }
-  RONDO_ASSIGN(const TensorId update, rewriter.Reshape(node.inputs[2], window));
+  RONDO_ASSIGN(const TensorId update, editor.InShape(node.inputs[2], window));
   RONDO_ASSIGN(const TensorId result,
-               rewriter.Op(kUpdateSlice, {node.inputs[0], update, rewriter.Ints(begin)}));
-  return rewriter.Replace(node, result);
+               editor.Compute(kUpdateSlice, {node.inputs[0], update, editor.Dims(begin)}));
+  return editor.Yield(node, result);
 }
 
 }  // namespace rondo::inference

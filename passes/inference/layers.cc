@@ -4,7 +4,7 @@
 #include <cmath>
 
 #include "ops/common/window.h"
-#include "passes/inference/rewriter.h"
+#include "passes/inference/arranger.h"
 #include "passes/predicates.h"
 
 namespace rondo::inference {
@@ -14,8 +14,8 @@ using enum OpCode;
 
 enum : int { kX, kWeights, kBias };
 
-bool IsFloatConstant(const Rewriter& rewriter, TensorId id) {
-  return rewriter.tensor(id).is_constant() && rewriter.tensor(id).type == DType::kFloat32;
+bool IsFloatConstant(const Arranger& editor, TensorId id) {
+  return editor.tensor(id).is_constant() && editor.tensor(id).type == DType::kFloat32;
 }
 
 // The constant's value for each channel of a layer's output, if it broadcasts against that view of
@@ -34,41 +34,40 @@ std::vector<float> PerChannel(const Tensor& constant, const View& view, int chan
 }
 
 // These two change a layer's constants so that each channel of its result is scaled or shifted.
-Status Scale(Rewriter& rewriter, Node& layer, const std::vector<float>& factors) {
+Status Scale(Arranger& editor, Node& layer, const std::vector<float>& factors) {
   const int channels = static_cast<int>(factors.size());
   Shape shape = {channels};
-  while (layer.op != kDepthwiseConv &&
-         shape.rank() < rewriter.shape(layer.inputs[kWeights]).rank()) {
+  while (layer.op != kDepthwiseConv && shape.rank() < editor.shape(layer.inputs[kWeights]).rank()) {
     shape.push_back(1);
   }
   RONDO_ASSIGN(layer.inputs[kWeights],
-               rewriter.Op(kMul, {layer.inputs[kWeights], rewriter.Floats(shape, factors)}));
+               editor.Compute(kMul, {layer.inputs[kWeights], editor.Floats(shape, factors)}));
   if (layer.input(kBias) == kNone) return {};
-  RONDO_ASSIGN(const TensorId bias, rewriter.Reshape(layer.inputs[kBias], {channels}));
+  RONDO_ASSIGN(const TensorId bias, editor.InShape(layer.inputs[kBias], {channels}));
   RONDO_ASSIGN(layer.inputs[kBias],
-               rewriter.Op(kMul, {bias, rewriter.Floats({channels}, factors)}));
+               editor.Compute(kMul, {bias, editor.Floats({channels}, factors)}));
   return {};
 }
 
-void Shift(Rewriter& rewriter, Node& layer, std::vector<float> terms) {
+void Shift(Arranger& editor, Node& layer, std::vector<float> terms) {
   if (layer.input(kBias) == kNone) {
     layer.inputs.resize(std::max<std::size_t>(layer.inputs.size(), kBias + 1));
   } else {
-    const std::span<const float> bias = rewriter.tensor(layer.inputs[kBias]).values<float>();
+    const std::span<const float> bias = editor.tensor(layer.inputs[kBias]).values<float>();
     for (std::size_t i = 0; i < terms.size(); ++i) terms[i] += bias[i];
   }
-  layer.inputs[kBias] = rewriter.Floats({static_cast<int>(terms.size())}, terms);
+  layer.inputs[kBias] = editor.Floats({static_cast<int>(terms.size())}, terms);
 }
 
 // With stride 1, spreading each input over a window is collecting through the mirrored filter.
-Result<bool> Untranspose(Rewriter& rewriter, Node& conv, WindowAttributes& window) {
+Result<bool> Untranspose(Arranger& editor, Node& conv, WindowAttributes& window) {
   if (conv.op != kTransposeConv || window.stride != std::array{1, 1} ||
-      !IsFloatConstant(rewriter, conv.inputs[kWeights])) {
+      !IsFloatConstant(editor, conv.inputs[kWeights])) {
     return false;
   }
-  const Shape filter = rewriter.shape(conv.inputs[kWeights]);
-  const Shape x = rewriter.shape(conv.inputs[kX]);
-  const Shape y = rewriter.shape(conv.outputs[0]);
+  const Shape filter = editor.shape(conv.inputs[kWeights]);
+  const Shape x = editor.shape(conv.inputs[kX]);
+  const Shape y = editor.shape(conv.outputs[0]);
   for (int i = 0; i < 2; ++i) {
     const int reach = (filter[i + 1] - 1) * window.dilation[i];
     window.pad_after[i] = y[i + 1] - x[i + 1] + window.pad_before[i];
@@ -77,41 +76,41 @@ Result<bool> Untranspose(Rewriter& rewriter, Node& conv, WindowAttributes& windo
   conv.op = kConv;
   conv.inputs.resize(kBias + 1, kNone);
   RONDO_ASSIGN(conv.inputs[kWeights],
-               rewriter.Op(kReverse, {conv.inputs[kWeights], rewriter.Ints(Shape{1, 2})}));
+               editor.Compute(kReverse, {conv.inputs[kWeights], editor.Ints({1, 2})}));
   return true;
 }
 
-Result<bool> MakeDepthwise(Rewriter& rewriter, Node& conv) {
-  const Shape filter = rewriter.shape(conv.inputs[kWeights]);
-  if (conv.op != kConv || filter[3] != 1 || filter[0] != rewriter.shape(conv.inputs[kX])[3] ||
-      !IsFloatConstant(rewriter, conv.inputs[kWeights])) {
+Result<bool> MakeDepthwise(Arranger& editor, Node& conv) {
+  const Shape filter = editor.shape(conv.inputs[kWeights]);
+  if (conv.op != kConv || filter[3] != 1 || filter[0] != editor.shape(conv.inputs[kX])[3] ||
+      !IsFloatConstant(editor, conv.inputs[kWeights])) {
     return false;
   }
   conv.op = kDepthwiseConv;
   RONDO_ASSIGN(conv.inputs[kWeights],
-               rewriter.Op(kTranspose, {conv.inputs[kWeights], rewriter.Ints(Shape{3, 1, 2, 0})}));
+               editor.Compute(kTranspose, {conv.inputs[kWeights], editor.Ints({3, 1, 2, 0})}));
   return true;
 }
 
-bool PadsWithZeros(const Rewriter& rewriter, const Node& node) {
+bool PadsWithZeros(const Arranger& editor, const Node& node) {
   if (node.op != kPad || node.attributes.as<PadAttributes>().mode != PadMode::kConstant)
     return false;
   const TensorId value = node.input(2);
   return value == kNone ||
-         (IsFloatConstant(rewriter, value) && rewriter.tensor(value).values<float>()[0] == 0);
+         (IsFloatConstant(editor, value) && editor.tensor(value).values<float>()[0] == 0);
 }
 
-Result<bool> AbsorbPad(Rewriter& rewriter, Node& conv, WindowAttributes& window) {
-  const Layout padded = rewriter.LayoutOf(conv.inputs[kX]);
-  const std::optional<Node> pad = rewriter.ProducerOf(padded.base);
-  if (conv.op == kTransposeConv || padded.shared || !pad || !PadsWithZeros(rewriter, *pad))
+Result<bool> AbsorbPad(Arranger& editor, Node& conv, WindowAttributes& window) {
+  const Arrangement padded = editor.ArrangementOf(conv.inputs[kX]);
+  const std::optional<Node> pad = editor.PlainWriter(padded.base);
+  if (conv.op == kTransposeConv || padded.shared || !pad || !PadsWithZeros(editor, *pad))
     return false;
-  const std::vector<std::int64_t> amounts = IntsOf(rewriter.tensor(pad->inputs[1]));
+  const std::vector<std::int64_t> amounts = IntsOf(editor.tensor(pad->inputs[1]));
   if (std::any_of(amounts.begin(), amounts.end(), [](std::int64_t amount) { return amount < 0; })) {
     return false;
   }
-  const Shape before = rewriter.shape(pad->inputs[0]);
-  const Shape after = rewriter.shape(padded.base);
+  const Shape before = editor.shape(pad->inputs[0]);
+  const Shape after = editor.shape(padded.base);
   const Shape after_strides = StridesOf(after);
   // Each axis that the convolution sees must be an axis of the padded tensor.
   View view = padded.view;
@@ -134,28 +133,28 @@ Result<bool> AbsorbPad(Rewriter& rewriter, Node& conv, WindowAttributes& window)
     view.strides[axis] = StridesOf(before)[source];
   }
   window = wider;
-  RONDO_ASSIGN(conv.inputs[kX], rewriter.Materialize(rewriter.LayoutOf(pad->inputs[0], view)));
+  RONDO_ASSIGN(conv.inputs[kX], editor.Materialize(editor.ArrangementOf(pad->inputs[0], view)));
   return true;
 }
 
 }  // namespace
 
-Result<bool> FoldIntoLayer(Rewriter& rewriter, const Node& node) {
+Result<bool> FoldIntoLayer(Arranger& editor, const Node& node) {
   const bool commutes = node.op == kAdd || node.op == kMul;
   if (!commutes && node.op != kSub && node.op != kDiv) return false;
-  const int side = commutes && rewriter.tensor(node.inputs[0]).is_constant() ? 1 : 0;
+  const int side = commutes && editor.tensor(node.inputs[0]).is_constant() ? 1 : 0;
   const TensorId constant = node.inputs[1 - side];
-  Layout layout = rewriter.LayoutOf(node.inputs[side]);
-  std::optional<Node> layer = rewriter.ProducerOf(layout.base);
-  if (!IsFloatConstant(rewriter, constant) || layout.shared ||
-      layout.view.shape != rewriter.shape(node.outputs[0]) || !layer ||
+  Arrangement arranged = editor.ArrangementOf(node.inputs[side]);
+  std::optional<Node> layer = editor.PlainWriter(arranged.base);
+  if (!IsFloatConstant(editor, constant) || arranged.shared ||
+      arranged.view.shape != editor.shape(node.outputs[0]) || !layer ||
       (layer->op != kDense && !IsConvolution(layer->op)) ||
-      !IsFloatConstant(rewriter, layer->inputs[kWeights]) ||
-      (layer->input(kBias) != kNone && !IsFloatConstant(rewriter, layer->inputs[kBias]))) {
+      !IsFloatConstant(editor, layer->inputs[kWeights]) ||
+      (layer->input(kBias) != kNone && !IsFloatConstant(editor, layer->inputs[kBias]))) {
     return false;
   }
   std::vector<float> values =
-      PerChannel(rewriter.tensor(constant), layout.view, rewriter.shape(layout.base).back());
+      PerChannel(editor.tensor(constant), arranged.view, editor.shape(arranged.base).back());
   for (float& value : values)
     value = node.op == kSub ? -value : node.op == kDiv ? 1 / value : value;
   // An infinite factor would meet zeros and both signs inside the sum.
@@ -164,32 +163,31 @@ Result<bool> FoldIntoLayer(Rewriter& rewriter, const Node& node) {
     return false;
   }
   if (node.op == kMul || node.op == kDiv) {
-    RONDO_TRY(Scale(rewriter, *layer, values));
+    RONDO_TRY(Scale(editor, *layer, values));
   } else {
-    Shift(rewriter, *layer, values);
+    Shift(editor, *layer, values);
   }
-  RONDO_ASSIGN(layout.base, rewriter.Op(layer->op, layer->inputs, layer->attributes));
-  RONDO_ASSIGN(const TensorId result, rewriter.Materialize(layout));
-  return rewriter.Replace(node, result);
+  RONDO_ASSIGN(arranged.base, editor.Compute(layer->op, layer->inputs, layer->attributes));
+  RONDO_ASSIGN(const TensorId result, editor.Materialize(arranged));
+  return editor.Yield(node, result);
 }
 
-Result<bool> SimplifyConvolution(Rewriter& rewriter, const Node& node) {
+Result<bool> SimplifyConvolution(Arranger& editor, const Node& node) {
   if (!IsConvolution(node.op)) return false;
   auto window = node.attributes.as<WindowAttributes>();
   if (window.ceil_mode) return false;
-  const Shape filter = rewriter.shape(node.inputs[kWeights]);
-  RONDO_ASSIGN(const Window settled,
-               SlidingWindowOf(rewriter.ViewOf(node), {filter[1], filter[2]}));
+  const Shape filter = editor.shape(node.inputs[kWeights]);
+  RONDO_ASSIGN(const Window settled, SlidingWindowOf(editor.ViewOf(node), {filter[1], filter[2]}));
   window.padding = Padding::kExplicit;
   window.pad_before = {settled.height.pad_before, settled.width.pad_before};
   window.pad_after = {settled.height.pad_after, settled.width.pad_after};
   Node conv = node;
-  RONDO_ASSIGN(const bool untransposed, Untranspose(rewriter, conv, window));
-  RONDO_ASSIGN(const bool made_depthwise, MakeDepthwise(rewriter, conv));
-  RONDO_ASSIGN(const bool absorbed, AbsorbPad(rewriter, conv, window));
+  RONDO_ASSIGN(const bool untransposed, Untranspose(editor, conv, window));
+  RONDO_ASSIGN(const bool made_depthwise, MakeDepthwise(editor, conv));
+  RONDO_ASSIGN(const bool absorbed, AbsorbPad(editor, conv, window));
   if (!untransposed && !made_depthwise && !absorbed) return false;
-  RONDO_ASSIGN(const TensorId result, rewriter.Op(conv.op, conv.inputs, window));
-  return rewriter.Replace(node, result);
+  RONDO_ASSIGN(const TensorId result, editor.Compute(conv.op, conv.inputs, window));
+  return editor.Yield(node, result);
 }
 
 }  // namespace rondo::inference

@@ -3,7 +3,7 @@
 
 #include <algorithm>
 
-#include "passes/inference/rewriter.h"
+#include "passes/inference/arranger.h"
 
 namespace rondo::inference {
 namespace {
@@ -11,10 +11,10 @@ namespace {
 using enum OpCode;
 
 // A tensor, with leading axes of 1 as in broadcasting, and its axes put in this order.
-Layout Reordered(const Rewriter& rewriter, TensorId id, const Shape& order) {
-  Shape shape = rewriter.shape(id);
+Arrangement Reordered(const Arranger& editor, TensorId id, const Shape& order) {
+  Shape shape = editor.shape(id);
   while (shape.rank() < order.rank()) shape = WithAxis(shape, 0, 1);
-  return rewriter.LayoutOf(id, {Permuted(shape, order), Permuted(StridesOf(shape), order)});
+  return editor.ArrangementOf(id, {Permuted(shape, order), Permuted(StridesOf(shape), order)});
 }
 
 // Where the node's window starts, if it is a view that just cuts its input's axes short.
@@ -44,7 +44,7 @@ int DataInputs(const NodeView& node) {
 }
 
 // The node, with whatever names axes restated for inputs whose axes are in this order.
-Node Restated(Rewriter& rewriter, Node node, const Shape& order) {
+Node Restated(Arranger& editor, Node node, const Shape& order) {
   const Shape place = Inverse(order);
   const auto moved = [&](std::int64_t axis) {
     return place[static_cast<int>(axis < 0 ? axis + order.rank() : axis)];
@@ -52,20 +52,20 @@ Node Restated(Rewriter& rewriter, Node node, const Shape& order) {
   if (node.op == kConcat) {
     node.attributes = AxisAttributes{moved(node.attributes.as<AxisAttributes>().axis)};
   } else if (node.op == kPad) {
-    const std::vector<std::int64_t> pads = IntsOf(rewriter.tensor(node.inputs[1]));
+    const std::vector<std::int64_t> pads = IntsOf(editor.tensor(node.inputs[1]));
     std::vector<int> reordered;
     for (const int axis : order)
       reordered.insert(reordered.end(), &pads[2 * axis], &pads[2 * axis] + 2);
-    node.inputs[1] = rewriter.Ints(reordered);
+    node.inputs[1] = editor.Ints(reordered);
   } else if (IsReduction(node.op)) {
     std::vector<int> axes;
-    for (const std::int64_t axis : IntsOf(rewriter.tensor(node.inputs[1])))
+    for (const std::int64_t axis : IntsOf(editor.tensor(node.inputs[1])))
       axes.push_back(moved(axis));
-    node.inputs[1] = rewriter.Ints(axes);
+    node.inputs[1] = editor.Ints(axes);
     node.attributes = ReduceAttributes{.keep_dims = true};
   } else if (KindOf(node.op) == OpKind::kView) {
-    const TensorId begin = rewriter.Ints(Permuted(*WindowStart(rewriter.ViewOf(node)), order));
-    const TensorId size = rewriter.Ints(Permuted(rewriter.shape(node.outputs[0]), order));
+    const TensorId begin = editor.Dims(Permuted(*WindowStart(editor.ViewOf(node)), order));
+    const TensorId size = editor.Dims(Permuted(editor.shape(node.outputs[0]), order));
     node = {kSlice, {node.inputs[0], begin, size}};
   }
   return node;
@@ -73,45 +73,45 @@ Node Restated(Rewriter& rewriter, Node node, const Shape& order) {
 
 }  // namespace
 
-Result<bool> MergeTransposes(Rewriter& rewriter, const Node& node) {
-  const std::optional<View> view = RearrangementOf(rewriter.ViewOf(node));
+Result<bool> MergeTransposes(Arranger& editor, const Node& node) {
+  const std::optional<View> view = RearrangementOf(editor.ViewOf(node));
   if (!view || view->is_contiguous()) return false;
-  const Layout layout = rewriter.LayoutOf(node.inputs[0], *view);
-  if (layout.base == node.inputs[0]) return false;
-  RONDO_ASSIGN(const TensorId merged, rewriter.Materialize(layout));
-  rewriter.Replace(node, merged);
-  if (layout.shared) rewriter.MarkShared(node.outputs[0]);
+  const Arrangement arranged = editor.ArrangementOf(node.inputs[0], *view);
+  if (arranged.base == node.inputs[0]) return false;
+  RONDO_ASSIGN(const TensorId merged, editor.Materialize(arranged));
+  editor.Yield(node, merged);
+  if (arranged.shared) editor.MarkShared(node.outputs[0]);
   return true;
 }
 
 // Moves a transpose from an input to the output. That pays if nothing else needs the old one, or if
 // the new one will merge with another. The other inputs must come in that order for free.
-Result<bool> SinkTranspose(Rewriter& rewriter, const Node& node) {
-  const int count = DataInputs(rewriter.ViewOf(node));
+Result<bool> SinkTranspose(Arranger& editor, const Node& node) {
+  const int count = DataInputs(editor.ViewOf(node));
   const bool broadcasts = KindOf(node.op) == OpKind::kElementwise;
-  const bool merges = rewriter.FeedsTranspose(node.outputs[0]);
+  const bool merges = editor.FeedsTranspose(node.outputs[0]);
   const auto data_end = node.inputs.begin() + count;
   const auto transposed = std::find_if(node.inputs.begin(), data_end, [&](TensorId id) {
-    const Layout layout = rewriter.LayoutOf(id);
-    return (!layout.shared || merges) && !layout.view.is_contiguous() &&
-           (!broadcasts || layout.view.shape == rewriter.shape(node.outputs[0]));
+    const Arrangement arranged = editor.ArrangementOf(id);
+    return (!arranged.shared || merges) && !arranged.view.is_contiguous() &&
+           (!broadcasts || arranged.view.shape == editor.shape(node.outputs[0]));
   });
   if (transposed == data_end) return false;
-  const Shape order = StorageOrder(rewriter.LayoutOf(*transposed).view);
-  std::vector<Layout> layouts;
+  const Shape order = StorageOrder(editor.ArrangementOf(*transposed).view);
+  std::vector<Arrangement> inputs;
   for (int i = 0; i < count; ++i) {
-    layouts.push_back(Reordered(rewriter, node.inputs[i], order));
-    if (!layouts[i].view.is_contiguous() && !rewriter.tensor(node.inputs[i]).is_constant())
+    inputs.push_back(Reordered(editor, node.inputs[i], order));
+    if (!inputs[i].view.is_contiguous() && !editor.tensor(node.inputs[i]).is_constant())
       return false;
   }
-  Node sunk = Restated(rewriter, node, order);
+  Node sunk = Restated(editor, node, order);
   for (int i = 0; i < count; ++i) {
-    RONDO_ASSIGN(sunk.inputs[i], rewriter.Materialize(layouts[i]));
+    RONDO_ASSIGN(sunk.inputs[i], editor.Materialize(inputs[i]));
   }
-  RONDO_ASSIGN(const TensorId stored, rewriter.Op(sunk.op, sunk.inputs, sunk.attributes));
+  RONDO_ASSIGN(const TensorId stored, editor.Compute(sunk.op, sunk.inputs, sunk.attributes));
   RONDO_ASSIGN(const TensorId result,
-               rewriter.Op(kTranspose, {stored, rewriter.Ints(Inverse(order))}));
-  return rewriter.Replace(node, result);
+               editor.Compute(kTranspose, {stored, editor.Dims(Inverse(order))}));
+  return editor.Yield(node, result);
 }
 
 }  // namespace rondo::inference

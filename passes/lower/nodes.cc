@@ -1,7 +1,6 @@
 #include "passes/lower/nodes.h"
 
 #include <algorithm>
-#include <unordered_map>
 
 #include "engine/analysis.h"
 #include "ops/registry.h"
@@ -10,39 +9,25 @@
 namespace rondo {
 
 Status LowerNodes(Graph& graph, const NodeLowering& lower) {
-  // `lower` sees the graph whole, so the new nodes go in only at the end.
-  std::vector<std::vector<Node>> lowered(graph.blocks.size());
-  std::unordered_map<TensorId, TensorId> replacements;
-  for (std::size_t block = 0; block < lowered.size(); ++block) {
-    Emitter emit(graph, lowered[block]);
-    const std::vector<Node> nodes = graph.blocks[block].nodes;
-    for (const Node& node : nodes) {
-      emit.set_name(NameOf(node.op));
-      const Result<std::vector<TensorId>> outputs = lower(node, emit);
+  Editor editor(graph);
+  const int blocks = static_cast<int>(graph.blocks.size());  // Loops that `lower` adds are done.
+  for (int block = 0; block < blocks; ++block) {
+    for (const Node& node : editor.nodes(block)) {
+      editor.EmitAt(node).set_name(NameOf(node.op));
+      const Result<std::vector<TensorId>> outputs = lower(node, editor);
       if (!outputs.ok()) {
         return WithContext(outputs.status(), "%s",
                            DescribeNode(graph.tensors, node, Float32Ops()).c_str());
       }
-      if (outputs->empty()) emit.Add(node);
       for (int i = 0; i < std::ssize(*outputs); ++i) {
         if (node.output(i) == kNone) continue;
-        replacements[node.outputs[i]] = (*outputs)[i];
+        editor.Replace(node.outputs[i], (*outputs)[i]);
         graph.tensors[(*outputs)[i]].name = graph.tensors[node.outputs[i]].name;
       }
     }
   }
-  if (replacements.empty()) return {};
-
-  const auto replace = [&](std::vector<TensorId>& ids) {
-    for (TensorId& id : ids) {
-      if (const auto found = replacements.find(id); found != replacements.end()) id = found->second;
-    }
-  };
-  for (std::size_t block = 0; block < lowered.size(); ++block) {
-    for (Node& node : lowered[block]) replace(node.inputs);
-    graph.blocks[block].nodes = std::move(lowered[block]);
-    replace(graph.blocks[block].outputs);
-  }
+  if (!editor.has_edits()) return {};
+  editor.Commit();
   Compact(graph);
   return InferShapes(graph, Float32Ops());
 }

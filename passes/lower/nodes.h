@@ -6,12 +6,12 @@
 #include <functional>
 #include <vector>
 
-#include "ops/emitter.h"
+#include "ops/graph/editor.h"
 
 namespace rondo {
 
 // Emits a node's replacement and returns a tensor for each output, or nothing to keep the node.
-using NodeLowering = std::function<Result<std::vector<TensorId>>(const Node&, Emitter&)>;
+using NodeLowering = std::function<Result<std::vector<TensorId>>(const Node&, Editor&)>;
 
 // Lowers each node of each block, then compacts the graph and infers its shapes.
 Status LowerNodes(Graph& graph, const NodeLowering& lower);

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "engine/specialize.h"
+#include "ops/graph/editor.h"
 #include "ops/registry.h"
 #include "passes/axes/axis.h"
 
@@ -43,11 +44,10 @@ Result<LengthsInfo> Rewrite(Graph& graph, int samples) {
   const TensorId lengths =
       graph.AddTensor({.name = "lengths", .type = DType::kInt32, .shape = {samples}});
   graph.main().inputs.insert(graph.main().inputs.begin() + graph.input_count(), lengths);
-  std::vector<Node> nodes;
-  Emitter emitter(graph, nodes);
-  const TensorId last = emitter.Op(OpCode::kSub, {lengths, emitter.Int(1)});
+  Editor editor(graph);
+  const TensorId last = editor.Op(OpCode::kSub, {lengths, editor.Int(1)});
   for (int index = 0; index < std::ssize(graph.main().nodes); ++index) {
-    Node node = graph.main().nodes[index];
+    const Node& node = graph.main().nodes[index];
     const auto refuse = [&](const char* reason) {
       return Unsupported("%s %s", DescribeNode(graph.tensors, node, Float32Ops()).c_str(), reason);
     };
@@ -59,18 +59,17 @@ Result<LengthsInfo> Rewrite(Graph& graph, int samples) {
         });
     if (std::count(trace.stepping.begin(), trace.stepping.end(), index) > 0) {
       if (node.input(RecurrentInput::kLengths) != kNone) return refuse("has lengths already");
-      node.inputs.resize(RecurrentInput::kCount, kNone);
-      node.inputs[RecurrentInput::kLengths] = lengths;
+      std::vector<TensorId>& inputs = editor.Modify(node).inputs;
+      inputs.resize(RecurrentInput::kCount, kNone);
+      inputs[RecurrentInput::kLengths] = lengths;
     } else if (takes_last) {
       if (samples > 1) return refuse("takes the last step of a fixed batch");
       const TensorId step =
-          emitter.Op(OpCode::kGather, {node.inputs[0], last}, GatherAttributes{axis});
-      EmitResized(emitter, trace, node, step, 1);
-      continue;
+          editor.EmitAt(node).Op(OpCode::kGather, {node.inputs[0], last}, GatherAttributes{axis});
+      EmitResized(editor, trace, node, step, 1);
     }
-    emitter.Add(std::move(node));
   }
-  graph.main().nodes = std::move(nodes);
+  editor.Commit();
   RONDO_ASSIGN(graph, Specialize(graph, Float32Ops(),
                                  {.trainable = graph.parameters, .carry_variables = true}));
   return info;

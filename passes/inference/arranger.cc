@@ -1,4 +1,4 @@
-#include "passes/inference/rewriter.h"
+#include "passes/inference/arranger.h"
 
 #include <algorithm>
 
@@ -29,13 +29,7 @@ std::optional<int> StrideInBase(const View& inner, int size, int stride) {
 
 }  // namespace
 
-Rewriter::Rewriter(Graph& graph) : graph_(graph), uses_(graph.tensors.size()) {
-  for (const TensorId id : graph.main().outputs) ++uses_[id].readers;
-  for (const Node& node : graph.main().nodes) {
-    for (const TensorId id : node.inputs) {
-      if (id != kNone) ++uses_[id].readers;
-    }
-  }
+Arranger::Arranger(Graph& graph) : Editor(graph), feeds_transpose_(graph.tensors.size()) {
   for (auto node = graph.main().nodes.rbegin(); node != graph.main().nodes.rend(); ++node) {
     const auto computed = [&](TensorId id) { return id != kNone && !tensor(id).is_constant(); };
     if (!IsPlain(*node) || std::count_if(node->inputs.begin(), node->inputs.end(), computed) != 1)
@@ -43,13 +37,14 @@ Rewriter::Rewriter(Graph& graph) : graph_(graph), uses_(graph.tensors.size()) {
     const std::optional<View> view = RearrangementOf(ViewOf(*node));
     const bool passes_on =
         view || node->op == OpCode::kPad || KindOf(node->op) == OpKind::kElementwise;
-    Use& use = uses_[*std::find_if(node->inputs.begin(), node->inputs.end(), computed)];
-    use.feeds_transpose = use.readers == 1 && ((view && !view->is_contiguous()) ||
-                                               (passes_on && FeedsTranspose(node->outputs[0])));
+    const TensorId input = *std::find_if(node->inputs.begin(), node->inputs.end(), computed);
+    feeds_transpose_[input] =
+        use_count(input) == 1 &&
+        ((view && !view->is_contiguous()) || (passes_on && FeedsTranspose(node->outputs[0])));
   }
 }
 
-bool Rewriter::IsPlain(const Node& node) const {
+bool Arranger::IsPlain(const Node& node) const {
   const auto plain = [&](TensorId id) {
     return id == kNone || (tensor(id).shape.size() > 0 && tensor(id).quantization == nullptr);
   };
@@ -57,87 +52,78 @@ bool Rewriter::IsPlain(const Node& node) const {
          std::all_of(node.inputs.begin(), node.inputs.end(), plain);
 }
 
-std::optional<Node> Rewriter::ProducerOf(TensorId id) const {
-  if (uses_[id].producer < 0) return std::nullopt;
-  return nodes_[uses_[id].producer];
+std::optional<Node> Arranger::PlainWriter(TensorId id) const {
+  if (writer(id) == nullptr || !IsPlain(*writer(id))) return std::nullopt;
+  return *writer(id);
 }
 
-Layout Rewriter::LayoutOf(TensorId id) const {
-  Layout layout = uses_[id].layout;
-  if (layout.base == kNone) layout = {id, WholeOf(shape(id))};
-  layout.shared |= uses_[id].readers > 1;
-  return layout;
+Arrangement Arranger::ArrangementOf(TensorId id) const {
+  Arrangement arranged = id < std::ssize(arrangements_) ? arrangements_[id] : Arrangement();
+  if (arranged.base == kNone) arranged = {id, WholeOf(shape(id))};
+  arranged.shared |= use_count(id) > 1;
+  return arranged;
 }
 
-Layout Rewriter::LayoutOf(TensorId id, const View& view) const {
-  const Layout inner = LayoutOf(id);
-  Layout layout = {inner.base, view, inner.shared};
+Arrangement Arranger::ArrangementOf(TensorId id, const View& view) const {
+  const Arrangement inner = ArrangementOf(id);
+  Arrangement arranged = {inner.base, view, inner.shared};
   for (int axis = 0; axis < view.shape.rank(); ++axis) {
     if (view.shape[axis] == 1) continue;
     const auto stride = StrideInBase(inner.view, view.shape[axis], view.strides[axis]);
-    if (!stride) return {id, view, uses_[id].readers > 1};
-    layout.view.strides[axis] = *stride;
+    if (!stride) return {id, view, use_count(id) > 1};
+    arranged.view.strides[axis] = *stride;
   }
-  return layout;
+  return arranged;
 }
 
-TensorId Rewriter::Add(Tensor tensor) {
-  uses_.emplace_back();
-  return graph_.AddTensor(std::move(tensor));
-}
-
-Result<TensorId> Rewriter::Op(OpCode op, std::vector<TensorId> inputs,
-                              const Attributes& attributes) {
+Result<TensorId> Arranger::Compute(OpCode op, std::vector<TensorId> inputs,
+                                   const Attributes& attributes) {
   const OpDef* def = Float32Ops()[op].def;
   if (def == nullptr) return Unsupported("this build leaves %s out", NameOf(op));
-  const TensorId output = Add({.name = name_});
+  const TensorId output = graph().AddTensor({.name = name()});
   Node node = {op, std::move(inputs), {output}, attributes};
-  InferContext context(graph_.tensors, node);
+  InferContext context(graph().tensors, node);
   RONDO_TRY(def->infer(context));
   if (std::all_of(node.inputs.begin(), node.inputs.end(),
                   [&](TensorId id) { return id == kNone || tensor(id).is_constant(); })) {
-    RONDO_TRY(Fold(graph_.tensors, node, *def).status());
+    RONDO_TRY(Fold(graph().tensors, node, *def).status());
   } else {
-    Keep(std::move(node));
+    Track(node);
+    Add(std::move(node));
   }
   return output;
 }
 
-TensorId Rewriter::Ints(const std::vector<int>& values) {
-  return Add(MakeConstant({static_cast<int>(values.size())}, values));
-}
-
-TensorId Rewriter::Floats(const Shape& shape, const std::vector<float>& values) {
+TensorId Arranger::Floats(const Shape& shape, const std::vector<float>& values) {
   Tensor constant = MakeConstant(shape, values);
   constant.storage = Storage::kFolded;
-  return Add(std::move(constant));
+  return Constant(std::move(constant));
 }
 
-Result<TensorId> Rewriter::Reshape(TensorId x, const Shape& to) {
+Result<TensorId> Arranger::InShape(TensorId x, const Shape& to) {
   if (shape(x) == to) return x;
-  return Op(OpCode::kReshape, {x, Ints(to)});
+  return Compute(OpCode::kReshape, {x, Dims(to)});
 }
 
-Result<TensorId> Rewriter::Materialize(const Layout& layout) {
-  const Shape order = StorageOrder(layout.view);
-  RONDO_ASSIGN(const TensorId stored, Reshape(layout.base, Permuted(layout.view.shape, order)));
-  if (layout.view.is_contiguous()) return stored;
-  return Op(OpCode::kTranspose, {stored, Ints(Inverse(order))});
+Result<TensorId> Arranger::Materialize(const Arrangement& arranged) {
+  const Shape order = StorageOrder(arranged.view);
+  RONDO_ASSIGN(const TensorId stored, InShape(arranged.base, Permuted(arranged.view.shape, order)));
+  if (arranged.view.is_contiguous()) return stored;
+  return Compute(OpCode::kTranspose, {stored, Dims(Inverse(order))});
 }
 
-void Rewriter::Keep(Node node) {
-  if (IsPlain(node)) {
-    Use& use = uses_[node.outputs[0]];
-    use.producer = static_cast<int>(nodes_.size());
-    if (const auto view = RearrangementOf(ViewOf(node)))
-      use.layout = LayoutOf(node.inputs[0], *view);
-  }
-  nodes_.push_back(std::move(node));
+void Arranger::Track(const Node& node) {
+  arrangements_.resize(graph().tensors.size());
+  if (!IsPlain(node)) return;
+  if (const auto view = RearrangementOf(ViewOf(node)))
+    arrangements_[node.outputs[0]] = ArrangementOf(node.inputs[0], *view);
 }
 
-bool Rewriter::Replace(const Node& node, TensorId value) {
+bool Arranger::Yield(const Node& node, TensorId value) {
   assert(shape(value).size() == shape(node.outputs[0]).size());
-  Keep({OpCode::kReshape, {value, Ints(shape(node.outputs[0]))}, node.outputs});
+  Node reshape = {OpCode::kReshape, {value, Dims(shape(node.outputs[0]))}, node.outputs};
+  Track(reshape);
+  Add(std::move(reshape));
   return true;
 }
 
