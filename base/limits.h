@@ -12,8 +12,14 @@
 #ifndef RONDO_MAX_NESTING
 #define RONDO_MAX_NESTING 16
 #endif
-#ifndef RONDO_MAX_LOOP_TRIPS
-#define RONDO_MAX_LOOP_TRIPS 1000000
+#ifndef RONDO_MAX_WORK_MILLIONS
+#define RONDO_MAX_WORK_MILLIONS 2000
+#endif
+#ifndef RONDO_MAX_LOOP_WORK_MILLIONS
+#define RONDO_MAX_LOOP_WORK_MILLIONS 8000
+#endif
+#ifndef RONDO_MAX_INPUT_MIB
+#define RONDO_MAX_INPUT_MIB 64
 #endif
 #ifndef RONDO_MAX_FOLDED_MIB
 #define RONDO_MAX_FOLDED_MIB 256
@@ -24,9 +30,14 @@
 
 namespace rondo {
 
-inline constexpr int kMaxNodes = RONDO_MAX_NODES;           // Counting each unrolled copy.
-inline constexpr int kMaxNesting = RONDO_MAX_NESTING;       // Of loops and branches.
-inline constexpr int kMaxLoopTrips = RONDO_MAX_LOOP_TRIPS;  // Of all WHILE loops of one call.
+inline constexpr int kMaxNodes = RONDO_MAX_NODES;      // Counting each unrolled copy.
+inline constexpr int kMaxNesting = RONDO_MAX_NESTING;  // Of loops and branches.
+// Operations (engine/work.h) in one call. A model's weights and its dynamic axes earn it more of
+// the first. The second is for the loops whose number of trips is not known.
+inline constexpr double kMaxWork = 1e6 * RONDO_MAX_WORK_MILLIONS;
+inline constexpr double kMaxLoopWork = 1e6 * RONDO_MAX_LOOP_WORK_MILLIONS;
+// Of a model's inputs, when their dynamic axes are 1.
+inline constexpr std::size_t kMaxInputBytes = std::size_t{RONDO_MAX_INPUT_MIB} << 20;
 inline constexpr std::size_t kMaxFoldedBytes = std::size_t{RONDO_MAX_FOLDED_MIB} << 20;
 inline constexpr std::size_t kMaxArenaBytes = std::size_t{RONDO_MAX_ARENA_MIB} << 20;
 

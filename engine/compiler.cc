@@ -4,7 +4,10 @@
 #include <numeric>
 
 #include "base/built_ops.h"
+#include "base/float_mode.h"
+#include "base/limits.h"
 #include "engine/analysis.h"
+#include "engine/work.h"
 
 namespace rondo {
 namespace {
@@ -31,6 +34,8 @@ Compiler::Compiler(const Graph& graph, OpSet ops, const CompileOptions& options,
       setting_{UsableCalls(graph, options.max_calls), options.policy,
                std::vector<bool>(graph.tensors.size()), std::move(needs_gradient),
                std::vector<bool>(graph.tensors.size())},
+      flushable_(options.flushable),
+      counted_work_(options.counted_work),
       schedule_(setting_.max_calls, static_cast<int>(graph.main().inputs.size())),
       places_(graph.tensors.size()),
       owners_(graph.tensors.size()),
@@ -153,6 +158,8 @@ Status Compiler::AddOp(const Node& node) {
               : requests.takes_all_calls ? CallMode::kAll
                                          : CallMode::kEach;
   step.label = schedule_.AddLabel(DescribeNode(graph_.tensors, node, ops_));
+  step.flushes = FloatMode::kCanFlush && !flushable_.empty() &&
+                 flushable_[*std::max_element(node.outputs.begin(), node.outputs.end())];
 
   prepared.buffers.resize(requests.buffers.size());
   AddPack(prepared, entry.def->pack, prepared.buffers);
@@ -236,7 +243,7 @@ Status Compiler::AddLoop(const Node& node) {
     if (!is_in_place(i))
       schedule_.AddCopy(Phase::kForward, results[i], places_[node.outputs[i]], bytes(i));
   }
-  schedule_.SetTarget(schedule_.AddJump({}, label), head);
+  schedule_.SetTarget(schedule_.AddJump({}, label, WorkOfBlocks(graph_, node, ops_)), head);
   schedule_.SetTarget(exit, schedule_.position());
   schedule_.MarkLoop(head);
   return {};
@@ -272,7 +279,10 @@ Result<Program> Compiler::Finish(const std::vector<Place>& input_gradients,
   };
   Result<Program> program = std::move(schedule_).Finish(
       ports(graph_.main().inputs, input_gradients), ports(graph_.main().outputs, output_gradients));
-  if (program.ok()) program->weight_count = weight_count_;
+  if (program.ok()) {
+    program->weight_count = weight_count_;
+    if (kHasLoops) program->max_loop_work = kMaxLoopWork + counted_work_;
+  }
   return program;
 }
 

@@ -14,6 +14,11 @@ struct CompileOptions {
   // A graph with a loop or a branch that depends on the data gets 1, whatever this says.
   int max_calls = 1;
   MemoryPolicy policy;
+  // Indexed by tensor: whether the node that makes it may take denormal numbers for zero. If this
+  // is empty, none may.
+  std::vector<bool> flushable;
+  // What the loops may take on top of kMaxLoopWork, because they are known to end.
+  Work counted_work = 0;
 };
 
 class Compiler {
@@ -57,6 +62,8 @@ class Compiler {
   const Graph& graph_;
   OpSet ops_;
   PrepareContext::Setting setting_;
+  std::vector<bool> flushable_;
+  Work counted_work_;
   Schedule schedule_;
   std::vector<Place> places_;
   std::vector<TensorId> owners_;

@@ -1,6 +1,8 @@
 #include "engine/executor.h"
 
+#include "base/built_ops.h"
 #include "base/error.h"
+#include "base/float_mode.h"
 #include "base/limits.h"
 
 namespace rondo {
@@ -51,11 +53,12 @@ Status Executor::Run(Phase phase, int calls) {
   const Step* const end = steps.data() + steps.size();
   Frame frame;
   frame.odd_run_ = odd_run_;
-  int trips = 0;
+  FloatMode float_mode;
   for (const Step* step = steps.data(); step != end;) {
     std::byte** const addresses = addresses_.data() + (step->operands - operands);
     frame.step_ = step;
     frame.addresses_ = addresses;
+    float_mode.SetFlush(step->flushes);
     if (calls == 1) {
       step->kernel(frame);
     } else {
@@ -65,20 +68,22 @@ Status Executor::Run(Phase phase, int calls) {
       ++step;
       continue;
     }
-    const Step* const target = steps.data() + frame.jump_;
-    if (frame.status_.ok() && target <= step && ++trips > kMaxLoopTrips) {
-      frame.status_ = OutOfMemory("the loop has not ended after %d trips (RONDO_MAX_LOOP_TRIPS)",
-                                  kMaxLoopTrips);
+    if (kHasLoops && frame.status_.ok() && frame.loop_work_ > program_->max_loop_work) {
+      frame.status_ = OutOfMemory(
+          "the loop has not ended within the limit of %d million operations "
+          "(RONDO_MAX_LOOP_WORK_MILLIONS)",
+          RONDO_MAX_LOOP_WORK_MILLIONS);
     }
     if (!frame.status_.ok())
       return WithContext(frame.status_, "%s", program_->labels.c_str() + step->label);
     frame.interrupted_ = false;
-    step = target;
+    step = steps.data() + frame.jump_;
   }
   return {};
 }
 
 Status Executor::RunAlone(const Step& step, std::byte* const* addresses) {
+  const FloatMode float_mode(step.flushes);
   Frame frame;
   frame.step_ = &step;
   frame.addresses_ = addresses;

@@ -10,6 +10,10 @@
 
 namespace rondo {
 
+// A count of operations, each about as long as one multiply-add of a matrix product. Counts are
+// multiplied and may be absurd, so they are reals.
+using Work = double;
+
 class Frame;
 using Kernel = void (*)(Frame& frame);
 
@@ -36,7 +40,8 @@ struct Step {
   int output_count = 0;
   int buffer_count = 0;
   CallMode mode = CallMode::kEach;
-  int label = 0;  // Where the node's description starts in the program's labels.
+  bool flushes = false;  // Whether it takes denormal numbers for zero (base/float_mode.h).
+  int label = 0;         // Where the node's description starts in the program's labels.
   int operand_count = 0;
 };
 
@@ -92,9 +97,11 @@ class Frame {
     status_ = std::move(status);
     interrupted_ = true;
   }
-  // Continues at another step of the same phase. For the engine's loops and branches.
-  void Jump(int step) {
+  // Continues at another step of the same phase. For the engine's loops and branches. `work` is
+  // that of the trip that the jump ends.
+  void Jump(int step, Work work) {
     jump_ = step;
+    loop_work_ += work;
     interrupted_ = true;
   }
 
@@ -110,6 +117,7 @@ class Frame {
 
   const Step* step_ = nullptr;
   std::byte* const* addresses_ = nullptr;  // Of the step's operands, for the call in hand.
+  Work loop_work_ = 0;
   int calls_ = 1;
   int jump_ = 0;
   bool interrupted_ = false;

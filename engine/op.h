@@ -172,6 +172,8 @@ struct OpDef {
   std::size_t params_size;
   Kernel pack;  // Null if the op packs nothing.
   Kernel forward;
+  // Null if the op takes a few operations for each element of its operands (engine/work.h).
+  Work (*work)(const NodeView& node);
 };
 
 enum class OpKind : std::uint8_t {

@@ -48,6 +48,7 @@ struct Program {
   std::size_t shared_bytes = 0;
   std::size_t local_bytes = 0;
   std::size_t weight_count = 0;
+  Work max_loop_work = 0;  // Of all trips of one run.
   std::vector<ProgramPort> inputs;
   std::vector<ProgramPort> outputs;
 

@@ -19,9 +19,15 @@ void ZeroKernel(Frame& frame) {
   std::memset(frame.output<std::byte>(0), 0, frame.params<std::size_t>() * frame.calls());
 }
 
+struct JumpParams {
+  int target;
+  Work work;
+};
+
 void JumpKernel(Frame& frame) {
+  const auto [target, work] = frame.params<JumpParams>();
   const auto* condition = frame.input<std::uint8_t>(0);
-  if (condition == nullptr || *condition == 0) frame.Jump(frame.params<int>());
+  if (condition == nullptr || *condition == 0) frame.Jump(target, work);
 }
 
 }  // namespace
@@ -85,7 +91,7 @@ void Schedule::AddStep(Phase phase, const StepSpec& spec) {
   ++time_;
   program_.steps[static_cast<int>(phase)].push_back(
       {spec.kernel, nullptr, nullptr, spec.input_count, spec.output_count, spec.buffer_count,
-       spec.mode, spec.label, static_cast<int>(spec.operands.size())});
+       spec.mode, spec.flushes, spec.label, static_cast<int>(spec.operands.size())});
   pending_[static_cast<int>(phase)].push_back(
       {spec.params, static_cast<int>(places_.size()), time_});
   for (const Place& place : spec.operands) {
@@ -113,13 +119,15 @@ void Schedule::KeepAlive(const Place& place) { Touch(place); }
 
 int Schedule::position() const { return static_cast<int>(pending_[kForward].size()); }
 
-int Schedule::AddJump(const Place& condition, int label) {
-  const int jump = AddParamsOf(0);
+int Schedule::AddJump(const Place& condition, int label, Work work) {
+  const int jump = AddParamsOf(JumpParams{0, work});
   AddStep(Phase::kForward, {JumpKernel, jump, {condition}, 1, 0, 0, CallMode::kOnce, label});
   return jump;
 }
 
-void Schedule::SetTarget(int jump, int position) { new (params(jump)) int(position); }
+void Schedule::SetTarget(int jump, int position) {
+  static_cast<JumpParams*>(params(jump))->target = position;
+}
 
 void Schedule::MarkLoop(int position) {
   const Pending& head = pending_[kForward][position];

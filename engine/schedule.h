@@ -31,6 +31,7 @@ struct StepSpec {
   int buffer_count = 0;
   CallMode mode = CallMode::kOnce;
   int label = 0;  // From Schedule::AddLabel.
+  bool flushes = true;
 };
 
 // All steps of Phase::kForward must be added before any of Phase::kBackward.
@@ -58,7 +59,8 @@ class Schedule {
   // Control flow in Phase::kForward, for a max_calls of 1.
   int position() const;
   // Jumps unless the condition holds; always, if it is absent. Returns a handle for SetTarget.
-  int AddJump(const Place& condition, int label);
+  // One that ends a trip counts that trip's work.
+  int AddJump(const Place& condition, int label, Work work = 0);
   void SetTarget(int jump, int position);
   // Says that the steps from `position` on may repeat, so what they read from before must last.
   void MarkLoop(int position);

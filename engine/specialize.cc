@@ -5,6 +5,7 @@
 #include "base/built_ops.h"
 #include "base/limits.h"
 #include "engine/fold.h"
+#include "engine/work.h"
 
 namespace rondo {
 namespace {
@@ -12,6 +13,12 @@ namespace {
 // Beyond what its inputs take, a node may fold to this many bytes. A larger result, such as a huge
 // FILL, is left to the plan, where it counts against the arena.
 constexpr std::size_t kFoldAllowance = std::size_t{4} << 20;
+// Loading specialises a graph many times, so folding gets a share of kMaxWork, and more for each
+// byte of the model's constants. After that only shape arithmetic folds, and the rest is left to
+// the plan.
+constexpr Work kFoldingWork = kMaxWork / 8;
+constexpr Work kFoldingWorkPerByte = 1024;
+constexpr Work kSlightWork = 1 << 15;
 
 bool ShouldFold(std::span<const Tensor> tensors, const Node& node, OpKind kind) {
   if (kind == OpKind::kShapeOnly) return true;
@@ -90,6 +97,7 @@ Result<Specializer::Ids> Specializer::Resolve(const Ids& ids) {
       if (!tensor.is_constant())
         return InvalidFile("tensor '%s' is read before it is written", tensor.name.c_str());
       targets_[id] = result_.AddTensor(tensor);
+      if (kCountsWork) folding_work_ -= kFoldingWorkPerByte * static_cast<Work>(tensor.data.size());
     }
     id = targets_[id];
   }
@@ -168,7 +176,7 @@ Status Specializer::VisitOp(int block, const Node& node, Ids inputs) {
   // Nothing reads such a node, and an op's Prepare counts on an output.
   if (std::count(copy.outputs.begin(), copy.outputs.end(), kNone) == context.output_count())
     return {};
-  if (!ShouldFold(result_.tensors, copy, entry.kind)) {
+  if (!ShouldFold(result_.tensors, copy, entry.kind) || !AffordFolding(copy)) {
     result_.blocks[block].nodes.push_back(std::move(copy));
     return {};
   }
@@ -179,6 +187,15 @@ Status Specializer::VisitOp(int block, const Node& node, Ids inputs) {
                        RONDO_MAX_FOLDED_MIB);
   }
   return {};
+}
+
+bool Specializer::AffordFolding(const Node& node) {
+  if (!kCountsWork) return true;
+  const Work work = WorkOf(result_.tensors, node, ops_);
+  if (work <= kSlightWork) return true;
+  if (folding_work_ + work > kFoldingWork) return false;
+  folding_work_ += work;
+  return true;
 }
 
 Status Specializer::VisitLoop(int block, const Node& node, Ids values) {

@@ -50,6 +50,7 @@ class Specializer {
   // `block` is the block of the result that receives the nodes.
   Status VisitIn(int block, const Node& node);
   Status VisitOp(int block, const Node& node, Ids inputs);
+  bool AffordFolding(const Node& node);
   Status VisitLoop(int block, const Node& node, Ids values);
   Result<bool> Unroll(int block, const Node& node, Ids& values);
   Status EmitLoop(int block, const Node& node, const Ids& values);
@@ -66,6 +67,7 @@ class Specializer {
   int depth_ = 0;
   int visits_ = 0;
   std::size_t folded_bytes_ = 0;
+  Work folding_work_ = 0;  // Less what the constants have earned.
 };
 
 // In the result, a nested block reads the values that it leaves unchanged straight from the outer

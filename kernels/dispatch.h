@@ -6,6 +6,8 @@
 #include <atomic>
 #include <cstdint>
 
+#include "base/float_mode.h"
+
 namespace rondo::kernels {
 
 // From slowest to fastest. kPortable is plain C++, a float at a time.
@@ -41,18 +43,9 @@ int Lanes() {
   return sizeof(T) == sizeof(float) ? kFloatLanes[static_cast<int>(ActiveTarget())] : 1;
 }
 
-// While one lives, this thread treats denormal numbers as zero. Gradients that fade over a long
-// sequence end up denormal, and many cores take a hundred cycles for each. Switching the mode costs
-// some tens of cycles, so hold it around a whole run.
-class FlushDenormals {
- public:
-  FlushDenormals();
-  ~FlushDenormals();
-  FlushDenormals(const FlushDenormals&) = delete;
-  FlushDenormals& operator=(const FlushDenormals&) = delete;
-
- private:
-  std::uint64_t callers_mode_;
+// The mode that the kernels like, for a caller that is not the executor.
+struct FlushDenormals : FloatMode {
+  FlushDenormals() : FloatMode(true) {}
 };
 
 }  // namespace rondo::kernels

@@ -5,6 +5,7 @@
 //     struct Params { ... };                                  // Trivially destructible.
 //     static Status Infer(InferContext& context);             // Validates; states the outputs.
 //     static Status Prepare(PrepareContext& context, Params& params);
+//     static Work WorkOf(const NodeView& node);               // Optional; see engine/work.h.
 //     static void Pack(Frame& frame);                         // Optional; fills kPacked buffers.
 //     static void Forward(Frame& frame);
 //     static void Backward(Frame& frame);                     // Optional.
@@ -25,6 +26,7 @@
 #include <type_traits>
 
 #include "engine/op.h"
+#include "engine/work.h"
 #include "ops/attributes.h"
 
 namespace rondo {
@@ -41,6 +43,7 @@ template <class Op, class Rule>
 constexpr OpDef MakeOpDef() {
   OpDef def = {&Rule::Infer, &PrepareOp<Op>, sizeof(typename Op::Params), nullptr, &Op::Forward};
   if constexpr (requires { &Op::Pack; }) def.pack = &Op::Pack;
+  if constexpr (kCountsWork && requires { &Rule::WorkOf; }) def.work = &Rule::WorkOf;
   return def;
 }
 

@@ -7,6 +7,7 @@
 #include "passes/fusion/merge_activations.h"
 #include "passes/fusion/normalize.h"
 #include "passes/inference/inference.h"
+#include "passes/running/work_limits.h"
 #include "sdk/model_access.h"
 
 namespace rondo {
@@ -18,6 +19,7 @@ Result<Model> ModelFromLoaded(Graph graph, const LoadOptions& options) {
 #if RONDO_CONVERSION
   RONDO_TRY(Normalize(graph));
   if (options.input_shapes.empty()) RONDO_TRY(GuessUnsettledAxes(graph, Float32Ops()));
+  RONDO_TRY(CheckDeclaredWork(graph, Float32Ops()));
   if (!options.fuse) return FinishModel(std::move(graph), nullptr);
   RONDO_TRY(InferShapes(graph, Float32Ops()));
   RONDO_TRY(Fuse(graph));

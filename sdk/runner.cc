@@ -7,9 +7,10 @@
 #include "engine/compiler.h"
 #include "engine/executor.h"
 #include "engine/specialize.h"
-#include "kernels/dispatch.h"
 #include "ops/registry.h"
 #include "passes/canonical/narrow_weights.h"
+#include "passes/running/denormals.h"
+#include "passes/running/work_limits.h"
 #include "sdk/model_access.h"
 #include "sdk/runner_access.h"
 
@@ -29,7 +30,9 @@ Result<Program> Compile(const Model& model, Result<Graph>& graph, const RunnerOp
   RONDO_TRY(graph.status());
   if (const InferencePass optimize = ModelAccess::PassOf(model)) RONDO_TRY(optimize(*graph));
   return CompileForward(*graph, Float32Ops(),
-                        {.max_calls = graph->variables.empty() ? options.batch_size : 1});
+                        {.max_calls = graph->variables.empty() ? options.batch_size : 1,
+                         .flushable = FindFlushable(*graph),
+                         .counted_work = CountedWork(*graph, Float32Ops())});
 }
 
 // The arena holds the shared part, the local part, then the states.
@@ -214,7 +217,6 @@ std::size_t Runner::arena_bytes() const { return impl_->arena_bytes; }
 
 Status Runner::Run(std::span<const ConstBuffer> inputs, std::span<const Buffer> outputs) {
   Impl& impl = *impl_;
-  const kernels::FlushDenormals flush;
 #ifndef __OPTIMIZE_SIZE__
   // A streamed step can take a tenth of a microsecond, so one sound call skips the general check.
   bool one_call = inputs.size() == impl.input_count && outputs.size() == impl.output_count;

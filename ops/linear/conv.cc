@@ -138,6 +138,14 @@ struct Conv {
         {params.batch, params.window.height.*size, params.window.width.*size, params.out});
   }
 
+  static Work WorkOf(const NodeView& node) {
+    const Tensor& stops = node.op() == OpCode::kTransposeConv ? node.input(0) : node.output(0);
+    const Tensor& filter = node.input(1);
+    // However few its channels, a tap takes a vector.
+    const Work each = ElementsOf(filter) + kElementWork * filter.shape[1] * filter.shape[2];
+    return WorkWithProducts(node, ElementsOf(stops) / std::max(stops.shape[3], 1) * each);
+  }
+
   static Status Prepare(PrepareContext& context, Params& params) {
     if (context.output(0).shape.size() == 0) return {};
     RONDO_ASSIGN(params, ConvParamsOf(context));

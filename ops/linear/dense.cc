@@ -43,6 +43,10 @@ struct Dense {
     return context.SetOutput(0, DType::kFloat32, y);
   }
 
+  static Work WorkOf(const NodeView& node) {
+    return WorkWithProducts(node, ElementsOf(node.output(0)) * node.input(kWeights).shape[1]);
+  }
+
   static Status Prepare(PrepareContext& context, Params& params) {
     params.out = context.input(kWeights).shape[0];
     params.in = context.input(kWeights).shape[1];

@@ -85,6 +85,13 @@ struct MatMul {
     return context.SetOutput(0, DType::kFloat32, y);
   }
 
+  static Work WorkOf(const NodeView& node) {
+    const Factor a(node.input(0).shape, node.attributes<MatMulAttributes>().transpose_a);
+    const Factor y(node.output(0).shape, false);
+    return WorkWithProducts(node, ElementsOf(node.output(0)) * a.columns +
+                                      kStepWork * static_cast<Work>(y.stack.size()));
+  }
+
   static Status Prepare(PrepareContext& context, Params& params) {
     const auto attributes = context.attributes<MatMulAttributes>();
     Factor& a = params.a = Factor(context.input(0).shape, attributes.transpose_a);

@@ -56,6 +56,10 @@ struct UpdateSlice {
     return context.SetOutput(0, context.input(kOriginal).type, shape);
   }
 
+  static Work WorkOf(const NodeView& node) {
+    return kElementWork * ElementsOf(node.input(kUpdate));  // A loop fills its sequence in place.
+  }
+
   static Status Prepare(PrepareContext& context, Params& params) {
     const Tensor& start = context.input(kStart);
     const Shape& shape = params.shape = context.input(kOriginal).shape;

@@ -13,6 +13,14 @@ struct Recurrent {
 
   static Status Infer(InferContext& context) { return recurrent::Infer(context); }
 
+  static Work WorkOf(const NodeView& node) {
+    const Shape& x = node.input(RecurrentInput::kX).shape;
+    const Shape& u = node.input(RecurrentInput::kRecurrentWeights).shape;
+    // A row is one step of one sample, and a gate ends in an activation.
+    const Work gate = kElementWork + x[2] + u[1];
+    return WorkWithProducts(node, (gate * u[0] + kStepWork) * x[0] * x[1]);
+  }
+
   static Status Prepare(PrepareContext& context, Params& params) {
     recurrent::MakePlan<T>(context, params.plan);
     if constexpr (kOp == OpCode::kLstm) {

@@ -87,6 +87,14 @@ struct PoolRule {
                              {x[0], window.height.stops, window.width.stops, x[3]});
   }
 
+  static Work WorkOf(const NodeView& node) {
+    const auto [height, width] = node.attributes<WindowAttributes>().size;
+    const Shape& x = node.input(0).shape;
+    const Work stops = ElementsOf(node.output(0)) / std::max(x[3], 1);
+    const Work taps = stops * std::min(height, x[1]) * std::min(width, x[2]);
+    return WorkWithProducts(node, taps * (4 * kElementWork + kReadWork * x[3]));
+  }
+
   static Status Prepare(PrepareContext& context, Params& params) {
     const auto attributes = context.attributes<WindowAttributes>();
     RONDO_ASSIGN(const Window window, SlidingWindowOf(context, attributes.size));

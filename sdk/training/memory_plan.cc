@@ -7,6 +7,8 @@
 #include "engine/arena.h"
 #include "ops/registry.h"
 #include "passes/axes/axis.h"
+#include "passes/running/denormals.h"
+#include "passes/running/work_limits.h"
 #include "sdk/training/options.h"
 
 namespace rondo {
@@ -58,7 +60,9 @@ void LayOut(const TrainingGraph& training, const TrainerOptions& options, Memory
 }
 
 Result<MemoryPlan> PlanWith(const TrainingGraph& training, const TrainerOptions& options,
-                            const CompileOptions& choice) {
+                            CompileOptions choice) {
+  choice.flushable = FindFlushable(training.graph);
+  choice.counted_work = CountedWork(training.graph, Float32Ops());
   MemoryPlan plan;
   RONDO_ASSIGN(plan.program,
                CompileWithBackward(training.graph, Float32Ops(), Float32Backward,

@@ -79,7 +79,7 @@ TEST(RunnerTest, RunsInTheCallersArenaWithoutAllocating) {
                           [](std::byte b) { return b == std::byte{0xff}; }));
 }
 
-TEST(RunnerTest, FlushesDenormalsAndLeavesTheFloatingPointModeAsFound) {
+TEST(RunnerTest, FlushesHarmlessDenormalsAndLeavesTheFloatingPointModeAsFound) {
   volatile float tiny = std::numeric_limits<float>::min();
   const Model quarter = BuildModel({1}, [](TestGraph& g, TensorId x) {
     return Ids{g.Op(OpCode::kMul, {x, g.Float(0.25F)})};

@@ -10,6 +10,8 @@
 #include <initializer_list>
 #include <string>
 
+#pragma GCC visibility push(default)
+
 namespace rondo {
 
 enum class DType : std::uint8_t {
@@ -61,5 +63,7 @@ class Shape {
 };
 
 }  // namespace rondo
+
+#pragma GCC visibility pop
 
 #endif  // RONDO_SHAPE_H_

@@ -10,6 +10,8 @@
 #include <type_traits>
 #include <utility>
 
+#pragma GCC visibility push(default)
+
 namespace rondo {
 
 enum class StatusCode : std::uint8_t {
@@ -72,5 +74,7 @@ class [[nodiscard]] Result {
 };
 
 }  // namespace rondo
+
+#pragma GCC visibility pop
 
 #endif  // RONDO_STATUS_H_

@@ -10,6 +10,8 @@
 
 #include "rondo/shape.h"
 
+#pragma GCC visibility push(default)
+
 namespace rondo {
 namespace internal {
 
@@ -44,5 +46,7 @@ using Buffer = BasicBuffer<void>;
 using ConstBuffer = BasicBuffer<const void>;
 
 }  // namespace rondo
+
+#pragma GCC visibility pop
 
 #endif  // RONDO_BUFFER_H_

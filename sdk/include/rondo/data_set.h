@@ -11,6 +11,8 @@
 #include "rondo/buffer.h"
 #include "rondo/status.h"
 
+#pragma GCC visibility push(default)
+
 namespace rondo {
 
 // One sample, as Trainer::inputs() and Trainer::targets() describe it.
@@ -78,5 +80,7 @@ class DataSet {
 };
 
 }  // namespace rondo
+
+#pragma GCC visibility pop
 
 #endif  // RONDO_DATA_SET_H_

@@ -13,6 +13,8 @@
 #include "rondo/model.h"
 #include "rondo/trainer.h"
 
+#pragma GCC visibility push(default)
+
 namespace rondo {
 
 // Reads a Circle, TFLite or ONNX file, which is recognised by its content.
@@ -76,5 +78,7 @@ class Destination final : public ByteSink {
 Result<std::unique_ptr<Workers>> MakeThreadPool(int threads);
 
 }  // namespace rondo
+
+#pragma GCC visibility pop
 
 #endif  // RONDO_HOST_H_

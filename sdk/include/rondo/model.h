@@ -14,6 +14,8 @@
 #include "rondo/shape.h"
 #include "rondo/status.h"
 
+#pragma GCC visibility push(default)
+
 namespace rondo {
 
 struct TensorInfo {
@@ -57,12 +59,14 @@ class Model {
 
  private:
   friend struct ModelAccess;
-  struct Impl;
+  struct [[gnu::visibility("hidden")]] Impl;
   explicit Model(std::shared_ptr<const Impl> impl) : impl_(std::move(impl)) {}
 
   std::shared_ptr<const Impl> impl_;
 };
 
 }  // namespace rondo
+
+#pragma GCC visibility pop
 
 #endif  // RONDO_MODEL_H_

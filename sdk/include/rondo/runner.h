@@ -11,6 +11,8 @@
 #include "rondo/buffer.h"
 #include "rondo/model.h"
 
+#pragma GCC visibility push(default)
+
 namespace rondo {
 
 struct RunnerOptions {
@@ -63,12 +65,14 @@ class Runner {
 
  private:
   friend struct RunnerAccess;
-  struct Impl;
+  struct [[gnu::visibility("hidden")]] Impl;
   explicit Runner(std::unique_ptr<Impl> impl);
 
   std::unique_ptr<Impl> impl_;
 };
 
 }  // namespace rondo
+
+#pragma GCC visibility pop
 
 #endif  // RONDO_RUNNER_H_

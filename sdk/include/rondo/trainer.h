@@ -14,6 +14,8 @@
 #include "rondo/model.h"
 #include "rondo/trainer_options.h"
 
+#pragma GCC visibility push(default)
+
 namespace rondo {
 
 struct Metrics {
@@ -145,12 +147,14 @@ class Trainer {
   Status RestoreCheckpoint(std::span<const std::byte> bytes);
 
  private:
-  struct Impl;
+  struct [[gnu::visibility("hidden")]] Impl;
   explicit Trainer(std::unique_ptr<Impl> impl);
 
   std::unique_ptr<Impl> impl_;
 };
 
 }  // namespace rondo
+
+#pragma GCC visibility pop
 
 #endif  // RONDO_TRAINER_H_

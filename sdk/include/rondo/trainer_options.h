@@ -12,6 +12,8 @@
 
 #include "rondo/model.h"
 
+#pragma GCC visibility push(default)
+
 namespace rondo {
 
 // A sample's loss is a mean over its steps and, for the last three, its elements. The
@@ -107,5 +109,7 @@ struct TrainingPlan {
 };
 
 }  // namespace rondo
+
+#pragma GCC visibility pop
 
 #endif  // RONDO_TRAINER_OPTIONS_H_
