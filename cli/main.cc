@@ -14,6 +14,8 @@
 #include "cli/command.h"
 #include "cli/text.h"
 
+DEFINE_string(lr, "", "What other tools call the learning rate. No command takes it");
+
 namespace rondo::cli {
 namespace {
 
@@ -40,56 +42,40 @@ void PrintHelp(const Command& command) {
   }
 }
 
-// Whether `word` is `name` with letters left out after the first, as lr is learning_rate.
-bool Abbreviates(std::string_view word, std::string_view name) {
-  std::size_t found = 0;
-  for (const char c : name) found += found < word.size() && word[found] == c ? 1 : 0;
-  return found == word.size() && name.starts_with(word.substr(0, 1)) && !word.empty();
-}
-
-Status RefuseFlag(const Command& command, const std::string& name) {
-  std::string meant;
-  for (const std::string& flag : command.flags) {
-    if (Abbreviates(name, flag)) meant += (meant.empty() ? "--" : " or --") + flag;
-  }
-  const std::string advice =
-      meant.empty() ? Format("see 'rondo %s --help'", command.name) : "did you mean " + meant + "?";
-  return InvalidArgument("%s does not take --%s; %s", command.name, name.c_str(), advice.c_str());
-}
-
-// gflags has one list for all commands, and ends the program at a flag that is not on it. This goes
-// through the words first, by its rules.
-Status CheckWords(const Command& command, const Arguments& words) {
-  const auto takes = [&](const std::string& name) {
-    return std::count(command.flags.begin(), command.flags.end(), name) > 0;
-  };
-  for (std::size_t i = 0; i < words.size() && words[i] != "--"; ++i) {
-    if (words[i].size() < 2 || words[i][0] != '-') continue;
-    const std::string flag = words[i].substr(words[i][1] == '-' ? 2 : 1);
-    std::string name = flag.substr(0, flag.find('='));
-    std::replace(name.begin(), name.end(), '-', '_');
-    if (name.starts_with("no") && takes(name.substr(2))) continue;
-    if (!takes(name)) return RefuseFlag(command, name);
-    if (name.size() < flag.size() || i + 1 == words.size()) continue;
-    if (gflags::GetCommandLineFlagInfoOrDie(name.c_str()).type != "bool") {
-      ++i;  // Its value.
-    } else if (words[i + 1] == "true" || words[i + 1] == "false") {
-      return InvalidArgument("write --%s=%s, with the equals sign", name.c_str(),
-                             words[i + 1].c_str());
-    }
+// gflags has one list of flags for all commands.
+Status CheckFlagsBelongTo(const Command& command) {
+  std::vector<gflags::CommandLineFlagInfo> flags;
+  gflags::GetAllFlags(&flags);
+  for (const gflags::CommandLineFlagInfo& flag : flags) {
+    if (flag.is_default || std::count(command.flags.begin(), command.flags.end(), flag.name) > 0)
+      continue;
+    const std::string advice = flag.name == "lr" ? "did you mean --learning_rate?"
+                                                 : Format("see 'rondo %s --help'", command.name);
+    return InvalidArgument("%s does not take --%s; %s", command.name, flag.name.c_str(),
+                           advice.c_str());
   }
   return {};
 }
 
-Status Execute(const Command& command, int argc, char** argv) {
-  RONDO_TRY(CheckWords(command, {argv + 1, argv + argc}));
-  gflags::ParseCommandLineNonHelpFlags(&argc, &argv, /*remove_flags=*/true);
-  const Arguments arguments(argv + 1, argv + argc);
-  if (std::ssize(arguments) != command.argument_count) {
-    return InvalidArgument("got %s; usage: rondo %s %s",
-                           Counted(arguments.size(), "argument").c_str(), command.name,
-                           command.usage);
+Status RefuseArguments(const Command& command, const Arguments& words, std::size_t count) {
+  for (std::size_t i = 1; i < words.size(); ++i) {
+    if ((words[i] == "true" || words[i] == "false") && words[i - 1].starts_with('-')) {
+      return InvalidArgument("write %s=%s, with the equals sign", words[i - 1].c_str(),
+                             words[i].c_str());
+    }
   }
+  return InvalidArgument("got %s; usage: rondo %s %s", Counted(count, "argument").c_str(),
+                         command.name, command.usage);
+}
+
+Status Execute(const Command& command, int argc, char** argv) {
+  const Arguments words(argv + 1, argv + argc);
+  // At a flag that no command takes, or a malformed value, this names it and exits with 1.
+  gflags::ParseCommandLineNonHelpFlags(&argc, &argv, /*remove_flags=*/true);
+  RONDO_TRY(CheckFlagsBelongTo(command));
+  const Arguments arguments(argv + 1, argv + argc);
+  if (std::ssize(arguments) != command.argument_count)
+    return RefuseArguments(command, words, arguments.size());
   try {
     RONDO_TRY(command.run(arguments));
   } catch (const std::bad_alloc&) {

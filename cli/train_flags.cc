@@ -4,7 +4,8 @@
 #include "cli/flags.h"
 
 DEFINE_string(optimizer, "", "sgd, adam, adamw or rmsprop (default: the file's, or adam)");
-DEFINE_double(learning_rate, 0, "The learning rate (default: the file's, or 0.001)");
+DEFINE_double(learning_rate, 0,
+              "The learning rate (default: the file's, or 0.001; for rmsprop, 0.01)");
 DEFINE_double(momentum, 0, "For sgd and rmsprop (default 0)");
 DEFINE_double(weight_decay, 0, "The weight decay (default 0; for adamw, 0.01)");
 DEFINE_double(clip_norm, 0, "Bound the gradient's global norm to this");

@@ -63,14 +63,15 @@ Status CopyGrowing(const char* name, const void* given, void* copy, std::size_t 
   std::memset(copy, 0, bytes);
   if (given == nullptr) return {};
   const std::size_t size = *static_cast<const std::size_t*>(given);
-  if (size < bytes || size > kMaxStructBytes) {
+  if (size <= sizeof size || size % alignof(std::size_t) != 0 || size > kMaxStructBytes) {
     return InvalidArgument("the struct_size of %s is %lu; set it to sizeof the struct", name,
                            static_cast<unsigned long>(size));
   }
   const auto* const first = static_cast<const char*>(given);
-  if (std::any_of(first + bytes, first + size, [](char byte) { return byte != 0; }))
+  const std::size_t known = std::min(size, bytes);
+  if (std::any_of(first + known, first + size, [](char byte) { return byte != 0; }))
     return Unsupported("%s sets a field that Rondo %s does not have", name, rondo_version());
-  std::memcpy(copy, given, bytes);
+  std::memcpy(copy, given, known);
   return {};
 }
 

@@ -59,9 +59,10 @@ requires(!std::is_void_v<T>) Status CheckArray(const char* name, const T* data, 
   return CheckArray(name, data, count, sizeof(T), alignof(T));
 }
 
-// Copies a struct that starts with its struct_size. Null gives zeros. A caller built for a later
-// release passes a larger one, which is fine as long as it leaves the new fields at zero. When a
-// struct grows, its new fields must start at its old sizeof, and that size must stay valid here.
+// Copies a struct that starts with its struct_size. Null gives zeros, and so do the fields that a
+// caller built for an earlier release lacks. One built for a later release passes a larger struct,
+// which is fine as long as it leaves the new fields at zero. When a struct grows, its new fields
+// must start at its old sizeof, and not in its padding.
 Status CopyGrowing(const char* name, const void* given, void* copy, std::size_t bytes);
 template <class T>
 Result<T> ReadGrowing(const char* name, const T* given) {

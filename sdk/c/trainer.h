@@ -28,4 +28,15 @@ struct rondo_trainer {
   std::vector<rondo_const_buffer> read_buffers{buffer_count};
 };
 
+namespace rondo::c {
+
+using FitFunction = Result<FitReport> (*)(void* context, Trainer& trainer, const DataSet& data,
+                                          const FitOptions& options);
+
+// Checks and translates the arguments of a fit, and calls `fit` with them.
+Status Fit(rondo_trainer* trainer, const rondo_data* data, const rondo_fit_options* options,
+           rondo_fit_report* report, FitFunction fit, void* context);
+
+}  // namespace rondo::c
+
 #endif  // RONDO_SDK_C_TRAINER_H_

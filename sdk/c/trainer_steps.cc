@@ -110,43 +110,49 @@ Status Accumulate(rondo_trainer* trainer, const rondo_data* batch, rondo_metrics
   return {};
 }
 
-Result<FitReport> Fit(rondo_trainer& trainer, const rondo_data* data,
-                      const rondo_fit_options* options) {
+Result<FitReport> OpenAndFit(rondo_trainer& trainer, const rondo_data* data,
+                             const rondo_fit_options* options, FitFunction fit, void* context) {
   RONDO_ASSIGN(const rondo_fit_options given, ReadGrowing("rondo_fit_options", options));
   CallerObserver observer(given);
   FitOptions settings{.epochs = given.epochs != 0 ? given.epochs : trainer.default_epochs,
                       .shuffle = !given.keep_order,
                       .seed = given.seed,
                       .patience = given.patience,
-                      .observer = &observer};
+                      .observer = &observer,
+                      .data_id = given.data_id};
   CallerData training(trainer, trainer.fit_buffers);
   RONDO_ASSIGN(const DataSet samples, training.Open(data));
-  if (given.validation == nullptr) return trainer.trainer.Fit(samples, settings);
+  if (given.validation == nullptr) return fit(context, trainer.trainer, samples, settings);
 
   CallerData validation(trainer, trainer.validation_buffers);
   const Result<DataSet> held_out = validation.Open(given.validation);
   RONDO_TRY(WithContext(held_out.status(), "validation"));
   settings.validation = &*held_out;
-  return trainer.trainer.Fit(samples, settings);
+  return fit(context, trainer.trainer, samples, settings);
 }
 
 }  // namespace
+
+Status Fit(rondo_trainer* trainer, const rondo_data* data, const rondo_fit_options* options,
+           rondo_fit_report* report, FitFunction fit, void* context) {
+  RONDO_REQUIRE(trainer);
+  if (trainer->fitting) return InvalidArgument("a fit's callback cannot start another");
+  trainer->fitting = true;
+  const Result<FitReport> result = OpenAndFit(*trainer, data, options, fit, context);
+  trainer->fitting = false;
+  if (result.ok() && report != nullptr)
+    *report = {static_cast<rondo_fit_end>(result->end), ToC(result->progress)};
+  return result.status();
+}
 
 extern "C" {
 
 rondo_status rondo_trainer_fit(rondo_trainer* trainer, const rondo_data* data,
                                const rondo_fit_options* options, rondo_fit_report* report,
                                rondo_error* error) {
-  return Call(error, [&] {
-    RONDO_REQUIRE(trainer);
-    if (trainer->fitting) return InvalidArgument("a fit's callback cannot start another");
-    trainer->fitting = true;
-    const Result<FitReport> result = Fit(*trainer, data, options);
-    trainer->fitting = false;
-    if (result.ok() && report != nullptr)
-      *report = {static_cast<rondo_fit_end>(result->end), ToC(result->progress)};
-    return result.status();
-  });
+  const FitFunction fit = [](void*, Trainer& self, const DataSet& samples,
+                             const FitOptions& settings) { return self.Fit(samples, settings); };
+  return Call(error, [&] { return Fit(trainer, data, options, report, fit, nullptr); });
 }
 
 rondo_progress rondo_trainer_progress(const rondo_trainer* trainer) {

@@ -1,6 +1,7 @@
 option(RONDO_THREADS "Offer a thread pool for training" ON)
 
-rondo_library(sdk_host HOST USES rondo_sdk)
+file(GLOB_RECURSE sources CONFIGURE_DEPENDS *.cc)
+rondo_library(sdk_host HOST SOURCES ${sources} USES rondo_sdk)
 add_library(rondo::host ALIAS rondo_sdk_host)
 if(TARGET rondo_loaders_onnx)
   target_link_libraries(rondo_sdk_host PUBLIC rondo_loaders_onnx)

@@ -72,7 +72,7 @@ Header HeaderOf(const Impl& impl) {
                 .fit = impl.fit};
   header.settings = {number(impl.training.outputs[0].loss),
                      number(options.optimizer),
-                     bits(options.learning_rate),
+                     bits(options.rate()),
                      number(options.batch_size),
                      bits(options.momentum),
                      bits(impl.config.weight_decay),
@@ -146,6 +146,17 @@ Status CheckBelongs(const Header& found, const Header& own) {
   return {};
 }
 
+std::vector<std::byte> WithHeader(std::span<const std::byte> bytes, const Header& header) {
+  std::vector<std::byte> result(bytes.data(), bytes.data() + header.bytes);
+  std::memcpy(result.data(), &header, sizeof(Header));
+  Checksum checksum;
+  const std::size_t covered = result.size() - sizeof(std::uint64_t);
+  checksum.Add(std::span(result).first(covered));
+  const std::uint64_t sum = checksum.value();
+  std::memcpy(result.data() + covered, &sum, sizeof(sum));
+  return result;
+}
+
 class SpanSink final : public ByteSink {
  public:
   explicit SpanSink(std::byte* start) : next_(start) {}
@@ -175,6 +186,18 @@ bool StartsLikeCheckpoint(std::span<const std::byte> bytes) {
          std::memcmp(bytes.data(), kMagic.data(), kMagic.size()) == 0;
 }
 
+std::optional<std::vector<std::byte>> AsOfFinishedRun(std::span<const std::byte> bytes) {
+  Result<Header> header = ReadHeader(bytes);
+  if (!header.ok()) return std::nullopt;
+  header->fit.finished = 1;
+  return WithHeader(bytes, *header);
+}
+
+bool IsOfFinishedRun(std::span<const std::byte> bytes) {
+  const Result<Header> header = ReadHeader(bytes);
+  return header.ok() && header->fit.finished != 0;
+}
+
 std::optional<std::vector<std::byte>> AdoptCheckpoint(const Trainer& trainer,
                                                       const TrainerOptions& options,
                                                       std::span<const std::byte> bytes) {
@@ -191,14 +214,7 @@ std::optional<std::vector<std::byte>> AdoptCheckpoint(const Trainer& trainer,
   if (std::memcmp(saved, own.data() + sizeof(Header), weight_bytes) != 0) return std::nullopt;
 
   header->model = ReadHeader(own)->model;
-  std::copy_n(bytes.data(), own.size(), own.data());
-  std::memcpy(own.data(), &*header, sizeof(Header));
-  Checksum checksum;
-  const std::size_t covered = own.size() - sizeof(std::uint64_t);
-  checksum.Add(std::span(own).first(covered));
-  const std::uint64_t sum = checksum.value();
-  std::memcpy(own.data() + covered, &sum, sizeof(sum));
-  return own;
+  return WithHeader(bytes, *header);
 }
 
 std::size_t Trainer::checkpoint_bytes() const {
@@ -241,6 +257,7 @@ Status Trainer::RestoreCheckpoint(std::span<const std::byte> bytes) {
   impl_->step = header.step;
   impl_->latest_rate = header.latest_rate;
   impl_->fit = header.fit;
+  impl_->fit.finished = 0;
   impl_->DropGradients();
   impl_->runner.WeightsChanged();
   return {};

@@ -24,8 +24,7 @@ Status Trainer::Impl::StartFit(const DataSet& data, const FitOptions& fit_option
   }
 
   const bool shuffle = fit_options.shuffle && !options.stream;
-  const FitState fresh{data.size(), fit_options.data_id, shuffle ? fit_options.seed : 0,
-                       shuffle ? 1U : 0U};
+  const FitState fresh{data.size(), fit_options.data_id, shuffle ? fit_options.seed : 0, shuffle};
   if (fit.data_size != 0) {
     if (fit.data_size != fresh.data_size) {
       return InvalidArgument("the run to be continued had %lu samples, not %lu",
@@ -96,6 +95,9 @@ Status Trainer::Impl::FitBatch(const DataSet& data, const FitOptions& fit_option
   return fit_options.validation != nullptr ? Validate(*fit_options.validation) : Status();
 }
 
+const Model& Trainer::model() const { return impl_->training.model; }
+const TrainerOptions& Trainer::options() const { return impl_->options; }
+
 Progress Trainer::progress() const {
   const FitState& fit = impl_->fit;
   Progress result{fit.epoch,          static_cast<std::size_t>(fit.position),
@@ -110,6 +112,7 @@ Result<FitReport> Trainer::Fit(const DataSet& data, const FitOptions& options) {
   Impl& impl = *impl_;
   const FitState& fit = impl.fit;
   RONDO_TRY(impl.StartFit(data, options));
+  if (options.observer != nullptr) options.observer->OnStart(progress(), data.size());
   const auto out_of_patience = [&] {
     return options.patience > 0 && fit.epoch - fit.best_epoch >= options.patience;
   };

@@ -57,6 +57,11 @@ optim::Config OptimizerConfig(const TrainerOptions& options) {
           .epsilon = options.epsilon};
 }
 
+float TrainerOptions::rate() const {
+  if (learning_rate != kDefaultRate) return learning_rate;
+  return optimizer == Optimizer::kRmsProp ? 1e-2F : 1e-3F;
+}
+
 Result<TrainerOptions> TrainerOptions::For(const Model& model) {
   const Graph& graph = ModelAccess::GraphOf(model);
   RONDO_ASSIGN(const std::optional<TrainingMetadata> metadata, ReadTrainingMetadata(graph));

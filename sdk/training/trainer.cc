@@ -103,7 +103,7 @@ Status Trainer::Impl::Update(std::int64_t position, std::int64_t length) {
                                       optim::Decay::kCosine, optim::Decay::kExponential};
   const RateSchedule& schedule = options.schedule;
   const float rate = optim::RateAt(
-      {options.learning_rate, kDecays[static_cast<int>(schedule.decay)], schedule.warmup_steps,
+      {options.rate(), kDecays[static_cast<int>(schedule.decay)], schedule.warmup_steps,
        schedule.total_steps > 0 ? schedule.total_steps : length, schedule.final_fraction},
       position);
 

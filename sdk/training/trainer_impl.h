@@ -18,7 +18,8 @@ struct FitState {
   std::uint64_t data_size = 0;
   std::uint64_t data_id = 0;
   std::uint64_t seed = 0;
-  std::uint32_t shuffle = 0;
+  std::uint16_t shuffle = 0;
+  std::uint16_t finished = 0;  // Set only in a checkpoint, by AsOfFinishedRun.
 
   std::int32_t epoch = 0;
   std::uint64_t position = 0;

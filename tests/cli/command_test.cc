@@ -116,7 +116,8 @@ TEST_F(Command, NamesWhatIsWrong) {
   ExpectRefusal(train + "--checkpoint=nowhere/run", "cannot write 'nowhere/run'");
   ExpectRefusal(train + "--checkpoint=text --resume", "text: not a Rondo checkpoint");
   ExpectRefusal(train + "--checkpoint=text", "text: not a Rondo checkpoint, so it is not replaced");
-  ExpectRefusal(train + "--log=other.npy", "other.npy: not a text file, so it is not replaced");
+  ExpectRefusal(train + "--log=other.npy",
+                "other.npy: not a log of Rondo's, so it is not replaced");
   EXPECT_THAT(Read("text"), HasSubstr("Dear diary"));
   ExpectRefusal("run model --input=x.npy --output=model", "named for two purposes");
   EXPECT_EQ(Read("kept.circle"), "old");

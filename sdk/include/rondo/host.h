@@ -68,7 +68,7 @@ class Destination final : public ByteSink {
   Status Append(std::span<const std::byte> bytes);
 
  private:
-  struct Impl;
+  struct [[gnu::visibility("hidden")]] Impl;
   explicit Destination(std::unique_ptr<Impl> impl);
 
   std::unique_ptr<Impl> impl_;

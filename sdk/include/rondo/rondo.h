@@ -6,7 +6,8 @@
 // Handles   Each is the caller's to free, in any order. A failure to make one gives NULL.
 // Options   Write `rondo_trainer_options options = {.struct_size = sizeof options};`. A field left
 //           at zero takes its default, as do all if the options are NULL. Later releases add fields
-//           to the structs that have a struct_size, and to no others.
+//           to the structs that have a struct_size, and to no others, and take the smaller structs
+//           of earlier releases.
 // Memory    Only the functions that make a handle, plan, write a model or take a path allocate, and
 //           those that fail. Nothing that the caller passes is kept, unless it says so.
 // Threads   There is no global state. A model is immutable, and any number of threads may use it at
@@ -243,10 +244,10 @@ typedef struct rondo_trainer_options {
   bool add_biases;  // Gives zeros to train to the layers that have no bias.
 
   rondo_optimizer optimizer;  // (Adam), with the formulas of torch.optim.
-  float learning_rate;        // (0.001)
+  float learning_rate;        // (0.001, or 0.01 for RMSprop)
   int batch_size;             // (32)
   float momentum;             // For SGD and RMSprop.
-  float weight_decay;         // (0.01 for AdamW)
+  float weight_decay;         // (0.01 for AdamW) For none there, pass FLT_MIN.
   float clip_norm;            // Bounds the global norm of the gradient.
   float beta1;                // (0.9) For a beta of 0, pass FLT_MIN.
   float beta2;                // (0.999)
@@ -363,6 +364,9 @@ typedef struct rondo_fit_options {
   rondo_progress_fn on_step;     // After each batch but an epoch's last.
   rondo_progress_fn on_epoch;
   void* context;
+  // Any number that changes with the data, such as its checksum. A fit does not continue one that
+  // had another.
+  uint64_t data_id;
 } rondo_fit_options;
 
 typedef int rondo_fit_end;
@@ -430,6 +434,35 @@ rondo_status rondo_trainer_save_checkpoint_file(const rondo_trainer* trainer, co
                                                 rondo_error* error);
 rondo_status rondo_trainer_restore_checkpoint_file(rondo_trainer* trainer, const char* path,
                                                    rondo_error* error);
+
+typedef struct rondo_training_run_options {
+  size_t struct_size;
+  const char* output;      // The model's new file, which may be its old one. The rest are optional.
+  const char* checkpoint;  // Saved after each epoch, and on an interruption.
+  int checkpoint_every;    // It is saved after every so many steps as well.
+  bool resume;             // Goes on from the checkpoint, if there is one yet.
+  bool allow_worse;        // Saves the model even if its loss on the training data has risen.
+  const char* log;         // Gets a line of JSON per epoch.
+  double validation_split;    // The share of the data to validate on, drawn by the fit's seed.
+  const char* const* inputs;  // The files that the data comes from. Nothing is written to them.
+  size_t input_count;
+  const rondo_load_options* load;  // How the model was loaded. The new file is read back so.
+} rondo_training_run_options;
+
+typedef struct rondo_training_run_report {
+  rondo_fit_report fit;
+  float loss;             // On the training data, of the saved file...
+  float original_loss;    // ...and of the model that came in.
+  char checkpoint[4096];  // After RONDO_FIT_INTERRUPTED, the path of the only file that was saved.
+} rondo_training_run_report;
+
+// A whole run with the guards of `rondo train`: it claims the files, resumes, fits, checks the file
+// that would be saved, and saves it. One that is worse than the model that came in is an error.
+rondo_status rondo_trainer_fit_and_save(rondo_trainer* trainer, const rondo_data* data,
+                                        const rondo_fit_options* fit,
+                                        const rondo_training_run_options* options,
+                                        rondo_training_run_report* report, rondo_error* error);
+
 // A pool of threads. The thread that calls the trainer is one of the `count`.
 rondo_status rondo_workers_create_pool(int count, rondo_workers** workers, rondo_error* error);
 

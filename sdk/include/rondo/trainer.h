@@ -47,9 +47,11 @@ struct Progress {
   int best_epoch = 0;                 // The one that validated best. 0 is the starting weights.
 };
 
-// Watches a Fit. Either call may save a checkpoint, and returns false to interrupt.
+// Watches a Fit. Each call may save a checkpoint, and the last two return false to interrupt.
 class FitObserver {
  public:
+  // Before the first batch, which for a resumed Fit is not that of the first epoch.
+  virtual void OnStart(const Progress& /*progress*/, std::size_t /*samples*/) {}
   // After each batch but an epoch's last.
   virtual bool OnStep(const Progress& /*progress*/) { return true; }
   virtual bool OnEpoch(const Progress& /*progress*/) { return true; }
@@ -101,6 +103,9 @@ class Trainer {
   Trainer& operator=(Trainer&& other) noexcept;
   ~Trainer();
 
+  // What it was prepared from. The model has the original weights, and any biases that were added.
+  const Model& model() const;
+  const TrainerOptions& options() const;
   const TrainingPlan& plan() const;
   // Of one sample. There is one target per output that has a built-in loss.
   std::span<const TensorInfo> inputs() const;

@@ -56,9 +56,14 @@ struct TrainerOptions {
   // The defaults below, overridden by the model's CIRCLE_TRAINING metadata if it has any.
   static Result<TrainerOptions> For(const Model& model);
 
+  // The learning rate, or if it was left alone the optimizer's own: 0.01 for RMSprop, else 0.001.
+  float rate() const;
+  // The float next to 0.001: it reads as that, and yet tells a rate that was never set.
+  static constexpr float kDefaultRate = 0x1.0624e0p-10F;
+
   Loss loss = Loss::kAuto;  // For the first output.
   Optimizer optimizer = Optimizer::kAdam;
-  float learning_rate = 1e-3F;
+  float learning_rate = kDefaultRate;
   int batch_size = 32;
   // "all", "none", "last:N" for the last N layers that have parameters, or parameter and layer
   // names separated by commas, in which * stands for any text: "dense_0,gru_*/*_bias".

@@ -1,0 +1,78 @@
+#include "sdk/host/training/checkpoint_files.h"
+
+#include <filesystem>
+
+#include "base/error.h"
+#include "sdk/host/files.h"
+#include "sdk/training/checkpoint.h"
+
+namespace rondo {
+namespace {
+
+// The checkpoint that committing would replace, or no bytes.
+Result<Bytes> ReplacedCheckpoint(const Destination& file) {
+  if (!file.replaces()) return Bytes();
+  RONDO_ASSIGN(Bytes old, MapFile(file.path()));
+  if (StartsLikeCheckpoint(old.view())) return old;
+  return InvalidArgument(
+      "%s: not a Rondo checkpoint, so it is not replaced; delete it or name another file",
+      file.path().c_str());
+}
+
+}  // namespace
+
+Status CheckNoWorkIsLost(const Destination& file) {
+  RONDO_ASSIGN(const Bytes old, ReplacedCheckpoint(file));
+  if (old.size() == 0 || IsOfFinishedRun(old.view())) return {};
+  return InvalidArgument(
+      "%s holds a run that has not finished, so it is not replaced; set `resume` to go on with "
+      "that run, or delete the file to start a new one",
+      file.path().c_str());
+}
+
+Status ResumeFrom(const Destination& file, Trainer& trainer, bool in_place) {
+  const char* const path = file.path().c_str();
+  std::error_code ignored;
+  if (!std::filesystem::exists(path, ignored)) return {};
+  RONDO_ASSIGN(const Bytes bytes, MapFile(path));
+  const auto adopted =
+      in_place ? AdoptCheckpoint(trainer, trainer.options(), bytes.view()) : std::nullopt;
+  const Status status = trainer.RestoreCheckpoint(adopted ? *adopted : bytes.view());
+  if (status.code() != StatusCode::kInvalidArgument) return WithContext(status, "%s", path);
+  return InvalidArgument("%s: %s%s; to start a new run, delete it or name another file", path,
+                         status.message(),
+                         in_place ? " (a finished run may have replaced the model)" : "");
+}
+
+Status WriteCheckpoint(const Trainer& trainer, Destination& file) {
+  RONDO_TRY(trainer.SaveCheckpoint(file));
+  return file.Commit();
+}
+
+Result<std::string> WriteSpareCheckpoint(const Trainer& trainer, const std::string& output) {
+  std::string path = output + ".checkpoint";
+  std::error_code ignored;
+  for (int number = 2; std::filesystem::exists(std::filesystem::symlink_status(path, ignored));)
+    path = Format("%s.%d.checkpoint", output.c_str(), number++);
+  RONDO_TRY(SaveCheckpoint(trainer, path));
+  return path;
+}
+
+Status MarkFinished(Destination& file) {
+  RONDO_ASSIGN(const Bytes old, ReplacedCheckpoint(file));
+  const std::optional<std::vector<std::byte>> marked = AsOfFinishedRun(old.view());
+  return marked ? file.Replace(*marked) : Status();
+}
+
+Status SaveCheckpoint(const Trainer& trainer, const std::string& path) {
+  RONDO_ASSIGN(Destination file, Destination::Claim(path));
+  RONDO_TRY(ReplacedCheckpoint(file).status());
+  return WriteCheckpoint(trainer, file);
+}
+
+Status RestoreCheckpoint(Trainer& trainer, const std::string& path) {
+  RONDO_ASSIGN(const Bytes file, MapFile(path));
+  return WithContext(trainer.RestoreCheckpoint(file.view()), "%s", path.c_str());
+}
+
+}  // namespace rondo

@@ -1,0 +1,177 @@
+#include "rondo/training_run.h"
+
+#include <cmath>
+#include <optional>
+
+#include "base/error.h"
+#include "passes/canonical/parameters.h"
+#include "rondo/host.h"
+#include "sdk/host/training/checked_model.h"
+#include "sdk/host/training/checkpoint_files.h"
+#include "sdk/host/training/epoch_log.h"
+#include "sdk/model_access.h"
+
+namespace rondo {
+namespace {
+
+Status CheckRunOptions(const FitOptions& fit, const TrainingRunOptions& options) {
+  const struct {
+    bool holds;
+    const char* rule;
+  } checks[] = {
+      {!options.output.empty(), "a run needs an `output`, such as tuned.circle"},
+      {options.validation_split >= 0 && options.validation_split < 1,
+       "`validation_split` must be at least 0 and below 1"},
+      {options.validation_split == 0 || fit.validation == nullptr,
+       "give `validation_split` or validation data, not both"},
+      {options.checkpoint_every >= 0, "`checkpoint_every` must not be negative"},
+      {!options.checkpoint.empty() || (!options.resume && options.checkpoint_every == 0),
+       "`resume` and `checkpoint_every` need a `checkpoint`"},
+  };
+  for (const auto& check : checks) {
+    if (!check.holds) return InvalidArgument("%s", check.rule);
+  }
+  return {};
+}
+
+// Holds a run's files, and writes them between its steps.
+class GuardedRun final : private FitObserver {
+ public:
+  GuardedRun(Trainer& trainer, const TrainingRunOptions& options)
+      : trainer_(trainer), options_(options) {}
+
+  Result<TrainingRunReport> Run(const DataSet& data, FitOptions fit) {
+    RONDO_TRY(ClaimFiles());
+    RONDO_TRY(RehearseSaving(trainer_, data, options_));
+    if (checkpoint_) {
+      RONDO_TRY(options_.resume
+                    ? ResumeFrom(*checkpoint_, trainer_, SavesInPlace(trainer_, options_))
+                    : CheckNoWorkIsLost(*checkpoint_));
+    }
+    observer_ = std::exchange(fit.observer, static_cast<FitObserver*>(this));
+    TrainingRunReport report;
+    RONDO_ASSIGN(report.fit, trainer_.Fit(data, fit));
+    if (report.fit.end == FitEnd::kInterrupted) return Suspend(std::move(report));
+
+    AddNotes(report);
+    const Result<Bytes> file = CheckedFile(trainer_, data, options_, report);
+    if (file.ok()) RONDO_TRY(output_->Replace(file->view()));
+    // A run that came out worse is finished too: the next try may take its checkpoint's place.
+    const bool judged = file.ok() || report.loss > report.original_loss || std::isnan(report.loss);
+    const Status marked = checkpoint_ && judged ? MarkFinished(*checkpoint_) : Status();
+    if (!marked.ok())
+      report.notes.push_back(Format("The checkpoint counts as unfinished: %s.", marked.message()));
+    RONDO_TRY(file.status());
+    return report;
+  }
+
+ private:
+  // Always in this order, so that of two like runs one gets all the files.
+  Status ClaimFiles() {
+    std::vector<std::string> taken = FilesOf(trainer_.model());
+    // The output alone may replace the model.
+    const std::string model = taken.empty() ? "" : std::exchange(taken[0], "");
+    taken.insert(taken.end(), options_.inputs.begin(), options_.inputs.end());
+    RONDO_ASSIGN(output_, Destination::Claim(options_.output, taken));
+    taken.insert(taken.end(), {model, options_.output});
+    if (!options_.checkpoint.empty()) {
+      RONDO_ASSIGN(checkpoint_, Destination::Claim(options_.checkpoint, taken));
+    }
+    taken.push_back(options_.checkpoint);
+    if (!options_.log.empty()) {
+      RONDO_ASSIGN(log_, EpochLog::Claim(options_.log, taken));
+    }
+    return {};
+  }
+
+  void OnStart(const Progress& progress, std::size_t samples) override {
+    if (observer_ != nullptr) observer_->OnStart(progress, samples);
+  }
+
+  bool OnStep(const Progress& progress) override {
+    const bool due =
+        options_.checkpoint_every > 0 && progress.step % options_.checkpoint_every == 0;
+    return (observer_ == nullptr || observer_->OnStep(progress)) && (!due || KeepCheckpoint());
+  }
+
+  bool OnEpoch(const Progress& progress) override {
+    const bool go_on = observer_ == nullptr || observer_->OnEpoch(progress);
+    if (log_) failure_ = log_->Add(progress);
+    return go_on && failure_.ok() && KeepCheckpoint();
+  }
+
+  bool KeepCheckpoint() {
+    if (checkpoint_) failure_ = WriteCheckpoint(trainer_, *checkpoint_);
+    return failure_.ok();
+  }
+
+  // Saves the work of a fit that the observer interrupted, or a file that could not be written.
+  Result<TrainingRunReport> Suspend(TrainingRunReport report) {
+    if (checkpoint_) {
+      RONDO_TRY(WriteCheckpoint(trainer_, *checkpoint_));
+      report.checkpoint = options_.checkpoint;
+    } else {
+      RONDO_ASSIGN(report.checkpoint, WriteSpareCheckpoint(trainer_, options_.output));
+    }
+    if (failure_.ok()) return report;
+    return Status(failure_.code(), Format("%s; the work so far is in the checkpoint %s",
+                                          failure_.message(), report.checkpoint.c_str()));
+  }
+
+  void AddNotes(TrainingRunReport& report) const {
+    const Progress& progress = report.fit.progress;
+    std::vector<std::string>& notes = report.notes;
+    if (const int absent = CountAbsentBiases(ModelAccess::GraphOf(trainer_.model()));
+        absent > 0 && !trainer_.options().add_biases) {
+      notes.push_back(Format(
+          "The model lacks %d of its layers' biases, and they stay absent; `add_biases` adds them.",
+          absent));
+    }
+    if (progress.skipped > 0) {
+      notes.push_back(Format("Skipped %lld batches whose loss or gradient was not finite.",
+                             static_cast<long long>(progress.skipped)));
+    }
+    if (report.fit.end == FitEnd::kStoppedEarly) {
+      notes.push_back(
+          Format("Stopped early: no better validation loss since epoch %d.", progress.best_epoch));
+    }
+    if (!trainer_.options().keep_best) return;
+    notes.push_back(progress.best_epoch == 0
+                        ? "No epoch validated better than the original weights, so those are kept."
+                        : Format("Keeping the weights of epoch %d, which validated best.",
+                                 progress.best_epoch));
+  }
+
+  Trainer& trainer_;
+  const TrainingRunOptions& options_;
+  FitObserver* observer_ = nullptr;  // The caller's.
+  std::optional<Destination> output_;
+  std::optional<Destination> checkpoint_;
+  std::optional<EpochLog> log_;
+  Status failure_;  // What made this object interrupt the fit.
+};
+
+}  // namespace
+
+Result<TrainingRunReport> FitAndSave(Trainer& trainer, const DataSet& data, const FitOptions& fit,
+                                     const TrainingRunOptions& options) {
+  RONDO_TRY(CheckRunOptions(fit, options));
+  GuardedRun run(trainer, options);
+  if (options.validation_split == 0) return run.Run(data, fit);
+
+  const auto held = static_cast<std::size_t>(
+      std::lround(options.validation_split * static_cast<double>(data.size())));
+  if (held == 0 || held == data.size()) {
+    return InvalidArgument("a `validation_split` of %g of %zu samples leaves none to %s on",
+                           options.validation_split, data.size(), held == 0 ? "validate" : "train");
+  }
+  // Files are often sorted by class, so their end would be no fair sample.
+  const DataSet mixed = trainer.options().stream ? data : data.Shuffled(fit.seed);
+  const DataSet validation = mixed.Slice(data.size() - held, held);
+  FitOptions split = fit;
+  split.validation = &validation;
+  split.data_id += fit.seed;
+  return run.Run(mixed.Slice(0, data.size() - held), split);
+}
+
+}  // namespace rondo
