@@ -94,8 +94,9 @@ TEST_F(TrainingRunTest, AnInterruptionSavesToANameThatIsFree) {
   Write("tuned.circle.checkpoint", "notes");
   EXPECT_EQ(Must(Train({.output = "tuned.circle"}, 0.01F, 1)).checkpoint,
             "tuned.circle.2.checkpoint");
+  const Destination rival = Must(Destination::Claim("tuned.circle.3.checkpoint"));
   const std::string second = Must(Train({.output = "tuned.circle"}, 0.01F, 3)).checkpoint;
-  EXPECT_EQ(second, "tuned.circle.3.checkpoint");
+  EXPECT_EQ(second, "tuned.circle.4.checkpoint");
   EXPECT_EQ(Read("tuned.circle.checkpoint"), "notes");
   ASSERT_OK(Train({.output = "tuned.circle", .checkpoint = second, .resume = true}).status());
   ASSERT_OK(Train({.output = "unbroken.circle"}).status());

@@ -50,12 +50,21 @@ Status WriteCheckpoint(const Trainer& trainer, Destination& file) {
 }
 
 Result<std::string> WriteSpareCheckpoint(const Trainer& trainer, const std::string& output) {
-  std::string path = output + ".checkpoint";
-  std::error_code ignored;
-  for (int number = 2; std::filesystem::exists(std::filesystem::symlink_status(path, ignored));)
-    path = Format("%s.%d.checkpoint", output.c_str(), number++);
-  RONDO_TRY(SaveCheckpoint(trainer, path));
-  return path;
+  // Another run may have claimed a name that it has not written yet, so a refusal is not the end.
+  constexpr int kMaxRefusals = 16;
+  Status refusal;
+  for (int number = 1, refusals = 0; refusals < kMaxRefusals; ++number) {
+    const std::string path = output + (number > 1 ? Format(".%d", number) : "") + ".checkpoint";
+    std::error_code ignored;
+    if (std::filesystem::exists(std::filesystem::symlink_status(path, ignored))) continue;
+    Result<Destination> file = Destination::Claim(path);
+    if (file.ok()) {
+      RONDO_TRY(WriteCheckpoint(trainer, *file));
+      return path;
+    }
+    if (refusals++ == 0) refusal = file.status();
+  }
+  return refusal;
 }
 
 Status MarkFinished(Destination& file) {
