@@ -1,1 +1,1 @@
-rondo_library(autograd USES rondo_op_attributes rondo_kernels)
+rondo_library(autograd USES rondo_ops)

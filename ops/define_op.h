@@ -9,6 +9,8 @@
 //     static void Pack(Frame& frame);                         // Optional; fills kPacked buffers.
 //     static void Forward(Frame& frame);
 //     static void Backward(Frame& frame);                     // Optional.
+//     static constexpr OpTraits Traits(OpCode op);            // Optional; see ops/traits.h.
+//     static Result<AxisMap> MapAxis(const NodeView& node, const AxisQuery& query);  // Likewise.
 //   };
 //   RONDO_DEFINE_OP(Softmax, Softmax);
 //
@@ -16,8 +18,8 @@
 // any trainable input has changed. Kernels never allocate. A node whose outputs have no elements
 // is never run.
 //
-// The macro makes four separate objects, so a program that uses only the float32 forward table
-// links neither backward nor float64 code. Nothing that Prepare or Forward names may refer to them.
+// The macro makes separate objects, so a program that uses only the float32 forward table links no
+// backward, no float64 code and no traits. Nothing that Prepare or Forward names may refer to them.
 
 #ifndef RONDO_OPS_DEFINE_OP_H_
 #define RONDO_OPS_DEFINE_OP_H_
@@ -28,6 +30,7 @@
 #include "engine/op.h"
 #include "engine/work.h"
 #include "ops/attributes.h"
+#include "ops/traits.h"
 
 namespace rondo {
 
@@ -53,6 +56,18 @@ constexpr Kernel BackwardOf() {
   return nullptr;
 }
 
+template <class Op>
+constexpr OpTraits StatedTraits([[maybe_unused]] OpCode op) {
+  if constexpr (requires { &Op::Traits; }) return Op::Traits(op);
+  return {};
+}
+
+template <class Op>
+constexpr AxisRule StatedAxisRule() {
+  if constexpr (requires { &Op::MapAxis; }) return &Op::MapAxis;
+  return nullptr;
+}
+
 }  // namespace rondo
 
 // In namespace rondo. Further arguments follow T: RONDO_DEFINE_OP(Abs, Unary, AbsFunction).
@@ -61,6 +76,10 @@ constexpr Kernel BackwardOf() {
       MakeOpDef<Op<float __VA_OPT__(, ) __VA_ARGS__>, Op<float __VA_OPT__(, ) __VA_ARGS__>>();  \
   extern constinit const OpDef k##id##Float64 =                                                 \
       MakeOpDef<Op<double __VA_OPT__(, ) __VA_ARGS__>, Op<float __VA_OPT__(, ) __VA_ARGS__>>(); \
+  extern constinit const OpTraits k##id##Traits =                                               \
+      StatedTraits<Op<float __VA_OPT__(, ) __VA_ARGS__>>(OpCode::k##id);                        \
+  extern constinit const AxisRule k##id##AxisRule =                                             \
+      StatedAxisRule<Op<float __VA_OPT__(, ) __VA_ARGS__>>();                                   \
   extern constinit const Kernel k##id##Float32Backward =                                        \
       BackwardOf<Op<float __VA_OPT__(, ) __VA_ARGS__>>();                                       \
   extern constinit const Kernel k##id##Float64Backward =                                        \

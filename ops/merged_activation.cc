@@ -9,45 +9,31 @@
 namespace rondo {
 namespace {
 
-using enum OpCode;
-
 // The constant is an int32 vector.
 enum : int { kClampField, kFunctionField, kParameterField, kFieldCount };
 
-bool IsUnaryFunction(OpCode op) {
-  constexpr OpCode kOps[] = {kAbs,   kCeil,      kCos,       kElu,      kErf,      kExp,    kFloor,
-                             kGelu,  kHardSwish, kLeakyRelu, kLog,      kLogistic, kNeg,    kRound,
-                             kRsqrt, kSign,      kSin,       kSoftplus, kSqrt,     kSquare, kTanh};
-  return IsClamp(op) || std::count(std::begin(kOps), std::end(kOps), op) > 0;
-}
+bool IsUnaryFunction(OpCode op) { return IsClamp(op) || TraitsOf(op).family == Family::kFunction; }
 
 Attributes AttributesOf(const UnaryFunction& function) {
-  if (function.op == kLeakyRelu) return LeakyReluAttributes{function.parameter};
-  if (function.op == kGelu) return GeluAttributes{function.parameter != 0};
+  if (function.op == OpCode::kLeakyRelu) return LeakyReluAttributes{function.parameter};
+  if (function.op == OpCode::kGelu) return GeluAttributes{function.parameter != 0};
   return {};
 }
 
 }  // namespace
 
-bool IsClamp(OpCode op) {
-  return op == kRelu || op == kRelu0To1 || op == kRelu6 || op == kReluN1To1;
-}
-
 std::optional<UnaryFunction> UnaryFunctionOf(const NodeView& node) {
   if (!IsUnaryFunction(node.op())) return std::nullopt;
   UnaryFunction function{node.op()};
-  if (node.op() == kLeakyRelu) function.parameter = node.attributes<LeakyReluAttributes>().alpha;
-  if (node.op() == kGelu && node.attributes<GeluAttributes>().approximate) function.parameter = 1;
+  if (node.op() == OpCode::kLeakyRelu)
+    function.parameter = node.attributes<LeakyReluAttributes>().alpha;
+  if (node.op() == OpCode::kGelu && node.attributes<GeluAttributes>().approximate)
+    function.parameter = 1;
   return function;
 }
 
-int MergedActivationInput(OpCode op) {
-  if (op == kDense || op == kConv || op == kDepthwiseConv) return 3;
-  return op == kAveragePool || op == kMaxPool ? 1 : -1;
-}
-
 std::optional<MergedActivation> MergedActivationOf(const NodeView& node) {
-  const int index = MergedActivationInput(node.op());
+  const int index = TraitsOf(node.op()).activation_input;
   if (index < 0 || node.input_count() != index + 1 || !node.has_input(index)) return std::nullopt;
   const Tensor& tensor = node.input(index);
   if (!tensor.is_constant() || tensor.type != DType::kInt32 || tensor.shape != Shape{kFieldCount} ||

@@ -7,7 +7,7 @@
 
 #include <optional>
 
-#include "ops/attributes.h"
+#include "ops/traits.h"
 
 namespace rondo {
 
@@ -25,13 +25,10 @@ struct MergedActivation {
   UnaryFunction function;
 };
 
-bool IsClamp(OpCode op);
 // Nothing unless the node is a function of one real number.
 std::optional<UnaryFunction> UnaryFunctionOf(const NodeView& node);
 
-// The input at which this op takes its activations, or -1 if it cannot.
-int MergedActivationInput(OpCode op);
-// Nothing if that input is absent, or is something else.
+// Nothing if the op's activation input is absent, or is something else.
 std::optional<MergedActivation> MergedActivationOf(const NodeView& node);
 // `result` is the layer's own output.
 Tensor MakeMergedActivation(const MergedActivation& activation, const Tensor& result);

@@ -27,13 +27,6 @@ constexpr bool IsRecurrent(OpCode op) {
   return op == OpCode::kGru || op == OpCode::kLstm || op == OpCode::kRnn;
 }
 
-// These take x and axes, with ReduceAttributes.
-constexpr bool IsReduction(OpCode op) {
-  using enum OpCode;
-  return op == kMean || op == kSum || op == kReduceAll || op == kReduceAny || op == kReduceMax ||
-         op == kReduceMin || op == kReduceProd;
-}
-
 }  // namespace rondo
 
 #endif  // RONDO_OPS_OP_CODE_H_

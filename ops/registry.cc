@@ -3,6 +3,7 @@
 #include "base/built_ops.h"
 #include "ops/op_code.h"
 #include "ops/quantized/overlay.h"
+#include "ops/traits.h"
 
 namespace rondo {
 namespace {
@@ -20,6 +21,8 @@ OpSet WithQuantizedOps() {
 
 #define RONDO_OP(id, name, kind)                     \
   extern const OpDef k##id##Float32, k##id##Float64; \
+  extern const OpTraits k##id##Traits;               \
+  extern const AxisRule k##id##AxisRule;             \
   extern const Kernel k##id##Float32Backward, k##id##Float64Backward;
 #define RONDO_ENGINE_OP(id, name, kind)
 #include "ops/op_list.inc"
@@ -67,6 +70,27 @@ Kernel Float64Backward(OpCode op) {
   };
   const Kernel* kernel = kKernels[static_cast<int>(op)];
   return kernel != nullptr ? *kernel : nullptr;
+}
+
+const OpTraits& TraitsOf(OpCode op) {
+  static constexpr OpTraits kUnstated;
+  static constexpr const OpTraits* kTraits[] = {
+#define RONDO_OP(id, name, kind) IsBuilt(name) ? &k##id##Traits : nullptr,
+#include "ops/op_list.inc"
+#undef RONDO_OP
+  };
+  const OpTraits* traits = op < OpCode::kCount ? kTraits[static_cast<int>(op)] : nullptr;
+  return traits != nullptr ? *traits : kUnstated;
+}
+
+AxisRule AxisRuleOf(OpCode op) {
+  static constexpr const AxisRule* kRules[] = {
+#define RONDO_OP(id, name, kind) IsBuilt(name) ? &k##id##AxisRule : nullptr,
+#include "ops/op_list.inc"
+#undef RONDO_OP
+  };
+  const AxisRule* rule = kRules[static_cast<int>(op)];
+  return rule != nullptr ? *rule : nullptr;
 }
 
 #undef RONDO_ENGINE_OP

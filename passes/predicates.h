@@ -7,21 +7,13 @@
 #include <initializer_list>
 
 #include "engine/tensor.h"
-#include "ops/op_code.h"
+#include "ops/traits.h"
 
 namespace rondo {
 
 inline bool IsOneOf(OpCode op, std::initializer_list<OpCode> ops) {
   return std::find(ops.begin(), ops.end(), op) != ops.end();
 }
-
-constexpr bool IsConvolution(OpCode op) {
-  return op == OpCode::kConv || op == OpCode::kDepthwiseConv || op == OpCode::kTransposeConv;
-}
-
-constexpr bool IsJoin(OpCode op) { return op == OpCode::kConcat || op == OpCode::kPack; }
-
-constexpr bool IsMatrixProduct(OpCode op) { return op == OpCode::kDense || op == OpCode::kMatMul; }
 
 // Whether the tensor is a constant whose numbers, or codes, are all zero.
 inline bool IsAllZero(const Tensor& tensor) {

@@ -18,7 +18,7 @@ add_custom_target(rondo_circle_schema DEPENDS ${generated}/circle_generated.h)
 # Nothing on the reading side refers to a write*.cc file, so a program that only reads links none.
 file(GLOB sources CONFIGURE_DEPENDS *.cc)
 rondo_library(loaders_circle SOURCES ${sources} ${generated}/circle_generated.h
-              USES rondo_op_attributes)
+              USES rondo_ops)
 option(RONDO_SMALL_READER "Read only fused models without variables, to save flash" OFF)
 target_compile_definitions(rondo_loaders_circle
                            PRIVATE RONDO_SMALL_READER=$<BOOL:${RONDO_SMALL_READER}>)

@@ -1,6 +1,6 @@
 find_path(PROTOZERO_INCLUDE_DIR protozero/pbf_reader.hpp REQUIRED)
 
-rondo_library(loaders_onnx HOST USES rondo_op_attributes)
+rondo_library(loaders_onnx HOST USES rondo_ops)
 target_include_directories(rondo_loaders_onnx SYSTEM PRIVATE ${PROTOZERO_INCLUDE_DIR})
 
 # The reader and the writer name their functions after the same ops.

@@ -4,6 +4,7 @@
 
 #include "base/limits.h"
 #include "loaders/onnx/tensor_data.h"
+#include "ops/traits.h"
 
 namespace rondo::onnx {
 namespace {

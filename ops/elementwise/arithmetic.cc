@@ -90,6 +90,7 @@ struct FloorDiv : BinaryFunction<SlopesRead::kNothing> {
 // NaN wins. A tie's gradient goes to a, as in TensorFlow.
 template <bool kLarger>
 struct Extreme : BinaryFunction<SlopesRead::kBothInputs> {
+  static constexpr bool kPicksAnInput = true;
   static constexpr Combination kCombination =
       kLarger ? Combination::kMaximum : Combination::kMinimum;
   static IntegerResult Integer(Int a, Int b) { return kLarger ? std::max(a, b) : std::min(a, b); }

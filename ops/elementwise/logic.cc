@@ -78,6 +78,8 @@ template <class T>
 struct Select {
   using Params = LoopNest;
 
+  static constexpr OpTraits Traits(OpCode /*op*/) { return {.keeps_scale = true}; }
+
   static Status Infer(InferContext& context) {
     RONDO_TRY(context.ExpectInputs(3));
     RONDO_TRY(context.ExpectType(0, DType::kBool));

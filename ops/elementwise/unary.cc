@@ -25,8 +25,9 @@ using Int = std::int64_t;
 enum class Reads : std::uint8_t { kNothing, kInput, kOutput };
 
 template <Reads kReads>
-struct UnaryFunction {
+struct FunctionOfOne {
   static constexpr Reads kSlopeReads = kReads;
+  static constexpr Family kFamily = Family::kFunction;
 };
 
 template <class T>
@@ -34,7 +35,7 @@ T Sigmoid(T x) {
   return 1 / (1 + std::exp(-x));
 }
 
-struct Flat : UnaryFunction<Reads::kNothing> {
+struct Flat : FunctionOfOne<Reads::kNothing> {
   static int Slope(auto /*unused*/) { return 0; }
 };
 
@@ -56,19 +57,19 @@ struct Sign : Flat {
   static Int Integer(Int x) { return Value(x); }
 };
 
-struct Neg : UnaryFunction<Reads::kNothing> {
+struct Neg : FunctionOfOne<Reads::kNothing> {
   static auto Value(auto x) { return -x; }
   static Int Integer(Int x) { return WrappingSubtract(0, x); }
   static int Slope(auto /*unused*/) { return -1; }
 };
 
-struct Abs : UnaryFunction<Reads::kInput> {
+struct Abs : FunctionOfOne<Reads::kInput> {
   static auto Value(auto x) { return std::abs(x); }
   static Int Integer(Int x) { return x < 0 ? Neg::Integer(x) : x; }
   static auto Slope(auto x) { return Sign::Value(x); }
 };
 
-struct Square : UnaryFunction<Reads::kInput> {
+struct Square : FunctionOfOne<Reads::kInput> {
   template <class T>
   static void Values(const T* x, T* y, int count) {
     kernels::Multiply(x, x, y, count);
@@ -77,17 +78,17 @@ struct Square : UnaryFunction<Reads::kInput> {
   static auto Slope(auto x) { return 2 * x; }
 };
 
-struct Sqrt : UnaryFunction<Reads::kOutput> {
+struct Sqrt : FunctionOfOne<Reads::kOutput> {
   static auto Value(auto x) { return std::sqrt(x); }
   static auto Slope(auto y) { return 1 / (2 * y); }
 };
 
-struct Rsqrt : UnaryFunction<Reads::kOutput> {
+struct Rsqrt : FunctionOfOne<Reads::kOutput> {
   static auto Value(auto x) { return 1 / std::sqrt(x); }
   static auto Slope(auto y) { return -y * y * y / 2; }
 };
 
-struct Exp : UnaryFunction<Reads::kOutput> {
+struct Exp : FunctionOfOne<Reads::kOutput> {
   template <class T>
   static void Values(const T* x, T* y, int count) {
     kernels::Exp(x, y, count);
@@ -95,22 +96,22 @@ struct Exp : UnaryFunction<Reads::kOutput> {
   static auto Slope(auto y) { return y; }
 };
 
-struct Log : UnaryFunction<Reads::kInput> {
+struct Log : FunctionOfOne<Reads::kInput> {
   static auto Value(auto x) { return std::log(x); }
   static auto Slope(auto x) { return 1 / x; }
 };
 
-struct Sin : UnaryFunction<Reads::kInput> {
+struct Sin : FunctionOfOne<Reads::kInput> {
   static auto Value(auto x) { return std::sin(x); }
   static auto Slope(auto x) { return std::cos(x); }
 };
 
-struct Cos : UnaryFunction<Reads::kInput> {
+struct Cos : FunctionOfOne<Reads::kInput> {
   static auto Value(auto x) { return std::cos(x); }
   static auto Slope(auto x) { return -std::sin(x); }
 };
 
-struct Erf : UnaryFunction<Reads::kInput> {
+struct Erf : FunctionOfOne<Reads::kInput> {
   static auto Value(auto x) { return std::erf(x); }
   template <class T>
   static T Slope(T x) {
@@ -118,33 +119,35 @@ struct Erf : UnaryFunction<Reads::kInput> {
   }
 };
 
-struct Tanh : UnaryFunction<Reads::kOutput> {
+struct Tanh : FunctionOfOne<Reads::kOutput> {
   static Activation activation() { return {ActivationKind::kTanh}; }
   static auto Slope(auto y) { return 1 - y * y; }
 };
 
-struct Logistic : UnaryFunction<Reads::kOutput> {
+struct Logistic : FunctionOfOne<Reads::kOutput> {
   static Activation activation() { return {ActivationKind::kSigmoid}; }
   static auto Slope(auto y) { return y * (1 - y); }
 };
 
-struct Softplus : UnaryFunction<Reads::kInput> {
+struct Softplus : FunctionOfOne<Reads::kInput> {
   static Activation activation() { return {ActivationKind::kSoftplus}; }
   static auto Slope(auto x) { return Sigmoid(x); }
 };
 
-struct Elu : UnaryFunction<Reads::kOutput> {
+struct Elu : FunctionOfOne<Reads::kOutput> {
   static Activation activation() { return {ActivationKind::kElu, 1}; }
   static auto Slope(auto y) { return y > 0 ? 1 : y + 1; }
 };
 
-struct Relu : UnaryFunction<Reads::kOutput> {
+struct Relu : FunctionOfOne<Reads::kOutput> {
+  static constexpr Family kFamily = Family::kClamp;
   static Activation activation() { return {ActivationKind::kRelu}; }
   static int Slope(auto y) { return y > 0 ? 1 : 0; }
 };
 
 template <int kLow, int kHigh>
-struct Clamp : UnaryFunction<Reads::kOutput> {
+struct Clamp : FunctionOfOne<Reads::kOutput> {
+  static constexpr Family kFamily = Family::kClamp;
   static Activation activation() { return {ActivationKind::kClamp, kLow, kHigh}; }
   static int Slope(auto y) { return y > kLow && y < kHigh ? 1 : 0; }
 };
@@ -153,12 +156,12 @@ using Relu0To1 = Clamp<0, 1>;
 using Relu6 = Clamp<0, 6>;
 using ReluN1To1 = Clamp<-1, 1>;
 
-struct HardSwish : UnaryFunction<Reads::kInput> {
+struct HardSwish : FunctionOfOne<Reads::kInput> {
   static auto Value(auto x) { return x <= -3 ? 0 : x >= 3 ? x : x * (x + 3) / 6; }
   static auto Slope(auto x) { return x <= -3 ? 0 : x >= 3 ? 1 : (2 * x + 3) / 6; }
 };
 
-struct LeakyRelu : UnaryFunction<Reads::kInput> {
+struct LeakyRelu : FunctionOfOne<Reads::kInput> {
   Activation activation() const { return {ActivationKind::kLeakyRelu, attributes.alpha}; }
   float Slope(auto x) const { return x > 0 ? 1 : attributes.alpha; }
 
@@ -166,7 +169,7 @@ struct LeakyRelu : UnaryFunction<Reads::kInput> {
 };
 
 // x P(x), where P is the normal distribution function or (1 + tanh(u(x))) / 2.
-struct Gelu : UnaryFunction<Reads::kInput> {
+struct Gelu : FunctionOfOne<Reads::kInput> {
   template <class T>
   static constexpr T kGain = std::numbers::sqrt2_v<T>* std::numbers::inv_sqrtpi_v<T>;
   template <class T>
@@ -203,6 +206,8 @@ struct Unary {
     DType type;
     F function;
   };
+
+  static constexpr OpTraits Traits(OpCode /*op*/) { return {.family = F::kFamily}; }
 
   static Status Infer(InferContext& context) {
     return InferUnary(context, kTakesIntegers ? kNumberTypes : kRealTypes);

@@ -123,6 +123,24 @@ template <class T>
 struct Conv {
   using Params = ConvParams;
 
+  static constexpr OpTraits Traits(OpCode op) {
+    return {.family = Family::kConvolution,
+            .roles = {Role::kNoParameter, Role::kWeights, Role::kBias},
+            .channels_last = op == OpCode::kDepthwiseConv,
+            .activation_input = op == OpCode::kTransposeConv ? -1 : kChannelBias + 1};
+  }
+
+  static Result<AxisMap> MapAxis(const NodeView& node, const AxisQuery& query) {
+    const Shape& filter = node.input(kFilter).shape;
+    RONDO_ASSIGN(const Window window, SlidingWindowOf(node, {filter[1], filter[2]}));
+    AxisMap map = AxisMap::Through(window, query.axis);
+    if (node.op() == OpCode::kTransposeConv) {
+      map.reach.reset();                                  // Its window slides over the output.
+      map.fixes_size = node.has_input(kChannelBias + 1);  // The output's shape.
+    }
+    return map;
+  }
+
   static Status Infer(InferContext& context) {
     RONDO_TRY(context.ExpectInputs(2, context.op() == OpCode::kTransposeConv ? 2 : 1));
     for (const int i : {kImages, kChannelBias}) RONDO_TRY(context.ExpectType(i, DType::kFloat32));

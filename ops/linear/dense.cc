@@ -18,6 +18,19 @@ struct Dense {
     PackedInput packed;
   };
 
+  static constexpr OpTraits Traits(OpCode /*op*/) {
+    return {.family = Family::kProduct,
+            .roles = {Role::kNoParameter, Role::kWeights, Role::kBias},
+            .activation_input = kBias + 1};
+  }
+
+  // Whatever its shape, x is read as rows.
+  static Result<AxisMap> MapAxis(const NodeView& node, const AxisQuery& query) {
+    const Shape& weights = node.input(kWeights).shape;
+    if (query.stride % weights[1] != 0) return AxisMap{};
+    return AxisMap{.kind = AxisMap::kKept, .stride = query.stride / weights[1] * weights[0]};
+  }
+
   static Status Infer(InferContext& context) {
     RONDO_TRY(context.ExpectInputs(2, 1));
     for (const int index : {kX, kBias}) RONDO_TRY(context.ExpectType(index, DType::kFloat32));

@@ -65,6 +65,20 @@ struct MatMul {
     PackedInput packed;
   };
 
+  static constexpr OpTraits Traits(OpCode /*op*/) {
+    return {
+        .family = Family::kProduct, .data_inputs = 2, .roles = {Role::kWeights, Role::kWeights}};
+  }
+
+  // The axes of the stack are kept, and so are the rows of a.
+  static Result<AxisMap> MapAxis(const NodeView& node, const AxisQuery& query) {
+    const int rank = node.input(query.input).shape.rank();
+    const bool rows = query.input == 0 && query.axis == rank - 2 &&
+                      !node.attributes<MatMulAttributes>().transpose_a;
+    return AxisMap::KeptIf(rows || query.axis < rank - 2,
+                           query.axis + node.output(0).shape.rank() - rank);
+  }
+
   static Status Infer(InferContext& context) {
     RONDO_TRY(context.ExpectInputs(2));
     RONDO_TRY(context.ExpectType(0, DType::kFloat32));

@@ -21,6 +21,16 @@ Shape PartShape(const NodeView& node, int index, int axis) {
 
 template <class T>
 struct Join : CopyingOp<T> {
+  static constexpr OpTraits Traits(OpCode /*op*/) {
+    return {.family = Family::kJoin, .data_inputs = OpTraits::kAllInputs};
+  }
+
+  static Result<AxisMap> MapAxis(const NodeView& node, const AxisQuery& query) {
+    RONDO_ASSIGN(const int joined, JoinedAxis(node));
+    const bool moved = node.op() == OpCode::kPack && query.axis >= joined;
+    return AxisMap{AxisMap::kKept, query.axis + (moved ? 1 : 0)};
+  }
+
   static Status Infer(InferContext& context) {
     RONDO_TRY(context.ExpectInputs(context.input_count() > 0 ? context.input_count() : 1));
     RONDO_ASSIGN(const int axis, JoinedAxis(context));

@@ -151,6 +151,27 @@ struct Gather {
   }
 };
 
+template <class T>
+struct GatherAlongAxis : Gather<T> {
+  static constexpr OpTraits Traits(OpCode /*op*/) { return {.data_inputs = 2}; }
+
+  // The axes of the indices take the place of the gathered one.
+  static Result<AxisMap> MapAxis(const NodeView& node, const AxisQuery& query) {
+    const auto attributes = node.attributes<GatherAttributes>();
+    if (attributes.batch_dims != 0) return AxisMap{};
+    const Shape& table = node.input(kTable).shape;
+    const Tensor& indices = node.input(kIndices);
+    RONDO_ASSIGN(const int gathered, ResolveAxis(attributes.axis, table.rank()));
+    if (query.input == kIndices) return AxisMap{AxisMap::kKept, gathered + query.axis};
+    if (query.axis < gathered) return AxisMap{AxisMap::kKept, query.axis};
+    if (query.axis > gathered)
+      return AxisMap{AxisMap::kKept, query.axis + indices.shape.rank() - 1};
+    if (!indices.is_constant() || indices.shape.size() != 1) return AxisMap{};
+    const std::int64_t index = IntsOf(indices)[0];
+    return AxisMap{index == -1 || index == table[gathered] - 1 ? AxisMap::kLast : AxisMap::kMixed};
+  }
+};
+
 // Of several updates to one place, the last wins.
 template <class T>
 struct Scatter {
@@ -207,7 +228,7 @@ struct Scatter {
 
 }  // namespace
 
-RONDO_DEFINE_OP(Gather, Gather);
+RONDO_DEFINE_OP(Gather, GatherAlongAxis);
 RONDO_DEFINE_OP(GatherNd, Gather);
 RONDO_DEFINE_OP(ScatterNd, Scatter);
 

@@ -72,6 +72,15 @@ struct Pad {
     Remap remap;    // For the others. Its block is the part of x that cropping leaves.
   };
 
+  static Result<AxisMap> MapAxis(const NodeView& node, const AxisQuery& query) {
+    RONDO_ASSIGN(const PadGeometry geometry, GeometryOf(node));
+    WindowAxis reach = {.pixels = node.input(kUnpadded).shape[query.axis],
+                        .stops = geometry.output[query.axis],
+                        .pad_before = geometry.padded[query.axis] - geometry.cropped[query.axis]};
+    reach.pad_after = reach.stops - reach.pixels - reach.pad_before;
+    return AxisMap::Through(reach, query.axis);
+  }
+
   static Status Infer(InferContext& context) {
     RONDO_TRY(context.ExpectInputs(2, 1));
     RONDO_TRY(ExpectSameEncoding(context, kValue, kUnpadded));
@@ -127,6 +136,10 @@ struct Pad {
 
 template <class T>
 struct Tile : CopyingOp<T> {
+  static Result<AxisMap> MapAxis(const NodeView& /*node*/, const AxisQuery& query) {
+    return AxisMap{AxisMap::kKept, query.axis};
+  }
+
   static Status Infer(InferContext& context) {
     RONDO_TRY(context.ExpectInputs(2));
     Shape shape = context.input(0).shape;

@@ -41,6 +41,13 @@ template <class T>
 struct UpdateSlice {
   using Params = UpdateParams;
 
+  static constexpr OpTraits Traits(OpCode /*op*/) { return {.data_inputs = 2}; }
+
+  // The start may be anywhere along the axis.
+  static Result<AxisMap> MapAxis(const NodeView& /*node*/, const AxisQuery& query) {
+    return AxisMap{.kind = AxisMap::kKept, .axis = query.axis, .fixes_size = true};
+  }
+
   static Status Infer(InferContext& context) {
     RONDO_TRY(context.ExpectInputs(3));
     const Shape& shape = context.input(kOriginal).shape;

@@ -30,7 +30,7 @@ Sink Sink::Of(PrepareContext& context, int output) {
   const std::optional<MergedActivation> merged = MergedActivationOf(context);
   if (!merged) return {stored};
   const Codes result =
-      Codes::Of(stored.type, *context.input(MergedActivationInput(context.op())).quantization);
+      Codes::Of(stored.type, *context.input(TraitsOf(context.op()).activation_input).quantization);
   return {result, context.AddTable<std::uint8_t>(MakeTable(*merged, result, stored)).data()};
 }
 

@@ -79,7 +79,7 @@ Status CheckInputs(const NodeView& node) {
     const Tensor& input = node.input(i);
     if (IsFloating(input.type) || (alike && i > data)) RONDO_TRY(node.ExpectType(i, type));
     Status status;
-    if (i == MergedActivationInput(node.op()) && MergedActivationOf(node)) {
+    if (i == TraitsOf(node.op()).activation_input && MergedActivationOf(node)) {
       if (SizeOf(type) != 1) return Unsupported("only 8-bit codes have tables");
       status = CheckScales(input.quantization.get(), type, nullptr);
     } else if (IsCodeType(input.type) || (StandsForReals(node, i) && input.quantization)) {
@@ -108,11 +108,8 @@ struct NodeAccess : NodeView {
 }  // namespace
 
 bool StandsForReals(const NodeView& node, int input) {
-  const OpCode op = node.op();
-  const bool layer = op == kDense || op == kConv || op == kDepthwiseConv || op == kTransposeConv;
-  const bool bias = layer ? input == 2
-                          : IsRecurrent(op) && (input == RecurrentInput::kInputBias ||
-                                                input == RecurrentInput::kRecurrentBias);
+  const Role role = TraitsOf(node.op()).role(input);
+  const bool bias = role == Role::kBias || role == Role::kRecurrentBias;
   return HoldsCodes(node.input(input)) || (bias && IsIndex(node.input(input).type));
 }
 

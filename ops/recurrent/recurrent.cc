@@ -11,6 +11,16 @@ template <class T, OpCode kOp>
 struct Recurrent {
   using Params = recurrent::Params<T>;
 
+  static constexpr OpTraits Traits(OpCode /*op*/) {
+    OpTraits traits;
+    traits.roles[RecurrentInput::kInputWeights] = Role::kWeights;
+    traits.roles[RecurrentInput::kRecurrentWeights] = Role::kRecurrentWeights;
+    traits.roles[RecurrentInput::kInputBias] = Role::kBias;
+    traits.roles[RecurrentInput::kRecurrentBias] = Role::kRecurrentBias;
+    traits.roles[RecurrentInput::kPeepholes] = Role::kPeepholes;
+    return traits;
+  }
+
   static Status Infer(InferContext& context) { return recurrent::Infer(context); }
 
   static Work WorkOf(const NodeView& node) {

@@ -42,6 +42,11 @@ struct CumSum {
     return ResolveAxis(axis[0], node.input(0).shape.rank());
   }
 
+  static Result<AxisMap> MapAxis(const NodeView& node, const AxisQuery& query) {
+    RONDO_ASSIGN(const int summed, AxisOf(node));
+    return AxisMap::KeptIf(query.axis != summed, query.axis);
+  }
+
   static Status Infer(InferContext& context) {
     RONDO_TRY(context.ExpectInputs(2));
     RONDO_TRY(ExpectTypeIn(context, 0, kNumberTypes));

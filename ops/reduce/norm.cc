@@ -71,6 +71,17 @@ template <class T>
 struct Norm {
   using Params = NormParams;
 
+  static constexpr OpTraits Traits(OpCode /*op*/) {
+    return {.roles = {Role::kNoParameter, Role::kScale, Role::kShift}};
+  }
+
+  static Result<AxisMap> MapAxis(const NodeView& node, const AxisQuery& query) {
+    if (node.op() == OpCode::kInstanceNorm) return AxisMap::KeptIf(query.axis == 0, 0);
+    RONDO_ASSIGN(const int first, ResolveAxis(node.attributes<NormAttributes>().axis,
+                                              node.input(kUnscaled).shape.rank()));
+    return AxisMap::KeptIf(query.axis < first, query.axis);
+  }
+
   static Status Infer(InferContext& context) {
     RONDO_TRY(context.ExpectInputs(1, 2));
     RONDO_ASSIGN(const Params params, ParamsOf(context));

@@ -76,6 +76,16 @@ void ForEachStop(const PoolParams& params, Visit visit) {
 struct PoolRule {
   using Params = PoolParams;
 
+  static constexpr OpTraits Traits(OpCode /*op*/) {
+    return {.family = Family::kPool, .keeps_scale = true, .activation_input = 1};
+  }
+
+  static Result<AxisMap> MapAxis(const NodeView& node, const AxisQuery& query) {
+    RONDO_ASSIGN(const Window window,
+                 SlidingWindowOf(node, node.attributes<WindowAttributes>().size));
+    return AxisMap::Through(window, query.axis);
+  }
+
   static Status Infer(InferContext& context) {
     RONDO_TRY(context.ExpectInputs(1));
     RONDO_TRY(context.ExpectType(0, DType::kFloat32));

@@ -1,6 +1,7 @@
 // Reductions over any set of axes, and the positions of extremes along one.
 
 #include <algorithm>
+#include <bit>
 #include <cmath>
 #include <limits>
 
@@ -68,6 +69,19 @@ void ReduceIntegers(Frame& frame) {
 
 struct ReduceRule {
   using Params = Reduction;
+
+  static constexpr OpTraits Traits(OpCode op) {
+    return {.family = Family::kReduction,
+            .keeps_scale = op == OpCode::kReduceMax || op == OpCode::kReduceMin};
+  }
+
+  static Result<AxisMap> MapAxis(const NodeView& node, const AxisQuery& query) {
+    RONDO_ASSIGN(const unsigned axes, AxesOf(node, 1));
+    const unsigned bit = 1U << query.axis;
+    const int dropped =
+        node.attributes<ReduceAttributes>().keep_dims ? 0 : std::popcount(axes & (bit - 1));
+    return AxisMap::KeptIf((axes & bit) == 0, query.axis - dropped);
+  }
 
   static Status Infer(InferContext& context) {
     const bool logical = context.op() == OpCode::kReduceAll || context.op() == OpCode::kReduceAny;
@@ -247,6 +261,12 @@ struct ArgExtreme {
     DType output_type;
     bool largest;
   };
+
+  static Result<AxisMap> MapAxis(const NodeView& node, const AxisQuery& query) {
+    RONDO_ASSIGN(const int axis,
+                 ResolveAxis(node.attributes<ArgAttributes>().axis, node.input(0).shape.rank()));
+    return AxisMap::KeptIf(query.axis != axis, query.axis - (query.axis > axis ? 1 : 0));
+  }
 
   static Status Infer(InferContext& context) {
     constexpr TypeSet kCodes =

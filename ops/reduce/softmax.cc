@@ -22,6 +22,10 @@ struct RowOp {
     T beta;
   };
 
+  static Result<AxisMap> MapAxis(const NodeView& node, const AxisQuery& query) {
+    return AxisMap::KeptIf(query.axis < node.input(0).shape.rank() - 1, query.axis);
+  }
+
   static Status Infer(InferContext& context) {
     RONDO_TRY(context.ExpectInputs(1));
     RONDO_TRY(context.ExpectType(0, DType::kFloat32));

@@ -5,7 +5,7 @@
 
 #include "ops/movement/view.h"
 #include "ops/registry.h"
-#include "passes/predicates.h"
+#include "ops/traits.h"
 
 namespace rondo {
 namespace {
@@ -32,22 +32,23 @@ class Follower {
   Follower(const Graph& graph, const Node& node, const AxisTrace& trace)
       : graph_(graph), node_(node), view_(graph.tensors, node), trace_(trace) {}
 
-  Course OutputOf(int output) const {
+  Course OutputOf(int output) {
     if (KindOf(node_.op) == OpKind::kView) return ThroughView(output);
-    if (KindOf(node_.op) == OpKind::kElementwise) return Alike(/*broadcasts=*/true, 0);
-    if (IsRecurrent(node_.op)) return ThroughRecurrent(output);
-    if (node_.op == OpCode::kGather) return ThroughGather();
-    if (IsJoin(node_.op)) return ThroughJoin();
-    if (node_.op == OpCode::kUpdateSlice) return Alike(/*broadcasts=*/false, 0);
-    if (node_.op == OpCode::kMatMul && KindAt(1) == Course::kAlong) return ThroughStackedProducts();
-    for (int i = 1; i < view_.input_count(); ++i) {
-      if (KindAt(i) != Course::kApart) return kLost;
+    return IsRecurrent(node_.op) ? ThroughRecurrent(output) : ByRule(output);
+  }
+
+  // Why OutputOf lost the positions.
+  Status Obstacle() const {
+    std::string how;
+    if (reach_ && (reach_->taps > 1 || reach_->stride > 1)) {
+      how = Format(", in windows of %d with stride %d and dilation %d", reach_->taps,
+                   reach_->stride, reach_->dilation);
     }
-    if (node_.op != OpCode::kDense) return Moved(0, AxisAfterUnaryOp());
-    const Shape& weights = view_.input(1).shape;
-    const int stride = trace_.courses[node_.inputs[0]].stride;
-    return stride % weights[1] == 0 ? Course{Course::kAlong, stride / weights[1] * weights[0]}
-                                    : kLost;
+    if (reach_ && (reach_->pad_before != 0 || reach_->pad_after != 0))
+      how +=
+          Format(", padding them by %d before and %d after", reach_->pad_before, reach_->pad_after);
+    return Unsupported("%s reads across the steps%s",
+                       DescribeNode(graph_.tensors, node_, Float32Ops()).c_str(), how.c_str());
   }
 
   // For a recurrent op.
@@ -73,12 +74,9 @@ class Follower {
   int AxisAt(int input) const {
     return view_.has_input(input) ? trace_.AxisIn(graph_, node_.inputs[input]) : -1;
   }
-  static int Absolute(std::int64_t axis, int rank) {
-    return static_cast<int>(axis < 0 ? axis + rank : axis);
-  }
 
   // The axis of `input` that holds the positions has become axis `to` of the output.
-  Course Moved(int input, int to, int output = 0) const {
+  Course Moved(int input, int to, int output) const {
     const Shape& x = view_.input(input).shape;
     const Shape& y = view_.output(output).shape;
     const int from = AxisAt(input);
@@ -99,57 +97,47 @@ class Follower {
     return last ? Course{Course::kLatest} : kLost;
   }
 
-  // All inputs must agree on where the positions go, with ranks aligned at the end. The others
-  // must broadcast over steps. From axis `inserted` on, the output's axes are `shift` further on.
-  Course Alike(bool broadcasts, int shift, int inserted = 0) const {
-    const int rank = view_.output(0).shape.rank() - shift;
+  // What the op says of positions along an axis of an input.
+  AxisMap Map(int input, int axis, int stride, int output) const {
+    if (KindOf(node_.op) == OpKind::kElementwise) {
+      const int broadcast = view_.output(output).shape.rank() - view_.input(input).shape.rank();
+      return {AxisMap::kKept, axis + broadcast};
+    }
+    const AxisRule rule = AxisRuleOf(node_.op);
+    if (rule == nullptr || !TraitsOf(node_.op).has_data(input)) return {};
+    const Result<AxisMap> map = rule(view_, {input, axis, stride});
+    return map.ok() ? *map : AxisMap();
+  }
+
+  // The inputs that have the positions must agree on where they go. For time, the others must be
+  // the same at every step: they may have no axis that goes there too, but one of size 1.
+  Course ByRule(int output) {
+    const bool time = trace_.kind == AxisKind::kTime;
     Course result;
-    int axis = -1;
+    AxisMap map;
     for (int i = 0; i < view_.input_count(); ++i) {
       if (KindAt(i) != Course::kAlong) continue;
-      axis = AxisAt(i) + rank - view_.input(i).shape.rank();
-      const Course course = Moved(i, axis + (axis >= inserted ? shift : 0));
-      if (course.kind == Course::kLost ||
-          (result.kind == Course::kAlong && result.stride != course.stride))
+      map = Map(i, AxisAt(i), trace_.courses[node_.inputs[i]].stride, output);
+      reach_ = map.reach;
+      if (map.kind == AxisMap::kLast && view_.input(i).shape[AxisAt(i)] == trace_.size)
+        return {Course::kLatest};
+      if (map.kind != AxisMap::kKept || (time && map.fixes_size)) return kLost;
+      const Course course =
+          map.stride > 0 ? Course{Course::kAlong, map.stride} : Moved(i, map.axis, output);
+      if (course.kind == Course::kLost || (result.stride > 0 && result.stride != course.stride))
         return kLost;
       result = course;
     }
-    for (int i = 0; i < view_.input_count() && trace_.kind == AxisKind::kTime; ++i) {
-      if (KindAt(i) == Course::kAlong) continue;
+    for (int i = 0; i < view_.input_count() && time; ++i) {
+      if (!view_.has_input(i) || KindAt(i) == Course::kAlong) continue;
       const Shape& shape = view_.input(i).shape;
-      const int own = axis - (rank - shape.rank());
-      if (!broadcasts || (own >= 0 && shape[own] != 1)) return kLost;
+      for (int axis = 0; axis < shape.rank(); ++axis) {
+        const AxisMap other = Map(i, axis, StridesOf(shape)[axis], output);
+        if (other.kind == AxisMap::kKept && other.axis == map.axis && shape[axis] != 1)
+          return kLost;
+      }
     }
     return result;
-  }
-
-  Course ThroughJoin() const {
-    const int axis =
-        Absolute(view_.attributes<AxisAttributes>().axis, view_.output(0).shape.rank());
-    return Alike(/*broadcasts=*/false, node_.op == OpCode::kPack ? 1 : 0, axis);
-  }
-
-  Course ThroughStackedProducts() const {
-    for (int i = 0; i < 2; ++i) {
-      if (AxisAt(i) >= view_.input(i).shape.rank() - 2) return kLost;
-    }
-    return Alike(/*broadcasts=*/true, 0);
-  }
-
-  Course ThroughGather() const {
-    const auto attributes = view_.attributes<GatherAttributes>();
-    const Tensor& indices = view_.input(1);
-    const int axis = Absolute(attributes.axis, view_.input(0).shape.rank());
-    if (attributes.batch_dims != 0) return kLost;
-    if (KindAt(1) == Course::kAlong)
-      return KindAt(0) == Course::kApart ? Moved(1, axis + AxisAt(1)) : kLost;
-    if (AxisAt(0) != axis)
-      return Moved(0, AxisAt(0) + (AxisAt(0) > axis ? indices.shape.rank() - 1 : 0));
-    if (!indices.is_constant() || indices.shape.size() != 1 ||
-        view_.input(0).shape[axis] != trace_.size)
-      return kLost;
-    return Absolute(IntsOf(indices)[0], trace_.size) == trace_.size - 1 ? Course{Course::kLatest}
-                                                                        : kLost;
   }
 
   Course ThroughRecurrent(int output) const {
@@ -167,73 +155,11 @@ class Follower {
     return sequence ? Moved(0, AxisAt(0), output) : Course{Course::kLatest};
   }
 
-  int AxisAfterReduction(const std::vector<std::int64_t>& axes, bool keep_dims) const {
-    unsigned reduced = 0;
-    for (const std::int64_t axis : axes)
-      reduced |= 1U << Absolute(axis, view_.input(0).shape.rank());
-    const int axis = AxisAt(0);
-    if (((reduced >> axis) & 1) != 0) return -1;
-    return keep_dims ? axis : axis - __builtin_popcount(reduced & ((1U << axis) - 1));
-  }
-
-  int AxisAfterWindow() const {
-    const int axis = AxisAt(0);
-    if (axis == 0 || axis == 3) return axis == 0 ? 0 : -1;
-    const auto window = view_.attributes<WindowAttributes>();
-    const int size = view_.has_input(1) ? view_.input(1).shape[axis] : window.size[axis - 1];
-    return size == 1 && window.stride[axis - 1] == 1 && window.pad_before[axis - 1] == 0 ? axis
-                                                                                         : -1;
-  }
-
-  // Where input 0's axis ends up, for an op whose other inputs are apart; -1 if it is mixed.
-  int AxisAfterUnaryOp() const {
-    const int axis = AxisAt(0);
-    const int rank = view_.input(0).shape.rank();
-    switch (node_.op) {
-      case OpCode::kSoftmax:
-      case OpCode::kLogSoftmax:
-      case OpCode::kL2Normalize:
-        return axis < rank - 1 ? axis : -1;
-      case OpCode::kLayerNorm:
-        return axis < Absolute(view_.attributes<NormAttributes>().axis, rank) ? axis : -1;
-      case OpCode::kInstanceNorm:
-        return axis == 0 ? 0 : -1;
-      case OpCode::kMatMul: {
-        const Shape& b = view_.input(1).shape;
-        const int own = axis - (rank - b.rank());
-        const bool shared = axis == rank - 2 || own < 0 || b[own] == 1;
-        const bool kept =
-            axis < rank - 1 && shared && !view_.attributes<MatMulAttributes>().transpose_a;
-        return kept ? axis + view_.output(0).shape.rank() - rank : -1;
-      }
-      case OpCode::kTransposeConv:
-        // A stated output shape holds for one number of steps only.
-        return view_.has_input(3) && trace_.kind == AxisKind::kTime ? -1 : AxisAfterWindow();
-      case OpCode::kConv:
-      case OpCode::kDepthwiseConv:
-      case OpCode::kAveragePool:
-      case OpCode::kMaxPool:
-        return AxisAfterWindow();
-      case OpCode::kPad:
-        return IntsOf(view_.input(1))[2 * axis] == 0 ? axis : -1;
-      case OpCode::kTile:
-        return axis;
-      case OpCode::kCumSum:
-        return axis != Absolute(IntsOf(view_.input(1))[0], rank) ? axis : -1;
-      case OpCode::kArgMax:
-      case OpCode::kArgMin:
-        return AxisAfterReduction({view_.attributes<ArgAttributes>().axis}, false);
-      default:
-        if (!IsReduction(node_.op)) return -1;
-        return AxisAfterReduction(IntsOf(view_.input(1)),
-                                  view_.attributes<ReduceAttributes>().keep_dims);
-    }
-  }
-
   const Graph& graph_;
   const Node& node_;
   NodeView view_;
   const AxisTrace& trace_;
+  std::optional<WindowAxis> reach_;
 };
 
 int FindAxis(const Graph& graph, int input, AxisKind kind) {
@@ -289,7 +215,7 @@ AxisTrace FollowAxis(const Graph& graph, const std::vector<int>& input_axes, Axi
     const bool along = reads(Course::kAlong);
     const bool lost = reads(Course::kLost);
     const bool latest = reads(Course::kLatest);
-    const Follower follower(graph, node, trace);
+    Follower follower(graph, node, trace);
     if (along && IsRecurrent(node.op)) {
       if (follower.steps()) trace.stepping.push_back(index);
       if (follower.batched_input() >= 0) trace.batching.push_back(index);
@@ -307,8 +233,7 @@ AxisTrace FollowAxis(const Graph& graph, const std::vector<int>& input_axes, Axi
       if (course.kind == Course::kLatest && kind == AxisKind::kBatch) course = kLost;
       if (course.kind == Course::kLost && trace.obstacle.ok()) {
         trace.first_obstacle = index;
-        trace.obstacle = Unsupported("%s reads across the steps",
-                                     DescribeNode(graph.tensors, node, Float32Ops()).c_str());
+        trace.obstacle = follower.Obstacle();
       }
     }
   }

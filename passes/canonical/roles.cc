@@ -107,27 +107,23 @@ class RoleFinder {
       if (result.stored && op == OpCode::kBroadcastTo)
         result.stored = graph_.tensors[node.inputs[0]].shape.size() > 1;
       if (result.stored) self.passed_inputs = count;
-    } else if (IsRecurrent(op)) {
-      assign(RecurrentInput::kInputWeights, Role::kWeights);
-      assign(RecurrentInput::kRecurrentWeights, Role::kRecurrentWeights);
-      assign(RecurrentInput::kInputBias, Role::kBias);
-      assign(RecurrentInput::kRecurrentBias, Role::kRecurrentBias);
-      assign(RecurrentInput::kPeepholes, Role::kPeepholes);
-    } else if (op == OpCode::kInstanceNorm || op == OpCode::kLayerNorm) {
-      assign(1, Role::kScale);
-      assign(2, Role::kShift);
+    } else {
+      const OpTraits& traits = TraitsOf(op);
+      // If both factors of a product are stored, the second is its weights.
+      bool layer = false;
+      for (int i = static_cast<int>(node.inputs.size()) - 1; i >= 0; --i) {
+        const bool weights = traits.role(i) == Role::kWeights;
+        if (!(weights && layer) && assign(i, traits.role(i))) layer |= weights;
+      }
+      if (IsMatrixProduct(op) || IsConvolution(op)) {
+        self.has_bias = node.input(2) != kNone;
+        if (layer && !self.has_bias) result.products[0] = self.owner;
+      }
       // tf2onnx writes the shift as an ADD of its own.
       if (op == OpCode::kLayerNorm && node.input(1) != kNone && node.input(2) == kNone) {
         result.stage = NormStage::kScaled;
         result.norm = self.owner;
       }
-    } else if (IsMatrixProduct(op) || IsConvolution(op)) {
-      const bool layer =
-          assign(1, Role::kWeights) || (op == OpCode::kMatMul && assign(0, Role::kWeights));
-      assign(2, Role::kBias);
-      self.has_bias = node.input(2) != kNone;
-      if (layer && !self.has_bias) result.products[0] = self.owner;
-    } else {
       if (op == OpCode::kAdd) FollowProducts(node, self, result);
       FollowNorm(node, self, result);
     }

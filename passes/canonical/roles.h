@@ -3,24 +3,11 @@
 #ifndef RONDO_PASSES_CANONICAL_ROLES_H_
 #define RONDO_PASSES_CANONICAL_ROLES_H_
 
-#include <cstdint>
 #include <vector>
 
-#include "engine/graph.h"
+#include "ops/traits.h"
 
 namespace rondo {
-
-enum class Role : std::uint8_t {
-  kNoParameter,
-  kWeights,
-  kRecurrentWeights,
-  kBias,
-  kRecurrentBias,
-  kPeepholes,
-  kScale,
-  kShift,
-  kCount,
-};
 
 // A node, and the part that it plays in a layer.
 struct NodeRoles {

@@ -26,7 +26,7 @@ bool TakeNext(Graph& graph, const Links& links, Node& layer) {
   } else {
     merged.function = *function;
   }
-  layer.inputs.resize(MergedActivationInput(layer.op), kNone);
+  layer.inputs.resize(TraitsOf(layer.op).activation_input, kNone);
   layer.inputs.push_back(graph.AddTensor(MakeMergedActivation(merged, result)));
   layer.outputs[0] = output;
   return true;
@@ -38,7 +38,7 @@ void MergeActivations(Graph& graph) {
   Editor editor(graph);
   for (const Block& block : graph.blocks) {
     for (const Node& node : block.nodes) {
-      if (MergedActivationInput(node.op) < 0) continue;
+      if (TraitsOf(node.op).activation_input < 0) continue;
       Node layer = node;
       while (TakeNext(graph, editor, layer)) {
       }

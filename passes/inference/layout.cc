@@ -3,6 +3,7 @@
 
 #include <algorithm>
 
+#include "ops/traits.h"
 #include "passes/inference/arranger.h"
 
 namespace rondo::inference {

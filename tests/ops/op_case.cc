@@ -1,5 +1,7 @@
 #include "tests/ops/op_case.h"
 
+#include <algorithm>
+#include <cmath>
 #include <numeric>
 
 #include "autograd/backward.h"
@@ -8,6 +10,7 @@
 #include "engine/specialize.h"
 #include "ops/common/element.h"
 #include "ops/registry.h"
+#include "passes/axes/axis.h"
 
 namespace rondo::testing {
 namespace {
@@ -27,6 +30,51 @@ std::string NameOf(const OpCase& test) {
     name += argument.role == Argument::kAbsent ? " -" : " " + Describe(argument.tensor);
   }
   return name;
+}
+
+// The tensor with the elements of the next position along an axis in place of those at `position`.
+Tensor WithNeighbourAt(Tensor tensor, int axis, int position) {
+  const std::size_t run = StridesOf(tensor.shape)[axis] * SizeOf(tensor.type);
+  const int size = tensor.shape[axis];
+  std::vector<std::byte> bytes(tensor.data.view().begin(), tensor.data.view().end());
+  for (std::size_t first = 0; first < bytes.size(); first += run * size)
+    std::copy_n(&bytes[first + (position + 1) % size * run], run, &bytes[first + position * run]);
+  tensor.data = Bytes::Own(std::move(bytes));
+  return tensor;
+}
+
+// Where the op claims to keep positions apart, changing one changes no result of another.
+void ExpectSoundAxisRule(const OpCase& test) {
+  const std::vector<Tensor> inputs = test.inputs();
+  const Result<Graph> graph = Specialize(test.graph(), Float32Ops());
+  const Result<std::vector<Tensor>> before = RunGraph(test.graph(), inputs);
+  ASSERT_OK(graph);
+  ASSERT_OK(before);
+  for (std::size_t input = 0; input < inputs.size(); ++input) {
+    const Shape& shape = inputs[input].shape;
+    for (int axis = 0; axis < shape.rank() && shape.size() > 0; ++axis) {
+      if (shape[axis] < 2) continue;
+      std::vector<int> axes(inputs.size(), -1);
+      axes[input] = axis;
+      const AxisTrace trace = FollowAxis(*graph, axes, AxisKind::kBatch);
+      for (int position = 0; position < shape[axis]; ++position) {
+        std::vector<Tensor> changed = inputs;
+        changed[input] = WithNeighbourAt(inputs[input], axis, position);
+        const Result<std::vector<Tensor>> after = RunGraph(test.graph(), changed);
+        for (std::size_t output = 0; after.ok() && output < after->size(); ++output) {
+          const Course course = trace.courses[graph->main().outputs[output]];
+          if (course.kind != Course::kAlong) continue;
+          const std::vector<double> was = ValuesOf((*before)[output]);
+          const std::vector<double> is = ValuesOf((*after)[output]);
+          for (int i = 0; i < std::ssize(is); ++i) {
+            const bool same = is[i] == was[i] || (std::isnan(is[i]) && std::isnan(was[i]));
+            ASSERT_TRUE(same || i / course.stride % shape[axis] == position)
+                << "the op mixes axis " << axis << " of model input " << input;
+          }
+        }
+      }
+    }
+  }
 }
 
 }  // namespace
@@ -98,6 +146,7 @@ void ExpectForward(const OpCase& test, const std::vector<Expected>& outputs) {
   SCOPED_TRACE(NameOf(test));
   ExpectOutputs(test, outputs);
   ExpectBatchEqualsSingles(test.graph(), test.inputs());
+  ExpectSoundAxisRule(test);
   OpCase folding = test;
   for (Argument& argument : folding.arguments) {
     if (argument.role != Argument::kAbsent) argument.role = Argument::kConstant;

@@ -48,7 +48,8 @@ struct Expected {
   std::vector<double> values;
 };
 
-// The node gives these outputs when it runs and when it folds, and a batch equals single calls.
+// The node gives these outputs when it runs and when it folds, a batch equals single calls, and the
+// axes that the op claims to keep apart stay apart.
 void ExpectForward(const OpCase& test, const std::vector<Expected>& outputs);
 // The same, and it has sound gradients.
 void ExpectOp(const OpCase& test, const std::vector<Expected>& outputs);

@@ -258,7 +258,8 @@ TEST(StreamTest, NamesTheOpThatIsInTheWay) {
                           WindowAttributes{.padding = Padding::kSame});
                  return Recurrent(g, g.Squeeze(y, 1), 2);
                }),
-               "CONV_2D node reads across the steps");
+               "CONV_2D node reads across the steps, in windows of 3 with stride 1 and dilation 1, "
+               "padding them by 1 before and 1 after");
   EXPECT_ERROR(refusal([](TestGraph& g, TensorId x) {
                  return Recurrent(g, g.Op(OpCode::kAdd, {x, g.Weights({kSteps, 1})}), kFeatures);
                }),
