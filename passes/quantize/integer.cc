@@ -3,7 +3,7 @@
 #include <map>
 #include <utility>
 
-#include "ops/emitter.h"
+#include "ops/graph/editor.h"
 #include "ops/merged_activation.h"
 #include "passes/canonical/master_weights.h"
 #include "passes/lower/nodes.h"
@@ -35,44 +35,41 @@ Grid Int8Grid(const ValueRange& range) {
 
 float MagnitudeOf(const ValueRange& range) { return std::max(-range.low, range.high); }
 
+// A layer with weights, whose integer kernel ends in a table.
+bool IsIntegerLayer(OpCode op) {
+  return TraitsOf(op).role(1) == Role::kWeights && TraitsOf(op).activation_input >= 0;
+}
+
 // Walks the nodes once. A float tensor may get counterparts in codes, and is itself computed only
 // if something needs it.
 class IntegerRewriter {
  public:
   IntegerRewriter(Graph& graph, std::span<const ValueRange> ranges)
-      : graph_(graph), values_(graph.tensors.size()), emit_(graph, nodes_) {
+      : graph_(graph), values_(graph.tensors.size()), editor_(graph) {
     for (TensorId id = 0; id < std::ssize(values_); ++id) {
       Value& value = values_[id];
       if (id < std::ssize(ranges)) value.range = ranges[id];
       if (!tensor(id).is_constant() || tensor(id).type != DType::kFloat32) continue;
       for (const float element : tensor(id).values<float>()) value.range.Include(element);
     }
-    for (const TensorId id : graph.main().outputs) ++values_[id].readers;
-    for (const Node& node : graph.main().nodes) {
-      for (const TensorId id : node.inputs) {
-        if (id == kNone) continue;
-        ++values_[id].readers;
-        if (IsClamp(node.op)) values_[id].clamped = node.output(0);
-      }
-    }
   }
 
   Result<int> Run() {
     for (const Node& node : graph_.main().nodes) {
+      editor_.EmitAt(node);
       RONDO_TRY(Visit(node));
     }
+    editor_.EmitAtEnd(0);
     for (const TensorId id : graph_.main().outputs) NeedReal(id);
-    graph_.main().nodes = std::move(nodes_);
+    editor_.Commit();
     return layers_;
   }
 
  private:
   struct Value {
     ValueRange range;
-    int readers = 0;
-    TensorId clamped = kNone;  // The output of a RELU or the like that reads it.
-    TensorId result = kNone;   // The codes that an integer node gives in its place.
-    TensorId int8 = kNone;     // Copies, made when first needed.
+    TensorId result = kNone;  // The codes that an integer node gives in its place.
+    TensorId int8 = kNone;    // Copies, made when first needed.
     TensorId int16 = kNone;
     bool dequantized = false;
   };
@@ -88,15 +85,14 @@ class IntegerRewriter {
     const TensorId x = node.input(0);
     if (node.op == kGru && FitsIntegerGru(node)) return EmitGru(node);
     const bool known = node.outputs.size() == 1 && IsKnown(node.outputs[0]);
-    if (known && IsOneOf(node.op, {kDense, kConv, kDepthwiseConv}) && IsKnown(x) &&
-        IsStoredOrAbsent(node.inputs[1]) && IsStoredOrAbsent(node.input(2))) {
+    if (known && IsIntegerLayer(node.op) && IsKnown(x) && IsStoredOrAbsent(node.inputs[1]) &&
+        IsStoredOrAbsent(node.input(2))) {
       return EmitLayer(node);
     }
     if (IsInteger(x) && (KindOf(node.op) == OpKind::kView || IsOneOf(node.op, {kShape, kTile}))) {
       Emit(node, {values_[x].result}, tensor(values_[x].result));
     } else if (!known || !EmitFollower(node)) {
       for (const TensorId id : node.inputs) NeedReal(id);
-      emit_.Add(node);
     }
     return {};
   }
@@ -116,7 +112,7 @@ class IntegerRewriter {
       return EmitJoin(node);
     }
     if (!IsInteger(node.input(0)) || !IsKnown(node.inputs[0])) return false;
-    if (IsOneOf(node.op, {kMaxPool, kAveragePool})) {
+    if (TraitsOf(node.op).family == Family::kPool) {
       const TensorId x = values_[node.inputs[0]].result;
       Emit(node, {x}, tensor(x));
       return true;
@@ -246,9 +242,10 @@ class IntegerRewriter {
 
   // If a result only goes into a clamp, no code is spent on what that cuts off.
   Grid ResultGrid(TensorId id) const {
-    const Value& value = values_[id];
-    return Int8Grid(value.readers == 1 && IsKnown(value.clamped) ? values_[value.clamped].range
-                                                                 : value.range);
+    const bool one_reader = editor_.use_count(id) == 1 && !editor_.is_output(id);
+    const Node* reader = one_reader ? editor_.readers(id)[0] : nullptr;
+    const bool clamped = reader != nullptr && IsClamp(reader->op) && IsKnown(reader->output(0));
+    return Int8Grid(values_[clamped ? reader->outputs[0] : id].range);
   }
 
   TensorId Int8(TensorId id) {
@@ -271,13 +268,13 @@ class IntegerRewriter {
         return graph_.AddTensor(*std::move(codes));
     }
     const TensorId codes = graph_.AddTensor(like);
-    emit_.Add({kQuantize, {id}, {codes}, TypeAttributes{type}});
+    editor_.Add({kQuantize, {id}, {codes}, TypeAttributes{type}});
     return codes;
   }
 
   void NeedReal(TensorId id) {
     if (IsInteger(id) && !std::exchange(values_[id].dequantized, true))
-      emit_.Add({kDequantize, {values_[id].result}, {id}});
+      editor_.Add({kDequantize, {values_[id].result}, {id}});
   }
 
   // The node with other leading inputs. Its float outputs become codes of the kind that `like` has.
@@ -291,14 +288,13 @@ class IntegerRewriter {
       values_[id].result = graph_.AddTensor(codes);
       id = values_[id].result;
     }
-    emit_.Add(std::move(node));
+    editor_.Add(std::move(node));
   }
 
   Graph& graph_;
   std::vector<Value> values_;  // Indexed by the tensors that there were at first.
   std::map<std::pair<TensorId, int>, TensorId> weights_;  // By stored constant and axis.
-  std::vector<Node> nodes_;
-  Emitter emit_;
+  Editor editor_;
   int layers_ = 0;
 };
 

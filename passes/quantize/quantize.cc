@@ -3,9 +3,10 @@
 #include <algorithm>
 #include <cmath>
 #include <limits>
+#include <map>
 
-#include "ops/attributes.h"
 #include "ops/common/element.h"
+#include "ops/graph/editor.h"
 #include "passes/canonical/master_weights.h"
 #include "passes/canonical/roles.h"
 
@@ -58,39 +59,35 @@ std::vector<int> FindScaleAxes(const Graph& graph) {
 }
 
 // Each block that reads one of the constants gets a DEQUANTIZE for it, before the first reader.
-void WidenForReaders(Graph& graph, const std::vector<bool>& narrowed) {
-  for (Block& block : graph.blocks) {
-    std::vector<TensorId> wide(narrowed.size(), kNone);
-    std::vector<Node> nodes;
-    for (Node& node : block.nodes) {
-      for (TensorId& id : node.inputs) {
+void WidenForReaders(Editor& editor, const std::vector<bool>& narrowed) {
+  Graph& graph = editor.graph();
+  for (const Block& block : graph.blocks) {
+    std::map<TensorId, TensorId> wide;
+    for (const Node& node : block.nodes) {
+      for (TensorId& id : editor.Modify(node).inputs) {
         if (id == kNone || !narrowed[id] || node.op == OpCode::kDequantize) continue;
-        if (wide[id] == kNone) {
-          wide[id] = graph.AddTensor({.shape = graph.tensors[id].shape});
-          nodes.push_back({OpCode::kDequantize, {id}, {wide[id]}});
+        const auto [entry, is_new] = wide.try_emplace(id);
+        if (is_new) {
+          entry->second = graph.AddTensor({.shape = graph.tensors[id].shape});
+          editor.EmitAt(node).Add({OpCode::kDequantize, {id}, {entry->second}});
         }
-        id = wide[id];
+        id = entry->second;
       }
-      nodes.push_back(std::move(node));
     }
-    block.nodes = std::move(nodes);
   }
+  editor.Commit();
 }
 
 // Whether every reader of a narrow constant widens it at once, and so takes it in any type.
-bool IsOnlyWidened(const Graph& graph, TensorId id) {
-  return std::all_of(graph.blocks.begin(), graph.blocks.end(), [&](const Block& block) {
-    return std::all_of(block.nodes.begin(), block.nodes.end(), [&](const Node& node) {
-      return node.op == OpCode::kDequantize ||
-             std::count(node.inputs.begin(), node.inputs.end(), id) == 0;
-    });
-  });
+bool IsOnlyWidened(const Links& links, TensorId id) {
+  return std::all_of(links.readers(id).begin(), links.readers(id).end(),
+                     [](const Node* node) { return node->op == OpCode::kDequantize; });
 }
 
 }  // namespace
 
 int OutputAxisOf(const Node& layer, int input, int rank) {
-  if (layer.op == OpCode::kDepthwiseConv) return rank - 1;
+  if (TraitsOf(layer.op).channels_last) return rank - 1;
   if (layer.op != OpCode::kMatMul) return 0;
   const auto product = layer.attributes.as<MatMulAttributes>();
   const bool last = input == 0 ? product.transpose_a : !product.transpose_b;
@@ -124,12 +121,13 @@ Result<Tensor> ToInt8(const Tensor& weights, int axis) {
 
 Result<int> QuantizeWeights(Graph& graph, DType type) {
   const std::vector<int> axes = FindScaleAxes(graph);
+  Editor editor(graph);
   std::vector<bool> narrowed(graph.tensors.size());
   for (const Parameter& parameter : graph.parameters) {
     Tensor& weights = graph.tensors[parameter.tensor];
     if (axes[parameter.tensor] == kNoWeights || weights.shape.size() == 0 ||
         !IsFloating(weights.type) || SizeOf(weights.type) <= SizeOf(type) ||
-        (IsHalf(weights.type) && !IsOnlyWidened(graph, parameter.tensor))) {
+        (IsHalf(weights.type) && !IsOnlyWidened(editor, parameter.tensor))) {
       continue;
     }
     Result<Tensor> narrow =
@@ -138,7 +136,7 @@ Result<int> QuantizeWeights(Graph& graph, DType type) {
     weights = *std::move(narrow);
     narrowed[parameter.tensor] = true;
   }
-  WidenForReaders(graph, narrowed);
+  WidenForReaders(editor, narrowed);
   return static_cast<int>(std::count(narrowed.begin(), narrowed.end(), true));
 }
 

@@ -6,7 +6,7 @@
 #include <utility>
 
 #include "ops/common/element.h"
-#include "ops/emitter.h"
+#include "ops/graph/editor.h"
 #include "ops/merged_activation.h"
 #include "ops/quantized/codes.h"
 #include "ops/registry.h"
@@ -28,8 +28,8 @@ Status CannotTrain(const Graph& graph, const Node& node, const char* reason) {
 
 // Where an integer layer has its bias, or -1. Its input and its weights come first.
 int BiasInput(std::span<const Tensor> tensors, const Node& node) {
-  const int input = node.op == kLstm ? int{RecurrentInput::kInputBias} : 2;
-  const bool has = IsOneOf(node.op, {kDense, kConv, kDepthwiseConv, kTransposeConv, kLstm}) &&
+  const int input = IsRecurrent(node.op) ? int{RecurrentInput::kInputBias} : 2;
+  const bool has = TraitsOf(node.op).role(input) == Role::kBias && node.op != kGru &&
                    node.input(input) != kNone && IsIndex(tensors[node.inputs[input]].type) &&
                    HoldsCodes(tensors[node.inputs[0]]) && HoldsCodes(tensors[node.inputs[1]]);
   return has ? input : -1;
@@ -56,26 +56,31 @@ Range RangeOf(const Tensor& tensor) {
 class FloatRewriter {
  public:
   FloatRewriter(Graph& graph, std::span<const Parameter> trainable)
-      : graph_(graph), stored_(graph.tensors), facts_(stored_.size()), emit_(graph, nodes_) {
+      : graph_(graph), stored_(graph.tensors), facts_(stored_.size()), editor_(graph) {
     for (const Parameter& parameter : trainable) facts_[parameter.tensor].affected = true;
   }
 
+  Status Run() {
+    for (int block = 0; block < std::ssize(graph_.blocks); ++block) RONDO_TRY(Rewrite(block));
+    editor_.Commit();
+    return {};
+  }
+
+ private:
   Status Rewrite(int index) {
     for (Facts& facts : facts_) facts.dequantized = kNone;
-    for (Node& node : std::exchange(graph_.blocks[index].nodes, {})) RONDO_TRY(Visit(node));
+    for (const Node& node : editor_.nodes(index)) RONDO_TRY(Visit(node));
     // Variables, and what nested blocks return, keep their types.
     std::vector<TensorId>& outputs = graph_.blocks[index].outputs;
     for (int i = index == 0 ? graph_.output_count() : 0; i < std::ssize(outputs); ++i) {
       if (!facts_[outputs[i]].is_float) continue;
       const Tensor& codes = stored_[outputs[i]];
       const TensorId real = std::exchange(outputs[i], graph_.AddTensor(codes));
-      emit_.Add({kQuantize, {real}, {outputs[i]}, TypeAttributes{codes.type}});
+      editor_.EmitAtEnd(index).Add({kQuantize, {real}, {outputs[i]}, TypeAttributes{codes.type}});
     }
-    graph_.blocks[index].nodes = std::exchange(nodes_, {});
     return {};
   }
 
- private:
   struct Facts {
     bool affected = false;
     bool is_float = false;  // And used to hold codes.
@@ -83,7 +88,7 @@ class FloatRewriter {
     Range range;  // If is_float.
   };
 
-  Status Visit(Node& node) {
+  Status Visit(const Node& node) {
     bool affected = false;
     bool reads_float = false;
     int code_inputs = 0;
@@ -100,10 +105,7 @@ class FloatRewriter {
       writes_codes |= HoldsCodes(stored_[id]);
     }
     const bool merely_moves = OnlyMoves(node.op) && code_inputs == 1 && !reads_float;
-    if (!affected || merely_moves || !(reads_float || writes_codes)) {
-      emit_.Add(std::move(node));
-      return {};
-    }
+    if (!affected || merely_moves || !(reads_float || writes_codes)) return {};
     if (!node.blocks.empty() || IsOneOf(node.op, {kCast, kRnn})) {
       return CannotTrain(graph_, node,
                          "which has no float form for its codes; train only the layers after it");
@@ -113,6 +115,7 @@ class FloatRewriter {
   }
 
   void Convert(const Node& original) {
+    editor_.EmitAt(original);
     Node node = original;
     const int bias = BiasInput(stored_, node);
     for (int i = 0; i < std::ssize(node.inputs); ++i) {
@@ -125,8 +128,8 @@ class FloatRewriter {
         graph_.tensors[id].quantization =
             std::make_shared<const Quantization>(ProductScales(stored_, original));
       }
-      emit_.set_name(stored_[id].name);
-      if (facts_[id].dequantized == kNone) facts_[id].dequantized = emit_.Op(kDequantize, {id});
+      editor_.set_name(stored_[id].name);
+      if (facts_[id].dequantized == kNone) facts_[id].dequantized = editor_.Op(kDequantize, {id});
       id = facts_[id].dequantized;
     }
     if (IsOneOf(node.op, {kQuantize, kDequantize}))
@@ -138,25 +141,23 @@ class FloatRewriter {
       if (attributes.cell_clip <= 0 || attributes.cell_clip > limit) attributes.cell_clip = limit;
       node.attributes = attributes;
     }
-    const std::size_t position = nodes_.size();
-    emit_.Add(std::move(node));
     for (std::size_t i = 0; i < original.outputs.size(); ++i) {
       const TensorId id = original.outputs[i];
       if (id == kNone || !HoldsCodes(stored_[id])) continue;
       graph_.tensors[id].type = DType::kFloat32;
       graph_.tensors[id].quantization = nullptr;
       facts_[id].is_float = true;
-      const TensorId raw = Saturate(original, id);
-      nodes_[position].outputs[i] = raw;
+      node.outputs[i] = Saturate(original, id);
     }
+    editor_.Add(std::move(node));
   }
 
   // What is known of a node's result before it becomes codes.
   Range NaturalRange(const Node& node) const {
     if (IsOneOf(node.op, {kLogistic, kSoftmax})) return {0, 1};
     if (IsOneOf(node.op, {kTanh, kGru})) return {-1, 1};
-    if (!OnlyMoves(node.op) && !IsClamp(node.op) &&
-        !IsOneOf(node.op, {kAveragePool, kMaxPool, kQuantize})) {
+    if (!OnlyMoves(node.op) && !IsClamp(node.op) && TraitsOf(node.op).family != Family::kPool &&
+        node.op != kQuantize) {
       return {};
     }
     Range all{0, 0};
@@ -190,49 +191,39 @@ class FloatRewriter {
     if (range.high > limits.high + slack) steps.emplace_back(kMinimum, range.high = limits.high);
     if (steps.empty()) return output;
 
-    emit_.set_name(stored_[output].name);
+    editor_.set_name(stored_[output].name);
     const TensorId raw = graph_.AddTensor(graph_.tensors[output]);
     TensorId value = raw;
-    for (const auto& [op, operand] : steps) value = emit_.Op(op, {value, emit_.Float(operand)});
-    nodes_.back().outputs[0] = output;
+    for (const auto& [op, operand] : std::span(steps).first(steps.size() - 1))
+      value = editor_.Op(op, {value, editor_.Float(operand)});
+    editor_.Add({steps.back().first, {value, editor_.Float(steps.back().second)}, {output}});
     return raw;
   }
 
   Graph& graph_;
   const std::vector<Tensor> stored_;  // As they were.
   std::vector<Facts> facts_;
-  std::vector<Node> nodes_;
-  Emitter emit_;
+  Editor editor_;
 };
 
 // The tensors that a constant's codes are moved into, or nothing if some reader needs their scale
 // to stay as it is.
-std::optional<std::vector<TensorId>> CopiesOf(const Graph& graph, TensorId constant) {
-  std::vector<bool> holds(graph.tensors.size());
-  holds[constant] = true;
-  std::vector<TensorId> copies;
-  const auto count_in = [&](const std::vector<TensorId>& ids) {
-    return std::count_if(ids.begin(), ids.end(),
-                         [&](TensorId id) { return id != kNone && holds[id]; });
-  };
-  for (const Block& block : graph.blocks) {
-    for (const Node& node : block.nodes) {
-      if (count_in(node.inputs) == 0) continue;
-      if (KindOf(node.op) == OpKind::kView || node.op == kGather) {
-        for (const TensorId id : node.outputs) {
-          if (id == kNone) continue;
-          holds[id] = true;
-          copies.push_back(id);
+std::optional<std::vector<TensorId>> CopiesOf(const Links& links, TensorId constant) {
+  std::vector<TensorId> holders = {constant};
+  for (std::size_t i = 0; i < holders.size(); ++i) {
+    if (links.is_output(holders[i])) return std::nullopt;
+    for (const Node* node : links.readers(holders[i])) {
+      if (KindOf(node->op) == OpKind::kView || node->op == kGather) {
+        for (const TensorId id : node->outputs) {
+          if (id != kNone && node->inputs[0] == holders[i]) holders.push_back(id);
         }
-      } else if (OnlyMoves(node.op) || !node.blocks.empty() ||
-                 IsOneOf(node.op, {kAveragePool, kMaxPool, kMaximum, kMinimum, kReduceMax,
-                                   kReduceMin, kSelect})) {
+      } else if (OnlyMoves(node->op) || !node->blocks.empty() || TraitsOf(node->op).keeps_scale) {
         return std::nullopt;
       }
     }
-    if (count_in(block.outputs) > 0) return std::nullopt;
   }
-  return copies;
+  holders.erase(holders.begin());
+  return holders;
 }
 
 }  // namespace
@@ -240,12 +231,11 @@ std::optional<std::vector<TensorId>> CopiesOf(const Graph& graph, TensorId const
 Status ComputeInFloat(Graph& graph, std::span<const Parameter> trainable) {
   if (std::none_of(graph.tensors.begin(), graph.tensors.end(), HoldsCodes)) return {};
   SplitActivations(graph);
-  FloatRewriter rewriter(graph, trainable);
-  for (int block = 0; block < std::ssize(graph.blocks); ++block) RONDO_TRY(rewriter.Rewrite(block));
-  return {};
+  return FloatRewriter(graph, trainable).Run();
 }
 
 Status SpreadScales(Graph& graph, std::span<const Tensor> before) {
+  const Links links(graph);
   for (const Parameter& parameter : graph.parameters) {
     Tensor& tensor = graph.tensors[parameter.tensor];
     const Tensor& old = before[parameter.tensor];
@@ -254,7 +244,7 @@ Status SpreadScales(Graph& graph, std::span<const Tensor> before) {
       const Quantization* label = graph.tensors[id].quantization.get();
       return label != nullptr && label->scales != old.quantization->scales;
     };
-    const std::optional<std::vector<TensorId>> copies = CopiesOf(graph, parameter.tensor);
+    const std::optional<std::vector<TensorId>> copies = CopiesOf(links, parameter.tensor);
     if (!copies || std::any_of(copies->begin(), copies->end(), differs)) {
       RONDO_ASSIGN(tensor, Requantized(tensor, old));
       continue;
