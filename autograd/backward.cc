@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "base/built_ops.h"
+
 namespace rondo {
 namespace {
 
@@ -9,46 +11,87 @@ bool AnyOf(const std::vector<TensorId>& ids, const std::vector<bool>& flags) {
   return std::any_of(ids.begin(), ids.end(), [&](TensorId id) { return id != kNone && flags[id]; });
 }
 
-// The tensors that lie on a path from a parameter to an output. Paths end at integers and
+// Finds the tensors that lie on a path from a parameter to an output. Paths end at integers and
 // booleans, whose gradient is truly zero, but not at quantised values, which stand for reals: a
-// path through those is to be refused rather than cut.
-std::vector<bool> FindGradientPaths(const Graph& graph, const BackwardOptions& options) {
-  const auto mark = [&](const std::vector<TensorId>& ids, std::vector<bool>& flags) {
-    for (const TensorId id : ids) {
-      if (id != kNone &&
-          (!IsIndex(graph.tensors[id].type) && graph.tensors[id].type != DType::kBool))
-        flags[id] = true;
-    }
-  };
-  const Block& main = graph.main();
-  std::vector<bool> reached(graph.tensors.size());
-  for (const Parameter& parameter : graph.parameters) reached[parameter.tensor] = true;
-  for (const TensorId id : main.inputs)
-    reached[id] = options.input_gradients && IsReal(graph.tensors[id].type);
-  for (const Node& node : main.nodes) {
-    if (AnyOf(node.inputs, reached)) mark(node.outputs, reached);
+// path through those is to be refused rather than cut. So is one through a loop, whose body may
+// read parameters that are not among its inputs.
+class PathFinder {
+ public:
+  PathFinder(const Graph& graph, OpSet ops)
+      : graph_(graph), ops_(ops), reached_(graph.tensors.size()), wanted_(graph.tensors.size()) {}
+
+  std::vector<bool> Find(const BackwardOptions& options) && {
+    const Block& main = graph_.main();
+    for (const Parameter& parameter : graph_.parameters) reached_[parameter.tensor] = true;
+    for (const TensorId id : main.inputs)
+      reached_[id] = options.input_gradients && IsReal(graph_.tensors[id].type);
+    Reach(main);
+    for (int i = 0; i < options.output_count; ++i) Mark(main.outputs[i], wanted_);
+    Want(main);
+    for (std::size_t id = 0; id < wanted_.size(); ++id) wanted_[id] = wanted_[id] && reached_[id];
+    return std::move(wanted_);
   }
 
-  std::vector<bool> wanted(graph.tensors.size());
-  mark({main.outputs.begin(), main.outputs.begin() + options.output_count}, wanted);
-  for (auto node = main.nodes.rbegin(); node != main.nodes.rend(); ++node) {
-    if (AnyOf(node->outputs, wanted)) mark(node->inputs, wanted);
+ private:
+  void Mark(TensorId id, std::vector<bool>& flags) const {
+    if (id != kNone && !IsIndex(graph_.tensors[id].type) && graph_.tensors[id].type != DType::kBool)
+      flags[id] = true;
   }
-  for (std::size_t id = 0; id < wanted.size(); ++id) wanted[id] = wanted[id] && reached[id];
-  return wanted;
-}
+
+  void Reach(const Block& block) {
+    for (const Node& node : block.nodes) {
+      bool reaches_all = ops_[node.op].kind != OpKind::kBranch && AnyOf(node.inputs, reached_);
+      for (const int index : node.blocks) {
+        const Block& inner = graph_.blocks[index];
+        Reach(inner);
+        if (ops_[node.op].kind == OpKind::kLoop) reaches_all |= AnyOf(inner.outputs, reached_);
+        for (std::size_t i = 0; i < inner.outputs.size() && i < node.outputs.size(); ++i) {
+          if (reached_[inner.outputs[i]]) Mark(node.outputs[i], reached_);
+        }
+      }
+      for (const TensorId id : node.outputs) {
+        if (reaches_all) Mark(id, reached_);
+      }
+    }
+  }
+
+  void Want(const Block& block) {
+    for (auto node = block.nodes.rbegin(); node != block.nodes.rend(); ++node) {
+      if (!AnyOf(node->outputs, wanted_)) continue;
+      if (ops_[node->op].kind != OpKind::kBranch) {
+        for (const TensorId id : node->inputs) Mark(id, wanted_);
+        continue;
+      }
+      for (const int index : node->blocks) {
+        const Block& arm = graph_.blocks[index];
+        for (std::size_t i = 0; i < arm.outputs.size(); ++i) {
+          if (wanted_[node->outputs[i]]) Mark(arm.outputs[i], wanted_);
+        }
+        Want(arm);
+      }
+    }
+  }
+
+  const Graph& graph_;
+  OpSet ops_;
+  std::vector<bool> reached_;  // From a parameter.
+  std::vector<bool> wanted_;   // By an output.
+};
 
 Status CheckDifferentiable(const Graph& graph, OpSet ops, BackwardLookup backward,
                            const std::vector<bool>& on_path) {
-  for (const Node& node : graph.main().nodes) {
-    if (!AnyOf(node.outputs, on_path)) continue;
-    const bool real = std::all_of(node.outputs.begin(), node.outputs.end(), [&](TensorId id) {
-      return id == kNone || !on_path[id] || IsReal(graph.tensors[id].type);
-    });
-    if (real && backward(node.op) != nullptr) continue;
-    return Unsupported("%s has no gradient%s; train only the layers after it",
-                       DescribeNode(graph.tensors, node, ops).c_str(),
-                       node.blocks.empty() ? "" : ", because its course depends on the data");
+  for (const Block& block : graph.blocks) {
+    for (const Node& node : block.nodes) {
+      if (!AnyOf(node.outputs, on_path)) continue;
+      const bool real = std::all_of(node.outputs.begin(), node.outputs.end(), [&](TensorId id) {
+        return id == kNone || !on_path[id] || IsReal(graph.tensors[id].type);
+      });
+      const OpKind kind = ops[node.op].kind;
+      if (real && (kind == OpKind::kBranch || backward(node.op) != nullptr)) continue;
+      return Unsupported("%s has no gradient%s; train only the layers after it",
+                         DescribeNode(graph.tensors, node, ops).c_str(),
+                         kind == OpKind::kLoop ? ", because its trips depend on the data" : "");
+    }
   }
   return {};
 }
@@ -58,6 +101,8 @@ class Gradients {
  public:
   Gradients(const Graph& graph, Compiler& compiler, const std::vector<bool>& on_path)
       : graph_(graph), compiler_(compiler), on_path_(on_path), places_(graph.tensors.size()) {}
+
+  bool AnyWanted(const std::vector<TensorId>& ids) const { return AnyOf(ids, on_path_); }
 
   // Absent if the tensor needs none. A new buffer is zeroed by a step of `phase`.
   Place Of(TensorId id, Phase phase) {
@@ -109,11 +154,82 @@ StepSpec BackwardStep(const Compiler::Prepared& prepared, Kernel kernel, Gradien
   return step;
 }
 
+template <class T>
+void AccumulateKernel(Frame& frame) {
+  const T* from = frame.input<T>(0);
+  T* to = frame.output<T>(0);
+  for (std::size_t i = 0; i < frame.params<std::size_t>(); ++i) to[i] += from[i];
+}
+
+// Adds the backward steps of blocks, in the reverse order of their forward ones.
+class BackwardScheduler {
+ public:
+  BackwardScheduler(const Graph& graph, Compiler& compiler, Gradients& gradients,
+                    BackwardLookup backward)
+      : graph_(graph),
+        compiler_(compiler),
+        gradients_(gradients),
+        backward_(backward),
+        next_(compiler.prepared().rbegin()) {}
+
+  void AddBlock(const Block& block) {
+    for (auto node = block.nodes.rbegin(); node != block.nodes.rend(); ++node) {
+      if (kHasBranches && !node->blocks.empty() && gradients_.AnyWanted(node->outputs))
+        AddBranch(*node);
+      if (next_ == compiler_.prepared().rend() || next_->node != &*node) continue;
+      compiler_.schedule().AddStep(Phase::kBackward,
+                                   BackwardStep(*next_++, backward_(node->op), gradients_));
+    }
+  }
+
+ private:
+  // The gradient takes the arm that the forward run took.
+  void AddBranch(const Node& node) {
+    Schedule& schedule = compiler_.schedule();
+    // What outlives an arm must be zeroed whichever arm runs.
+    for (const auto* ids : {&node.inputs, &node.outputs}) {
+      for (const TensorId id : *ids) gradients_.Of(id, Phase::kBackward);
+    }
+    const int to_second = schedule.AddJump(Phase::kBackward, compiler_.PlaceOf(node.inputs[0]));
+    const int to_first = schedule.AddJump(Phase::kBackward, {});
+    schedule.SetTarget(to_second, schedule.position(Phase::kBackward));
+    AddArm(node, graph_.blocks[node.blocks[1]]);
+    const int to_end = schedule.AddJump(Phase::kBackward, {});
+    schedule.SetTarget(to_first, schedule.position(Phase::kBackward));
+    AddArm(node, graph_.blocks[node.blocks[0]]);
+    schedule.SetTarget(to_end, schedule.position(Phase::kBackward));
+  }
+
+  void AddArm(const Node& node, const Block& arm) {
+    Schedule& schedule = compiler_.schedule();
+    for (std::size_t i = 0; i < arm.outputs.size(); ++i) {
+      const Place from = gradients_.Of(node.outputs[i], Phase::kBackward);
+      if (from.is_absent()) continue;
+      const Place to = gradients_.Of(arm.outputs[i], Phase::kBackward);
+      if (to.is_absent()) continue;
+      const Tensor& tensor = graph_.tensors[arm.outputs[i]];
+      schedule.AddStep(Phase::kBackward, {tensor.type == DType::kFloat64 ? AccumulateKernel<double>
+                                                                         : AccumulateKernel<float>,
+                                          schedule.AddParamsOf(tensor.shape.size()),
+                                          {from, to},
+                                          1,
+                                          1});
+    }
+    AddBlock(arm);
+  }
+
+  const Graph& graph_;
+  Compiler& compiler_;
+  Gradients& gradients_;
+  BackwardLookup backward_;
+  std::vector<Compiler::Prepared>::const_reverse_iterator next_;
+};
+
 }  // namespace
 
 Result<Program> CompileWithBackward(const Graph& graph, OpSet ops, BackwardLookup backward,
                                     const BackwardOptions& options) {
-  const std::vector<bool> on_path = FindGradientPaths(graph, options);
+  const std::vector<bool> on_path = PathFinder(graph, ops).Find(options);
   RONDO_TRY(CheckDifferentiable(graph, ops, backward, on_path));
   Compiler compiler(graph, ops, options.compile, on_path);
   RONDO_TRY(compiler.AddForward());
@@ -130,11 +246,7 @@ Result<Program> CompileWithBackward(const Graph& graph, OpSet ops, BackwardLooku
     schedule.KeepAlive(output_gradients[i]);
   }
 
-  for (auto prepared = compiler.prepared().rbegin(); prepared != compiler.prepared().rend();
-       ++prepared) {
-    schedule.AddStep(Phase::kBackward,
-                     BackwardStep(*prepared, backward(prepared->node->op), gradients));
-  }
+  BackwardScheduler(graph, compiler, gradients, backward).AddBlock(main);
 
   std::vector<Place> input_gradients;
   for (const TensorId id : main.inputs)

@@ -1,7 +1,4 @@
-// What can be known about a canonical graph without running it.
-//
-// Dynamic axes are handled by trial rather than by algebra: the graph is specialised at two sets
-// of sizes, and whatever differs between them depends on those axes.
+// What can be known about a canonical graph without running it, from engine/trials.h.
 
 #ifndef RONDO_ENGINE_ANALYSIS_H_
 #define RONDO_ENGINE_ANALYSIS_H_
@@ -11,6 +8,8 @@
 #include "engine/op.h"
 
 namespace rondo {
+
+struct Trials;
 
 struct Facts {
   // Indexed like Graph::tensors: type, shape, dynamic axes, and `data` for whatever folds, which
@@ -29,9 +28,11 @@ std::vector<int> CountReaders(const Graph& graph);
 
 // Writes each computed tensor's type, example shape and dynamic axes into the graph.
 Status InferShapes(Graph& graph, OpSet ops);
+// The same from trials that have been run.
+void NoteShapes(Graph& graph, const Trials& trials);
 
 // Example sizes for the axes that a file leaves open (Port::unsettled_axes), in the order to try.
-inline constexpr int kGuessedSizes[] = {16, 64, 256, 1};
+inline constexpr int kGuessedSizes[] = {16, 64, 256, 1, 512, 1024, 4096, 16384};
 
 // Changes those axes' example sizes to the first guess with which the graph is valid.
 Status GuessUnsettledAxes(Graph& graph, OpSet ops);

@@ -223,7 +223,7 @@ Status Compiler::AddLoop(const Node& node) {
 
   const int head = schedule_.position();
   RONDO_TRY(AddBlock(node.blocks[0]));
-  const int exit = schedule_.AddJump(PlaceOf(condition.outputs[0]), label);
+  const int exit = schedule_.AddJump(Phase::kForward, PlaceOf(condition.outputs[0]), label);
   RONDO_TRY(AddBlock(node.blocks[1]));
   const auto is_in_place = [&](std::size_t i) {
     return owners_[body.outputs[i]] == body.inputs[i];
@@ -243,7 +243,8 @@ Status Compiler::AddLoop(const Node& node) {
     if (!is_in_place(i))
       schedule_.AddCopy(Phase::kForward, results[i], places_[node.outputs[i]], bytes(i));
   }
-  schedule_.SetTarget(schedule_.AddJump({}, label, WorkOfBlocks(graph_, node, ops_)), head);
+  schedule_.SetTarget(
+      schedule_.AddJump(Phase::kForward, {}, label, WorkOfBlocks(graph_, node, ops_)), head);
   schedule_.SetTarget(exit, schedule_.position());
   schedule_.MarkLoop(head);
   return {};
@@ -253,15 +254,17 @@ Status Compiler::AddBranch(const Node& node) {
   for (const TensorId id : node.outputs)
     PlacePerCall(id, schedule_.AddLocal(graph_.tensors[id].byte_size(), true));
   // Each arm starts with a jump over itself: the first if the condition fails, the second always.
-  int skip = schedule_.AddJump(PlaceOf(node.inputs[0]), 0);
+  int skip = schedule_.AddJump(Phase::kForward, PlaceOf(node.inputs[0]));
   for (int arm = 0; arm < 2; ++arm) {
+    const Block& block = graph_.blocks[node.blocks[arm]];
+    if (!block.failure.empty()) schedule_.AddFailure(schedule_.AddLabel("IF: " + block.failure));
     RONDO_TRY(AddBlock(node.blocks[arm]));
-    for (std::size_t i = 0; i < node.outputs.size(); ++i) {
-      schedule_.AddCopy(Phase::kForward, PlaceOf(graph_.blocks[node.blocks[arm]].outputs[i]),
-                        places_[node.outputs[i]], graph_.tensors[node.outputs[i]].byte_size());
+    for (std::size_t i = 0; i < block.outputs.size(); ++i) {
+      schedule_.AddCopy(Phase::kForward, PlaceOf(block.outputs[i]), places_[node.outputs[i]],
+                        graph_.tensors[node.outputs[i]].byte_size());
     }
     const int pending = skip;
-    if (arm == 0) skip = schedule_.AddJump({}, 0);
+    if (arm == 0) skip = schedule_.AddJump(Phase::kForward, {});
     schedule_.SetTarget(pending, schedule_.position());
   }
   return {};

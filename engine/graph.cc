@@ -4,6 +4,13 @@
 
 namespace rondo {
 
+bool Graph::HasState() const {
+  for (int i = 0; i < std::ssize(variables); ++i) {
+    if (!IsOptionalInput(i)) return true;
+  }
+  return false;
+}
+
 TensorId Graph::AddTensor(Tensor tensor) {
   tensors.push_back(std::move(tensor));
   return static_cast<TensorId>(tensors.size()) - 1;

@@ -6,11 +6,13 @@
 #include <array>
 #include <cassert>
 #include <cstring>
+#include <optional>
 #include <string>
 #include <type_traits>
 #include <vector>
 
 #include "engine/tensor.h"
+#include "rondo/signature.h"
 
 namespace rondo {
 
@@ -66,11 +68,17 @@ struct Block {
   std::vector<TensorId> inputs;
   std::vector<TensorId> outputs;
   std::vector<Node> nodes;
+  // In a specialised graph, why this arm of a branch cannot be taken at those shapes. It then has
+  // no nodes and no outputs.
+  std::string failure;
 };
 
 // State that a stream carries from one call to the next. Variables follow the model's own inputs
 // and outputs in the main block: each has one more input, its value when a call starts, and one
 // more output, its value when the call ends. Passes and ops thus need not know of them.
+//
+// A variable whose output is its input never changes. It is an optional input, and `initial` is its
+// default.
 struct Variable {
   std::string name;
   Tensor initial;  // A constant.
@@ -105,6 +113,10 @@ struct FileInfo {
   std::vector<Port> outputs;
   std::string signature_key;
   std::vector<Metadata> metadata;
+  // What the axes mean, and which ports are state. passes/axes/signature.h works it out.
+  std::optional<Signature> signature;
+  // Whether the nodes were chosen for the example's ranks, which other sizes may not give.
+  bool assumes_ranks = false;
   // Not saved: the file that was read, then those of its external data. No output may name them.
   std::vector<std::string> paths;
 };
@@ -126,6 +138,11 @@ struct Graph {
   // The model's own inputs and outputs.
   int input_count() const { return static_cast<int>(main().inputs.size() - variables.size()); }
   int output_count() const { return static_cast<int>(main().outputs.size() - variables.size()); }
+  bool IsOptionalInput(int variable) const {
+    return main().inputs[input_count() + variable] == main().outputs[output_count() + variable];
+  }
+  // Whether a call changes any variable.
+  bool HasState() const;
 
   // Invalidates references into `tensors`.
   TensorId AddTensor(Tensor tensor = {});

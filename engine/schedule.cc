@@ -2,7 +2,6 @@
 
 #include <algorithm>
 #include <cstring>
-#include <new>
 
 #include "engine/op.h"
 
@@ -17,6 +16,10 @@ void CopyKernel(Frame& frame) {
 
 void ZeroKernel(Frame& frame) {
   std::memset(frame.output<std::byte>(0), 0, frame.params<std::size_t>() * frame.calls());
+}
+
+void FailureKernel(Frame& frame) {
+  frame.Fail(InvalidArgument("the inputs select this arm, but their shapes do not suit it"));
 }
 
 struct JumpParams {
@@ -73,13 +76,6 @@ int Schedule::AddParams(std::size_t bytes) {
   return static_cast<int>(index);
 }
 
-template <class Params>
-int Schedule::AddParamsOf(const Params& value) {
-  const int index = AddParams(sizeof(value));
-  new (params(index)) Params(value);
-  return index;
-}
-
 void Schedule::Touch(const Place& place) {
   if (place.base != kLocalBase) return;
   PlannedBuffer& buffer = buffers_[place.buffer];
@@ -117,11 +113,17 @@ void Schedule::AddZero(Phase phase, const Place& place, std::size_t bytes) {
 
 void Schedule::KeepAlive(const Place& place) { Touch(place); }
 
-int Schedule::position() const { return static_cast<int>(pending_[kForward].size()); }
+int Schedule::position(Phase phase) const {
+  return static_cast<int>(pending_[static_cast<int>(phase)].size());
+}
 
-int Schedule::AddJump(const Place& condition, int label, Work work) {
+void Schedule::AddFailure(int label) {
+  AddStep(Phase::kForward, {.kernel = FailureKernel, .params = AddParamsOf(0), .label = label});
+}
+
+int Schedule::AddJump(Phase phase, const Place& condition, int label, Work work) {
   const int jump = AddParamsOf(JumpParams{0, work});
-  AddStep(Phase::kForward, {JumpKernel, jump, {condition}, 1, 0, 0, CallMode::kOnce, label});
+  AddStep(phase, {JumpKernel, jump, {condition}, 1, 0, 0, CallMode::kOnce, label});
   return jump;
 }
 

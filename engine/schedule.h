@@ -4,6 +4,7 @@
 #ifndef RONDO_ENGINE_SCHEDULE_H_
 #define RONDO_ENGINE_SCHEDULE_H_
 
+#include <new>
 #include <string>
 #include <vector>
 
@@ -46,6 +47,12 @@ class Schedule {
   Place AddConstant(const Tensor& tensor);
   int AddLabel(const std::string& label);
   int AddParams(std::size_t bytes);
+  template <class Params>
+  int AddParamsOf(const Params& value) {
+    const int index = AddParams(sizeof(value));
+    new (params(index)) Params(value);
+    return index;
+  }
   void AddTable(const Bytes& table) { program_.tables.push_back(table); }
   // Valid until the next AddParams.
   void* params(int index) { return &program_.params[index]; }
@@ -56,12 +63,14 @@ class Schedule {
   // Keeps a buffer alive until after the latest step.
   void KeepAlive(const Place& place);
 
-  // Control flow in Phase::kForward, for a max_calls of 1.
-  int position() const;
+  // Control flow, for a max_calls of 1.
+  int position(Phase phase = Phase::kForward) const;
   // Jumps unless the condition holds; always, if it is absent. Returns a handle for SetTarget.
   // One that ends a trip counts that trip's work.
-  int AddJump(const Place& condition, int label, Work work = 0);
+  int AddJump(Phase phase, const Place& condition, int label = 0, Work work = 0);
   void SetTarget(int jump, int position);
+  // A forward step that ends the run with the label as its error.
+  void AddFailure(int label);
   // Says that the steps from `position` on may repeat, so what they read from before must last.
   void MarkLoop(int position);
 
@@ -80,8 +89,6 @@ class Schedule {
     int time;
   };
 
-  template <class Params>
-  int AddParamsOf(const Params& value);
   void Touch(const Place& place);
   Operand Resolve(const Place& place) const;
 

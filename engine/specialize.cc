@@ -10,9 +10,6 @@
 namespace rondo {
 namespace {
 
-// Beyond what its inputs take, a node may fold to this many bytes. A larger result, such as a huge
-// FILL, is left to the plan, where it counts against the arena.
-constexpr std::size_t kFoldAllowance = std::size_t{4} << 20;
 // Loading specialises a graph many times, so folding gets a share of kMaxWork, and more for each
 // byte of the model's constants. After that only shape arithmetic folds, and the rest is left to
 // the plan.
@@ -20,9 +17,9 @@ constexpr Work kFoldingWork = kMaxWork / 8;
 constexpr Work kFoldingWorkPerByte = 1024;
 constexpr Work kSlightWork = 1 << 15;
 
-bool ShouldFold(std::span<const Tensor> tensors, const Node& node, OpKind kind) {
+bool ShouldFold(std::span<const Tensor> tensors, const Node& node, OpKind kind,
+                std::size_t allowance) {
   if (kind == OpKind::kShapeOnly) return true;
-  std::size_t allowance = kFoldAllowance;
   for (const TensorId id : node.inputs) {
     if (id == kNone) continue;
     if (!tensors[id].is_constant()) return false;
@@ -45,7 +42,8 @@ Specializer::Specializer(const Graph& source, OpSet ops, SpecializeOptions optio
 Status Specializer::Start() {
   const int count = source_.input_count();
   const std::vector<Shape>& shapes = options_.input_shapes;
-  if (!shapes.empty() && std::ssize(shapes) != count) {
+  if (!shapes.empty() && std::ssize(shapes) != count &&
+      shapes.size() != source_.main().inputs.size()) {
     return InvalidArgument("got shapes for %d inputs, but the model has %d",
                            static_cast<int>(shapes.size()), count);
   }
@@ -56,7 +54,7 @@ Status Specializer::Start() {
       continue;
     }
     Tensor input = source_.tensors[id];
-    if (i < count && !shapes.empty()) input.shape = shapes[i];
+    if (i < std::ssize(shapes)) input.shape = shapes[i];
     RONDO_TRY(WithContext(CheckShape(input.shape), "input '%s'", input.name.c_str()));
     input.dynamic_axes = 0;
     result_.main().inputs.push_back(result_.AddTensor(std::move(input)));
@@ -176,7 +174,8 @@ Status Specializer::VisitOp(int block, const Node& node, Ids inputs) {
   // Nothing reads such a node, and an op's Prepare counts on an output.
   if (std::count(copy.outputs.begin(), copy.outputs.end(), kNone) == context.output_count())
     return {};
-  if (!ShouldFold(result_.tensors, copy, entry.kind) || !AffordFolding(copy)) {
+  if (!ShouldFold(result_.tensors, copy, entry.kind, options_.fold_allowance) ||
+      !AffordFolding(copy)) {
     result_.blocks[block].nodes.push_back(std::move(copy));
     return {};
   }
@@ -300,14 +299,17 @@ Status Specializer::VisitBranch(int block, const Node& node, const Ids& inputs) 
     RONDO_ASSIGN(results, Inline(block, arm, arguments));
   } else {
     Node branch{node.op, inputs};
-    for (const int arm : node.blocks) {
+    Status failures[2];
+    for (int i = 0; i < 2; ++i) {
       branch.blocks.push_back(AddBlock());
-      RONDO_ASSIGN(results, Inline(branch.blocks.back(), arm, arguments));
-      result_.blocks[branch.blocks.back()].outputs = results;
+      failures[i] = EmitArm(branch.blocks[i], node.blocks[i], arguments);
+      if (!failures[i].ok() && result_.blocks[branch.blocks[i]].failure.empty()) return failures[i];
     }
+    if (!failures[0].ok() && !failures[1].ok()) return failures[0];
+    const Ids first = result_.blocks[branch.blocks[failures[0].ok() ? 0 : 1]].outputs;
+    results = result_.blocks[branch.blocks[failures[1].ok() ? 1 : 0]].outputs;
     for (std::size_t i = 0; i < results.size(); ++i) {
-      RONDO_TRY(
-          ExpectAlike(result_.blocks[branch.blocks[0]].outputs[i], results[i], "the two arms"));
+      RONDO_TRY(ExpectAlike(first[i], results[i], "the two arms"));
       results[i] = AddComputedLike(results[i]);
     }
     branch.outputs = results;
@@ -315,6 +317,25 @@ Status Specializer::VisitBranch(int block, const Node& node, const Ids& inputs) 
   }
   for (std::size_t i = 0; i < results.size(); ++i) Bind(node.outputs[i], results[i]);
   return {};
+}
+
+// Each arm may be meant for other sizes of the dynamic axes, as when one is for each sample rate.
+// One that does not fit these sizes gets a `failure`, which is an error only if a call takes it.
+Status Specializer::EmitArm(int arm, int source_block, const Ids& arguments) {
+  const TensorId first_new = static_cast<TensorId>(result_.tensors.size());
+  Result<Ids> results = Inline(arm, source_block, arguments);
+  if (results.ok()) {
+    result_.blocks[arm].outputs = *std::move(results);
+    return {};
+  }
+  const auto is_dynamic = [&](TensorId id) { return source_.tensors[id].dynamic_axes != 0; };
+  if (results.status().code() == StatusCode::kInvalidFile &&
+      std::any_of(source_.main().inputs.begin(), source_.main().inputs.end(), is_dynamic)) {
+    result_.blocks[arm] = {.failure = results.status().message()};
+    std::replace_if(
+        targets_.begin(), targets_.end(), [&](TensorId id) { return id >= first_new; }, kNone);
+  }
+  return results.status();
 }
 
 Result<Specializer::Ids> Specializer::Inline(int block, int source_block, const Ids& arguments) {
@@ -355,6 +376,11 @@ Result<Graph> Specialize(const Graph& graph, OpSet ops, SpecializeOptions option
   Specializer specializer(graph, ops, std::move(options));
   RONDO_TRY(specializer.Start());
   for (const Node& node : graph.main().nodes) RONDO_TRY(specializer.Visit(node));
+  for (TensorId id = 0; graph.file.assumes_ranks && id < std::ssize(graph.tensors); ++id) {
+    const Tensor* found = specializer.Find(id);
+    if (found != nullptr && found->shape.rank() != graph.tensors[id].shape.rank())
+      return Unsupported("'%s' has another rank at these sizes; load at them", found->name.c_str());
+  }
   return std::move(specializer).Finish();
 }
 

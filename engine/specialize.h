@@ -10,8 +10,12 @@
 
 namespace rondo {
 
+// Beyond what its inputs take, a node may fold to this many bytes. A larger result, such as a huge
+// FILL, is left to the plan, where it counts against the arena.
+inline constexpr std::size_t kFoldAllowance = std::size_t{4} << 20;
+
 struct SpecializeOptions {
-  // One per input of the model, or none for the graph's example shapes.
+  // One per input of the model and perhaps per variable, or none for the graph's example shapes.
   std::vector<Shape> input_shapes;
   // Constants that will change, and so must not be folded into anything. They become the result's
   // `parameters`, in this order.
@@ -21,6 +25,7 @@ struct SpecializeOptions {
   bool carry_variables = false;
   // Replaces each loop whose condition folds by copies of its body, so that it has a backward.
   bool unroll_loops = false;
+  std::size_t fold_allowance = kFoldAllowance;
 };
 
 // Walks a graph as if running it, but on shapes and constants alone. It validates each node on the
@@ -55,6 +60,7 @@ class Specializer {
   Result<bool> Unroll(int block, const Node& node, Ids& values);
   Status EmitLoop(int block, const Node& node, const Ids& values);
   Status VisitBranch(int block, const Node& node, const Ids& inputs);
+  Status EmitArm(int arm, int source_block, const Ids& arguments);
   Result<Ids> Inline(int block, int source_block, const Ids& arguments);
   Status ExpectCondition(const Ids& ids) const;
   Status ExpectAlike(TensorId a, TensorId b, const char* what) const;

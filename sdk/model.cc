@@ -28,6 +28,11 @@ Model ModelAccess::Wrap(Graph graph, InferencePass optimize) {
     impl->inputs.push_back(
         InfoOf(graph.file.inputs[i].name, graph.tensors[graph.main().inputs[i]]));
   }
+  for (int i = 0; i < std::ssize(graph.variables); ++i) {
+    if (!graph.IsOptionalInput(i)) continue;
+    impl->optional_inputs.push_back(InfoOf(
+        graph.variables[i].name, graph.tensors[graph.main().inputs[graph.input_count() + i]]));
+  }
   for (int i = 0; i < graph.output_count(); ++i) {
     impl->outputs.push_back(
         InfoOf(graph.file.outputs[i].name, graph.tensors[graph.main().outputs[i]]));
@@ -111,6 +116,8 @@ Result<Model> Model::LoadFused(std::span<const std::byte> file) {
 }
 
 std::span<const TensorInfo> Model::inputs() const { return impl_->inputs; }
+
+std::span<const TensorInfo> Model::optional_inputs() const { return impl_->optional_inputs; }
 
 std::span<const TensorInfo> Model::outputs() const { return impl_->outputs; }
 

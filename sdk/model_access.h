@@ -16,10 +16,20 @@ namespace rondo {
 // fuse link it.
 using InferencePass = Status (*)(Graph& graph);
 
+// An ONNX graph is translated for the ranks that it has at the example's sizes. Where other sizes
+// give other ranks, the file has to be read again for them.
+class ModelSource {
+ public:
+  virtual ~ModelSource() = default;
+  virtual Result<Model> LoadAt(const std::vector<Shape>& input_shapes) const = 0;
+};
+
 struct Model::Impl {
   Graph graph;
   InferencePass optimize = nullptr;
+  std::shared_ptr<const ModelSource> source;  // Null once the model differs from its file.
   std::vector<TensorInfo> inputs;
+  std::vector<TensorInfo> optional_inputs;
   std::vector<TensorInfo> outputs;
   std::vector<TensorInfo> parameters;
 };
@@ -27,6 +37,12 @@ struct Model::Impl {
 struct ModelAccess {
   static const Graph& GraphOf(const Model& model) { return model.impl_->graph; }
   static InferencePass PassOf(const Model& model) { return model.impl_->optimize; }
+  static const ModelSource* SourceOf(const Model& model) { return model.impl_->source.get(); }
+  static Model WithSource(const Model& model, std::shared_ptr<const ModelSource> source) {
+    auto impl = std::make_shared<Model::Impl>(*model.impl_);
+    impl->source = std::move(source);
+    return Model(std::move(impl));
+  }
   // Wraps a canonical graph whose shapes and parameters are known.
   static Model Wrap(Graph graph, InferencePass optimize);
 };

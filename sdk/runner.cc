@@ -17,11 +17,19 @@
 namespace rondo {
 namespace {
 
-Result<Graph> SpecializeCall(const Model& model, const RunnerOptions& options) {
+Result<Graph> SpecializeAsLoaded(const Model& model, const RunnerOptions& options) {
   const Graph& graph = ModelAccess::GraphOf(model);
   RONDO_TRY(CheckInputShapes(graph, options.input_shapes));
   const std::optional<Graph> narrow = WithNarrowWeights(graph);
   return Specialize(narrow ? *narrow : graph, Float32Ops(), {.input_shapes = options.input_shapes});
+}
+
+Result<Graph> SpecializeCall(const Model& model, const RunnerOptions& options) {
+  Result<Graph> graph = SpecializeAsLoaded(model, options);
+  const ModelSource* source = ModelAccess::SourceOf(model);
+  if (graph.ok() || source == nullptr) return graph;
+  const Result<Model> reloaded = source->LoadAt(options.input_shapes);
+  return reloaded.ok() ? SpecializeAsLoaded(*reloaded, options) : std::move(graph);
 }
 
 Result<Program> Compile(const Model& model, Result<Graph>& graph, const RunnerOptions& options) {

@@ -42,6 +42,7 @@ Status SubgraphReader::ReadVariableOperator(Code code) {
     state.at_start = state.current = file_.graph.AddTensor(tensor(value));
   } else {
     state.current = value;
+    state.assigned = true;
   }
   return {};
 }

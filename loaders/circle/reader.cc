@@ -108,11 +108,12 @@ Status ReadFileInfo(FileReader& reader) {
   return NameTrainableTensors(reader.graph, reader.operator_ends);
 }
 
-// State that never changes stays a constant, and state without an initial value is a mere alias.
+// State that nothing assigns to stays a constant, and state without an initial value is a mere
+// alias.
 Status AddVariables(FileReader& reader) {
   Graph& graph = reader.graph;
   for (const State& state : reader.states) {
-    if (state.current == state.at_start) continue;
+    if (state.current == state.at_start && (!state.assigned || state.read_in_block)) continue;
     if (state.read_in_block) {
       return Unsupported("variable '%s' changes, and is used inside a loop or branch",
                          state.name.c_str());

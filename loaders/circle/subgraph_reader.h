@@ -44,6 +44,7 @@ struct State {
   TensorId at_start = kNone;  // Holds the initial value as a constant until the file is read.
   TensorId current = kNone;
   bool read_in_block = false;
+  bool assigned = false;  // In a call, if only to the value that it had.
 };
 
 // What all subgraphs of a verified file share.

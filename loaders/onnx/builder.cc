@@ -37,7 +37,10 @@ void AppendBytes(std::string& key, const T& value) {
 }  // namespace
 
 Builder::Builder(Graph& graph, OpSet ops)
-    : graph_(graph), oracle_(graph, ops, {}), scopes_(1), scope_(&scopes_.front()) {
+    : graph_(graph),
+      oracle_(graph, ops, {.carry_variables = true}),
+      scopes_(1),
+      scope_(&scopes_.front()) {
   for (const Tensor& input : graph.tensors) {
     facts_.push_back({.scope = scope_,
                       .dependence = Dependence::kAnything,
@@ -47,8 +50,11 @@ Builder::Builder(Graph& graph, OpSet ops)
 }
 
 void Builder::Finish(const Ids& outputs) {
-  graph_.main().outputs = outputs;
-  graph_.main().nodes = std::move(scope_->nodes);
+  Block& main = graph_.main();
+  main.outputs = outputs;
+  main.outputs.insert(main.outputs.end(), main.inputs.begin() + graph_.input_count(),
+                      main.inputs.end());
+  main.nodes = std::move(scope_->nodes);
   RemoveDeadNodes(graph_);
 }
 
@@ -273,9 +279,9 @@ Ids Builder::Emit(Node node, int count) {
   for (TensorId& id : visited.inputs) id = Known(id);
   const Status status = oracle_.Visit(visited);
   if (!scope_->tolerant) Require(status);
-  // Inferring shapes later never enters an arm that the example shapes do not take.
+  // Inferring shapes later may never enter this block, if it is an arm.
   for (const TensorId id : node.outputs) {
-    if (scope_->tolerant && status.ok()) NoteExample(id);
+    if (scope_->parent != nullptr && status.ok()) NoteExample(id);
   }
   scope_->nodes.push_back(std::move(node));
   return visited.outputs;
@@ -378,7 +384,7 @@ TensorId Builder::LocalTo(Scope& scope, TensorId x) {
     known.source = kNone;
     known.producer = kNone;
     capture->second = Add({.name = graph_.tensors[outer].name}, std::move(known));
-    if (scope.tolerant && oracle_.Find(Known(outer)) != nullptr) NoteExample(capture->second);
+    if (oracle_.Find(Known(outer)) != nullptr) NoteExample(capture->second);
   }
   return capture->second;
 }

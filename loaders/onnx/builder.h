@@ -34,7 +34,7 @@ struct Scope {
 
 class Builder {
  public:
-  // `graph` has its main inputs already.
+  // `graph` has its main inputs already. Its variables are optional inputs, which never change.
   Builder(Graph& graph, OpSet ops);
   void Finish(const Ids& outputs);
 

@@ -119,8 +119,9 @@ TensorId GraphReader::Lookup(const std::string& name) const {
   return found->second;
 }
 
-Ids GraphReader::Read(const GraphProto& graph) {
+Ids GraphReader::Read(const GraphProto& graph, const std::set<std::string_view>& defaults) {
   for (const TensorProto& initializer : graph.initializers) {
+    if (defaults.contains(initializer.name)) continue;
     builder_.set_name(initializer.name);
     Bind(initializer.name, builder_.Constant(DecodeTensor(initializer, folder_)));
   }

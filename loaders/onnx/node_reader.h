@@ -24,8 +24,8 @@ class GraphReader {
   GraphReader Nested() const;
   void Bind(const std::string& name, TensorId id);
   // Translates the graph, whose inputs are bound, into the builder's current block. Returns its
-  // outputs.
-  Ids Read(const GraphProto& graph);
+  // outputs. The initializers in `defaults` are those of inputs, and so are not read.
+  Ids Read(const GraphProto& graph, const std::set<std::string_view>& defaults = {});
 
   Builder& builder() const { return builder_; }
   std::int64_t opset() const { return opset_; }

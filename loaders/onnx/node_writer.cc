@@ -72,6 +72,7 @@ NodeWriter::NodeWriter(const Graph& graph, int opset, const std::set<TensorId>& 
   }
   for (const Port& port : graph.file.inputs) names_.insert(port.name);
   for (const Port& port : graph.file.outputs) names_.insert(port.name);
+  for (const Variable& variable : graph.variables) names_.insert(variable.name);
 }
 
 Value NodeWriter::Get(TensorId id) {

@@ -76,9 +76,11 @@ Ids Loop(Builder& b, NodeReader& node) {
   const int count = static_cast<int>(firsts.size());
   ExpectSignature(body, count + 2, count + 1);
   TensorId trips = TripLimit(b, node);
-  const TensorId starts = node.OptionalInput(1) == kNone ? kNone : b.ToScalar(node.Input(1));
-  if (starts != kNone) Truth(b, starts);  // Refuses any other type.
   const TensorId yes = b.Scalar(1, DType::kBool);
+  // Without a condition the loop starts, and still stops when its body says so. The standard
+  // has it go on, but files are made and tested with onnxruntime, which stops.
+  const TensorId starts = node.OptionalInput(1) == kNone ? yes : b.ToScalar(node.Input(1));
+  Truth(b, starts);  // Refuses any other type.
 
   LoopBuilder loop(b);
   GraphReader reader = node.graph().Nested();
@@ -101,18 +103,16 @@ Ids Loop(Builder& b, NodeReader& node) {
   }
 
   TensorId running = kNone;
-  if (starts != kNone) {
-    const bool always = Truth(b, outputs[0]) == true;
-    if (always && trips != kNone) {
-      trips = loop.Outside([&] { return loop.TripsIf(starts, trips); });
-    } else if (const std::optional<TensorId> counted = loop.TripsWhile(starts, outputs[0], trips)) {
-      trips = *counted;
-    } else {
-      running = loop.Carry(starts);
-      loop.SetNext(running, b.ToScalar(outputs[0]));
-    }
+  const bool always = Truth(b, outputs[0]) == true;
+  if (always && trips == kNone && starts == yes) Refuse(InvalidFile("it never ends"));
+  if (always && trips != kNone) {
+    if (starts != yes) trips = loop.Outside([&] { return loop.TripsIf(starts, trips); });
+  } else if (const std::optional<TensorId> counted = loop.TripsWhile(starts, outputs[0], trips)) {
+    trips = *counted;
+  } else {
+    running = loop.Carry(starts);
+    loop.SetNext(running, b.ToScalar(outputs[0]));
   }
-  if (trips == kNone && running == kNone) Refuse(InvalidFile("it never ends"));
   if (running != kNone && (!stacks.empty() || std::ssize(outputs) > count + 1)) {
     Refuse(
         Unsupported("it stacks what its trips give, but its number of trips depends on the data"));

@@ -7,6 +7,7 @@
 #include "engine/analysis.h"
 #include "loaders/onnx/fields.h"
 #include "loaders/onnx/node_reader.h"
+#include "loaders/onnx/optional_inputs.h"
 #include "loaders/onnx/tensor_data.h"
 
 namespace rondo {
@@ -51,8 +52,8 @@ void CheckSupport(const ModelProto& model) {
   if (model.graph.outputs.empty()) Refuse(InvalidFile("the model has no outputs"));
 }
 
-// An initializer that is listed as an input too is a constant.
-Inputs FedInputs(const GraphProto& graph) {
+// Those without an initializer.
+Inputs RequiredInputs(const GraphProto& graph) {
   std::set<std::string_view> constants;
   for (const TensorProto& initializer : graph.initializers) constants.insert(initializer.name);
   Inputs inputs;
@@ -109,7 +110,7 @@ Tensor InputTensor(const ValueInfo& input, const Shape* given) {
   Tensor tensor{.name = input.name, .type = DecodeType(input.element_type)};
   if (tensor.type == DType::kFloat64) Refuse(Unsupported("float64 is not supported"));
   if (!input.shape && given == nullptr) {
-    Refuse(InvalidArgument("the file does not state its rank; give its shape (--input_shape)"));
+    Refuse(InvalidArgument("the file does not state its rank; give `input_shape`"));
   }
   const std::vector<Dimension> dims =
       input.shape ? *input.shape : std::vector<Dimension>(given->rank());
@@ -153,8 +154,8 @@ void MarkUnsettledAxes(const GraphProto& proto, const Inputs& inputs, Graph& gra
 }
 
 // A graph with the model's inputs and its description, and no nodes yet.
-Graph Signature(const ModelProto& model, const std::vector<Shape>& shapes) {
-  const Inputs inputs = FedInputs(model.graph);
+Graph Outline(const ModelProto& model, const std::vector<Shape>& shapes) {
+  const Inputs inputs = RequiredInputs(model.graph);
   if (!shapes.empty() && shapes.size() != inputs.size()) {
     Refuse(InvalidArgument("got shapes for %zu inputs, but the model has %zu", shapes.size(),
                            inputs.size()));
@@ -178,17 +179,26 @@ Graph Signature(const ModelProto& model, const std::vector<Shape>& shapes) {
   return graph;
 }
 
+void AddOptionalInput(const OptionalInput& optional, const std::string& folder, Graph& graph) {
+  const Tensor value = DecodeTensor(*optional.value, folder);
+  Tensor input = InputTensor(*optional.input, &value.shape);
+  if (input.type != value.type) Refuse(InvalidFile("an input's default is of another type"));
+  graph.variables.push_back({input.name, value});
+  graph.main().inputs.push_back(graph.AddTensor(std::move(input)));
+}
+
 // Between its inputs and outputs, a float16 model computes in float32.
 Graph Translate(const ModelProto& model, Graph graph, OpSet ops, const std::string& folder) {
   Builder b(graph, ops);
   GraphReader reader(b, model.opset, folder);
-  for (std::size_t i = 0; i < graph.file.inputs.size(); ++i) {
-    const TensorId id = graph.main().inputs[i];
-    b.set_name(graph.file.inputs[i].name);
-    reader.Bind(graph.file.inputs[i].name,
-                IsNarrowFloat(b.Type(id)) ? b.Cast(id, DType::kFloat32) : id);
+  for (const TensorId id : graph.main().inputs) {
+    const std::string name = graph.tensors[id].name;
+    b.set_name(name);
+    reader.Bind(name, IsNarrowFloat(b.Type(id)) ? b.Cast(id, DType::kFloat32) : id);
   }
-  Ids outputs = reader.Read(model.graph);
+  std::set<std::string_view> defaults;
+  for (const Variable& variable : graph.variables) defaults.insert(variable.name);
+  Ids outputs = reader.Read(model.graph, defaults);
   for (std::size_t i = 0; i < outputs.size(); ++i) {
     const ValueInfo& declared = model.graph.outputs[i];
     const DType found = b.Type(outputs[i]);
@@ -224,36 +234,80 @@ void ListExternalFiles(const GraphProto& graph, const std::string& folder,
   }
 }
 
-Graph Read(const Bytes& file, OpSet ops, const OnnxOptions& options) {
-  const ModelProto model = Parse(file);
-  CheckSupport(model);
-  Graph signature = Signature(model, options.input_shapes);
-  std::set<std::string> external;
-  ListExternalFiles(model.graph, options.folder, external);
-  signature.file.paths.assign(external.begin(), external.end());
-  const std::vector<Port>& ports = signature.file.inputs;
-  if (std::all_of(ports.begin(), ports.end(),
-                  [](const Port& p) { return p.unsettled_axes == 0; })) {
-    return Translate(model, std::move(signature), ops, options.folder);
+// The outline at each of the sizes to try for the axes that the file leaves open. Those of the
+// later inputs may be a batch after all, as in a state [layers,batch,units].
+std::vector<Graph> Guesses(const Graph& outline) {
+  const auto is_open = [](const Port& port) { return port.unsettled_axes != 0; };
+  const std::vector<Port>& ports = outline.file.inputs;
+  if (std::none_of(ports.begin(), ports.end(), is_open)) return {outline};
+  std::vector<Graph> guesses;
+  for (const bool first_only : {false, true}) {
+    if (first_only && std::none_of(ports.begin() + 1, ports.end(), is_open)) break;
+    for (const int size : kGuessedSizes) {
+      Graph& guess = guesses.emplace_back(outline);
+      for (std::size_t i = 0; i < ports.size(); ++i) {
+        std::uint8_t& axes = guess.file.inputs[i].unsettled_axes;
+        if (first_only && i > 0) axes = 0;
+        Shape& shape = guess.tensors[guess.main().inputs[i]].shape;
+        for (int axis = 0; axis < shape.rank(); ++axis) {
+          if ((axes >> axis & 1) != 0) shape[axis] = size;
+        }
+      }
+    }
+  }
+  return guesses;
+}
+
+// Translating needs sizes at which all of the model is valid. The caller's may suit only one arm of
+// an If, such as that for their sample rate, and then a guess stands in for them.
+Graph TranslateAtAnySizes(const ModelProto& model, std::span<const OptionalInput> optional,
+                          OpSet ops, const OnnxOptions& options) {
+  const Graph outline = Outline(model, options.input_shapes);
+  std::vector<Graph> attempts = Guesses(outline);
+  const auto is_branch = [](const NodeProto& node) { return node.op_type == "If"; };
+  const auto has_rank = [](const ValueInfo* input) { return input->shape.has_value(); };
+  const Inputs required = RequiredInputs(model.graph);
+  if (!options.input_shapes.empty() && std::all_of(required.begin(), required.end(), has_rank) &&
+      std::any_of(model.graph.nodes.begin(), model.graph.nodes.end(), is_branch)) {
+    for (Graph& guess : Guesses(Outline(model, {}))) attempts.push_back(std::move(guess));
   }
 
   Status first_failure;
-  for (const int guess : kGuessedSizes) {
-    for (std::size_t i = 0; i < ports.size(); ++i) {
-      Shape& shape = signature.tensors[signature.main().inputs[i]].shape;
-      for (int axis = 0; axis < shape.rank(); ++axis) {
-        if ((ports[i].unsettled_axes >> axis & 1) != 0) shape[axis] = guess;
-      }
-    }
+  for (Graph& attempt : attempts) {
     try {
-      return Translate(model, signature, ops, options.folder);
+      for (const OptionalInput& input : optional) AddOptionalInput(input, options.folder, attempt);
+      Graph graph = Translate(model, std::move(attempt), ops, options.folder);
+      if (options.input_shapes.empty()) return graph;
+      graph.file.inputs = outline.file.inputs;
+      std::copy(outline.tensors.begin(), outline.tensors.end(), graph.tensors.begin());
+      return graph;
     } catch (const Refusal& refusal) {
       if (first_failure.ok()) first_failure = refusal.status;
+      if (refusal.status.code() == StatusCode::kOutOfMemory) break;
     }
   }
+  if (!options.input_shapes.empty() || attempts.size() == 1) Refuse(first_failure);
   Refuse({first_failure.code(),
-          Format("%s (with %d guessed for the dynamic axes; --input_shape gives their sizes)",
+          Format("%s (with %d guessed for the dynamic axes; `input_shape` gives their sizes)",
                  first_failure.message(), kGuessedSizes[0])});
+}
+
+Graph Read(const Bytes& file, OpSet ops, const OnnxOptions& options) {
+  const ModelProto model = Parse(file);
+  CheckSupport(model);
+  const std::vector<OptionalInput> optional = FindOptionalInputs(model);
+  Graph graph;
+  try {
+    graph = TranslateAtAnySizes(model, optional, ops, options);
+  } catch (const Refusal&) {
+    // A value that settles a shape cannot be left open.
+    if (optional.empty()) throw;
+    graph = TranslateAtAnySizes(model, {}, ops, options);
+  }
+  std::set<std::string> external;
+  ListExternalFiles(model.graph, options.folder, external);
+  graph.file.paths.assign(external.begin(), external.end());
+  return graph;
 }
 
 }  // namespace

@@ -88,7 +88,13 @@ void WriteMain(NodeWriter& w) {
     w.main().inputs.push_back(Declare(port, tensor, fixed_names));
     inputs.push_back({port.name});
   }
-  const Values outputs = WriteBlock(w, graph.main(), inputs);
+  for (const Variable& variable : graph.variables) {
+    const Tensor& tensor = w.tensor(graph.main().inputs[inputs.size()]);
+    w.main().inputs.push_back(Declare({variable.name}, tensor, fixed_names));
+    inputs.push_back({variable.name});
+  }
+  Values outputs = WriteBlock(w, graph.main(), inputs);
+  outputs.resize(graph.output_count());
 
   // The node that computes an output gives it the output's name.
   std::map<std::string, std::string> names;
@@ -111,13 +117,15 @@ void WriteMain(NodeWriter& w) {
   Rename(w.main(), names);
   std::set<std::string> read;
   Prune(w.main(), read);
+  for (const Variable& variable : graph.variables)
+    w.main().initializers.push_back(EncodeTensor(variable.name, variable.initial));
   w.main().name = "main";
 }
 
 std::vector<std::byte> Write(const Graph& graph) {
-  if (graph.file.format != FileFormat::kOnnx || !graph.variables.empty() ||
-      graph.file.inputs.size() != graph.main().inputs.size() ||
-      graph.file.outputs.size() != graph.main().outputs.size()) {
+  if (graph.file.format != FileFormat::kOnnx || graph.HasState() ||
+      std::ssize(graph.file.inputs) != graph.input_count() ||
+      std::ssize(graph.file.outputs) != graph.output_count()) {
     Refuse(Unsupported("only a model that came from ONNX can be saved as ONNX"));
   }
   ModelProto model{.opset = OpsetFor(graph)};

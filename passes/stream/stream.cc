@@ -7,6 +7,7 @@
 #include "ops/registry.h"
 #include "passes/axes/axis.h"
 #include "passes/axes/batch_axis.h"
+#include "passes/canonical/optional_inputs.h"
 #include "passes/predicates.h"
 
 namespace rondo {
@@ -237,7 +238,8 @@ Status CarryStates(Graph& graph, const std::vector<int>& streamed) {
 
 }  // namespace
 
-Result<Graph> SpecializeStream(const Graph& graph, SpecializeOptions options) {
+Result<Graph> SpecializeStream(Graph graph, SpecializeOptions options) {
+  UseDefaults(graph);
   RONDO_TRY(CheckFused(graph));
   for (int i = static_cast<int>(options.input_shapes.size()); i < graph.input_count(); ++i) {
     options.input_shapes.push_back(graph.tensors[graph.main().inputs[i]].shape);

@@ -9,7 +9,7 @@ namespace rondo {
 
 // Like Specialize, with the variables carried, and one more for each state of each recurrent op
 // that starts from a constant. The input shapes may have another number of steps than the model's.
-Result<Graph> SpecializeStream(const Graph& graph, SpecializeOptions options);
+Result<Graph> SpecializeStream(Graph graph, SpecializeOptions options);
 
 }  // namespace rondo
 

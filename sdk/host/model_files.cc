@@ -1,5 +1,6 @@
 #include "sdk/host/model_files.h"
 
+#include <algorithm>
 #include <filesystem>
 #include <string_view>
 
@@ -44,12 +45,36 @@ Result<Graph> ReadAnyFormat(const Bytes& file, [[maybe_unused]] const std::strin
 #endif
 }
 
+class FileSource final : public ModelSource {
+ public:
+  FileSource(Bytes file, std::string folder, LoadOptions options)
+      : file_(std::move(file)), folder_(std::move(folder)), options_(std::move(options)) {}
+
+  Result<Model> LoadAt(const std::vector<Shape>& input_shapes) const override {
+    LoadOptions options = options_;
+    options.input_shapes = input_shapes;
+    return DecodeModel(file_, folder_, options);
+  }
+
+ private:
+  Bytes file_;
+  std::string folder_;
+  LoadOptions options_;
+};
+
 }  // namespace
 
-Result<Model> DecodeModel(const Bytes& file, const std::string& folder,
-                          const LoadOptions& options) {
+Result<Model> DecodeModel(const Bytes& file, const std::string& folder, const LoadOptions& options,
+                          const std::string& path) {
   RONDO_ASSIGN(Graph graph, ReadAnyFormat(file, folder, options));
-  return ModelFromLoaded(std::move(graph), options);
+  if (!path.empty()) graph.file.paths.insert(graph.file.paths.begin(), path);
+  const auto is_dynamic = [&](TensorId id) { return graph.tensors[id].dynamic_axes != 0; };
+  const bool keeps_source =
+      graph.file.format == FileFormat::kOnnx &&
+      std::any_of(graph.main().inputs.begin(), graph.main().inputs.end(), is_dynamic);
+  RONDO_ASSIGN(Model model, ModelFromLoaded(std::move(graph), options));
+  if (!keeps_source) return model;
+  return ModelAccess::WithSource(model, std::make_shared<FileSource>(file, folder, options));
 }
 
 Result<FileFormat> FormatFor(const Model& model, const std::string& path) {
@@ -97,9 +122,7 @@ Result<Model> LoadModel(const std::string& path, const LoadOptions& options) {
   RONDO_ASSIGN(const Bytes file, ReadFile(path));
   std::error_code ignored;
   const std::filesystem::path absolute = std::filesystem::absolute(path, ignored);
-  Result<Graph> graph = ReadAnyFormat(file, absolute.parent_path(), options);
-  if (graph.ok()) graph->file.paths.insert(graph->file.paths.begin(), absolute);
-  Result<Model> model = graph.ok() ? ModelFromLoaded(*std::move(graph), options) : graph.status();
+  Result<Model> model = DecodeModel(file, absolute.parent_path(), options, absolute);
   if (!model.ok()) return WithContext(model.status(), "%s", path.c_str());
   return model;
 }

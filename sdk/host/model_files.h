@@ -13,8 +13,10 @@
 
 namespace rondo {
 
-// Recognises the format by content. `folder` is where ONNX's external data may lie.
-Result<Model> DecodeModel(const Bytes& file, const std::string& folder, const LoadOptions& options);
+// Recognises the format by content. `folder` is where ONNX's external data may lie, and
+// `path` where the file itself does.
+Result<Model> DecodeModel(const Bytes& file, const std::string& folder, const LoadOptions& options,
+                          const std::string& path = "");
 
 // The format that the path's extension names, if this model can be saved in it.
 Result<FileFormat> FormatFor(const Model& model, const std::string& path);

@@ -105,24 +105,6 @@ TEST(BackwardTest, AnOpWithoutAGradientIsRefusedByName) {
       "QUANTIZE node 'rounding' has no gradient");
 }
 
-TEST(BackwardTest, SoIsABranchOnTheData) {
-  TestGraph g;
-  const TensorId y = g.Op(OpCode::kDense, {g.Input({1, 3}), g.Weights({2, 3})});
-  const TensorId result = g.graph().AddTensor();
-  g.Add({OpCode::kIf, {g.Input({}, DType::kBool), y}, {result}, {}, {1, 2}});
-  for (int arm = 0; arm < 2; ++arm) {
-    const TensorId argument = g.graph().AddTensor();
-    g.graph().blocks.push_back({{argument}, {argument}});
-  }
-  const Graph graph = g.Finish({result});
-  const Result<Graph> specialised =
-      Specialize(graph, Float32Ops(), {.trainable = graph.parameters});
-  ASSERT_OK(specialised);
-  EXPECT_ERROR(
-      CompileWithBackward(*specialised, Float32Ops(), Float32Backward, {.output_count = 1}),
-      "IF node has no gradient, because its course depends on the data");
-}
-
 TEST(BackwardTest, EveryOpOnRealsHasOne) {
   const std::vector<OpCode> discrete = {
       OpCode::kLogicalNot, OpCode::kLogicalAnd, OpCode::kLogicalOr,    OpCode::kEqual,

@@ -9,35 +9,10 @@
 #include "engine/specialize.h"
 #include "ops/registry.h"
 #include "tests/support/checks.h"
+#include "tests/support/control.h"
 
 namespace rondo::testing {
 namespace {
-
-using Ids = std::vector<TensorId>;
-using Body = std::function<Ids(Emitter&, const Ids&)>;
-
-int AddBlock(Graph& graph, std::size_t input_count, const Body& body) {
-  Block block;
-  for (std::size_t i = 0; i < input_count; ++i) block.inputs.push_back(graph.AddTensor());
-  Emitter emitter(graph, block.nodes);
-  block.outputs = body(emitter, block.inputs);
-  graph.blocks.push_back(std::move(block));
-  return static_cast<int>(graph.blocks.size()) - 1;
-}
-
-Ids Control(Emitter& g, OpCode op, const Ids& inputs, std::size_t output_count, const Body& first,
-            const Body& second) {
-  const std::size_t arguments = inputs.size() - (op == OpCode::kIf ? 1 : 0);
-  Node node{op,
-            inputs,
-            {},
-            {},
-            {AddBlock(g.graph(), arguments, first), AddBlock(g.graph(), arguments, second)}};
-  for (std::size_t i = 0; i < output_count; ++i)
-    node.outputs.push_back(g.graph().AddTensor({.name = "control"}));
-  g.Add(node);
-  return node.outputs;
-}
 
 // Runs `body` on the values `trips` times, and returns them. It also gets the counter and `trips`.
 Ids Repeat(Emitter& g, TensorId trips, Ids values, const Body& body) {

@@ -175,7 +175,7 @@ TEST(OnnxReader, FindsTheBatchAmongDynamicAxes) {
             "[1,1,64]4");
 }
 
-TEST(OnnxReader, SortsNodesAndTakesListedInitializersAsConstants) {
+TEST(OnnxReader, SortsNodesAndGivesListedInitializersTheirValues) {
   const ModelProto model = ModelOf({Declared("w", {2}), Declared("x", {2})},
                                    {{"Neg", {"sum"}, {"y"}}, {"Add", {"x", "w"}, {"sum"}}},
                                    {EncodeTensor("w", Vector<float>({10, 20}))});
@@ -297,6 +297,8 @@ TEST(OnnxReader, RefusesLoopsThatCannotBePlanned) {
         {{"Loop", {"", condition, "x"}, {"last", "y"}, {onnx::GraphAttribute("body", body)}}}));
   };
   EXPECT_ERROR(loop("go"), "its number of trips depends on the data");
+  EXPECT_ERROR(loop(""), "its number of trips depends on the data");
+  body.outputs[0].name = "running";
   EXPECT_ERROR(loop(""), "never ends");
 }
 

@@ -52,6 +52,10 @@ class Model {
 
   std::span<const TensorInfo> inputs() const;
   std::span<const TensorInfo> outputs() const;
+  // The inputs that the file gives a default, which they have unless they are fed.
+  std::span<const TensorInfo> optional_inputs() const;
+  // The model in which the first `count` of those are ordinary inputs, after the others.
+  Result<Model> WithOptionalInputs(int count) const;
   // What training can change, in execution order, with names such as "gru_0/input_weights".
   std::span<const TensorInfo> parameters() const;
   // `values` has the parameter's size. One that is stored in a narrower type is widened.
