@@ -5,6 +5,7 @@
 
 #include "base/error.h"
 #include "cli/arrays.h"
+#include "sdk/model_access.h"
 
 namespace rondo::cli {
 namespace {
@@ -25,6 +26,18 @@ std::vector<int> FindFeedback(const Model& model) {
     }
   }
   return sources;
+}
+
+// In a hybrid layer, the least difference can round an input to another code.
+Model WithExactInputs(const Model& model) {
+  Graph graph = ModelAccess::GraphOf(model);
+  for (Tensor& tensor : graph.tensors) {
+    if (tensor.quantization == nullptr) continue;
+    auto exact = std::make_shared<Quantization>(*tensor.quantization);
+    exact->input_rounding = InputRounding::kExact;
+    tensor.quantization = std::move(exact);
+  }
+  return ModelAccess::Wrap(std::move(graph), ModelAccess::PassOf(model));
 }
 
 // The outputs of each call in turn.
@@ -64,9 +77,10 @@ double DifferenceOf(const Array& expected, const Array& found) {
 }  // namespace
 
 Result<double> LargestDifference(const Model& reference, const Model& other, bool stream) {
-  const Result<std::vector<Array>> expected = RunSeries(reference, reference, stream);
+  const Result<std::vector<Array>> expected =
+      RunSeries(WithExactInputs(reference), reference, stream);
   // A model may reject made-up inputs, by dividing by an integer zero for one. So must its copy.
-  const Result<std::vector<Array>> found = RunSeries(other, reference, stream);
+  const Result<std::vector<Array>> found = RunSeries(WithExactInputs(other), reference, stream);
   if (!expected.ok() && found.status().code() == expected.status().code()) return std::nan("");
   RONDO_TRY(expected.status());
   RONDO_TRY(found.status());

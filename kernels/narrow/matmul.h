@@ -56,9 +56,10 @@ void PackNarrow(const NarrowMatrix& w, std::byte* packed);
 
 // c = addend + a w^T, from what PackNarrow wrote; w's own data is not read. For int8 the sums are
 // taken in integers, with each row of `a` rounded to 16 bits of its largest magnitude. A row that
-// holds an infinity or a NaN gives NaN.
-void MultiplyByPacked(const Product<float>& product, const NarrowMatrix& w,
-                      const std::byte* packed);
+// holds an infinity or a NaN gives NaN. With `units`, a row is instead rounded to multiples of its
+// entry there, unless that is 0.
+void MultiplyByPacked(const Product<float>& product, const NarrowMatrix& w, const std::byte* packed,
+                      const float* units = nullptr);
 
 }  // namespace rondo::kernels
 

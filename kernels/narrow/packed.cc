@@ -164,13 +164,14 @@ struct PairSums {
 
 // Rows of `a` rounded to 16 bits, to be multiplied with int8 weights.
 struct RoundedRows {
-  RONDO_INLINE void Set(int row, const float* x, int count) {
+  RONDO_INLINE void Set(int row, const float* x, int count, float unit) {
     // As integers, magnitudes keep their order, and NaN is the largest.
     Ints bits = hn::BitCast(IntTag(), Splat<Vector>(1e-30F));
     ForEach<Vector>(count, [&](auto at) RONDO_LAMBDA {
       bits = hn::Max(bits, hn::BitCast(IntTag(), Abs(at.Load(x))));
     });
-    const Vector largest = hn::BitCast(Tag(), hn::MaxOfLanes(IntTag(), bits));
+    const Vector largest =
+        unit > 0 ? Splat<Vector>(32767 * unit) : hn::BitCast(Tag(), hn::MaxOfLanes(IntTag(), bits));
     const Vector factor = Splat<Vector>(32767) / largest;
     Ints sum = hn::Zero(IntTag());
     ForEach<Vector>(count, [&](auto at) RONDO_LAMBDA {
@@ -263,7 +264,8 @@ RONDO_INLINE void MultiplyRows(const Left& left, int rows, const PackedLayout& l
 template <class V>
 void MultiplyByPacked([[maybe_unused]] const Product<float>& p,
                       [[maybe_unused]] const NarrowMatrix& w,
-                      [[maybe_unused]] const std::byte* packed) {
+                      [[maybe_unused]] const std::byte* packed,
+                      [[maybe_unused]] const float* units) {
 #if RONDO_TARGET_HAS_VECTORS
   if constexpr (!OneLane<V>) {
     const PackedLayout layout(w, kLanes<V>);
@@ -280,7 +282,8 @@ void MultiplyByPacked([[maybe_unused]] const Product<float>& p,
       }
       for (int input = 0; input < w.inputs; input += kBlockInputs) {
         const int inputs = std::min(kBlockInputs, w.inputs - input);
-        for (int i = 0; i < rows; ++i) rounded.Set(i, p.a.At(row + i, input), inputs);
+        for (int i = 0; i < rows; ++i)
+          rounded.Set(i, p.a.At(row + i, input), inputs, units != nullptr ? units[row + i] : 0);
         MultiplyRows(rounded, rows, layout, {words, input / 2, (inputs + 1) / 2}, from_end, to);
         to.addend = to.c;
       }
@@ -334,9 +337,9 @@ void PackNarrow(const NarrowMatrix& w, std::byte* packed) {
   }
 }
 
-void MultiplyByPacked(const Product<float>& product, const NarrowMatrix& w,
-                      const std::byte* packed) {
-  RONDO_DISPATCH(float, MultiplyByPacked)(product, w, packed);
+void MultiplyByPacked(const Product<float>& product, const NarrowMatrix& w, const std::byte* packed,
+                      const float* units) {
+  RONDO_DISPATCH(float, MultiplyByPacked)(product, w, packed, units);
 }
 
 }  // namespace rondo::kernels

@@ -1,5 +1,6 @@
 #include "loaders/circle/builtins.h"
 
+#include <algorithm>
 #include <cstring>
 
 namespace rondo::circle {
@@ -55,6 +56,12 @@ std::string NameOfUnreadBuiltin(int code) {
   }
   const bool stable_hlo = code >= kFirstStableHlo && code <= kLastStableHlo;
   return Format("%s operator %d", stable_hlo ? "StableHLO" : "builtin", code);
+}
+
+InputRounding RoundingOfConvolution(Code code, const Quantization& filter) {
+  const std::vector<float>& scales = filter.scales;
+  const bool one_scale = std::count(scales.begin(), scales.end(), scales[0]) == std::ssize(scales);
+  return code == Code::kConv && one_scale ? InputRounding::kSymmetric : InputRounding::kAsymmetric;
 }
 
 int FileTypeOf(DType type) { return kFileTypes[static_cast<int>(type)]; }

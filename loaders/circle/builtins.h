@@ -64,6 +64,9 @@ enum : int {
   kCount = 24,
 };
 }
+// How LiteRT rounds the input of a hybrid convolution, which has no option to say it.
+InputRounding RoundingOfConvolution(Code code, const Quantization& filter);
+
 // An integer LSTM states the scale of its new state on the last of this many extra tensors.
 inline constexpr int kLstmIntermediates = 5;
 

@@ -18,6 +18,11 @@ namespace rondo::circle {
 inline constexpr char kTrainingEntry[] = "CIRCLE_TRAINING";
 inline constexpr char kTrainingIdentifier[] = "CTR0";
 
+// Circle has no hybrid layers, so this entry keeps what would make them again: a byte for its
+// version, then the InputRounding of each buffer.
+inline constexpr char kHybridEntry[] = "Rondo.hybrid";
+inline constexpr std::byte kHybridVersion{1};
+
 // Entries with this prefix exist in memory only.
 inline constexpr char kInternalPrefix[] = "rondo:";
 // The names, each ended by a zero, of the tensors that belong to trainable operators.

@@ -59,11 +59,10 @@ void VisitCell(Code code, Options& options, FieldCodec& codec) {
     codec.Bool(options.merges_directions);
   }
   if (code == Code::kBidirectionalLstm) Inverted(cell.batch_first, codec, true);
-  if (code == Code::kSequenceLstm) {
-    Inverted(cell.batch_first, codec);
-    codec.Skip();
-  }
-  if (code == Code::kLstm || code == Code::kSequenceLstm) codec.Byte(options.variant);
+  if (code == Code::kSequenceLstm) Inverted(cell.batch_first, codec);
+  if (code == Code::kLstm) codec.Byte(options.variant);
+  codec.Bool(options.asymmetric_inputs);
+  if (code == Code::kSequenceLstm) codec.Byte(options.variant);
   options.attributes = cell;
 }
 
@@ -135,10 +134,12 @@ void VisitBuiltinOptions(Code code, Options& options, FieldCodec& codec) {
     case Code::kFullyConnected:
       codec.Byte(options.activation);
       codec.Byte(options.variant);
-      return VisitMember(&DenseAttributes::keep_dims, attributes, codec);
+      VisitMember(&DenseAttributes::keep_dims, attributes, codec);
+      return codec.Bool(options.asymmetric_inputs);
     case Code::kBatchMatMul:
       VisitMember(&MatMulAttributes::transpose_a, attributes, codec);
-      return VisitMember(&MatMulAttributes::transpose_b, attributes, codec);
+      VisitMember(&MatMulAttributes::transpose_b, attributes, codec);
+      return codec.Bool(options.asymmetric_inputs);
     case Code::kAdd:
     case Code::kSub:
     case Code::kMul:

@@ -22,6 +22,7 @@ struct Options {
   int variant = 0;  // Not 0 for shuffled weights, the basic LSTM and other forms that Rondo lacks.
   bool returns_sequence = false;
   bool merges_directions = false;
+  bool asymmetric_inputs = false;  // Of a hybrid layer.
 };
 
 // Visits fields in the order of their ids. A reader sets each value, and a writer takes it.
@@ -36,8 +37,6 @@ class FieldCodec {
   void Enum(E& value, E last) {
     value = static_cast<E>(Bounded(static_cast<int>(value), static_cast<int>(last)));
   }
-  // A field that only tunes another runtime's kernels.
-  void Skip() { Field(0, 1, 0); }
 
   // False once a field was out of bounds or out of range.
   bool ok() const { return ok_; }

@@ -1,6 +1,7 @@
 // Subgraphs, and the builtin operators that have no state.
 
 #include <algorithm>
+#include <utility>
 
 #include "base/limits.h"
 #include "loaders/circle/subgraph_reader.h"
@@ -75,7 +76,7 @@ Result<Block> SubgraphReader::Read(int index) {
     block_.inputs.push_back(id);
   }
   for (int i = 0; i < Length(subgraph_->operators()); ++i) {
-    operator_ = subgraph_->operators()->Get(i);
+    previous_operator_ = std::exchange(operator_, subgraph_->operators()->Get(i));
     RONDO_TRY(WithContext(ReadOperator(), "operator %d of subgraph %d", i, index));
     if (kFullReader && role_ == Role::kMain) {
       file_.operator_ends.push_back(static_cast<TensorId>(file_.graph.tensors.size()));
@@ -212,7 +213,16 @@ Status SubgraphReader::ReadBuiltin(Code code) {
     case Code::kBatchMatMul:
     case Code::kConv:
     case Code::kDepthwiseConv:
-      if (kFullReader && output_type == DType::kFloat32) DequantizeWeights();
+      if (kFullReader && output_type == DType::kFloat32) DequantizeWeights(code);
+      return {};
+    case Code::kDequantize:
+      if (kFullReader && tensor(node_.inputs[0]).is_constant())
+        slots_[operator_->outputs()->Get(0)].codes = node_.inputs[0];
+      return {};
+    case Code::kMul:
+      return kFullReader ? AbsorbScales() : Status();
+    case Code::kAdd:
+      if (kFullReader) AbsorbBias();
       return {};
     case Code::kAddN:
     case Code::kEmbeddingLookup:
@@ -296,7 +306,7 @@ Status SubgraphReader::Decompose(Code code) {
     }
     case Code::kEmbeddingLookup:
       node_.inputs = {x, second};
-      if (tensor(node_.outputs[0]).type == DType::kFloat32) DequantizeWeights();
+      if (tensor(node_.outputs[0]).type == DType::kFloat32) DequantizeWeights(code);
       return end_with(OpCode::kGather, {node_.inputs[1], x});
     case Code::kOneHot: {
       const int axis = node_.attributes.as<AxisAttributes>().axis;
@@ -322,23 +332,6 @@ Status SubgraphReader::Decompose(Code code) {
     default:
       return {};
   }
-}
-
-// Widens the narrow weights, operand 1, of a layer that computes in float.
-void SubgraphReader::DequantizeWeights() {
-  const TensorId weights = node_.input(1);
-  if (weights == kNone || tensor(weights).type == DType::kFloat32) return;
-  TensorId& wide = slots_[operator_->inputs()->Get(1)].dequantized;
-  if (wide == kNone) {
-    // Early converters stored signed weights under the type uint8.
-    Tensor& narrow = tensor(weights);
-    if (narrow.type == DType::kUInt8 && narrow.is_constant() && narrow.quantization &&
-        narrow.quantization->zero_points[0] == 0 && node_.op != OpCode::kGather) {
-      narrow.type = DType::kInt8;
-    }
-    wide = emit_.Op(OpCode::kDequantize, {weights});
-  }
-  node_.inputs[1] = wide;
 }
 
 Status SubgraphReader::Finish() {

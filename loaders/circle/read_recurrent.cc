@@ -67,6 +67,9 @@ Status SubgraphReader::ReadCells(Code code) {
   const TensorId x = node_.input(0);
   const TensorId output = node_.outputs[0];
   const auto like_output = [&] { return file_.graph.AddTensor(tensor(output)); };
+  if (tensor(output).type == DType::kFloat32) {
+    for (const TensorId id : node_.inputs) NoteHybridWeights(code, id);
+  }
 
   if (code == Code::kSequenceLstm || code == Code::kSequenceRnn) {
     return ReadDirection(forward, x, output);
@@ -205,6 +208,7 @@ Result<TensorId> SubgraphReader::JoinGates(int first, int count, bool real) {
       return InvalidFile("its gates differ in shape or type");
     }
     if (gates[i] != kNone) std::memcpy(&bytes[i * gate_bytes], gate.data.data(), gate_bytes);
+    if (codes != nullptr) rows.input_rounding = codes->input_rounding;
     for (int row = 0; codes != nullptr && row < shape[0]; ++row) {
       rows.scales.push_back(codes->scales[row % codes->scales.size()]);
       rows.zero_points.push_back(codes->zero_points[row % codes->scales.size()]);

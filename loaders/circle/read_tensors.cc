@@ -138,9 +138,12 @@ Result<TensorId> SubgraphReader::Use(int index) {
   if (kFullReader && last.source != nullptr && last.subgraph != subgraph_ &&
       !Text(source.name()).empty()) {
     const Tensor& other = tensor(last.id);
-    const bool same_codes = other.quantization && constant.quantization
-                                ? *other.quantization == *constant.quantization
-                                : other.quantization == constant.quantization;
+    const Quantization* a = other.quantization.get();
+    const Quantization* b = constant.quantization.get();
+    const bool same_codes =
+        a != nullptr && b != nullptr
+            ? a->scales == b->scales && a->zero_points == b->zero_points && a->axis == b->axis
+            : a == b;
     if (other.name == constant.name && other.type == constant.type &&
         other.shape == constant.shape && same_codes) {
       return slot.id = last.id;
@@ -148,10 +151,15 @@ Result<TensorId> SubgraphReader::Use(int index) {
   }
   if (last.source == &source) return slot.id = last.id;
 
+  if (kFullReader && source.buffer() < file_.input_roundings.size() && constant.quantization) {
+    auto hybrid = std::make_shared<Quantization>(*constant.quantization);
+    hybrid->input_rounding = static_cast<InputRounding>(file_.input_roundings[source.buffer()]);
+    constant.quantization = std::move(hybrid);
+  }
   constant.data = file_.file.Slice(data, SizeOf(constant.type));
   if (constant.data.data() != data.data()) RONDO_TRY(file_.Spend(data.size()));
   slot.id = file_.graph.AddTensor(std::move(constant));
-  last = {&source, subgraph_, slot.id};
+  last = {&source, subgraph_, slot.id, last.codes, last.scaled};
   return slot.id;
 }
 

@@ -18,9 +18,9 @@ constexpr std::size_t kBudgetFactor = 32;
 constexpr std::size_t kBaseBudget = std::size_t{16} << 20;
 
 // These describe the graph as it was compiled, and would be false of the one that Rondo saves.
-constexpr const char* kStaleMetadata[] = {"ONE_source_table", "ONE_op_table",
-                                          "ONE_execution_plan_table", "OfflineMemoryAllocation",
-                                          "model_control_dependencies"};
+constexpr const char* kStaleMetadata[] = {"ONE_source_table",           "ONE_op_table",
+                                          "ONE_execution_plan_table",   "OfflineMemoryAllocation",
+                                          "model_control_dependencies", kHybridEntry};
 
 bool HasIdentifier(std::span<const std::byte> file, const char* identifier) {
   return file.size() >= kIdentifierEnd && flatbuffers::BufferHasIdentifier(file.data(), identifier);
@@ -72,6 +72,23 @@ Status ReadPorts(FileReader& reader, const Ints* indices, const SignaturePorts* 
     if (i == Length(indices)) return InvalidFile("the signature names no input or output");
     ports[i].signature_name = Text(key.name());
     RONDO_TRY(reader.Spend(ports[i].signature_name.size()));
+  }
+  return {};
+}
+
+Status ReadInputRoundings(FileReader& reader) {
+  for (int i = 0; i < Length(reader.model.metadata()); ++i) {
+    const fb::Metadata& entry = *reader.model.metadata()->Get(i);
+    if (Text(entry.name()) != kHybridEntry) continue;
+    RONDO_ASSIGN(const std::span<const std::byte> data, reader.BufferAt(entry.buffer()));
+    if (data.empty() || data[0] != kHybridVersion)
+      return Unsupported("its %s metadata is not of version 1", kHybridEntry);
+    reader.input_roundings = data.subspan(1);
+    for (const std::byte rounding : reader.input_roundings) {
+      if (static_cast<InputRounding>(rounding) > InputRounding::kAsymmetric)
+        return InvalidFile("its %s metadata is damaged", kHybridEntry);
+    }
+    break;
   }
   return {};
 }
@@ -164,6 +181,7 @@ Result<Graph> ReadCircle(const Bytes& file) {
   reader.constants = std::vector<circle::FileReader::Constant>(circle::Length(model.buffers()));
   const bool tflite = circle::HasIdentifier(file.view(), circle::kTfliteIdentifier);
   reader.graph.file.format = tflite ? FileFormat::kTflite : FileFormat::kCircle;
+  if (circle::kFullReader) RONDO_TRY(circle::ReadInputRoundings(reader));
   Result<Block> main =
       circle::SubgraphReader(reader, nullptr, circle::SubgraphReader::Role::kMain).Read(0);
   if (!main.ok()) {
@@ -175,6 +193,7 @@ Result<Graph> ReadCircle(const Bytes& file) {
   reader.graph.main() = *std::move(main);
   if (circle::kFullReader) RONDO_TRY(circle::AddVariables(reader));
   RONDO_TRY(circle::ReadFileInfo(reader));
+  if (circle::kFullReader && reader.has_dead_nodes) RemoveDeadNodes(reader.graph);
   return std::move(reader.graph);
 }
 

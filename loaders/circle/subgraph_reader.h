@@ -63,6 +63,9 @@ struct FileReader {
     const fb::Tensor* source = nullptr;
     const fb::Subgraph* subgraph = nullptr;
     TensorId id = kNone;
+    // If it holds the scales of channels: the codes that it was last applied to, and the result.
+    TensorId codes = kNone;
+    TensorId scaled = kNone;
   };
 
   Bytes file;
@@ -74,6 +77,8 @@ struct FileReader {
   std::vector<State> states;
   // For each operator of the main subgraph, the number of tensors once it was read.
   std::vector<TensorId> operator_ends;
+  std::span<const std::byte> input_roundings;  // By buffer, from kHybridEntry.
+  bool has_dead_nodes = false;
 };
 
 // Translates one use of a subgraph into one block.
@@ -91,7 +96,9 @@ class SubgraphReader {
   struct Slot {
     TensorId id = kNone;
     TensorId dequantized = kNone;
-    int state = -1;  // An index into FileReader::states.
+    TensorId codes = kNone;   // The constant that it is the DEQUANTIZE of.
+    TensorId scaled = kNone;  // For scales: the codes that have them, which `dequantized` widens.
+    int state = -1;           // An index into FileReader::states.
   };
 
   // read_tensors.cc
@@ -114,8 +121,14 @@ class SubgraphReader {
   Status ReadReshape();
   Status ReadBlocks();
   Status Decompose(Code code);
-  void DequantizeWeights();
   Status Finish();
+
+  // read_narrow_weights.cc
+  void NoteHybridWeights(Code code, TensorId weights);
+  void DequantizeWeights(Code code);
+  Status AbsorbScales();
+  Result<TensorId> WithScales(TensorId codes, int axis);
+  void AbsorbBias();
 
   // read_custom.cc
   Status ReadCustom(const fb::OperatorCode& code);
@@ -143,6 +156,9 @@ class SubgraphReader {
 
   // The operator being read.
   const fb::Operator* operator_ = nullptr;
+  const fb::Operator* previous_operator_ = nullptr;
+  TensorId scaled_product_ = kNone;  // The output of the last layer that absorbed its scales.
+  int scaled_channels_ = 0;
   Options options_;
   Node node_;
 };

@@ -3,7 +3,10 @@
 #ifndef RONDO_LOADERS_CIRCLE_WRITE_MODEL_H_
 #define RONDO_LOADERS_CIRCLE_WRITE_MODEL_H_
 
+#include <map>
+#include <set>
 #include <string>
+#include <utility>
 #include <vector>
 
 #include "engine/graph.h"
@@ -58,6 +61,10 @@ class SubgraphWriter {
     std::vector<Training> training;
     std::vector<TensorId> zero_biases;
     std::string unsupported;
+    std::set<TensorId> counters;  // Of loops. They are never negative.
+    // What was derived from a constant, so that its readers in all subgraphs share the result.
+    std::map<TensorId, TensorId> plain_codes, float_weights;
+    std::map<std::pair<TensorId, int>, TensorId> scales;  // By codes, and the rank of the scales.
   };
 
   explicit SubgraphWriter(Shared& shared) : shared_(shared) {}
@@ -72,6 +79,8 @@ class SubgraphWriter {
   void WriteOutputs(const Block& block, bool is_main);
   void WriteVariables();
   void DropUnreadWidening();
+  void NoteCounters(const Node& loop);
+  bool for_tflite() const { return shared_.model.format == FileFormat::kTflite; }
   TensorId Copy(TensorId id);
   // An int32 vector: a constant unless the tensor has dynamic axes.
   TensorId ShapeOf(TensorId id);
@@ -81,6 +90,8 @@ class SubgraphWriter {
   TensorId AddLike(TensorId id, const Shape& shape, int dynamic_axes = 0);
   TensorId Ints(const std::vector<int>& values);
   TensorId Int(int value);
+  // Emits an operator whose one output is like `like`, and returns that.
+  TensorId Compute(Code code, std::vector<TensorId> inputs, TensorId like, Options options = {});
   // The last operator to write the tensor, or null.
   FileOperator* ProducerOf(TensorId id);
   void Emit(FileOperator op);
@@ -90,11 +101,30 @@ class SubgraphWriter {
   bool ToWindow(const Node& node, FileOperator& op);
   bool ToPad(const Node& node, FileOperator& op);
   bool ToBroadcast(FileOperator& op);
+  bool MayBeNegative(TensorId indices) const;
   bool ToGather(const Node& node, FileOperator& op);
   void ToSplit(const Node& node, FileOperator& op);
   bool ToInstanceNorm(const Node& node) const;
   void NarrowIndices(FileOperator& op);
   TensorId ZeroBias(const Node& node);
+
+  // write_tflite_forms.cc. These rework `op` where LiteRT or TFLite Micro would not compute it.
+  void WrapIndices(FileOperator& op, int axis);
+  void StretchShape(FileOperator& op);
+  void IndexEveryAxis(FileOperator& op);
+  void PadBeforeSpaceToBatch(FileOperator& op);
+  void ActivateInFloat(FileOperator& op);
+  TensorId Indices(DType type, const Shape& shape, const std::vector<int>& values);
+  TensorId DimsOf(TensorId id, DType type);
+
+  // write_narrow_weights.cc. These rework the finished subgraph of a TFLite file.
+  using Widenings = std::map<TensorId, TensorId>;  // From a DEQUANTIZE's output to its constant.
+  void SpellOutWidening();
+  bool MakeHybrid(FileOperator& op, const Widenings& widenings) const;
+  void MakeLookup(FileOperator& op, const Widenings& widenings, bool any_scales) const;
+  TensorId WidenInSteps(const FileOperator& op);
+  void ScaleAfterLayer(FileOperator layer, TensorId codes, TensorId plain);
+  TensorId ScalesOf(TensorId codes, int rank);
 
   // write_recurrent.cc. These emit the operators themselves.
   bool WriteGru(const Node& node);

@@ -4,6 +4,7 @@
 #include <limits>
 
 #include "loaders/circle/write_model.h"
+#include "ops/common/element.h"
 
 namespace rondo::circle {
 namespace {
@@ -49,8 +50,13 @@ bool SubgraphWriter::ToBuiltin(const Node& node, FileOperator& op) {
   }
   op.options.count = static_cast<int>(op.outputs.size());
   // LiteRT has no kernel for some forms that the format can hold.
-  const bool tflite = shared_.model.format == FileFormat::kTflite;
+  const bool tflite = for_tflite();
   switch (node.op) {
+    case OpCode::kQuantize:
+      if (!tflite || !IsHalf(tensor(node.outputs[0]).type)) return true;
+      op.code = Code::kCast;
+      if (tensor(node.inputs[0]).quantization) return false;
+      [[fallthrough]];
     case OpCode::kCast:
     case OpCode::kShape:
       op.options.input_type = FileTypeOf(tensor(node.inputs[0]).type);
@@ -83,7 +89,18 @@ bool SubgraphWriter::ToBuiltin(const Node& node, FileOperator& op) {
         const Tensor& bound = tensor(op.inputs[i]);
         if (!bound.is_constant() && bound.type == DType::kInt64) return false;
       }
-      [[fallthrough]];
+      NarrowIndices(op);
+      if (tflite) IndexEveryAxis(op);
+      return true;
+    case OpCode::kSpaceToBatch:
+      NarrowIndices(op);
+      if (tflite) PadBeforeSpaceToBatch(op);
+      return true;
+    case OpCode::kLogistic:
+    case OpCode::kRelu6:
+    case OpCode::kTanh:
+      if (tflite) ActivateInFloat(op);
+      return true;
     case OpCode::kBatchToSpace:
     case OpCode::kCumSum:
     case OpCode::kMean:
@@ -92,7 +109,6 @@ bool SubgraphWriter::ToBuiltin(const Node& node, FileOperator& op) {
     case OpCode::kReduceMax:
     case OpCode::kReduceMin:
     case OpCode::kReduceProd:
-    case OpCode::kSpaceToBatch:
     case OpCode::kSum:
     case OpCode::kTranspose:
       NarrowIndices(op);
@@ -103,7 +119,8 @@ bool SubgraphWriter::ToBuiltin(const Node& node, FileOperator& op) {
       NarrowIndices(op);
       return true;
     case OpCode::kGatherNd:
-      return !tflite || !HasNegative(tensor(op.inputs[1]));
+      if (tflite && MayBeNegative(op.inputs[1])) WrapIndices(op, 0);
+      return true;
     case OpCode::kAbs:
     case OpCode::kDiv:
     case OpCode::kPow:
@@ -193,24 +210,39 @@ void SubgraphWriter::ToSplit(const Node& node, FileOperator& op) {
 
 // The builtin wants the output's whole shape, whereas ours also stretches the shape to fit x.
 bool SubgraphWriter::ToBroadcast(FileOperator& op) {
-  if (!tensor(op.inputs[1]).is_constant()) return true;
   const Tensor& x = tensor(op.inputs[0]);
   const Tensor& y = tensor(op.outputs[0]);
+  const bool constant = tensor(op.inputs[1]).is_constant();
   const bool copies = x.shape == y.shape && x.dynamic_axes == y.dynamic_axes;
-  if (!copies && y.dynamic_axes != 0) return false;
+  if (!constant || (!copies && y.dynamic_axes != 0)) {
+    if (!for_tflite()) return !constant;
+    if (constant || shared_.graph.file.format != FileFormat::kTflite) StretchShape(op);
+    return true;
+  }
   if (copies) op.code = Code::kReshape;
   op.inputs[1] = ShapeOf(copies ? op.inputs[0] : op.outputs[0]);
   return true;
+}
+
+// A TFLite model computes no negative indices, but a Circle one may have been ONNX.
+bool SubgraphWriter::MayBeNegative(TensorId indices) const {
+  if (tensor(indices).is_constant()) return HasNegative(tensor(indices));
+  return shared_.graph.file.format != FileFormat::kTflite && !shared_.counters.contains(indices);
 }
 
 // The builtin refuses negative indices.
 bool SubgraphWriter::ToGather(const Node& node, FileOperator& op) {
   const Tensor& table = tensor(op.inputs[0]);
   const Tensor& indices = tensor(op.inputs[1]);
-  if (!HasNegative(indices)) return true;
+  if (!MayBeNegative(op.inputs[1])) return true;
   const Result<int> axis =
       ResolveAxis(node.attributes.as<GatherAttributes>().axis, table.shape.rank());
-  if (!axis.ok() || table.is_dynamic(*axis)) return false;
+  if (!axis.ok()) return !indices.is_constant();
+  if (!indices.is_constant() || table.is_dynamic(*axis)) {
+    if (!for_tflite()) return !indices.is_constant();
+    WrapIndices(op, *axis);
+    return true;
+  }
   std::vector<int> values = Narrowed(indices);
   for (int& value : values) value += value < 0 ? table.shape[*axis] : 0;
   op.inputs[1] = Add(MakeConstant(indices.shape, values));
@@ -220,6 +252,11 @@ bool SubgraphWriter::ToGather(const Node& node, FileOperator& op) {
 bool SubgraphWriter::ToPad(const Node& node, FileOperator& op) {
   const PadMode mode = node.attributes.as<PadAttributes>().mode;
   if (mode == PadMode::kEdge || HasNegative(tensor(op.inputs[1]))) return false;
+  // TFLite Micro reads the amounts as int32 whatever they are.
+  if (const Tensor& amounts = tensor(op.inputs[1]);
+      for_tflite() && amounts.is_constant() && amounts.type == DType::kInt64) {
+    op.inputs[1] = Add(MakeConstant(amounts.shape, Narrowed(amounts)));
+  }
   if (mode != PadMode::kConstant) {
     op.code = Code::kMirrorPad;
     op.inputs.resize(2);
@@ -283,7 +320,7 @@ bool SubgraphWriter::ToWindow(const Node& node, FileOperator& op) {
   op.options.count = tensor(node.outputs[0]).shape[3] / std::max(x.shape[3], 1);
   op.inputs.resize(3, kNone);
   // LiteRT insists on a bias. In Circle one would be a parameter that the model did not have.
-  if (op.inputs[2] == kNone && shared_.model.format == FileFormat::kTflite) {
+  if (op.inputs[2] == kNone && for_tflite()) {
     // Float convolutions that share a filter share it too.
     TensorId& zeros = shared_.zero_biases[node.inputs[1]];
     if (zeros == kNone || x.quantization) zeros = ZeroBias(node);

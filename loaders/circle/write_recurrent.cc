@@ -41,11 +41,14 @@ TensorId StoredWeights(const Graph& graph, TensorId id) {
 Quantization RowsOf(const Quantization& all, int first, int count) {
   if (all.scales.size() == 1) return all;
   Quantization rows{{all.scales.begin() + first, all.scales.begin() + first + count},
-                    {all.zero_points.begin() + first, all.zero_points.begin() + first + count}};
+                    {all.zero_points.begin() + first, all.zero_points.begin() + first + count},
+                    0,
+                    all.input_rounding};
   const bool alike =
       std::count(rows.scales.begin(), rows.scales.end(), rows.scales[0]) == count &&
       std::count(rows.zero_points.begin(), rows.zero_points.end(), rows.zero_points[0]) == count;
-  return alike ? Quantization{{rows.scales[0]}, {rows.zero_points[0]}} : rows;
+  return alike ? Quantization{{rows.scales[0]}, {rows.zero_points[0]}, 0, all.input_rounding}
+               : rows;
 }
 
 // Whether the node alone takes a variable from `input` to `output`, starting from a real zero.
@@ -156,6 +159,9 @@ bool SubgraphWriter::WriteCell(const Node& node) {
     op.inputs[LstmOperand::kState] = node.inputs[In::kInitialState];
     op.inputs[LstmOperand::kCell] = node.inputs[In::kInitialCell];
     shared_.model.cell_states.push_back(node.inputs[In::kInitialCell]);
+    // TFLite Micro computes tanh whatever the activation, but refuses the older, shorter form.
+    if (for_tflite() && cell.candidate != RecurrentAttributes().candidate)
+      op.inputs.resize(LstmOperand::kLayerNorm);
     // Without layer normalisation, only the last one's scale is used.
     for (int i = 0; x.type != DType::kFloat32 && i < kLstmIntermediates; ++i) {
       op.intermediates.push_back(AddLike(state, {0}));
@@ -185,7 +191,6 @@ void SubgraphWriter::SplitGates(TensorId joined, int count, TensorId* gates) {
   if (joined == kNone) return;
   const TensorId stored = StoredWeights(shared_.graph, joined);
   const Tensor all = tensor(stored);
-  shared_.readers[joined] = 0;
   for (int i = 0; i < count; ++i) {
     Tensor gate = all;
     const int rows = gate.shape[0] /= count;

@@ -64,6 +64,7 @@ int SubgraphWriter::Write(int block) {
   trainable_ = frozen_ = false;
   WriteOutputs(source, block == 0);
   if (block == 0) WriteVariables();
+  if (for_tflite()) SpellOutWidening();
   DropUnreadWidening();
   shared_.model.subgraphs[index] = std::move(subgraph_);
   return index;
@@ -97,6 +98,7 @@ void SubgraphWriter::WriteNode(const Node& node) {
   FileOperator op{.inputs = node.inputs, .outputs = node.outputs, .options = {node.attributes}};
   while (!op.inputs.empty() && op.inputs.back() == kNone) op.inputs.pop_back();
   const FileOperator custom = op;
+  if (node.op == OpCode::kWhile) NoteCounters(node);
   for (std::size_t i = 0; i < node.blocks.size(); ++i) {
     const int index = op.options.subgraphs[i] = SubgraphWriter(shared_).Write(node.blocks[i]);
     for (const FileOperator& inner : shared_.model.subgraphs[index].operators) {
@@ -158,9 +160,7 @@ void SubgraphWriter::WriteOutputs(const Block& block, bool is_main) {
 }
 
 TensorId SubgraphWriter::Copy(TensorId id) {
-  const TensorId copy = AddLike(id, tensor(id).shape, tensor(id).dynamic_axes);
-  Emit({Code::kReshape, {id, ShapeOf(id)}, {copy}});
-  return copy;
+  return Compute(Code::kReshape, {id, ShapeOf(id)}, id);
 }
 
 TensorId SubgraphWriter::ShapeOf(TensorId id) {
@@ -207,12 +207,37 @@ void SubgraphWriter::WriteVariables() {
   subgraph_.operators.insert(subgraph_.operators.begin(), prologue.begin(), prologue.end());
 }
 
-// A builtin LSTM widens its gates one by one, which leaves the node that widened them all unread.
+// Layers may have been given their weights in another form than the graph widens them to.
 void SubgraphWriter::DropUnreadWidening() {
-  std::erase_if(subgraph_.operators, [this](const FileOperator& op) {
-    return op.code == Code::kDequantize && op.outputs[0] < std::ssize(shared_.readers) &&
-           shared_.readers[op.outputs[0]] == 0;
-  });
+  std::set<TensorId> read(subgraph_.outputs.begin(), subgraph_.outputs.end());
+  std::vector<FileOperator> kept;
+  for (auto op = subgraph_.operators.rbegin(); op != subgraph_.operators.rend(); ++op) {
+    const bool may_widen =
+        op->code == Code::kDequantize || op->code == Code::kMul || op->code == Code::kReshape;
+    if (may_widen && !read.contains(op->outputs[0])) continue;
+    read.insert(op->inputs.begin(), op->inputs.end());
+    kept.push_back(std::move(*op));
+  }
+  std::reverse(kept.begin(), kept.end());
+  subgraph_.operators = std::move(kept);
+}
+
+// A counter starts at a constant and grows by one, neither of which is negative.
+void SubgraphWriter::NoteCounters(const Node& loop) {
+  const Block& body = shared_.graph.blocks[loop.blocks[1]];
+  const auto is_count = [this](TensorId id) {
+    return tensor(id).is_constant() && IsIndex(tensor(id).type) && tensor(id).shape.size() == 1 &&
+           IntsOf(tensor(id))[0] >= 0;
+  };
+  for (const Node& node : body.nodes) {
+    if (node.op != OpCode::kAdd || !is_count(node.inputs[1])) continue;
+    for (std::size_t i = 0; i < body.inputs.size(); ++i) {
+      if (body.inputs[i] == node.inputs[0] && body.outputs[i] == node.outputs[0] &&
+          is_count(loop.inputs[i])) {
+        shared_.counters.insert(body.inputs[i]);
+      }
+    }
+  }
 }
 
 TensorId SubgraphWriter::Add(Tensor tensor) {
@@ -233,6 +258,13 @@ TensorId SubgraphWriter::Ints(const std::vector<int>& values) {
 }
 
 TensorId SubgraphWriter::Int(int value) { return Add(MakeConstant<int>({}, {value})); }
+
+TensorId SubgraphWriter::Compute(Code code, std::vector<TensorId> inputs, TensorId like,
+                                 Options options) {
+  const TensorId output = AddLike(like, tensor(like).shape, tensor(like).dynamic_axes);
+  Emit({code, std::move(inputs), {output}, options});
+  return output;
+}
 
 FileOperator* SubgraphWriter::ProducerOf(TensorId id) {
   for (auto op = subgraph_.operators.rbegin(); op != subgraph_.operators.rend(); ++op) {

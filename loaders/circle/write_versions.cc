@@ -86,12 +86,42 @@ int VersionForData(Code code, const Tensor& data, int rank) {
                    rank > 4 ? history->high_rank : 1});
 }
 
+// For int8 weights in an operator that computes in float.
+int VersionForHybrid(const FileOperator& op, const Tensor& weights) {
+  const bool by_channel = weights.quantization->scales.size() > 1;
+  const bool asymmetric = op.options.asymmetric_inputs;
+  switch (op.code) {
+    case Code::kFullyConnected:
+      return by_channel ? 12 : asymmetric ? 9 : 3;
+    case Code::kConv:
+      return by_channel ? 5 : 2;
+    case Code::kDepthwiseConv:
+      return by_channel ? 6 : 4;
+    case Code::kBatchMatMul:
+      return asymmetric ? 4 : 1;
+    case Code::kEmbeddingLookup:
+      return by_channel ? 4 : 1;
+    case Code::kSequenceLstm:
+    case Code::kSequenceRnn:
+      return asymmetric ? 3 : 2;
+    default:
+      return 1;
+  }
+}
+
+int VersionForCast(DType type) {
+  if (type == DType::kBFloat16) return 7;
+  return type == DType::kFloat16 ? 5 : type == DType::kInt8 ? 3 : 1;
+}
+
 int VersionForOptions(const FileOperator& op, const Tensor& data,
                       const std::vector<Tensor>& tensors) {
   const Attributes& attributes = op.options.attributes;
   switch (op.code) {
     case Code::kBroadcastTo:  // Its version 1 was withdrawn.
       return 2;
+    case Code::kCast:
+      return std::max(VersionForCast(data.type), VersionForCast(tensors[op.outputs[0]].type));
     case Code::kConv:
       return tensors[op.inputs[1]].shape[3] != data.shape[3] ? 6 : 1;
     case Code::kDepthwiseConv:
@@ -137,7 +167,15 @@ int VersionOf(const FileOperator& op, const std::vector<Tensor>& tensors) {
   const Tensor& data = tensors[op.inputs[data_is_second ? 1 : 0]];
   const int rank =
       std::max(data.shape.rank(), op.outputs.empty() ? 0 : tensors[op.outputs[0]].shape.rank());
-  return std::max(VersionForData(op.code, data, rank), VersionForOptions(op, data, tensors));
+  // An LSTM may lack the weights of its first gate.
+  const std::size_t second = op.code == Code::kSequenceLstm ? 2 : 1;
+  const Tensor* weights = second < op.inputs.size() && op.inputs[second] != kNone
+                              ? &tensors[op.inputs[second]]
+                              : nullptr;
+  const bool hybrid = weights != nullptr && weights->quantization && !op.outputs.empty() &&
+                      tensors[op.outputs[0]].type == DType::kFloat32;
+  return std::max({VersionForData(op.code, data, rank), VersionForOptions(op, data, tensors),
+                   hybrid ? VersionForHybrid(op, *weights) : 1});
 }
 
 }  // namespace rondo::circle

@@ -210,7 +210,14 @@ class Serializer {
   // Equal constants never share a buffer: onert-micro trains in place.
   Offset<fb::Tensor> WriteTensor(TensorId id) {
     const Tensor& tensor = model_.tensors[id];
-    if (tensor.is_constant() && buffer_of_[id] == 0) buffer_of_[id] = WriteBuffer(tensor.data);
+    if (tensor.is_constant() && buffer_of_[id] == 0) {
+      buffer_of_[id] = WriteBuffer(tensor.data);
+      if (tensor.quantization && tensor.quantization->input_rounding != InputRounding::kExact) {
+        input_roundings_.resize(buffers_.size());
+        input_roundings_[buffer_of_[id]] =
+            static_cast<std::byte>(tensor.quantization->input_rounding);
+      }
+    }
     const Int32s shape(tensor.shape.begin(), tensor.shape.end());
     Int32s dynamic_shape = shape;
     for (int axis = 0; axis < tensor.shape.rank(); ++axis) {
@@ -327,6 +334,11 @@ class Serializer {
       }
       entries.push_back(fb::CreateMetadataDirect(builder_, entry.name.c_str(), WriteBuffer(data)));
     }
+    if (model_.format == FileFormat::kCircle && !input_roundings_.empty()) {
+      input_roundings_.insert(input_roundings_.begin(), kHybridVersion);
+      const std::uint32_t buffer = WriteBuffer(Bytes::Own(std::move(input_roundings_)));
+      entries.push_back(fb::CreateMetadataDirect(builder_, kHybridEntry, buffer));
+    }
     return entries;
   }
 
@@ -335,6 +347,7 @@ class Serializer {
   flatbuffers::FlatBufferBuilder builder_;
   std::vector<Offset<fb::Buffer>> buffers_;
   std::vector<std::uint32_t> buffer_of_;
+  std::vector<std::byte> input_roundings_;  // By buffer.
   std::vector<Kind> kinds_;
   std::size_t data_bytes_ = 0;
 };

@@ -15,6 +15,7 @@
 #include "ops/common/window.h"
 #include "ops/define_op.h"
 #include "ops/linear/narrow_weights.h"
+#include "ops/quantized/input_rounding.h"
 
 namespace rondo {
 namespace {
@@ -46,6 +47,8 @@ struct ConvParams {
   kernels::Packing packing;
   int packed = -1;
   NarrowWeights narrow;  // Only CONV_2D in one group takes them.
+  InputRounding rounding;
+  int rounded = -1;  // The images of a hybrid layer.
 
   // The filter as right-hand sides: one per group, or for kTransposed one per group and tap.
   int matrices_per_group() const { return method == Method::kTransposed ? window.taps() : 1; }
@@ -122,6 +125,7 @@ void ForEachTapRun(const ConvParams& params, int images, Visit visit) {
 template <class T>
 struct Conv {
   using Params = ConvParams;
+  static constexpr bool kRounds = kHasNarrowKernels && std::is_same_v<T, float>;
 
   static constexpr OpTraits Traits(OpCode op) {
     return {.family = Family::kConvolution,
@@ -175,6 +179,12 @@ struct Conv {
     if (context.needs_gradient(kImages)) context.KeepInput(kFilter);
     const bool all_calls =
         !context.per_call(kFilter) && !context.per_call(kChannelBias) && TryTakeAllCalls(context);
+    params.rounding = context.attributes<WindowAttributes>().input_rounding;
+    if (kRounds && params.rounding != InputRounding::kExact) {
+      params.rounded = context.AddBuffer(BufferKind::kScratch,
+                                         SaturatingMultiply(context.input(kImages).byte_size(),
+                                                            all_calls ? context.max_calls() : 1));
+    }
     if (params.method == Method::kDepthwise) return {};
 
     int rows = (all_calls ? context.max_calls() : 1) * params.batch * window.stops();
@@ -240,9 +250,22 @@ struct Conv {
                         .packing = params.packing});
   }
 
+  static const T* Images(const Params& params, const Frame& frame) {
+    return kRounds && params.rounded >= 0 ? frame.buffer<T>(params.rounded)
+                                          : frame.input<T>(kImages);
+  }
+
   static void Forward(Frame& frame) {
     const auto& params = frame.params<Params>();
     const int images = params.batch * frame.calls();
+    if constexpr (kRounds) {
+      for (int image = 0; params.rounded >= 0 && image < images; ++image) {
+        const std::size_t size =
+            params.in * (params.transposed ? params.window.stops() : params.window.pixels());
+        quantized::RoundInput(params.rounding, {frame.input<T>(kImages) + image * size, size},
+                              frame.buffer<T>(params.rounded) + image * size);
+      }
+    }
     if (params.method == Method::kDepthwise) return ForwardDepthwise(params, frame, images);
     if (params.method == Method::kTransposed) return ForwardTransposed(params, frame, images);
     for (int group = 0; group < params.groups; ++group) {
@@ -250,7 +273,7 @@ struct Conv {
         ForwardPatches(params, frame, images, group);
       } else {
         Apply(frame, group, 0, images * params.window.stops(),
-              {frame.input<T>(kImages) + group * params.group_in, params.in},
+              {Images(params, frame) + group * params.group_in, params.in},
               {frame.output<T>(0), params.out}, {frame.input<T>(kChannelBias), 0});
       }
     }
@@ -297,7 +320,7 @@ struct Conv {
         const int column = (first + done) % width.stops;
         const int stops = std::min(width.stops - column, count - done);
         const T* image =
-            frame.input<T>(kImages) + line / height.stops * params.window.pixels() * params.in;
+            Images(params, frame) + line / height.stops * params.window.pixels() * params.in;
         GatherPatches(params, image + group * params.group_in, line % height.stops,
                       {column, column + stops}, patches.From(done));
         done += stops;
@@ -322,7 +345,7 @@ struct Conv {
         kernels::DepthwiseRun<T> run = {
             .stops = width.StopsLike(column),
             .channels = params.in,
-            .x = frame.input<T>(kImages),
+            .x = Images(params, frame),
             .filter = frame.input<T>(kFilter),
             .filter_row_stride = width.taps * channels,
             .bias = frame.input<T>(kChannelBias),
@@ -344,7 +367,7 @@ struct Conv {
   }
 
   static void ForwardTransposed(const Params& params, const Frame& frame, int images) {
-    const T* x = frame.input<T>(kImages);
+    const T* x = Images(params, frame);
     const T* bias = frame.input<T>(kChannelBias);
     T* y = frame.output<T>(0);
     const int pixels = images * params.window.pixels();

@@ -3,6 +3,9 @@
 #include <algorithm>
 #include <cmath>
 
+#include "ops/op_code.h"
+#include "ops/quantized/input_rounding.h"
+
 namespace rondo {
 
 bool IsNarrowWeights(const Tensor& tensor) {
@@ -16,8 +19,10 @@ bool IsNarrowWeights(const Tensor& tensor) {
 }
 
 #if RONDO_QUANTIZED
+constexpr int kRoundedRows = 4;  // As many as the packed kernel takes at once.
+
 NarrowWeights::NarrowWeights(PrepareContext& context, int index, int first, int count,
-                             bool may_pack)
+                             bool in_float)
     : input_(index) {
   const Tensor& weights = context.input(index);
   const int inputs = static_cast<int>(weights.shape.size()) / weights.shape[0];
@@ -28,10 +33,38 @@ NarrowWeights::NarrowWeights(PrepareContext& context, int index, int first, int 
     matrix_.scale_stride = scales.size() > 1 ? 1 : 0;
     matrix_.scales =
         context.AddTable(scales.size() > 1 ? scales.subspan(first, count) : scales).data();
+    // A convolution rounds a whole image at once, which its rows are gathered from.
+    if (in_float && context.op() != OpCode::kConv) rounding_ = weights.quantization->input_rounding;
+  }
+  if (rounding_ != InputRounding::kExact) {
+    // A backward step may take forward steps again.
+    rounded_ = context.AddBuffer(context.has_backward() ? BufferKind::kSaved : BufferKind::kScratch,
+                                 SaturatingMultiply(sizeof(float) * kRoundedRows, inputs));
   }
   const std::size_t bytes =
-      may_pack && context.policy().pack_weights ? kernels::PackedBytes(matrix_) : 0;
+      in_float && context.policy().pack_weights ? kernels::PackedBytes(matrix_) : 0;
   if (bytes > 0) packed_ = context.AddBuffer(BufferKind::kPacked, bytes);
+}
+
+void NarrowWeights::ApplyRounded(const Frame& frame, const kernels::Product<float>& product) const {
+  const kernels::Rows<float> rounded = {frame.buffer<float>(rounded_), matrix_.inputs};
+  for (int first = 0; first < product.rows; first += kRoundedRows) {
+    kernels::Product<float> part = product;
+    part.rows = std::min(kRoundedRows, product.rows - first);
+    part.a = {rounded.data, rounded.stride};
+    part.c = product.c.From(first);
+    part.addend = product.addend.From(first);
+    float units[kRoundedRows];
+    for (int i = 0; i < part.rows; ++i) {
+      const std::span<const float> row(product.a.At(first + i, 0), matrix_.inputs);
+      units[i] = quantized::RoundInput(rounding_, row, rounded[i]);
+    }
+    if (packed_ >= 0) {
+      kernels::MultiplyByPacked(part, matrix_, frame.buffer<std::byte>(packed_), units);
+    } else {
+      kernels::MultiplyByTransposed(part, MatrixIn(frame));
+    }
+  }
 }
 #endif
 

@@ -57,6 +57,7 @@ class NarrowWeights {
     if constexpr (kHasNarrowKernels) {
       if (product.depth == 0) return kernels::MatMul(product);
       if constexpr (std::is_same_v<T, float>) {
+        if (rounding_ != InputRounding::kExact) return ApplyRounded(frame, product);
         if (packed_ >= 0)
           return kernels::MultiplyByPacked(product, matrix_, frame.buffer<std::byte>(packed_));
       }
@@ -76,7 +77,10 @@ class NarrowWeights {
   }
 
  private:
-  NarrowWeights(PrepareContext& context, int index, int first, int count, bool may_pack);
+  NarrowWeights(PrepareContext& context, int index, int first, int count, bool in_float);
+
+  // For the weights of a hybrid layer, which rounds each row of `a` first.
+  void ApplyRounded(const Frame& frame, const kernels::Product<float>& product) const;
 
   kernels::NarrowMatrix MatrixIn(const Frame& frame) const {
     kernels::NarrowMatrix matrix = matrix_;
@@ -88,6 +92,8 @@ class NarrowWeights {
   std::size_t byte_offset_ = 0;
   int input_ = -1;
   int packed_ = -1;
+  int rounded_ = -1;  // A buffer for a few rows.
+  InputRounding rounding_ = InputRounding::kExact;
 };
 
 }  // namespace rondo

@@ -2,6 +2,7 @@
 
 #include "ops/attributes.h"
 #include "ops/linear/narrow_weights.h"
+#include "passes/predicates.h"
 
 namespace rondo {
 namespace {
@@ -17,6 +18,15 @@ int CountWeights(const Graph& graph, const Node& node) {
   return one_group ? 1 : 0;
 }
 
+// That of a hybrid convolution's filter. `stored` has what each tensor is the DEQUANTIZE of.
+InputRounding RoundingOf(const Graph& graph, const Node& node,
+                         const std::vector<TensorId>& stored) {
+  if (!IsConvolution(node.op) || node.input(1) == kNone || stored[node.inputs[1]] == kNone)
+    return InputRounding::kExact;
+  const Quantization* codes = graph.tensors[stored[node.inputs[1]]].quantization.get();
+  return codes != nullptr ? codes->input_rounding : InputRounding::kExact;
+}
+
 }  // namespace
 
 std::optional<Graph> WithNarrowWeights(const Graph& graph) {
@@ -28,12 +38,20 @@ std::optional<Graph> WithNarrowWeights(const Graph& graph) {
     for (std::size_t position = 0; position < nodes.size(); ++position) {
       const Node& node = nodes[position];
       if (node.op == OpCode::kDequantize && node.inputs.size() == 1 && node.outputs.size() == 1 &&
-          node.inputs[0] != kNone && node.outputs[0] != kNone &&
-          IsNarrowWeights(graph.tensors[node.inputs[0]])) {
+          node.inputs[0] != kNone && node.outputs[0] != kNone) {
         stored[node.outputs[0]] = node.inputs[0];
       }
+      if (const InputRounding rounding = RoundingOf(graph, node, stored);
+          rounding != InputRounding::kExact) {
+        if (!result) result = graph;
+        auto window = node.attributes.as<WindowAttributes>();
+        window.input_rounding = rounding;
+        result->blocks[block].nodes[position].attributes = window;
+      }
       for (int i = CountWeights(graph, node); i > 0; --i) {
-        if (stored[node.inputs[i]] == kNone) continue;
+        if (stored[node.inputs[i]] == kNone ||
+            !IsNarrowWeights(graph.tensors[stored[node.inputs[i]]]))
+          continue;
         if (!result) result = graph;
         result->tensors[node.inputs[i]].shape = graph.tensors[stored[node.inputs[i]]].shape;
         result->blocks[block].nodes[position].inputs[i] = stored[node.inputs[i]];

@@ -11,9 +11,9 @@ namespace rondo {
 
 // In a canonical graph, a narrow constant sits behind a DEQUANTIZE, which specialising would fold
 // into a float32 copy. This lets the layers that have kernels for it (ops/linear/narrow_weights.h)
-// read the constant itself. The result is for specialising, and not for saving. There is none if
-// nothing would change. Its tensors are the graph's, and those that it passes over have their
-// shapes.
+// read the constant itself, and tells a hybrid convolution how to round. The result is for
+// specialising, and not for saving. There is none if nothing would change. Its tensors are the
+// graph's, and those that it passes over have their shapes.
 std::optional<Graph> WithNarrowWeights(const Graph& graph);
 
 }  // namespace rondo

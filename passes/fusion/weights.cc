@@ -10,6 +10,7 @@ bool AppendRowScales(const Tensor& source, const std::vector<int>& indices, std:
                      Quantization& rows) {
   const Quantization& from = *source.quantization;
   const int count = static_cast<int>(from.scales.size());
+  rows.input_rounding = from.input_rounding;
   const int stride = count == 1 ? 1 : StridesOf(source.shape)[from.axis];
   for (std::size_t i = 0; i < indices.size(); ++i) {
     const int channel = indices[i] / stride % count;

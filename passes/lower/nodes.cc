@@ -75,7 +75,8 @@ TensorId TakeRows(Emitter& emit, TensorId id, int first, const Shape& shape) {
       part.quantization = std::make_shared<const Quantization>(Quantization{
           {all->scales.begin() + first, all->scales.begin() + first + rows},
           {all->zero_points.begin() + first, all->zero_points.begin() + first + rows},
-          static_cast<int>(std::find(shape.begin(), shape.end(), rows) - shape.begin())});
+          static_cast<int>(std::find(shape.begin(), shape.end(), rows) - shape.begin()),
+          all->input_rounding});
     }
     id = emit.Constant(std::move(part));
     const auto parameter = std::find_if(graph.parameters.begin(), graph.parameters.end(),

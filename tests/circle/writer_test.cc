@@ -130,10 +130,9 @@ TEST(CircleWriter, RefusesForTfliteTheFormsThatLiteRtLacks) {
   TestGraph g;
   const TensorId x = g.Input({2, 3, 4});
   Graph graph = g.Finish({g.Op(OpCode::kReverse, {x, g.Ints({0, -1})}),
-                          g.Op(OpCode::kGatherNd, {x, Longs(g, {1, 2}, {0, -1})}),
                           g.Op(OpCode::kAbs, {g.Input({2}, DType::kInt64)})});
   ASSERT_OK(InferShapes(graph, Float32Ops()));
-  EXPECT_ERROR(WriteTflite(graph), "REVERSE GATHER_ND ABS");
+  EXPECT_ERROR(WriteTflite(graph), "REVERSE ABS");
   EXPECT_OK(Save(graph));
 }
 
