@@ -5,6 +5,7 @@
 
 #include "engine/fold.h"
 #include "ops/attributes.h"
+#include "ops/common/element.h"
 #include "ops/registry.h"
 #include "passes/training/integer_training.h"
 
@@ -49,6 +50,62 @@ Quantization Refitted(const Tensor& constant, std::span<const float> values) {
     std::fill_n(&quantization.scales[first], end - first, widest);
   }
   return quantization;
+}
+
+// Moves an element to the next value of its type, if there is one.
+void StepOnce(DType type, std::byte* data, std::ptrdiff_t index, bool upwards) {
+  if (IsHalf(type)) {
+    constexpr int kSign = 0x8000;
+    int bits = static_cast<std::uint16_t>(LoadInteger(data, DType::kInt16, index));
+    if ((bits & ~kSign) == 0) bits = upwards ? 0 : kSign;
+    StoreInteger(data, DType::kInt16, index, bits + (((bits & kSign) == 0) == upwards ? 1 : -1));
+    return;
+  }
+  const std::int64_t highest = LimitsOf(type).highest;
+  const std::int64_t code = LoadInteger(data, type, index) + (upwards ? 1 : -1);
+  if (code <= highest && code >= (type == DType::kUInt8 ? 0 : -highest))
+    StoreInteger(data, type, index, code);
+}
+
+// Rounding to the nearest value undoes an update d = after - before that is small in every weight,
+// however much it does in sum. To first order, a stored update s gains the share <s,d> / <d,d> of
+// what d gained. Where that falls short, the weights that came closest to their next value take
+// it, until the share is 1.
+Status KeepSmallUpdate(Tensor& stored, std::span<const float> before,
+                       std::span<const float> after) {
+  constexpr double kEnough = 0.9;
+  RONDO_ASSIGN(const Tensor rounded, Widened(stored));
+  const std::span<const float> nearest = rounded.values<float>();
+  const auto update = [&](int i) { return double{after[i]} - before[i]; };
+  double wanted = 0;
+  double kept = 0;
+  std::vector<int> lagging;
+  for (int i = 0; i < std::ssize(after); ++i) {
+    wanted += update(i) * update(i);
+    kept += update(i) * (nearest[i] - before[i]);
+    if (update(i) * (after[i] - nearest[i]) > 0) lagging.push_back(i);
+  }
+  if (!(kept < kEnough * wanted)) return {};
+
+  std::vector<std::byte> bytes(stored.data.view().begin(), stored.data.view().end());
+  std::vector<std::byte> stepped = bytes;
+  for (const int i : lagging) StepOnce(stored.type, stepped.data(), i, update(i) > 0);
+  stored.data = Bytes::Own(std::move(stepped));
+  RONDO_ASSIGN(const Tensor further, Widened(stored));
+  const auto step = [&](int i) { return double{further.values<float>()[i]} - nearest[i]; };
+  std::vector<std::pair<double, int>> order;  // By the part of its step that a weight still lacks.
+  for (const int i : lagging) {
+    if (std::isnormal(step(i))) order.emplace_back(1 - (after[i] - nearest[i]) / step(i), i);
+  }
+  std::sort(order.begin(), order.end());
+  for (const auto& [lacking, i] : order) {
+    const double gain = update(i) * step(i);
+    if (kept + gain / 2 > wanted) break;
+    kept += gain;
+    StepOnce(stored.type, bytes.data(), i, update(i) > 0);
+  }
+  stored.data = Bytes::Own(std::move(bytes));
+  return {};
 }
 
 }  // namespace
@@ -108,11 +165,16 @@ Status StoreValues(Tensor& constant, std::span<const float> values) {
 }
 
 Status StoreParameters(Graph& graph, std::span<const Parameter> parameters,
-                       std::span<const float> values) {
+                       std::span<const float> values, bool keep_update) {
   const std::vector<Tensor> before = graph.tensors;
   for (const Parameter& parameter : parameters) {
     Tensor& tensor = graph.tensors[parameter.tensor];
-    RONDO_TRY(StoreValues(tensor, values.first(tensor.shape.size())));
+    const std::span<const float> trained = values.first(tensor.shape.size());
+    RONDO_TRY(StoreValues(tensor, trained));
+    if (keep_update && SizeOf(tensor.type) < sizeof(float)) {
+      RONDO_ASSIGN(const Tensor old, Widened(before[parameter.tensor]));
+      RONDO_TRY(KeepSmallUpdate(tensor, old.values<float>(), trained));
+    }
     values = values.subspan(tensor.shape.size());
   }
   RONDO_TRY(SpreadScales(graph, before));

@@ -24,9 +24,10 @@ Status WidenParameters(Graph& graph, std::span<const Parameter> parameters);
 Status StoreValues(Tensor& constant, std::span<const float> values);
 
 // The same for these parameters of a canonical graph, whose values lie back to back. The scales
-// that follow from theirs are restated.
+// that follow from theirs are restated. `keep_update` takes a few weights to their next value
+// instead of the nearest, where rounding would otherwise undo their change.
 Status StoreParameters(Graph& graph, std::span<const Parameter> parameters,
-                       std::span<const float> values);
+                       std::span<const float> values, bool keep_update = false);
 
 }  // namespace rondo
 

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "ops/emitter.h"
+#include "ops/linear/narrow_weights.h"
 #include "ops/movement/view.h"
 #include "passes/predicates.h"
 
@@ -67,6 +68,26 @@ bool KeepsRows(const Graph& graph, const Node& node, int columns) {
   return ends_in_rows && axis != -1 && axis != x.rank();
 }
 
+// log p, or for a sigmoid log p - log(1 - p). A code may stand for 0 or 1, whose loss would be
+// infinite, so probabilities are kept as far from those as Keras keeps them.
+TensorId LogitsOfCodes(Graph& graph, TensorId id, bool has_classes) {
+  constexpr float kLeastProbability = 1e-7F;
+  Emitter emit(graph, graph.main().nodes);
+  const Tensor real = {.name = graph.tensors[id].name, .shape = graph.tensors[id].shape};
+  const auto apply = [&](OpCode op, std::vector<TensorId> inputs) {
+    const TensorId output = graph.AddTensor(real);
+    emit.Add({op, std::move(inputs), {output}});
+    return output;
+  };
+  const auto log = [&](TensorId p) {
+    return apply(OpCode::kLog, {apply(OpCode::kMaximum, {p, emit.Float(kLeastProbability)})});
+  };
+  if (graph.tensors[id].type != DType::kFloat32) id = apply(OpCode::kDequantize, {id});
+  const TensorId logits = log(id);
+  if (has_classes) return logits;
+  return apply(OpCode::kSub, {logits, log(apply(OpCode::kSub, {emit.Float(1), id}))});
+}
+
 }  // namespace
 
 std::optional<OpCode> FinalActivation(const Graph& graph, TensorId id) {
@@ -83,12 +104,19 @@ Result<TensorId> LogitsOf(Graph& graph, TensorId id) {
     return graph.AddTensor({.name = graph.tensors[like].name, .shape = graph.tensors[like].shape});
   };
   const bool has_classes = ending[0].op == OpCode::kSoftmax;
+  // With nothing to train, the loss is that of the probabilities which the model really gives.
+  const bool as_stored =
+      kHasNarrowKernels && graph.parameters.empty() &&
+      std::any_of(ending.begin(), ending.end(), [&](const Node& node) {
+        return node.output(0) != kNone && graph.tensors[node.outputs[0]].quantization != nullptr;
+      });
   for (Node& node : ending) {
     const Shape shape = graph.tensors[id].shape;
     if (has_classes && (shape.rank() == 0 || !KeepsRows(graph, node, shape.back()))) {
       return Unsupported("the classes of its softmax are not the last axis of %s",
                          shape.ToString().c_str());
     }
+    if (as_stored) continue;
     if (Recodes(node)) {
       logits[node.outputs[0]] = logits[node.inputs[0]];
       continue;
@@ -111,7 +139,7 @@ Result<TensorId> LogitsOf(Graph& graph, TensorId id) {
     }
     emitter.Add(std::move(node));
   }
-  return logits[id];
+  return as_stored ? LogitsOfCodes(graph, id, has_classes) : logits[id];
 }
 
 }  // namespace rondo

@@ -215,12 +215,13 @@ Status Trainer::ReadGradient(std::string_view name, std::span<float> values) con
   return {};
 }
 
-Result<Model> Trainer::ToModel() const {
+Result<Model> Trainer::ToModel(WeightRounding rounding) const {
   const std::span<const float> weights = impl_->weights();
   if (!AllFinite(weights))
     return Status(StatusCode::kNotFinite, "the weights have overflowed; lower the learning rate");
   Graph graph = ModelAccess::GraphOf(impl_->training.model);
-  RONDO_TRY(StoreParameters(graph, impl_->training.trainable, weights));
+  RONDO_TRY(StoreParameters(graph, impl_->training.trainable, weights,
+                            rounding == WeightRounding::kKeepUpdate));
   return ModelAccess::Wrap(std::move(graph), ModelAccess::PassOf(impl_->training.model));
 }
 

@@ -3,11 +3,15 @@
 #include "passes/quantize/quantize.h"
 
 #include <cmath>
+#include <numeric>
 
 #include "passes/canonical/narrow_weights.h"
+#include "rondo/host.h"
+#include "rondo/training_run.h"
 #include "sdk/host/model_files.h"
 #include "sdk/model_access.h"
 #include "tests/sdk/models.h"
+#include "tests/sdk/scratch_folder.h"
 #include "tests/support/quantized_models.h"
 
 namespace rondo::testing {
@@ -140,6 +144,83 @@ TEST(NarrowWeights, SurviveEveryFormat) {
       ExpectNear(OutputFor(copy, x), OutputFor(narrow, x), 1e-4F);
     }
   }
+}
+
+Floats ParametersOf(const Model& model) {
+  Floats all;
+  for (const TensorInfo& info : model.parameters()) {
+    Floats values(info.shape.size());
+    EXPECT_OK(model.ReadParameter(info.name, values));
+    all.insert(all.end(), values.begin(), values.end());
+  }
+  return all;
+}
+
+// The file has no DEQUANTIZE with several scales, which TFLite Micro would miscompute.
+TEST(NarrowWeights, GetTheirScalesAndBiasesBackFromATfliteFile) {
+  for (const Model& model : MixedModels()) {
+    const Model narrow = Narrowed(model, DType::kInt8);
+    const Model copy = Reloaded(narrow, FileFormat::kTflite);
+    EXPECT_EQ(CountOps(GraphOf(copy), kMul), 0);
+    EXPECT_EQ(ParametersOf(copy), ParametersOf(narrow));
+  }
+}
+
+// The outputs are LiteRT's. Without the rounding of inputs, they would be 0.004 away.
+TEST(HybridLayers, ComputeWhatLiteRtDoesInEveryFormat) {
+  const Model model = LoadSource("tests/data/quantized/dynamic_range.tflite");
+  const Floats x = ReadFloats("tests/data/quantized/dynamic_range_x.npy");
+  const Floats y = ReadFloats("tests/data/quantized/dynamic_range_y.npy");
+  for (const Model& form :
+       {model, LoadSource("tests/data/quantized/dynamic_range.tflite", {.fuse = false}),
+        Reloaded(model, FileFormat::kTflite), Reloaded(Reloaded(model), FileFormat::kTflite),
+        LoadSource("tests/data/frozen/hybrid_v1.circle")}) {
+    ExpectNear(OutputFor(form, x), y);
+    Trainer trainer = Must(Trainer::Prepare(form, {.loss = Loss::kMse, .trainable = "none"}));
+    const std::size_t samples = x.size() / form.inputs()[0].shape.size();
+    EXPECT_LT(Must(trainer.Evaluate(DataSet(samples, x, y))).loss, 1e-10);
+  }
+}
+
+TEST(QuantisedModels, AreEvaluatedByTheProbabilitiesThatTheyGive) {
+  constexpr int kCount = 32;
+  const Model model = Integer(Classifier(kSteps));
+  const Floats x = RandomFloats(std::size_t{kCount} * kSteps * kFeatures);
+  const std::vector<std::int32_t> labels = RandomLabels(kCount);
+  const Floats p = OutputFor(model, x);
+  double loss = 0;
+  for (int i = 0; i < kCount; ++i) {
+    const float* row = &p[std::size_t{kClasses} * i];
+    loss -= std::log(std::max(row[labels[i]], 1e-7F) / std::accumulate(row, row + kClasses, 0.0));
+  }
+  Trainer trainer = Must(Trainer::Prepare(model, {.trainable = "none"}));
+  EXPECT_NEAR(Must(trainer.Evaluate(DataSet(kCount, x, labels))).loss, loss / kCount, 1e-5);
+}
+
+using SavedUpdates = ScratchFolder;
+
+// Each of 400 weights must move by a fifth of a code.
+TEST_F(SavedUpdates, ThatAreSmallInEveryWeightSurvive) {
+  constexpr int kWidth = 400;
+  const Model model = Narrowed(BuildModel({1, kWidth},
+                                          [](TestGraph& g, TensorId x) {
+                                            return Ids{g.Op(kDense, {x, g.Weights({1, kWidth})})};
+                                          }),
+                               DType::kInt8);
+  Floats x = RandomFloats(kWidth, /*seed=*/2);
+  for (float& value : x) value = std::copysign(1.0F, value) + value / 10;
+  const Floats y = {OutputFor(model, x)[0] + 0.2F * kWidth / 127};
+  const DataSet data(1, x, y);
+  Trainer trainer = Must(Trainer::Prepare(
+      model, {.optimizer = Optimizer::kSgd, .learning_rate = 0.1F / kWidth, .batch_size = 1}));
+  const TrainingRunReport report =
+      Must(FitAndSave(trainer, data, {.epochs = 30}, {.output = "tuned.tflite"}));
+  const auto loss_of = [&](const Model& tuned) {
+    return std::pow(OutputFor(tuned, x)[0] - y[0], 2);
+  };
+  EXPECT_GT(loss_of(Must(trainer.ToModel())), 0.5 * report.original_loss);
+  EXPECT_LT(report.loss, 0.01 * report.original_loss);
+  EXPECT_NEAR(loss_of(Must(LoadModel("tuned.tflite"))), report.loss, 1e-4);
 }
 
 TEST(IntegerGru, FollowsTheFloatOneInEveryForm) {

@@ -16,6 +16,9 @@ namespace {
 constexpr float kArithmeticNoise = 1e-4F;
 constexpr float kStorageNoise = 1e-2F;
 constexpr float kNoLoss = 1e-10F;
+// The nearest values are the truest to each weight. The other rounding is tried only if they raise
+// the loss by this share.
+constexpr float kCostlyRounding = 0.05F;
 
 // Evaluates the model with the trainer's losses, in no more memory than a share of its batch takes.
 Result<Trainer> EvaluatorLike(const Trainer& trainer, const Model& model) {
@@ -111,6 +114,15 @@ Result<Bytes> CheckedFile(Trainer& trainer, const DataSet& data, const TrainingR
   if (is_rounded) {
     RONDO_ASSIGN(const Metrics metrics, trainer.Evaluate(data));
     unrounded = metrics.loss;
+  }
+  if (report.loss > unrounded + kCostlyRounding * std::abs(unrounded) && compared == data.size()) {
+    RONDO_ASSIGN(const Model other, trainer.ToModel(WeightRounding::kKeepUpdate));
+    RONDO_ASSIGN(EncodedModel other_file, EncodeAndReload(trainer, other, options));
+    RONDO_ASSIGN(const Metrics metrics, other_file.evaluator.Evaluate(data));
+    if (metrics.loss < report.loss) {
+      report.loss = metrics.loss;
+      file = std::move(other_file);
+    }
   }
   // The model itself does not give way to one that rounding made worse.
   const float noise =

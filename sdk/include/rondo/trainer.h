@@ -91,6 +91,13 @@ class ByteSink {
   ~ByteSink() = default;
 };
 
+// How trained weights go back into a type narrower than float32.
+enum class WeightRounding : std::uint8_t {
+  kNearest,  // An update that is small in every weight is lost.
+  // Such an update is kept in sum: the weights that came closest to their next value take it.
+  kKeepUpdate,
+};
+
 // Owns a copy of the trainable weights. Only Prepare, Plan and ToModel allocate. A trainer is for
 // one thread at a time. A loss or gradient that is not finite never reaches the weights.
 class Trainer {
@@ -140,7 +147,7 @@ class Trainer {
   // The mean of the gradients held, before clipping.
   Status ReadGradient(std::string_view name, std::span<float> values) const;
   // The model with the present weights. It shares the frozen ones with the original.
-  Result<Model> ToModel() const;
+  Result<Model> ToModel(WeightRounding rounding = WeightRounding::kNearest) const;
 
   // A checkpoint holds the weights, the optimizer's state, the schedule, the streams' states and
   // the place in a Fit. It is checksummed and tied to the model and the settings. It cannot be
