@@ -6,13 +6,13 @@
 
 #include "base/error.h"
 #include "cli/compare.h"
-#include "cli/data.h"
+#include "cli/data_flags.h"
 #include "cli/flags.h"
-#include "cli/run.h"
 #include "ops/linear/narrow_weights.h"
 #include "ops/op_code.h"
 #include "passes/quantize/integer.h"
 #include "passes/quantize/quantize.h"
+#include "sdk/host/data/calls.h"
 #include "sdk/model_access.h"
 
 DEFINE_string(quantize, "", "Store the weights of layers as float16 or int8");
@@ -39,18 +39,15 @@ Result<Quantized> NarrowWeightsOf(const Model& model, DType type) {
 }
 
 // The values that each tensor takes on the data.
-Result<std::vector<ValueRange>> Calibrate(const Model& model, const std::vector<Array>& inputs) {
-  for (const Array& input : inputs) {
-    for (std::size_t i = 0; i < input.size(); ++i) {
-      if (std::isfinite(input[i])) continue;
-      return InvalidArgument("the value at %s is not finite", PositionOf(input.shape, i).c_str());
-    }
-  }
+Result<std::vector<ValueRange>> Calibrate(const Model& model, const std::vector<CallData>& inputs) {
+  for (const CallData& input : inputs)
+    RONDO_TRY(input.samples.file.CheckNumbers(/*allow_infinity=*/false));
   Graph graph = ModelAccess::GraphOf(model);
   std::vector<ValueRange> ranges(graph.tensors.size());
   const std::vector<TensorId> observed = ObserveRanges(graph);
   RONDO_ASSIGN(const Model observer, FinishModel(std::move(graph), nullptr));
-  RONDO_ASSIGN(const std::vector<Array> extremes, RunOnData(observer, inputs));
+  RONDO_ASSIGN(const std::vector<Array> extremes,
+               RunOnData(observer, inputs, {.any_output_stacks = true}));
   for (std::size_t output = 0; output < observed.size(); ++output) {
     for (std::size_t i = 0; i < extremes[output].size(); ++i)
       ranges[observed[output]].Include(static_cast<float>(extremes[output][i]));
@@ -82,7 +79,7 @@ std::string ReportFloatOps(const Graph& graph) {
 }
 
 Result<std::string> ReportError(const Model& model, const Model& integer,
-                                const std::vector<Array>& inputs) {
+                                const std::vector<CallData>& inputs) {
   RONDO_ASSIGN(const std::vector<Array> expected, RunOnData(model, inputs));
   RONDO_ASSIGN(const std::vector<Array> found, RunOnData(integer, inputs));
   double largest = 0;
@@ -103,7 +100,11 @@ Result<std::string> ReportError(const Model& model, const Model& integer,
 
 Result<Quantized> IntegerFormOf(const Model& model) {
   if (!kHasNarrowKernels) return Unsupported("this build leaves out integer ops (RONDO_QUANTIZED)");
-  RONDO_ASSIGN(const std::vector<Array> inputs, ReadInputs(model, FLAGS_calibration));
+  RONDO_ASSIGN(const DataOptions options, DataOptionsFromFlags());
+  std::vector<std::string> notes;
+  RONDO_ASSIGN(const std::vector<CallData> inputs, ReadInputs(model, SplitPaths(FLAGS_calibration),
+                                                              {options, /*stream=*/false, notes}));
+  PrintNotes(notes);
   const Result<std::vector<ValueRange>> ranges = Calibrate(model, inputs);
   RONDO_TRY(WithContext(ranges.status(), "--calibration"));
   Graph graph = ModelAccess::GraphOf(model);

@@ -5,7 +5,7 @@
 
 #include "base/error.h"
 #include "cli/command.h"
-#include "cli/data.h"
+#include "cli/data_flags.h"
 #include "cli/flags.h"
 #include "cli/interrupt.h"
 #include "cli/json.h"
@@ -13,6 +13,7 @@
 #include "cli/text.h"
 #include "cli/train_flags.h"
 #include "rondo/training_run.h"
+#include "sdk/host/training/version1_data_id.h"
 
 DEFINE_string(validation_x, "", "Samples to validate on after each epoch");
 DEFINE_string(validation_y, "", "Their targets");
@@ -42,11 +43,6 @@ Status CheckFlags() {
   } checks[] = {
       {FLAGS_dry_run || !FLAGS_x.empty(), "train needs samples: --x, with their targets in --y"},
       {FLAGS_dry_run || !FLAGS_output.empty(), "train needs --output, such as tuned.circle"},
-      {!FLAGS_validation_x.empty() ||
-           (FLAGS_validation_y.empty() && FLAGS_validation_lengths.empty()),
-       "the validation data needs --validation_x"},
-      {FLAGS_validation_x.empty() || FLAGS_lengths.empty() == FLAGS_validation_lengths.empty(),
-       "with --validation_x, give both --lengths and --validation_lengths, or neither"},
       {Validates() || !(IsSet("patience") || (IsSet("keep_best") && FLAGS_keep_best)),
        "--patience and --keep_best need --validation_x or --validation_split"},
   };
@@ -179,10 +175,15 @@ Status Train(const Arguments& arguments) {
   RONDO_ASSIGN(const std::unique_ptr<Workers> workers, WorkersFromFlags());
   options.workers = workers.get();
   options.keep_best = FLAGS_keep_best && Validates();
-  Examples examples;
+  std::optional<Examples> examples;
   if (!FLAGS_x.empty()) {
-    RONDO_ASSIGN(examples, Examples::Read(model, FLAGS_x, FLAGS_y, FLAGS_lengths));
-    RONDO_TRY(examples.Configure(model, options));
+    RONDO_ASSIGN(ExampleFiles files, ExampleFilesFromFlags());
+    files.validation_x = SplitPaths(FLAGS_validation_x);
+    files.validation_y = SplitPaths(FLAGS_validation_y);
+    files.validation_lengths = FLAGS_validation_lengths;
+    RONDO_ASSIGN(examples, Examples::Read(model, files, options));
+    PrintNotes(examples->notes());
+    options = examples->trainer_options();
   }
   if (FLAGS_dry_run) {
     RONDO_ASSIGN(const TrainingPlan plan, Trainer::Plan(model, options));
@@ -191,18 +192,10 @@ Status Train(const Arguments& arguments) {
   }
 
   RONDO_ASSIGN(Trainer trainer, Trainer::Prepare(model, options));
-  RONDO_ASSIGN(const DataSet data, examples.For(trainer));
   RONDO_ASSIGN(FitOptions fit, FitOptionsFromFlags(model));
-  fit.data_id = examples.id();
-  if (FLAGS_validation_x.empty()) return RunTraining(trainer, data, fit);
-
-  RONDO_ASSIGN(Examples held_out, Examples::Read(model, FLAGS_validation_x, FLAGS_validation_y,
-                                                 FLAGS_validation_lengths));
-  held_out.ConfigureLike(examples);
-  RONDO_ASSIGN(const DataSet validation, held_out.For(trainer));
-  fit.validation = &validation;
-  fit.data_id += 3 * held_out.id();
-  return RunTraining(trainer, data, fit);
+  fit.validation = examples->validation();
+  RONDO_ASSIGN(fit.data_id, Version1DataId(trainer, examples->data(), fit, /*split=*/false));
+  return RunTraining(trainer, examples->data(), fit);
 }
 
 }  // namespace

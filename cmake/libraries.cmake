@@ -35,13 +35,24 @@ if(CMAKE_SYSTEM_NAME MATCHES "Linux|Android|BSD" AND CMAKE_OBJCOPY
   endif()
 endif()
 
+# What tables need. A static utf8proc is sealed in with the rest.
+set(RONDO_TABLE_LIBRARIES)
+if(TARGET rondo_loaders_csv)
+  set(RONDO_TABLE_LIBRARIES ${UTF8PROC_LIBRARY} ${Iconv_LIBRARY})
+  list(FILTER RONDO_TABLE_LIBRARIES EXCLUDE REGEX "/libc\\.[a-z]+$")
+endif()
+
 if(RONDO_SEALED)
   set(objects ${PROJECT_BINARY_DIR}/rondo.o)
   list(TRANSFORM parts REPLACE ".+" "$<TARGET_FILE:\\0>" OUTPUT_VARIABLE archives)
+  if(TARGET rondo_loaders_csv AND UTF8PROC_LIBRARY MATCHES "\\.a$")
+    list(POP_FRONT RONDO_TABLE_LIBRARIES)
+    list(APPEND archives ${UTF8PROC_LIBRARY})
+  endif()
   add_custom_command(
     OUTPUT ${objects}
-    COMMAND ${CMAKE_LINKER} -r --unique --force-group-allocation -o whole.o --whole-archive
-            ${archives}
+    COMMAND ${CMAKE_LINKER} -r --unique --unique=.rodata --force-group-allocation -o whole.o
+            --whole-archive ${archives}
     COMMAND ${CMAKE_COMMAND} -DNM=${CMAKE_NM} -DOBJCOPY=${CMAKE_OBJCOPY} -DINPUT=whole.o
             -DOUTPUT=${objects} -P ${CMAKE_CURRENT_LIST_DIR}/seal.cmake
     DEPENDS ${parts} ${CMAKE_CURRENT_LIST_DIR}/seal.cmake
@@ -79,7 +90,8 @@ endif()
 
 rondo_whole_library(STATIC rondo_static rondo)
 list(TRANSFORM RONDO_RUNTIME REPLACE ".+" "$<$<LINK_LANGUAGE:C>:\\0>" OUTPUT_VARIABLE runtime_for_c)
-target_link_libraries(rondo_static INTERFACE ${runtime_for_c} ${RONDO_THREAD_LIBRARY})
+target_link_libraries(rondo_static INTERFACE ${runtime_for_c} ${RONDO_THREAD_LIBRARY}
+                                             ${RONDO_TABLE_LIBRARIES})
 target_link_options(rondo_static INTERFACE LINKER:--gc-sections)
 
 if(RONDO_SHARED)
@@ -87,6 +99,6 @@ if(RONDO_SHARED)
   add_library(rondo::shared ALIAS rondo_shared)
   set_target_properties(
     rondo_shared PROPERTIES VERSION ${PROJECT_VERSION} SOVERSION ${PROJECT_VERSION_MAJOR})
-  target_link_libraries(rondo_shared PRIVATE ${RONDO_THREAD_LIBRARY})
+  target_link_libraries(rondo_shared PRIVATE ${RONDO_THREAD_LIBRARY} ${RONDO_TABLE_LIBRARIES})
   target_link_options(rondo_shared PRIVATE LINKER:--gc-sections)
 endif()

@@ -2,8 +2,8 @@
 # of Eigen, FlatBuffers and Highway then cannot meet a program's own, in a static library either.
 # Needs NM and OBJCOPY.
 
-set(classes "6Status|5Shape|5Model|6Runner|7Trainer|14TrainerOptions|10FitOptions|11Destination")
-set(functions "9LoadModel|7FilesOf|10FitAndSave|9SaveModel|14SaveCheckpoint|17RestoreCheckpoint|14MakeThreadPool")
+set(classes "6Status|5Shape|5Model|6Runner|7Trainer|14TrainerOptions|10FitOptions|11Destination|8Examples")
+set(functions "9LoadModel|7FilesOf|10FitAndSave|8RunFiles|13EvaluateFiles|9SaveModel|14SaveCheckpoint|17RestoreCheckpoint|14MakeThreadPool")
 set(public "^rondo_|^_ZNK?5rondo(${classes}|${functions}|6(Size|Name)OfENS_5DTypeE)")
 
 execute_process(COMMAND ${NM} --portability --extern-only --defined-only ${INPUT}

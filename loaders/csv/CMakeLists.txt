@@ -1,6 +1,5 @@
-# Only the command and the tests read CSV, so the SDK alone does not need utf8proc.
-# Cross-compiled tests go without, to need no library of the target.
-if(NOT RONDO_BUILD_CLI AND (CMAKE_CROSSCOMPILING OR NOT RONDO_BUILD_TESTS))
+# A cross-compiled SDK goes without data files, to need no library of the target.
+if(NOT RONDO_CONVERSION OR NOT RONDO_TRAINING OR (CMAKE_CROSSCOMPILING AND NOT RONDO_BUILD_CLI))
   return()
 endif()
 find_path(UTF8PROC_INCLUDE_DIR utf8proc.h REQUIRED)

@@ -149,9 +149,9 @@ Result<ClassIndex> ClassIndex::Create(const std::vector<std::string>& names) {
   ClassIndex classes;
   for (const std::string& name : names) {
     const std::string key = ClassKey(name);
-    if (key.empty()) return InvalidArgument("--classes has an empty name");
+    if (key.empty()) return InvalidArgument("`classes` has an empty name");
     if (!classes.index_of_.emplace(key, classes.index_of_.size()).second) {
-      return InvalidArgument("--classes has %s twice (letter case does not count)",
+      return InvalidArgument("`classes` has %s twice (letter case does not count)",
                              Quoted(name).c_str());
     }
     classes.has_numbers_ |= ParseNumber(key, 0).has_value();

@@ -1,13 +1,17 @@
 #include "loaders/csv/csv.h"
 
+#include <iconv.h>
+
 #include <algorithm>
 #include <cfloat>
 #include <cmath>
+#include <cstdint>
 #include <cstdlib>
 #include <cstring>
 #include <memory>
 
 #include "base/error.h"
+#include "loaders/csv/bookkeeping.h"
 #include "loaders/csv/cell.h"
 #include "loaders/csv/layout.h"
 #include "loaders/csv/records.h"
@@ -47,7 +51,20 @@ class TableBuilder {
  public:
   TableBuilder(const CsvOptions& options, const ClassIndex& classes, const Layout& layout,
                const Selection& selection)
-      : options_(options), classes_(classes), layout_(layout), selection_(selection) {}
+      : options_(options),
+        classes_(classes),
+        layout_(layout),
+        selection_(selection),
+        trends_(TrendsToFollow(selection)) {}
+
+  // Takes note of a line without values. A blank one is no row, unless the table has one column:
+  // there it is how a spreadsheet saves an empty cell.
+  void Skip(const Line& line, const Record& record) {
+    const bool has_cells = record.cells.size() > 1 || !Trim(line.text).empty();
+    if (rows_ == 0 || !(has_cells || one_column_)) return;
+    if (!has_cells) ++blank_lines_;
+    if (gap_line_ == 0) gap_line_ = line.number;
+  }
 
   Status Add(const Record& record) {
     if (record.cells.size() < layout_.width() || record.extent() > layout_.width()) {
@@ -56,14 +73,20 @@ class TableBuilder {
     }
     const std::size_t size = SizeOf(options_.type);
     RONDO_ASSIGN(std::span<std::byte> out, values_.Append(selection_.values.size() * size));
-    for (const std::size_t column : selection_.values) {
-      RONDO_TRY(ReadValue(record, column, options_.type, out.first(size)));
-      out = out.subspan(size);
+    for (std::size_t i = 0; i < selection_.values.size(); ++i) {
+      RONDO_ASSIGN(const double value, ReadValue(record, selection_.values[i], options_.type,
+                                                 out.subspan(i * size, size)));
+      if (i < trends_.size()) trends_[i].Add(value);
     }
     if (selection_.label) {
       RONDO_ASSIGN(out, labels_.Append(sizeof(float)));
       RONDO_TRY(ReadLabel(record, *selection_.label, out));
     }
+    if (gap_line_ != 0) gaps_.push_back({static_cast<std::size_t>(rows_), gap_line_});
+    if (rows_ > 0) fewest_blank_lines_ = std::min(fewest_blank_lines_, blank_lines_);
+    most_blank_lines_ = std::max(most_blank_lines_, blank_lines_);
+    gap_line_ = blank_lines_ = 0;
+    one_column_ = record.cells.size() == 1;
     ++rows_;
     return {};
   }
@@ -74,13 +97,20 @@ class TableBuilder {
     const char usual_mark = layout_.separator == ';' ? ',' : '.';
     if (mark_ != 0 && mark_ != usual_mark && mark_is_doubtful_) {
       return InvalidFile(
-          "%s may have three decimals or be in the thousands; say which mark is the decimal one "
-          "with --decimal=point or --decimal=comma",
+          "%s may have three decimals or be in the thousands; set `decimal` to point or comma",
           first_marked_.c_str());
     }
+    RONDO_TRY(RefuseBookkeeping(layout_, selection_, trends_, options_));
     const auto columns = static_cast<std::int64_t>(selection_.values.size());
-    CsvTable table{{options_.type, {rows_, columns}, values_.Finish()}, {}, layout_.notes};
+    CsvTable table{{options_.type, {rows_, columns}, values_.Finish()}};
     if (selection_.label) table.labels = {DType::kFloat32, {rows_}, labels_.Finish()};
+    table.names = NamesOf(layout_, selection_);
+    for (const std::size_t column : selection_.left_out)
+      table.left_out.push_back(layout_.Describe(column));
+    table.skipped = layout_.skipped;
+    const bool evenly_spaced = fewest_blank_lines_ > 0 && fewest_blank_lines_ == most_blank_lines_;
+    if (!evenly_spaced || rows_ == 2) table.gaps = std::move(gaps_);
+    table.notes = layout_.notes;
     return table;
   }
 
@@ -101,20 +131,21 @@ class TableBuilder {
     if (ParseNumber(cell, '.') || ParseNumber(cell, ',')) {
       return Refuse(record, column,
                     options_.decimal_mark != 0
-                        ? "does not have the decimal mark that --decimal gives"
-                        : "has thousands separators; give --decimal=point or --decimal=comma");
+                        ? "does not have the decimal mark that `decimal` gives"
+                        : "has thousands separators; set `decimal` to point or comma");
     }
     if (column == selection_.label) {
       return Refuse(record, column,
-                    "is not a number; for class names, give the model's order with --classes");
+                    "is not a number; for class names, give the model's order in `classes`");
     }
     return Refuse(record, column,
-                  rows_ == 0 && options_.columns.empty() && !options_.lone_column_is_label
-                      ? "is not a number; --columns chooses the columns to read"
+                  rows_ == 0 && options_.columns.empty() && !options_.holds_targets
+                      ? "is not a number; `columns` chooses the columns to read"
                       : "is not a number");
   }
 
-  Status ReadValue(const Record& record, std::size_t column, DType type, std::span<std::byte> out) {
+  Result<double> ReadValue(const Record& record, std::size_t column, DType type,
+                           std::span<std::byte> out) {
     const std::optional<Number> number = ParseNumber(record.cells[column], options_.decimal_mark);
     if (!number) return RefuseNonNumber(record, column);
     if (!std::isfinite(number->value)) return Refuse(record, column, "is not a finite number");
@@ -126,7 +157,7 @@ class TableBuilder {
       } else if (number->mark != mark_) {
         return Refuse(record, column,
                       "differs in its mark from " + first_marked_ +
-                          "; if one sets off thousands, give --decimal=point or --decimal=comma");
+                          "; if one sets off thousands, set `decimal` to point or comma");
       }
       mark_is_doubtful_ &= number->doubtful;
     }
@@ -134,10 +165,10 @@ class TableBuilder {
     if (type == DType::kFloat32 && std::abs(number->value) <= FLT_MAX) {
       const auto value = static_cast<float>(number->value);
       std::memcpy(out.data(), &value, sizeof(value));
-      return {};
+      return number->value;
     }
-    const Array scalar{DType::kFloat64, {}, Bytes(std::as_bytes(std::span(&number->value, 1)))};
-    if (ConvertElements(scalar, 0, type, out).ok()) return {};
+    const Elements scalar{DType::kFloat64, {}, 0, std::as_bytes(std::span(&number->value, 1))};
+    if (ConvertElements(scalar, type, out).ok()) return number->value;
     return Refuse(record, column, Format("does not fit %s", NameOf(type)));
   }
 
@@ -148,10 +179,10 @@ class TableBuilder {
       label = static_cast<float>(*index);
       std::memcpy(out.data(), &label, sizeof(label));
     } else if (options_.classes.empty() || (!classes_.has_numbers() && ParseNumber(cell, 0))) {
-      RONDO_TRY(ReadValue(record, column, DType::kFloat32, out));
+      RONDO_TRY(ReadValue(record, column, DType::kFloat32, out).status());
       std::memcpy(&label, out.data(), sizeof(label));
     } else {
-      return Refuse(record, column, "is not one of --classes: " + QuotedList(options_.classes));
+      return Refuse(record, column, "is not one of `classes`: " + QuotedList(options_.classes));
     }
     const int count = options_.class_count;
     if (count == 0 ||
@@ -159,7 +190,7 @@ class TableBuilder {
       return {};
     }
     return Refuse(record, column,
-                  Format("is not a class from 0 to %d; --classes can give the labels their order",
+                  Format("is not a class from 0 to %d; `classes` can give the labels their order",
                          count - 1));
   }
 
@@ -170,6 +201,15 @@ class TableBuilder {
   GrowingBytes values_;
   GrowingBytes labels_;
   std::int64_t rows_ = 0;
+  std::vector<Trend> trends_;
+
+  std::vector<Gap> gaps_;
+  bool one_column_ = false;
+  std::size_t gap_line_ = 0;     // The first empty row since the last row of data, if any.
+  std::size_t blank_lines_ = 0;  // Since that row.
+  // Between two rows. They are equal in a file that is double-spaced, which has no gaps.
+  std::size_t fewest_blank_lines_ = SIZE_MAX;
+  std::size_t most_blank_lines_ = 0;
 
   // A file has one decimal mark. It is in doubt while every number with it looks like 1,234.
   char mark_ = 0;
@@ -177,47 +217,66 @@ class TableBuilder {
   std::string first_marked_;
 };
 
-}  // namespace
-
-bool IsText(std::span<const std::byte> start) {
-  constexpr std::size_t kBytesToSee = 4096;
-  const std::string_view text(reinterpret_cast<const char*>(start.data()),
-                              std::min(start.size(), kBytesToSee));
-  return Utf16Encoding(text) != nullptr || std::none_of(text.begin(), text.end(), [](char c) {
-           return static_cast<unsigned char>(c) < '\t';
-         });
-}
-
-Result<CsvTable> ReadCsv(std::istream& file, const CsvOptions& options) {
+Result<CsvTable> ReadUtf8(ByteSource& text, const CsvOptions& options) {
   RONDO_ASSIGN(const ClassIndex classes, ClassIndex::Create(options.classes));
-  LineReader reader(file);
-  RONDO_ASSIGN(Layout layout, FindLayout(reader, options, classes));
+  RONDO_ASSIGN(Layout layout, FindLayout(text, options, classes));
   RONDO_ASSIGN(const Selection selection, SelectColumns(layout, options));
 
   TableBuilder builder(options, classes, layout, selection);
+  LineReader reader(text);
   Line line;
   Record record;
   while (true) {
     RONDO_ASSIGN(const bool found, ReadRecord(reader, layout.separator, line, record));
     if (!found) return builder.Finish();
-    if (record.line >= layout.first_data_line && !record.comment) RONDO_TRY(builder.Add(record));
+    if (record.line < layout.first_data_line || record.comment) continue;
+    if (line.blank() || record.blank()) {
+      builder.Skip(line, record);
+    } else {
+      RONDO_TRY(builder.Add(record));
+    }
   }
 }
 
-std::vector<std::size_t> WindowStarts(std::size_t rows, const Array& labels, std::size_t steps,
-                                      std::size_t stride) {
-  const std::size_t label_bytes = rows == 0 ? 0 : labels.data.size() / rows;
-  const auto same_label = [&](std::size_t a, std::size_t b) {
-    const std::byte* data = labels.data.data();
-    return label_bytes == 0 ||
-           std::memcmp(data + a * label_bytes, data + b * label_bytes, label_bytes) == 0;
-  };
-  std::vector<std::size_t> starts;
-  for (std::size_t begin = 0, end = 0; begin < rows; begin = end) {
-    while (end < rows && same_label(begin, end)) ++end;
-    for (std::size_t start = begin; start + steps <= end; start += stride) starts.push_back(start);
-  }
-  return starts;
+bool HasUtf16Mark(std::span<const std::byte> start) {
+  const std::string_view text(reinterpret_cast<const char*>(start.data()), start.size());
+  return text.starts_with("\xff\xfe") || text.starts_with("\xfe\xff");
+}
+
+Result<Bytes> DecodeUtf16(std::span<const std::byte> text) {
+  const iconv_t decoder = iconv_open("UTF-8", "UTF-16");
+  if (reinterpret_cast<std::intptr_t>(decoder) == -1)
+    return Unsupported("this system cannot decode UTF-16; save the file as UTF-8");
+  std::vector<std::byte> utf8(text.size() / 2 * 3);
+  char* in = const_cast<char*>(reinterpret_cast<const char*>(text.data()));
+  char* out = reinterpret_cast<char*>(utf8.data());
+  std::size_t in_left = text.size();
+  std::size_t out_left = utf8.size();
+  iconv(decoder, &in, &in_left, &out, &out_left);
+  iconv_close(decoder);
+  if (in_left > 0)
+    return InvalidFile("the UTF-16 text is damaged or cut short at byte %zu",
+                       text.size() - in_left);
+  utf8.resize(utf8.size() - out_left);
+  return Bytes::Own(std::move(utf8));
+}
+
+}  // namespace
+
+bool IsText(std::span<const std::byte> start) {
+  start = start.first(std::min(start.size(), kBytesThatTellText));
+  return HasUtf16Mark(start) ||
+         std::none_of(start.begin(), start.end(), [](std::byte c) { return c < std::byte{'\t'}; });
+}
+
+Result<CsvTable> ReadCsv(ByteSource& file, const CsvOptions& options) {
+  RONDO_ASSIGN(const std::span<const std::byte> start,
+               file.Read(0, std::min<std::size_t>(file.size(), 2)));
+  if (!HasUtf16Mark(start)) return ReadUtf8(file, options);
+  RONDO_ASSIGN(const std::span<const std::byte> utf16, file.Read(0, file.size()));
+  RONDO_ASSIGN(Bytes utf8, DecodeUtf16(utf16));
+  MemorySource text(std::move(utf8));
+  return ReadUtf8(text, options);
 }
 
 }  // namespace rondo

@@ -4,26 +4,33 @@
 #define RONDO_LOADERS_CSV_CSV_H_
 
 #include <cstddef>
-#include <iosfwd>
 #include <optional>
 #include <span>
 #include <string>
 #include <vector>
 
-#include "loaders/npy/array.h"
+#include "loaders/npy/stored_array.h"
 #include "rondo/shape.h"
 #include "rondo/status.h"
 
 namespace rondo {
 
-// Messages name these by the command's flags.
+// What a table's header calls the columns that were read. All is empty if it has no header.
+struct ColumnNames {
+  std::vector<std::string> values;
+  std::string label;
+};
+
+// Messages name these as DataOptions does.
 struct CsvOptions {
   // Names from the header, numbers counted from 1, or ranges such as "2-7". The default is every
-  // column but the labels, an unnamed index and those of plain text.
+  // column but the labels, an unnamed index, plain text and those that are named as times, ids or
+  // labels.
   std::vector<std::string> columns;
   std::string label_column;  // A name or a number. Empty if there are no labels.
-  // Whether the table's only column, or its only one with names of classes, holds labels.
-  bool lone_column_is_label = false;
+  // If so, a column that stands out holds labels: the only one, the only one with names of
+  // classes, or one named as a label beside times, ids and text.
+  bool holds_targets = false;
   std::vector<std::string> classes;  // The label of class 0, of class 1, and so on.
   int class_count = 0;               // If not 0, labels must be whole numbers below it.
   DType type = DType::kFloat32;      // Of the values.
@@ -31,24 +38,36 @@ struct CsvOptions {
   // These two settle what a file leaves in doubt.
   std::optional<bool> header;
   char decimal_mark = 0;  // '.' or ','. Thousands separators are read only if it is given.
+
+  // Of a table that this one stands in for, as validation data does. It must have those columns.
+  ColumnNames same_as;
+  // If the columns that are read have just these names, they are read in this order.
+  std::vector<std::string> order;
+};
+
+// An empty row between two rows of data. Whether it matters depends on what the rows are.
+struct Gap {
+  std::size_t row;  // The index of the row below it.
+  std::size_t line;
 };
 
 struct CsvTable {
-  Array values;                    // [rows, columns], all finite.
-  Array labels;                    // float32 [rows], or without a shape if there are none.
+  Array values;  // [rows, columns], all finite.
+  Array labels;  // float32 [rows], or without a shape if there are none.
+  ColumnNames names;
+  std::vector<std::string> left_out;  // The columns that the default left out, in words.
+  std::string skipped;                // The lines that were taken for titles or units, as "1, 3".
+  std::vector<Gap> gaps;
   std::vector<std::string> notes;  // What was passed over, for the user to see.
 };
 
 // Whether a file that starts with these bytes can be text.
+inline constexpr std::size_t kBytesThatTellText = 4096;
 bool IsText(std::span<const std::byte> start);
 
-// Reads UTF-8, or UTF-16 with a byte-order mark, in one pass that keeps only the numbers.
-Result<CsvTable> ReadCsv(std::istream& file, const CsvOptions& options);
-
-// The first row of each window of `steps` rows. Windows start `stride` rows apart, and afresh
-// wherever `labels` changes, so that none spans two labels. `labels` is empty or has `rows` rows.
-std::vector<std::size_t> WindowStarts(std::size_t rows, const Array& labels, std::size_t steps,
-                                      std::size_t stride);
+// Reads UTF-8 in one pass that keeps only the numbers. UTF-16 needs a byte-order mark, and is
+// decoded as a whole.
+Result<CsvTable> ReadCsv(ByteSource& file, const CsvOptions& options);
 
 }  // namespace rondo
 

@@ -4,6 +4,7 @@
 #include "loaders/csv/layout.h"
 
 #include <algorithm>
+#include <cmath>
 #include <span>
 
 #include "base/error.h"
@@ -16,13 +17,15 @@ constexpr std::size_t kHeadLines = 200;
 constexpr std::size_t kHeadBytes = 1 << 17;
 constexpr std::size_t kFewestHeadLines = 8;
 
-Result<std::vector<Line>> ReadHead(LineReader& reader) {
+Result<std::vector<Line>> ReadHead(ByteSource& text) {
+  LineReader reader(text);
   std::vector<Line> head;
   std::size_t bytes = 0;
   while (head.size() < (bytes < kHeadBytes ? kHeadLines : kFewestHeadLines)) {
     Line line;
     RONDO_ASSIGN(const bool found, reader.Next(line));
     if (!found) break;
+    if (line.blank()) continue;
     bytes += line.text.size();
     head.push_back(std::move(line));
   }
@@ -117,10 +120,16 @@ std::vector<ColumnKind> FindKinds(std::span<const Row> rows, std::size_t width,
   for (const Row& row : rows) {
     for (std::size_t i = 0; !row.comment && i < std::min(width, row.cells.size()); ++i) {
       const std::string_view cell = row.cells[i];
-      if (cell.empty() || kinds[i] > ColumnKind::kText) continue;
-      const bool data = cell.find_first_of("0123456789") != cell.npos || IsNumeric(cell);
-      const bool named = classes.Find(cell) && !IsNumeric(cell);
-      kinds[i] = named ? ColumnKind::kClasses : data ? ColumnKind::kData : ColumnKind::kText;
+      if (cell.empty() || kinds[i] > ColumnKind::kWhole) continue;
+      const double value = ParseNumber(cell, 0).value_or(Number{}).value;
+      if (value != std::trunc(value)) {
+        kinds[i] = ColumnKind::kReal;
+      } else if (kinds[i] != ColumnKind::kWhole) {
+        const bool numeric = IsNumeric(cell);
+        kinds[i] = !numeric && classes.Find(cell)                             ? ColumnKind::kClasses
+                   : numeric || cell.find_first_of("0123456789") != cell.npos ? ColumnKind::kWhole
+                                                                              : ColumnKind::kText;
+      }
     }
   }
   return kinds;
@@ -177,8 +186,7 @@ Result<bool> IsNumberedHeader(std::span<const Row> rows) {
   });
   if (fractions_follow == (numbered > 2)) return fractions_follow;
   return InvalidFile(
-      "line %zu counts 0, 1 ... and may be a header or data; say which with --header=true or "
-      "--header=false",
+      "line %zu counts 0, 1 ... and may be a header or data; set `header` to true or false",
       rows[0].line);
 }
 
@@ -186,7 +194,8 @@ Result<bool> IsNumberedHeader(std::span<const Row> rows) {
 bool IsAnnotation(const Row& row, const std::vector<ColumnKind>& kinds) {
   if (row.comment) return true;
   for (std::size_t i = 0; !row.has_value && i < std::min(kinds.size(), row.cells.size()); ++i) {
-    if (kinds[i] == ColumnKind::kData && !row.cells[i].empty()) return true;
+    const bool numbers = kinds[i] == ColumnKind::kWhole || kinds[i] == ColumnKind::kReal;
+    if (numbers && !row.cells[i].empty()) return true;
   }
   return false;
 }
@@ -201,10 +210,10 @@ Status FindTable(const std::vector<Row>& rows, const CsvOptions& options, const 
     return row.starts_with_value || (row.has_value && !detail);
   });
   if (data == rows.end()) {
-    return InvalidFile("found no row of numbers%s", !options.lone_column_is_label ? ""
+    return InvalidFile("found no row of numbers%s", !options.holds_targets ? ""
                                                     : options.classes.empty()
-                                                        ? "; for class names, give --classes"
-                                                        : " or of names from --classes");
+                                                        ? "; for class names, set `classes`"
+                                                        : " or of names from `classes`");
   }
 
   const Row* header = nullptr;
@@ -237,7 +246,7 @@ Status FindTable(const std::vector<Row>& rows, const CsvOptions& options, const 
   }
   layout.first_data_line = data == rows.end() ? rows.back().line + 1 : data->line;
 
-  std::string skipped;
+  std::string& skipped = layout.skipped;
   for (auto row = rows.begin(); row != data; ++row) {
     if (&*row == header || row->comment) continue;
     skipped += Format(skipped.empty() ? "%zu" : ", %zu", row->line);
@@ -254,14 +263,12 @@ std::string Layout::Describe(std::size_t column) const {
   return number + " (" + Quoted(names[column]) + ")";
 }
 
-Result<Layout> FindLayout(LineReader& reader, const CsvOptions& options,
-                          const ClassIndex& classes) {
-  RONDO_ASSIGN(std::vector<Line> head, ReadHead(reader));
+Result<Layout> FindLayout(ByteSource& text, const CsvOptions& options, const ClassIndex& classes) {
+  RONDO_ASSIGN(const std::vector<Line> head, ReadHead(text));
   if (head.empty()) return InvalidFile("the file is empty");
   Layout layout;
   layout.separator = FindSeparator(head, options.decimal_mark);
   RONDO_TRY(FindTable(SplitHead(head, layout.separator, classes), options, classes, layout));
-  reader.PutBack(std::move(head));
   return layout;
 }
 

@@ -16,8 +16,9 @@ namespace rondo {
 
 enum class ColumnKind {
   kEmpty,
-  kText,  // Words alone: no digit, and nothing that stands for a missing number.
-  kData,
+  kText,   // Words alone: no digit, and nothing that stands for a missing number.
+  kWhole,  // Digits, but no number with a fraction: counts, codes, dates.
+  kReal,
   kClasses,  // It has names of classes, other than numbers.
 };
 
@@ -26,6 +27,7 @@ struct Layout {
   std::size_t first_data_line = 0;
   std::vector<ColumnKind> kinds;   // Of each column, as far as the first lines show.
   std::vector<std::string> names;  // Of each column. Empty without a header.
+  std::string skipped;             // As in CsvTable.
   std::vector<std::string> notes;
 
   std::size_t width() const { return kinds.size(); }
@@ -33,16 +35,19 @@ struct Layout {
   std::string Describe(std::size_t column) const;
 };
 
-// Leaves `reader` where it was.
-Result<Layout> FindLayout(LineReader& reader, const CsvOptions& options, const ClassIndex& classes);
+Result<Layout> FindLayout(ByteSource& text, const CsvOptions& options, const ClassIndex& classes);
 
 struct Selection {
   std::vector<std::size_t> values;
   std::optional<std::size_t> label;
+  std::vector<std::size_t> left_out;  // By default, for their names or because they are text.
+  bool by_default = false;            // No option or other table chose the values.
 };
 
 // Resolves the options' columns to indices. Adds a note to `layout` for any left out by default.
 Result<Selection> SelectColumns(Layout& layout, const CsvOptions& options);
+
+ColumnNames NamesOf(const Layout& layout, const Selection& selection);
 
 }  // namespace rondo
 

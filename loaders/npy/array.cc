@@ -15,9 +15,9 @@ namespace rondo {
 namespace {
 
 template <class T>
-T Load(const Array& array, std::size_t index) {
+T Load(const Elements& elements, std::size_t index) {
   T value;
-  std::memcpy(&value, array.data.data() + index * sizeof(T), sizeof(T));
+  std::memcpy(&value, elements.bytes.data() + (index - elements.first) * sizeof(T), sizeof(T));
   return value;
 }
 
@@ -36,12 +36,13 @@ bool Fits(double value) {
 // Going through double is exact: only int64 has values that it rounds, and only float32 and
 // float64, which round them anyway, can hold those.
 template <class T>
-Status ConvertTo(const Array& array, std::size_t first, std::span<std::byte> out) {
+Status ConvertTo(const Elements& elements, std::span<std::byte> out) {
   for (std::size_t i = 0; i < out.size() / sizeof(T); ++i) {
-    const double value = array[first + i];
+    const double value = elements[elements.first + i];
     if (!Fits<T>(value)) {
-      return InvalidArgument("the %s value %.15g at %s does not fit %s", NameOf(array.type), value,
-                             PositionOf(array.shape, first + i).c_str(), NameOf(DTypeOf<T>()));
+      return InvalidArgument("the %s value %.15g at %s does not fit %s", NameOf(elements.type),
+                             value, PositionOf(elements.shape, elements.first + i).c_str(),
+                             NameOf(DTypeOf<T>()));
     }
     const T converted = static_cast<T>(value);
     std::memcpy(out.data() + i * sizeof(T), &converted, sizeof(T));
@@ -51,7 +52,7 @@ Status ConvertTo(const Array& array, std::size_t first, std::span<std::byte> out
 
 }  // namespace
 
-double Array::operator[](std::size_t index) const {
+double Elements::operator[](std::size_t index) const {
   switch (type) {
     case DType::kFloat32:
       return Load<float>(*this, index);
@@ -95,44 +96,36 @@ std::string PositionOf(std::span<const std::int64_t> shape, std::size_t index) {
   return DimsToString(position);
 }
 
-Status ConvertElements(const Array& array, std::size_t first, DType type,
-                       std::span<std::byte> out) {
-  assert(first + out.size() / SizeOf(type) <= array.size());
+Status ConvertElements(const Elements& elements, DType type, std::span<std::byte> out) {
+  assert(elements.first + out.size() / SizeOf(type) == elements.end());
   if (out.empty()) return {};
   // A bool is normalised to 0 or 1 even on the way to another bool.
-  if (type == array.type && type != DType::kBool) {
-    std::memcpy(out.data(), array.data.data() + first * SizeOf(type), out.size());
+  if (type == elements.type && type != DType::kBool) {
+    std::memcpy(out.data(), elements.bytes.data(), out.size());
     return {};
   }
   switch (type) {
     case DType::kFloat32:
-      return ConvertTo<float>(array, first, out);
+      return ConvertTo<float>(elements, out);
     case DType::kFloat64:
-      return ConvertTo<double>(array, first, out);
+      return ConvertTo<double>(elements, out);
     case DType::kInt8:
-      return ConvertTo<std::int8_t>(array, first, out);
+      return ConvertTo<std::int8_t>(elements, out);
     case DType::kUInt8:
-      return ConvertTo<std::uint8_t>(array, first, out);
+      return ConvertTo<std::uint8_t>(elements, out);
     case DType::kInt16:
-      return ConvertTo<std::int16_t>(array, first, out);
+      return ConvertTo<std::int16_t>(elements, out);
     case DType::kInt32:
-      return ConvertTo<std::int32_t>(array, first, out);
+      return ConvertTo<std::int32_t>(elements, out);
     case DType::kInt64:
-      return ConvertTo<std::int64_t>(array, first, out);
+      return ConvertTo<std::int64_t>(elements, out);
     case DType::kBool:
-      return ConvertTo<bool>(array, first, out);
+      return ConvertTo<bool>(elements, out);
     case DType::kFloat16:
     case DType::kBFloat16:
       break;
   }
-  return Unsupported("the values are %s; save them as %s", NameOf(array.type), NameOf(type));
-}
-
-Result<Array> ConvertArray(const Array& array, DType type) {
-  if (type == array.type) return array;
-  std::vector<std::byte> converted(array.size() * SizeOf(type));
-  RONDO_TRY(ConvertElements(array, 0, type, converted));
-  return Array{type, array.shape, Bytes::Own(std::move(converted))};
+  return Unsupported("the values are %s; save them as %s", NameOf(elements.type), NameOf(type));
 }
 
 }  // namespace rondo

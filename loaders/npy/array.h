@@ -15,6 +15,19 @@
 
 namespace rondo {
 
+// Consecutive elements of an array, which keep the indices that they have in the whole of it. It is
+// a view, and need not be aligned.
+struct Elements {
+  DType type;
+  std::span<const std::int64_t> shape;  // Of the whole array.
+  std::size_t first;
+  std::span<const std::byte> bytes;
+
+  std::size_t end() const { return first + bytes.size() / SizeOf(type); }
+  // Element `index` in row-major order. Integers beyond 2^53 are rounded.
+  double operator[](std::size_t index) const;
+};
+
 // Row-major, aligned and in this machine's byte order. A data set may have more elements than a
 // Shape allows.
 struct Array {
@@ -23,8 +36,8 @@ struct Array {
   Bytes data;
 
   std::size_t size() const { return data.size() / SizeOf(type); }
-  // Element `index` in row-major order. Integers beyond 2^53 are rounded.
-  double operator[](std::size_t index) const;
+  Elements elements() const { return {type, shape, 0, data.view()}; }
+  double operator[](std::size_t index) const { return elements()[index]; }
 };
 
 // "[1,60,3]"
@@ -32,12 +45,10 @@ std::string DimsToString(std::span<const std::int64_t> dims);
 // The coordinates of element `index`, as "[7,0,2]".
 std::string PositionOf(std::span<const std::int64_t> shape, std::size_t index);
 
-// Converts the elements, or names the first one that `type` cannot hold. A value may be rounded to
-// the nearest float32 or float64; nothing else may change it. An array that has the type is shared.
-Result<Array> ConvertArray(const Array& array, DType type);
-
-// The same for as many elements from `first` on as fill `out`, which need not be aligned.
-Status ConvertElements(const Array& array, std::size_t first, DType type, std::span<std::byte> out);
+// Converts the elements into `out`, which need not be aligned, or names the first one that `type`
+// cannot hold. A value may be rounded to the nearest float32 or float64; nothing else may change
+// it.
+Status ConvertElements(const Elements& elements, DType type, std::span<std::byte> out);
 
 }  // namespace rondo
 

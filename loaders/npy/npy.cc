@@ -22,6 +22,7 @@ static_assert(std::endian::native == std::endian::little);
 constexpr std::string_view kMagic = "\x93NUMPY";
 constexpr std::string_view kZipMagic = "PK\x03\x04";
 constexpr std::size_t kMaxDims = 64;  // NumPy's own limit.
+constexpr std::size_t kMaxHeaderBytes = 1 << 17;
 
 struct ElementType {
   std::string_view code;  // The kind, then the size in bytes.
@@ -38,7 +39,7 @@ constexpr ElementType kElementTypes[] = {
     {"u4", DType::kInt64},   {"u8", DType::kInt64},   {"b1", DType::kBool}};
 
 struct Header {
-  std::string_view descr;
+  std::string descr;
   bool fortran_order = false;
   std::vector<std::int64_t> shape;
 };
@@ -68,7 +69,7 @@ class HeaderParser {
       if (!parsed || !(Take(",") || text_.starts_with('}'))) return Damaged();
     }
     if (!descr || !fortran_order || !shape) return Damaged();
-    return Header{*descr, *fortran_order, *std::move(shape)};
+    return Header{std::string(*descr), *fortran_order, *std::move(shape)};
   }
 
  private:
@@ -161,10 +162,11 @@ Result<ElementType> FindElementType(std::string_view descr) {
 }
 
 // Copies the elements into C order and little-endian, padding with zeros any that widen.
-Bytes Rearrange(std::span<const std::byte> stored, const Header& header, ElementType element) {
+Result<Array> Rearrange(ByteSource& file, std::size_t offset, const Header& header,
+                        ElementType element) {
   const std::size_t stored_size = element.stored_size();
   const std::size_t size = SizeOf(element.type);
-  const std::size_t count = stored.size() / stored_size;
+  const std::size_t count = (file.size() - offset) / stored_size;
   const bool big_endian = header.descr.starts_with('>');
   std::vector<std::byte> bytes(count * size);
   for (std::size_t from = 0; from < count; ++from) {
@@ -177,11 +179,23 @@ Bytes Rearrange(std::span<const std::byte> stored, const Header& header, Element
         rest /= dim;
       }
     }
+    RONDO_ASSIGN(const std::span<const std::byte> stored,
+                 file.Read(offset + from * stored_size, stored_size));
     std::byte* out = bytes.data() + to * size;
-    std::memcpy(out, stored.data() + from * stored_size, stored_size);
+    std::memcpy(out, stored.data(), stored_size);
     if (big_endian) std::reverse(out, out + stored_size);
   }
-  return Bytes::Own(std::move(bytes));
+  return Array{element.type, header.shape, Bytes::Own(std::move(bytes))};
+}
+
+// Of uint64 values that were taken for int64.
+Status CheckNotNegative(const Elements& elements) {
+  for (std::size_t i = elements.first, end = elements.end(); i < end; ++i) {
+    if (elements[i] >= 0) continue;
+    return Unsupported("the uint64 value at %s does not fit int64",
+                       PositionOf(elements.shape, i).c_str());
+  }
+  return {};
 }
 
 }  // namespace
@@ -190,9 +204,13 @@ bool IsNpy(std::span<const std::byte> file) {
   return AsText(file).starts_with(kMagic) || AsText(file).starts_with(kZipMagic);
 }
 
-Result<Array> ReadNpy(const Bytes& file) {
-  std::span<const std::byte> stored = file.view();
-  RONDO_ASSIGN(const std::string_view text, TakeHeader(stored));
+Result<StoredArray> OpenNpy(const std::shared_ptr<ByteSource>& file) {
+  RONDO_ASSIGN(const std::span<const std::byte> start,
+               file->Read(0, std::min(file->size(), kMaxHeaderBytes)));
+  std::span<const std::byte> rest = start;
+  RONDO_ASSIGN(const std::string_view text, TakeHeader(rest));
+  const std::size_t offset = start.size() - rest.size();
+  const std::size_t stored = file->size() - offset;
   RONDO_ASSIGN(const Header header, HeaderParser(text).Parse());
   RONDO_ASSIGN(const ElementType element, FindElementType(header.descr));
 
@@ -207,25 +225,28 @@ Result<Array> ReadNpy(const Bytes& file) {
   const std::string dims = DimsToString(header.shape);
   if (extent > PTRDIFF_MAX) return InvalidFile("the shape %s is impossibly large", dims.c_str());
   const std::size_t needed = empty ? 0 : extent;
-  if (needed != stored.size()) {
+  if (needed != stored) {
     return InvalidFile(
         "the file %s: the shape %s needs %s bytes, and there are %s",
-        needed > stored.size() ? "is truncated" : "holds more than one array, or is damaged",
-        dims.c_str(), std::to_string(needed).c_str(), std::to_string(stored.size()).c_str());
+        needed > stored ? "is truncated" : "holds more than one array, or is damaged", dims.c_str(),
+        std::to_string(needed).c_str(), std::to_string(stored).c_str());
   }
 
-  const std::size_t size = SizeOf(element.type);
-  const bool in_place =
-      !header.fortran_order && !header.descr.starts_with('>') && element.stored_size() == size;
-  Array array{element.type, header.shape,
-              in_place ? file.Slice(stored, size) : Rearrange(stored, header, element)};
-  for (std::size_t i = 0; element.code == "u8" && i < array.size(); ++i) {
-    if (array[i] < 0) {
-      return Unsupported("the uint64 value at %s does not fit int64",
-                         PositionOf(array.shape, i).c_str());
-    }
+  StoredArray array(element.type, header.shape, file, offset);
+  if (header.fortran_order || header.descr.starts_with('>') ||
+      element.stored_size() != SizeOf(element.type)) {
+    RONDO_ASSIGN(const Array rearranged, Rearrange(*file, offset, header, element));
+    array = StoredArray(rearranged);
   }
+  if (element.code == "u8") RONDO_TRY(array.ForEachPart(CheckNotNegative));
   return array;
+}
+
+Result<Array> ReadNpy(const Bytes& file) {
+  RONDO_ASSIGN(const StoredArray array, OpenNpy(std::make_shared<MemorySource>(file)));
+  RONDO_ASSIGN(const Elements all, array.Read(0, array.size()));
+  const Bytes bytes(all.bytes, std::make_shared<StoredArray>(array));
+  return Array{array.type(), array.shape(), bytes.Slice(all.bytes, SizeOf(array.type()))};
 }
 
 std::vector<std::byte> NpyHeader(DType type, std::span<const std::int64_t> shape) {

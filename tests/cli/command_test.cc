@@ -108,7 +108,7 @@ TEST_F(Command, NamesWhatIsWrong) {
   ExpectRefusal(train + "--optimizer=lion", "expected sgd, adam, adamw or rmsprop");
   ExpectRefusal(train + "--lr=0.1", "does not take --lr; did you mean --learning_rate?");
   ExpectRefusal(train + "--validation_x=x.npy --validation_y=y.npy --validation_lengths=y.npy",
-                "both --lengths and --validation_lengths");
+                "both `lengths` and `validation_lengths`");
   ExpectRefusal(train + "--noshuffle --learning-rate -1", "must be finite and not negative");
   ExpectRefusal(train + "--learning_rate=nan", "learning rate must be finite");
   ExpectRefusal(train + "--memory_budget=1KiB", "the smallest that would do is");

@@ -173,13 +173,13 @@ TEST_F(DataFiles, BadDataIsRefusedByPosition) {
       {"--x=x.npy --y=half.npy", "the value 0.5 at [1] is not a class"},
       {"--x=x.npy --y=soft.npy", "the value 2 at [2,0] is not a probability"},
       {"--x=x.npy --y=soft.npy --loss=sparse_cross_entropy", "at [1,0] starts a row that is not"},
-      {"--x=x.npy --y=y.npy --classes=a,b", "--classes has 2 names, but the model has 3"},
+      {"--x=x.npy --y=y.npy --classes=a,b", "`classes` has 2 names, but the model has 3"},
       {"--x=x.npy", "there are no targets"},
       {"--x=short.bin --y=y.npy", "4 float32 values are not a whole number of samples"},
       {"--x=floats.csv --y=y.npy", "end its name in .bin"},
       {"--x=log.csv --y=y.npy", "there are 4 columns"},
       {"--x=log.csv --label_column=4", "no label lasts for so many rows"},
-      {"--x=log.csv --label_column=4 --stride=0", "--stride must be 1 or more"}};
+      {"--x=log.csv --label_column=4 --stride=0", "`stride` must be 1 or more"}};
   for (const auto& [data, message] : cases)
     ExpectRefusal(std::string("eval classify.circle ") + data, message);
 }

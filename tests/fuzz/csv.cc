@@ -1,9 +1,8 @@
-// Reads a table under each kind of option, and cuts it into windows.
+// Reads a table under each kind of option.
 
 #include "loaders/csv/csv.h"
 
 #include <cmath>
-#include <sstream>
 
 #include "base/error.h"
 #include "tests/fuzz/targets.h"
@@ -11,9 +10,9 @@
 namespace rondo::fuzz {
 namespace {
 
-Status ReadTable(const std::string& text, const CsvOptions& options) {
-  std::istringstream stream(text);
-  RONDO_ASSIGN(const CsvTable table, ReadCsv(stream, options));
+Status ReadTable(const Bytes& file, const CsvOptions& options) {
+  MemorySource source(file);
+  RONDO_ASSIGN(const CsvTable table, ReadCsv(source, options));
   const Array& values = table.values;
   const std::size_t rows = values.shape[0];
   Expect(values.size() == rows * values.shape[1], "a table fills its shape");
@@ -25,11 +24,7 @@ Status ReadTable(const std::string& text, const CsvOptions& options) {
   for (std::size_t i = 0; i < labels.size() && options.class_count > 0; ++i)
     Expect(labels[i] >= 0 && labels[i] < options.class_count, "a label is one of the classes");
 
-  constexpr std::size_t kSteps = 2;
-  for (const std::size_t start : WindowStarts(rows, labels, kSteps, 1)) {
-    Expect(start + kSteps <= rows && (labels.size() == 0 || labels[start] == labels[start + 1]),
-           "a window lies within the rows of one label");
-  }
+  for (const Gap& gap : table.gaps) Expect(gap.row > 0 && gap.row < rows, "a gap is between rows");
   return {};
 }
 
@@ -40,16 +35,16 @@ Status TryCsv(const Bytes& file) {
   static const CsvOptions kOptions[] = {
       {.label_column = "label", .classes = {"walk", "caf\u00e9"}, .class_count = 2},
       {.columns = {"a", "2-3"}, .label_column = "1", .class_count = 10, .header = true},
-      {.lone_column_is_label = true, .classes = {"walk", "run"}},
+      {.holds_targets = true, .classes = {"walk", "run"}},
       {.type = DType::kInt32, .header = false, .decimal_mark = '.'},
-      {.decimal_mark = ','},
+      {.decimal_mark = ',', .same_as = {{"b", "a"}, "label"}},
+      {.order = {"b", "a"}},
       {}};
-  const std::string text(reinterpret_cast<const char*>(file.data()), file.size());
   (void)IsText(file.view());
   bool read = false;
   Status status;
   for (const CsvOptions& options : kOptions) {
-    status = ReadTable(text, options);
+    status = ReadTable(file, options);
     read |= status.ok();
   }
   return read ? Status() : status;

@@ -3,6 +3,7 @@
 #include "loaders/npy/npy.h"
 
 #include <cmath>
+#include <vector>
 
 #include "base/error.h"
 #include "tests/fuzz/targets.h"
@@ -17,11 +18,11 @@ Status TryNpy(const Bytes& file) {
 
   for (const DType type : {DType::kFloat32, DType::kFloat16, DType::kInt8, DType::kUInt8,
                            DType::kInt16, DType::kInt32, DType::kInt64, DType::kBool}) {
-    const Result<Array> converted = ConvertArray(array, type);
-    if (!converted.ok()) continue;
-    Expect(converted->size() == count, "a conversion keeps every element");
+    std::vector<std::byte> bytes(count * SizeOf(type));
+    if (!ConvertElements(array.elements(), type, bytes).ok()) continue;
+    const Elements converted{type, array.shape, 0, bytes};
     for (std::size_t i = 0; i < count && type != DType::kFloat32; ++i) {
-      Expect((*converted)[i] == array[i] || (std::isnan(array[i]) && std::isnan((*converted)[i])),
+      Expect(converted[i] == array[i] || (std::isnan(array[i]) && std::isnan(converted[i])),
              "only a conversion to float32 rounds", NameOf(type));
     }
   }

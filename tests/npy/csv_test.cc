@@ -1,5 +1,6 @@
 #include "loaders/csv/csv.h"
 
+#include <cmath>
 #include <sstream>
 #include <string>
 #include <vector>
@@ -15,7 +16,7 @@ using ::testing::HasSubstr;
 using namespace std::string_literals;
 
 Result<CsvTable> Read(const std::string& text, const CsvOptions& options = {}) {
-  std::istringstream file(text);
+  MemorySource file(Bytes::Copy(std::as_bytes(std::span(text))));
   return ReadCsv(file, options);
 }
 
@@ -99,14 +100,14 @@ TEST(Csv, FollowsTheOptions) {
       {"1,2,3,4\n", {.columns = {"4", "1-2"}, .label_column = "3"}, "4 1 2:3"},
       {"0,1,label\n5,6,walk\n", kLog, "5 6:0"},
       {"7,1.0\n8,3\n", {.label_column = "2", .classes = {"3", "1"}}, "7:1 / 8:0"},
-      {"y\nrun\nwalk\n", {.lone_column_is_label = true, .classes = {"walk", "run"}}, ":1 / :0"},
-      {"set 2\nset 1\n", {.lone_column_is_label = true, .classes = {"set 1", "set 2"}}, ":1 / :0"},
-      {"My labels\n\"\"\ny\nrun\n",
-       {.lone_column_is_label = true, .classes = {"walk", "run"}},
-       ":1"},
-      {"id,y,who\n7,run,Ann\n", {.lone_column_is_label = true, .classes = {"walk", "run"}}, ":1"},
-      {",y\n0,2\n1,5\n", {.lone_column_is_label = true}, ":2 / :5"},
-      {"0,1\n1,0\n", {.lone_column_is_label = true}, "0 1 / 1 0"},
+      {"y\nrun\nwalk\n", {.holds_targets = true, .classes = {"walk", "run"}}, ":1 / :0"},
+      {"set 2\nset 1\n", {.holds_targets = true, .classes = {"set 1", "set 2"}}, ":1 / :0"},
+      {"My labels\n\"\"\ny\nrun\n", {.holds_targets = true, .classes = {"walk", "run"}}, ":1"},
+      {"id,y,who\n7,run,Ann\n", {.holds_targets = true, .classes = {"walk", "run"}}, ":1"},
+      {"id,Label,note\n7,2,fine\n", {.holds_targets = true}, ":2"},
+      {"label,weight\n7,2\n", {.holds_targets = true}, "7 2"},
+      {",y\n0,2\n1,5\n", {.holds_targets = true}, ":2 / :5"},
+      {"0,1\n1,0\n", {.holds_targets = true}, "0 1 / 1 0"},
       {"0,1,2\n3,4,5\n", {.header = false}, "0 1 2 / 3 4 5"},
       {"0,1,2\n3,4,5\n", {.header = true}, "3 4 5"},
       {"1.234;2\n", {.decimal_mark = '.'}, "1.234 2"},
@@ -145,13 +146,13 @@ TEST(Csv, RefusesByLineAndColumn) {
       {"1,2\n3,\0"s, "line 2 has a NUL"},
       {Utf16(u"1,2", false) + "x", "UTF-16"},
       {"1.234;2\n", "line 1, column 1: '1.234' may have three decimals"},
-      {"\"1,234\",2\n", "--decimal"},
+      {"\"1,234\",2\n", "`decimal`"},
       {"0,5;2\n1.000;3\n", "line 2, column 1: '1.000' differs in its mark from line 1"},
       {"1.234,5;2\n", "has thousands separators"},
       {"1.23;2\n", "does not have the decimal mark", {.decimal_mark = ','}},
-      {"0,1,2\n3,4,5\n", "--header"},
-      {"x,label\n1,wlak\n", "line 2, column 2 ('label'): 'wlak' is not one of --classes", kLog},
-      {"1,walk\n", "--classes", {.label_column = "2"}},
+      {"0,1,2\n3,4,5\n", "`header`"},
+      {"x,label\n1,wlak\n", "line 2, column 2 ('label'): 'wlak' is not one of `classes`", kLog},
+      {"1,walk\n", "`classes`", {.label_column = "2"}},
       {"1,3\n", "'3' is not a class from 0 to 2", {.label_column = "2", .class_count = 3}},
       {"1,0\n", "'0' is not one of", {.label_column = "2", .classes = {"1", "2"}}},
       {"1\n", "'A' twice", {.classes = {"a", "A"}}},
@@ -169,28 +170,162 @@ TEST(Csv, SaysWhatItPassesOver) {
                                         HasSubstr("order 'a', 'b'")));
 }
 
-// The odd line length puts a chunk's end inside a CRLF and inside a surrogate pair.
+// The odd line length puts a chunk's end inside a CRLF and inside a character.
 TEST(Csv, ReadsAcrossChunks) {
-  for (const std::size_t padding : {0, 1, 2, 3, 4, 5, 6}) {
+  for (const std::size_t padding : {0, 1, 2, 3, 4, 5, 6, 7, 8}) {
     std::u16string text(padding, u' ');
-    for (int row = 0; row < 5000; ++row) text += u"12,\U0001F600\r\n";
-    EXPECT_ERROR(Read(Utf16(text + u"x,y", false)), "line 5001, column 1: 'x'");
+    for (int row = 0; row < 8000; ++row) text += u"12,\U0001F600\r\n";
+    EXPECT_ERROR(Read(Utf16(text + u"x,y", false)), "line 8001, column 1: 'x'");
   }
 }
 
-TEST(Csv, SurvivesCorruption) {
-  const std::string alphabet = "0123456789,;.\t \"\n\r#e-\xff";
-  Random random(1);
-  for (int trial = 0; trial < 1000; ++trial) {
-    std::string text = "Title\na,b,label\n1.5,2,walk\n3,\"4\",walk\n";
-    for (int edit = 0; edit < 3; ++edit) {
-      text[random.Below(text.size())] = alphabet[random.Below(alphabet.size())];
+// Whatever happens to one byte of the middle row, the others must keep their values, and a changed
+// digit is just another number.
+TEST(Csv, ACorruptRowIsRefusedOrSparesTheOthers) {
+  const std::string before = "Title\na,b,label\n1.5,2,walk\n";
+  const std::string row = "3,\"4\",walk";
+  const std::string after = "\n5,6.5,caf\u00e9\n";
+  int refused = 0;
+  for (std::size_t at = 0; at < row.size(); ++at) {
+    for (const char byte : "0123456789,;.\t \"\n\r#e-\xff"s) {
+      std::string damaged = row;
+      damaged[at] = byte;
+      const std::string shown = Show(before + damaged + after, kLog);
+      if (byte >= '0' && byte <= '9' && (at == 0 || at == 3)) {
+        EXPECT_EQ(shown, "1.5 2:0 / "s + damaged[0] + " " + damaged[3] + ":0 / 5 6.5:1");
+      } else if (damaged == row) {
+        EXPECT_EQ(shown, "1.5 2:0 / 3 4:0 / 5 6.5:1");
+      } else {
+        EXPECT_THAT(shown, ::testing::MatchesRegex("line [45].*")) << damaged;
+        ++refused;
+      }
     }
-    const Result<CsvTable> table = Read(text, trial % 2 == 0 ? kLog : CsvOptions{});
-    if (!table.ok()) continue;
-    EXPECT_EQ(static_cast<std::int64_t>(table->values.size()),
-              table->values.shape[0] * table->values.shape[1]);
   }
+  EXPECT_GT(refused, 150);
+}
+
+TEST(Csv, FindsTheEmptyRowsBetweenRowsOfData) {
+  const std::pair<const char*, std::vector<std::size_t>> cases[] = {
+      {"a,b\n1,2\n,\n3,4\n", {3}},
+      {"1\t2\n\n\t\n3\t4\n \t \n5\t6\n", {3, 5}},
+      {"1;2\n\"\";\"\"\n3;4\n", {2}},
+      {"a\n1\n2\n\n3\n", {4}},
+      {"1\n\n2\n\n\n3\n\n4\n", {2, 4, 7}},
+      {",\na,b\n,\n1,2\n\n  \n# pause\n3,4\n,\n,\n", {}},
+      {"1 2\n \t\n3 4\n", {}},
+      {"a\n\n1\n2\n\n\n", {}},
+      {"1\r\r\n2\r\r\n3\r\r\n", {}}};
+  for (const auto& [text, expected] : cases) {
+    const Result<CsvTable> table = Read(text);
+    ASSERT_OK(table) << text;
+    std::vector<std::size_t> lines;
+    for (const Gap& gap : table->gaps) lines.push_back(gap.line);
+    EXPECT_EQ(lines, expected) << text;
+  }
+}
+
+TEST(Csv, MatchesAnotherTablesColumnsByName) {
+  const ColumnNames names{{"a", "b"}, "label"};
+  const struct {
+    const char* text;
+    CsvOptions options;
+    const char* expected;
+  } cases[] = {
+      {"B,extra,A\n2,9,1\n", {.same_as = names}, "1 2"},
+      {"label,b,a\n0,2,1\n", {.columns = {"1-2"}, .label_column = "3", .same_as = names}, "1 2:0"},
+      {"1,2\n", {.same_as = names}, "1 2"},
+      {"p,q\n1,2\n", {.columns = {"1-2"}, .same_as = names}, "1 2"},
+      {"p,q\n1,2\n",
+       {.same_as = names},
+       "are 'p', 'q', but those of the training data are 'a', 'b'"},
+      {"b,q\n1,2\n", {.columns = {"1-2"}, .same_as = names}, "but those of the training data"},
+      {"v,v\n1,2\n", {.same_as = {{"v", "v"}}}, "1 2"},
+      {"n,label\n7,1\n", {.holds_targets = true, .same_as = {{}, "label"}}, ":1"},
+      {"b,a\n2,1\n", {.order = {"a", "b"}}, "1 2"},
+      {"b,a,c\n2,1,3\n", {.order = {"a", "b"}}, "2 1 3"}};
+  for (const auto& c : cases) EXPECT_THAT(Show(c.text, c.options), HasSubstr(c.expected)) << c.text;
+}
+
+// Forty rows with noise in three columns, and `value` in one more: the first or the last.
+std::string TableWith(const std::string& name, bool first, double (*value)(int row)) {
+  Random random(1);
+  std::ostringstream text;
+  text.precision(15);
+  if (!name.empty()) text << (first ? name + ",p,q,r\n" : "p,q,r," + name + "\n");
+  for (int row = 0; row < 40; ++row) {
+    if (first) text << value(row) << ",";
+    text << random.Uniform(-1, 1) << "," << random.Uniform(-1, 1) << "," << random.Uniform(-1, 1);
+    if (!first) text << "," << value(row);
+    text << "\n";
+  }
+  return text.str();
+}
+
+TEST(Csv, LeavesOutWhatIsNamedAsATimeAnIdOrALabel) {
+  for (const char* name : {"timestamp", "Time (s)", "time_ms", "unixTime", "TIME STAMP", "Date",
+                           "accel_timestamp", "id", "SubjectID", "user_id", "rowid", "Unnamed: 0",
+                           "sample index", "label", "Class", "activity_label", "target"}) {
+    const std::string text = TableWith(name, true, [](int) { return 3.0; });
+    const Result<CsvTable> table = Read(text);
+    ASSERT_OK(table) << name;
+    EXPECT_THAT(table->names.values, ElementsAre("p", "q", "r")) << name;
+    EXPECT_THAT(table->left_out, ElementsAre(HasSubstr(name)));
+    EXPECT_THAT(Show(text, {.columns = {name}}), ::testing::StartsWith("3 / 3"));
+  }
+}
+
+TEST(Csv, TellsBookkeepingFromFeaturesByTheValues) {
+  const auto count = [](int row) { return 1.0 * row; };
+  const auto ramp = [](int row) { return 0.02 * row; };
+  const auto jitter = [](int row) { return 0.02 * row + 0.001 * (row * 7 % 5); };
+  const auto restarts = [](int row) { return 1.0 * (row % 20); };
+  const auto runs = [](int row) { return std::floor(row / 10.0); };
+  const auto flag = [](int row) { return 1.0 * (row % 2); };
+  const auto curve = [](int row) { return std::sin(0.03 * row); };
+  const auto wave = [](int row) { return std::sin(1.0 * row); };
+  const struct {
+    const char* name;
+    bool first;
+    double (*value)(int row);
+    bool refused;
+  } cases[] = {{"", true, count, true},
+               {"", false, ramp, true},
+               {"", true, jitter, true},
+               {"", true, restarts, true},
+               {"", false, runs, true},
+               {"", true, [](int) { return 17.0; }, true},
+               {"col4", false, runs, true},
+               {"aika", true, jitter, true},
+               {"whatever", false, count, true},
+               {"when", false, [](int row) { return 1.7e9 + std::floor(row / 3.0); }, true},
+               {"t", false, curve, true},
+               {"frame", false, restarts, true},
+               {"activity", false, flag, true},
+               {"y", false, flag, true},
+               {"", true, curve, false},
+               {"", false, flag, false},
+               {"", false, [](int) { return 0.0; }, false},
+               {"T", true, wave, false},
+               {"id", true, wave, false},
+               {"y", false, wave, false},
+               {"reaction_time", true, wave, false},
+               {"uv_index", false, runs, false},
+               {"hour", true, restarts, false},
+               {"button", false, runs, false},
+               {"position", false, ramp, false},
+               {"distance", true, curve, false}};
+  for (const auto& c : cases) {
+    const std::string text = TableWith(c.name, c.first, c.value);
+    const Result<CsvTable> table = Read(text);
+    if (c.refused) {
+      EXPECT_ERROR(table, c.first ? "column 1 " : "column 4 ") << text;
+      EXPECT_OK(Read(text, {.columns = {"1-4"}}));
+    } else {
+      ASSERT_OK(table) << text;
+      EXPECT_EQ(table->values.shape[1], 4) << text;
+    }
+  }
+  EXPECT_OK(Read("1,2\n3,4\n5,6\n7,8\n9,10\n11,12\n")) << "all columns rise alike";
 }
 
 TEST(Csv, TellsTextFromBinary) {
@@ -198,14 +333,6 @@ TEST(Csv, TellsTextFromBinary) {
   EXPECT_TRUE(is_text("a\t\xe9\r\n"));
   EXPECT_TRUE(is_text(Utf16(u"1,2", true)));
   EXPECT_FALSE(is_text("\0\0\x80\x3f"s));
-}
-
-TEST(WindowStarts, NeverSpanTwoLabels) {
-  const std::vector<float> labels = {0, 0, 0, 0, 0, 1, 1, 0, 0, 0};
-  const Array array{DType::kFloat32, {10}, Bytes(std::as_bytes(std::span(labels)))};
-  EXPECT_THAT(WindowStarts(10, array, 3, 2), ElementsAre(0, 2, 7));
-  EXPECT_THAT(WindowStarts(10, {}, 3, 3), ElementsAre(0, 3, 6));
-  EXPECT_THAT(WindowStarts(2, {}, 3, 1), ElementsAre());
 }
 
 }  // namespace

@@ -4,7 +4,7 @@
 #include <string>
 #include <vector>
 
-#include "base/random.h"
+#include "base/error.h"
 #include "tests/support/checks.h"
 
 namespace rondo::testing {
@@ -42,6 +42,12 @@ Array Doubles(const std::vector<double>& values) {
   return {DType::kFloat64,
           {1, static_cast<std::int64_t>(values.size())},
           Bytes::Copy(std::as_bytes(std::span(values)))};
+}
+
+Result<Array> ConvertArray(const Array& array, DType type) {
+  std::vector<std::byte> bytes(array.size() * SizeOf(type));
+  RONDO_TRY(ConvertElements(array.elements(), type, bytes));
+  return Array{type, array.shape, Bytes::Own(std::move(bytes))};
 }
 
 TEST(Npy, ReadsEveryTypeInEitherByteOrder) {
@@ -136,22 +142,37 @@ TEST(Npy, NamesWhatItRefuses) {
   for (const auto& [file, message] : cases) EXPECT_ERROR(ReadArray(file), message);
 }
 
-TEST(Npy, RefusesEveryTruncationAndSurvivesCorruption) {
+TEST(Npy, RefusesEveryTruncation) {
   const std::string file = File(">i2", "(2, 3)", std::string(12, 'x'), "True");
-  for (std::size_t size = 0; size < file.size(); ++size) {
+  ASSERT_OK(ReadArray(file));
+  for (std::size_t size = 0; size < file.size(); ++size)
     EXPECT_FALSE(ReadArray(file.substr(0, size)).ok()) << size;
-  }
-  Random random(1);
-  for (int trial = 0; trial < 2000; ++trial) {
-    std::string damaged = file;
-    damaged[random.Below(72)] = static_cast<char>(random.Below(128));
-    const Result<Array> array = ReadArray(damaged);
-    if (!array.ok()) continue;
-    EXPECT_EQ(array->size(), 6U) << damaged;
-  }
 }
 
-TEST(ConvertArray, KeepsValuesThatFit) {
+// With one-byte elements and a prime count of them, only the signedness can change unnoticed, and
+// that does not change these values.
+TEST(Npy, ACorruptHeaderIsRefusedOrReadAsItWas) {
+  const std::string file = File("|i1", "(7,)", {1, 2, 3, 4, 5, 6, 7});
+  const std::size_t padding = file.find('}') + 1;
+  int refused = 0;
+  for (std::size_t at = 0; at < padding + 4; ++at) {
+    for (const char byte : " \t\n0189'\",:()}<>u-L\xff"s) {
+      std::string damaged = file;
+      damaged[at] = byte;
+      const Result<Array> array = ReadArray(damaged);
+      const bool respaced = file[at] == ' ' && (byte == '\t' || byte == '\n') && at > 10;
+      EXPECT_TRUE(array.ok() || !(damaged == file || respaced)) << damaged;
+      if (array.ok()) {
+        EXPECT_THAT(Values(*array), ElementsAre(1, 2, 3, 4, 5, 6, 7)) << damaged;
+      } else {
+        ++refused;
+      }
+    }
+  }
+  EXPECT_GT(refused, 1000);
+}
+
+TEST(ConvertElements, KeepsValuesThatFit) {
   const std::pair<DType, std::vector<double>> cases[] = {
       {DType::kFloat32, {0.5, -0x1p127, INFINITY}},
       {DType::kInt8, {-128, 127}},
@@ -168,7 +189,7 @@ TEST(ConvertArray, KeepsValuesThatFit) {
   }
 }
 
-TEST(ConvertArray, NamesTheFirstValueThatDoesNotFit) {
+TEST(ConvertElements, NamesTheFirstValueThatDoesNotFit) {
   const std::pair<DType, double> cases[] = {
       {DType::kFloat32, 1e39}, {DType::kInt8, 128},     {DType::kUInt8, -1}, {DType::kInt32, 0.5},
       {DType::kInt32, NAN},    {DType::kInt64, 0x1p63}, {DType::kBool, 2}};

@@ -1,18 +1,18 @@
 // Labels and other targets: matching them to samples, and giving them the form that a loss takes.
 
-#ifndef RONDO_CLI_DATA_TARGETS_H_
-#define RONDO_CLI_DATA_TARGETS_H_
+#ifndef RONDO_SDK_HOST_DATA_TARGETS_H_
+#define RONDO_SDK_HOST_DATA_TARGETS_H_
 
 #include <cstddef>
 #include <span>
 #include <string>
 #include <vector>
 
-#include "cli/data_samples.h"
 #include "loaders/csv/cell.h"
 #include "rondo/trainer_options.h"
+#include "sdk/host/data/samples.h"
 
-namespace rondo::cli {
+namespace rondo {
 
 // An output of the model, for one sample, with its loss.
 struct OutputSpec {
@@ -29,8 +29,10 @@ bool LabelsEachRow(const DataFile& targets, const Samples& input);
 // Whether it does, and the output has a value for each step too.
 bool LabelsEachStep(const DataFile& targets, const Samples& input, const OutputSpec& output);
 
-// The loss that suits these targets. `natural` has the one that the model's ending suggests.
-Loss ChooseLoss(const DataFile& targets, const Samples& input, const OutputSpec& natural);
+// The loss that suits these targets. `natural` has the one that the model's ending suggests, and
+// `named_classes` tells whether the user has given names to classes.
+Result<Loss> ChooseLoss(const DataFile& targets, const Samples& input, const OutputSpec& natural,
+                        bool named_classes);
 
 class Targets {
  public:
@@ -38,7 +40,11 @@ class Targets {
   static Result<Targets> Match(DataFile file, const Samples& input, const OutputSpec& output,
                                const std::vector<std::string>& classes);
 
-  // Fills `out` as Trainer::targets() describes it, or names the value that cannot be a target.
+  // Of one sample's target, as Trainer::targets() describes it.
+  DType type() const;
+  std::size_t size() const;
+
+  // Fills `out` with that, or names the value that cannot be a target.
   // Unless `steps` is 0, targets from that step on are padding: they may be anything, and become 0.
   Status Read(std::size_t sample, int steps, std::span<std::byte> out) const;
 
@@ -50,9 +56,9 @@ class Targets {
         indexed_(indexed) {}
 
   // This element's place among the classes if they are numbers, and otherwise the element itself.
-  Result<double> LookUp(std::size_t index) const;
+  Result<double> LookUp(const Elements& part, std::size_t index) const;
   // The class of the label that starts at this element: an index, or a one-hot row.
-  Result<int> ClassAt(std::size_t index) const;
+  Result<int> ClassAt(const Elements& part, std::size_t index) const;
 
   Samples samples_;
   OutputSpec output_;
@@ -60,6 +66,6 @@ class Targets {
   bool indexed_;  // The file has a class index where the output has a row of classes.
 };
 
-}  // namespace rondo::cli
+}  // namespace rondo
 
-#endif  // RONDO_CLI_DATA_TARGETS_H_
+#endif  // RONDO_SDK_HOST_DATA_TARGETS_H_

@@ -1,0 +1,214 @@
+#include "loaders/csv/bookkeeping.h"
+
+#include <algorithm>
+#include <string>
+
+#include "base/error.h"
+#include "base/shape_math.h"
+
+namespace rondo {
+namespace {
+
+// Lists of words, with a space on either side of each.
+constexpr std::string_view kQualifiers =
+    " s sec secs second seconds ms msec millis millisecond milliseconds us \u03bcs usec micros "
+    "microseconds ns nanos nanoseconds min minutes hours utc gmt iso local unix epoch posix "
+    "elapsed rel relative abs absolute since boot start in sys system device host sensor sample "
+    "frame row record ";
+constexpr std::string_view kTimeNames =
+    " time timestamp timestamps datetime date unixtime epochtime uptime timems timestep zeit "
+    "zeitstempel datum tiempo fecha horodatage \u65f6\u95f4 \uc2dc\uac04 ";
+constexpr std::string_view kIdNames =
+    " id uid uuid index idx unnamed0 subject user participant person patient session trial "
+    "recording ";
+constexpr std::string_view kLabelNames =
+    " label labels class classes classid classindex classidx target targets groundtruth ytrue ";
+// These are the names of features too, as t is of a temperature.
+constexpr std::string_view kPossibleTimeNames =
+    " t ts times stamp tick ticks clock step n i k no nr num number seq sequence count counter "
+    "line packet day tempo temps ";
+constexpr std::string_view kPossibleLabelNames =
+    " gt truth class target category activity gesture action exercise annotation outcome output "
+    "result tag ";
+// What programs call a column that has no name, with or without its number.
+constexpr std::string_view kPlaceholders = " c col column v var field unnamed ";
+
+bool IsIn(std::string_view list, const std::string& word) {
+  return list.find(" " + word + " ") != list.npos;
+}
+
+bool IsDigits(std::string_view word) { return word.find_first_not_of("0123456789") == word.npos; }
+
+// A column's name as folded words, without what is in brackets and without qualifiers:
+// "SubjectID_2 (raw)" is subject, id and 2, and "unix_time_ms" is time.
+struct ColumnName {
+  explicit ColumnName(std::string_view name) {
+    const auto is_lower = [](char c) { return (c >= 'a' && c <= 'z') || (c & 0x80) != 0; };
+    const auto is_upper = [](char c) { return c >= 'A' && c <= 'Z'; };
+    const auto is_digit = [](char c) { return c >= '0' && c <= '9'; };
+    name = name.substr(0, name.find_first_of("([", 1));
+    for (std::size_t start = 0, end = 0; start < name.size(); start = std::max(end, start + 1)) {
+      const auto take = [&](auto is_kind) {
+        while (end < name.size() && is_kind(name[end])) ++end;
+      };
+      end = start;
+      if (is_digit(name[start])) {
+        take(is_digit);
+      } else {
+        take(is_upper);
+        take(is_lower);
+      }
+      const std::string word = FoldName(name.substr(start, end - start));
+      if (!word.empty()) has_words = true;
+      if (word.empty() || IsIn(kQualifiers, word)) continue;
+      words.push_back(word);
+      joined += word;
+    }
+  }
+
+  bool Has(const char* word) const { return std::count(words.begin(), words.end(), word) > 0; }
+  bool EndsIn(std::string_view list) const { return !words.empty() && IsIn(list, words.back()); }
+  bool IsPlaceholder() const {
+    const auto is_vague = [](const std::string& word) {
+      return IsDigits(word) || IsIn(kPlaceholders, word);
+    };
+    return words.empty() ? !has_words
+                         : joined != "c" && joined != "v" &&
+                               std::all_of(words.begin(), words.end(), is_vague);
+  }
+
+  bool has_words = false;
+  std::vector<std::string> words;
+  std::string joined;
+};
+
+bool IsIdName(const ColumnName& name) {
+  const std::string& joined = name.joined;
+  const std::string stem = joined.ends_with("id") ? joined.substr(0, joined.size() - 2) : joined;
+  return IsIn(kIdNames, joined) || IsIn(kIdNames, stem) || IsIn(kQualifiers, stem) ||
+         name.EndsIn(" id uuid idx ");
+}
+
+bool MostlyRises(const Trend& trend) { return trend.rises >= 2 && trend.falls * 8 <= trend.rises; }
+
+bool CouldBeClasses(const Trend& trend) {
+  return trend.whole && trend.least >= -1 && trend.most < 100;
+}
+
+// What is known of a column besides its values.
+struct Setting {
+  bool unnamed;
+  bool first;
+  bool last;
+};
+
+bool RunsLikeAClock(const Trend& trend, const Setting& setting) {
+  constexpr double kUnixTimeIn2001 = 1e9;
+  if (trend.rises < 4) return false;
+  if (trend.falls == 0 && trend.least >= kUnixTimeIn2001) return true;
+  const bool even = trend.most_rise <= 1.01 * trend.least_rise;
+  // A count may pause or start again with each recording, but so does the hour of the day.
+  if (trend.rises + 1 < trend.rows) return even && trend.whole && setting.unnamed && setting.first;
+  if (even) return trend.whole || setting.unnamed || setting.first;
+  // A clock jitters, where a short stretch of a signal rises smoothly.
+  if (trend.rises < 8 || trend.turns * 8 < trend.rows) return false;
+  return setting.unnamed ? setting.first || setting.last
+                         : setting.first && trend.most_rise <= 3 * trend.least_rise;
+}
+
+// Of the only column of whole numbers. Flags that flip all the time, or are never set, are
+// features.
+bool RunsLikeALabel(const Trend& trend, const Setting& setting) {
+  if (!setting.unnamed || !(setting.first || setting.last) || trend.rows < 8) return false;
+  const std::size_t changes = trend.rises + trend.falls;
+  if (changes == 0) return trend.most > 1;
+  if (!CouldBeClasses(trend)) return trend.falls == 0 && changes * 4 <= trend.rows;
+  return changes * 4 <= trend.rows || trend.most - trend.least >= 2;
+}
+
+}  // namespace
+
+ColumnRole RoleByName(const Layout& layout, std::size_t column, const CsvOptions& options) {
+  if (layout.names.empty() || layout.width() == 1) return ColumnRole::kUnknown;
+  const ColumnName name(layout.names[column]);
+  if (IsIn(kTimeNames, name.joined) || name.EndsIn(" timestamp ")) return ColumnRole::kTime;
+  if (IsIn(kLabelNames, name.joined) || name.Has("label")) return ColumnRole::kLabel;
+  // A motor's current is an id too, and a model that takes integers may well take ids.
+  const bool whole = layout.kinds[column] != ColumnKind::kReal;
+  return whole && !IsIndex(options.type) && IsIdName(name) ? ColumnRole::kId : ColumnRole::kUnknown;
+}
+
+void Trend::Add(double value) {
+  if (rows > 0) {
+    const double step = value - last;
+    if (step < 0) ++falls;
+    if (step > 0) {
+      ++rises;
+      least_rise = std::min(least_rise, step);
+      most_rise = std::max(most_rise, step);
+    }
+    if (step != last_step && (step > last_step) != steps_grow) {
+      steps_grow = !steps_grow;
+      if (rows > 2) ++turns;
+    }
+    last_step = step;
+  }
+  whole = whole && value == std::trunc(value);
+  least = std::min(least, value);
+  most = std::max(most, value);
+  last = value;
+  ++rows;
+}
+
+std::vector<Trend> TrendsToFollow(const Selection& selection) {
+  constexpr std::size_t kMostColumns = 1 << 18;  // A trend is far larger than a cell.
+  const std::size_t columns = selection.values.size();
+  return std::vector<Trend>(selection.by_default && columns <= kMostColumns ? columns : 0);
+}
+
+// A column must stand apart: in a table where most columns rise, rising says nothing.
+Status RefuseBookkeeping(const Layout& layout, const Selection& selection,
+                         std::span<const Trend> trends, const CsvOptions& options) {
+  if (trends.size() < 2) return {};
+  const auto count = [&](auto has_trait) -> std::size_t {
+    return std::count_if(trends.begin(), trends.end(), has_trait);
+  };
+  const bool few_rise = 2 * count(MostlyRises) <= trends.size();
+  const bool few_classes = 2 * count(CouldBeClasses) <= trends.size();
+  const bool one_whole = count([](const Trend& trend) { return trend.whole; }) == 1;
+  const bool has_axes = std::any_of(layout.names.begin(), layout.names.end(),
+                                    [](const std::string& name) { return FoldName(name) == "z"; });
+  // Where the default has left out one column, a name that it does not know may hide another.
+  const bool wary =
+      std::any_of(selection.left_out.begin(), selection.left_out.end(),
+                  [&](std::size_t i) { return layout.kinds[i] != ColumnKind::kText; });
+
+  for (std::size_t i = 0; i < trends.size(); ++i) {
+    const Trend& trend = trends[i];
+    const std::size_t column = selection.values[i];
+    const ColumnName name(layout.names.empty() ? std::string_view() : layout.names[column]);
+    const Setting setting{wary || name.IsPlaceholder(), i == 0, i + 1 == trends.size()};
+    const bool named_as_time = (name.has_words && name.words.empty()) || name.Has("time") ||
+                               IsIn(kPossibleTimeNames, name.joined) ||
+                               IsIn(kTimeNames, name.joined) || (trend.whole && IsIdName(name));
+    const bool named_as_label = name.joined == "y" ? !has_axes : name.EndsIn(kPossibleLabelNames);
+    const char* role = nullptr;
+    if (few_rise && MostlyRises(trend) && (named_as_time || RunsLikeAClock(trend, setting))) {
+      role = "rises like a time or an index";
+    } else if (!options.holds_targets &&
+               ((named_as_label && few_classes && CouldBeClasses(trend)) ||
+                (one_whole && trend.whole && !(selection.label && setting.last) &&
+                 RunsLikeALabel(trend, setting)))) {
+      role = "looks like a label or an id";
+    }
+    if (role == nullptr) continue;
+    return InvalidArgument(
+        "%s %s; %s", layout.Describe(column).c_str(), role,
+        options.holds_targets
+            ? "set `label_column`, or give the targets in a file of their own, such as a .npy file"
+            : "set `columns` to those that the model takes, with it or without it");
+  }
+  return {};
+}
+
+}  // namespace rondo

@@ -1,0 +1,122 @@
+#include "sdk/host/data/data_file.h"
+
+#include <algorithm>
+#include <cmath>
+
+#include "base/error.h"
+#include "loaders/npy/npy.h"
+#include "sdk/host/files.h"
+#include "sdk/host/stable_file.h"
+
+namespace rondo {
+namespace {
+
+// Any bytes can pass for headerless floats, so only the name can show that they are meant as such.
+// They may start with what looks like the byte-order mark of UTF-16.
+bool IsRaw(const std::string& path, std::span<const std::byte> start) {
+  const std::string extension = ExtensionOf(path);
+  return (extension == ".bin" || extension == ".raw" || extension == ".f32" ||
+          extension == ".dat") &&
+         !IsText(start.subspan(start.size() > 4 ? 1 : 0));
+}
+
+Status DecodeDataFile(const std::shared_ptr<ByteSource>& source, const CsvOptions& options,
+                      const Reading& reading, DataFile& file) {
+  const std::size_t size = source->size();
+  if (size == 0) return InvalidFile("the file is empty");
+  RONDO_ASSIGN(const std::span<const std::byte> start,
+               source->Read(0, std::min(size, kBytesThatTellText + 1)));
+  if (IsNpy(start)) {
+    RONDO_ASSIGN(file.values, OpenNpy(source));
+    return {};
+  }
+  if (IsRaw(file.path, start)) {
+    if (size % sizeof(float) != 0)
+      return InvalidFile("its %zu bytes are not a whole number of float32 values", size);
+    file.format = DataFormat::kRaw;
+    file.values = {DType::kFloat32, {static_cast<std::int64_t>(size / sizeof(float))}, source, 0};
+    return {};
+  }
+  if (!IsText(start)) {
+    return InvalidFile(
+        "this is neither a .npy file nor text (UTF-8, or UTF-16 with a byte-order mark); if it is "
+        "float32 without a header, end its name in .bin");
+  }
+  RONDO_ASSIGN(CsvTable table, ReadCsv(*source, options));
+  for (const std::string& note : table.notes) reading.notes.push_back(file.path + ": " + note);
+  file.format = DataFormat::kCsv;
+  file.values = StoredArray(table.values);
+  file.labels = StoredArray(table.labels);
+  file.names = std::move(table.names);
+  file.left_out = std::move(table.left_out);
+  file.skipped = std::move(table.skipped);
+  file.gaps = std::move(table.gaps);
+  return {};
+}
+
+}  // namespace
+
+Status DataFile::Refuse(const Elements& part, std::size_t index, const std::string& reason) const {
+  const std::string position =
+      format == DataFormat::kCsv
+          ? Format("in data row %zu", index / (values.size() / values.rows()) + 1)
+          : "at " + PositionOf(values.shape(), index);
+  return InvalidArgument("%s: the value %g %s %s", path.c_str(), part[index], position.c_str(),
+                         reason.c_str());
+}
+
+Status DataFile::CheckNumbers(bool allow_infinity) const {
+  return values.ForEachPart([&](const Elements& part) {
+    for (std::size_t i = part.first, end = part.end(); i < end; ++i) {
+      const double value = part[i];
+      if (std::isnan(value) || (std::isinf(value) && !allow_infinity))
+        return Refuse(part, i, "is not a finite number");
+    }
+    return Status();
+  });
+}
+
+Status DataFile::RefuseGap(const Gap& gap, const std::string& reason) const {
+  return InvalidFile("%s: line %zu is an empty row %s; fill it in, or delete it", path.c_str(),
+                     gap.line, reason.c_str());
+}
+
+CsvOptions Reading::TableOptions() const {
+  constexpr char kMarks[] = {0, '.', ','};
+  return {.columns = options.columns,
+          .label_column = options.label_column,
+          .classes = options.classes,
+          .header = options.header,
+          .decimal_mark = kMarks[static_cast<int>(options.decimal)]};
+}
+
+Result<DataFile> ReadDataFile(const std::string& path, const CsvOptions& options,
+                              const Reading& reading) {
+  RONDO_ASSIGN(const std::shared_ptr<ByteSource> source, OpenStableFile(path));
+  DataFile file{path};
+  RONDO_TRY(WithContext(DecodeDataFile(source, options, reading, file), "%s", path.c_str()));
+  if (file.format != DataFormat::kCsv && !(options.columns.empty() && options.label_column.empty()))
+    reading.notes.push_back(path + ": not a CSV file, so it is read whole, not by column");
+  return file;
+}
+
+Status CheckGapsAgree(const DataFile& a, const DataFile& b) {
+  const auto [in_a, in_b] =
+      std::mismatch(a.gaps.begin(), a.gaps.end(), b.gaps.begin(), b.gaps.end(),
+                    [](const Gap& one, const Gap& other) { return one.row == other.row; });
+  if (in_a == a.gaps.end() && in_b == b.gaps.end()) return {};
+  // Where one file has none and the counts agree, the other's can only be there for the eye.
+  const bool are_rows = a.values.rows() == b.values.rows()
+                            ? !a.gaps.empty() && !b.gaps.empty()
+                            : a.values.rows() + a.gaps.size() == b.values.rows() + b.gaps.size();
+  if (!are_rows) return {};
+  const bool a_first = in_b == b.gaps.end() || (in_a != a.gaps.end() && in_a->row < in_b->row);
+  return (a_first ? a : b)
+      .RefuseGap(a_first ? *in_a : *in_b, "where " + (a_first ? b : a).path + " has values");
+}
+
+std::string CountOf(std::size_t count, const char* noun) {
+  return Format("%zu %s%s", count, noun, count == 1 ? "" : "s");
+}
+
+}  // namespace rondo

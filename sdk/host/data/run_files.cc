@@ -1,0 +1,91 @@
+#include <algorithm>
+#include <charconv>
+#include <filesystem>
+#include <optional>
+
+#include "base/error.h"
+#include "loaders/npy/npy.h"
+#include "rondo/data_files.h"
+#include "rondo/host.h"
+#include "sdk/host/data/calls.h"
+#include "sdk/host/files.h"
+
+namespace rondo {
+namespace {
+
+// A row per index of the leading dimension.
+Status WriteAsTable(const Elements& part, char separator, ByteSink& sink) {
+  constexpr std::size_t kTextBytes = 1 << 16;
+  std::size_t columns = 1;
+  for (std::size_t axis = 1; axis < part.shape.size(); ++axis) columns *= part.shape[axis];
+  std::string text;
+  for (std::size_t i = part.first, end = part.end(); i < end; ++i) {
+    char digits[32];
+    const std::to_chars_result written =
+        part.type == DType::kFloat32
+            ? std::to_chars(digits, std::end(digits), static_cast<float>(part[i]))
+            : std::to_chars(digits, std::end(digits), part[i], std::chars_format::general, 17);
+    text.append(digits, written.ptr) += (i + 1) % columns == 0 ? '\n' : separator;
+    if (text.size() < kTextBytes && i + 1 < end) continue;
+    RONDO_TRY(sink.Write(std::as_bytes(std::span(text))));
+    text.clear();
+  }
+  return {};
+}
+
+Status WriteAsNamed(const Elements& part, Destination& file) {
+  const std::string extension = ExtensionOf(file.path());
+  if (extension == ".csv" || extension == ".tsv")
+    return WriteAsTable(part, extension == ".csv" ? ',' : '\t', file);
+  if (part.first == 0) RONDO_TRY(file.Write(NpyHeader(part.type, part.shape)));
+  return file.Write(part.bytes);
+}
+
+Result<std::vector<std::optional<Destination>>> ClaimOutputs(const Model& model,
+                                                             const RunFilesOptions& options) {
+  const std::vector<std::string>& paths = options.output;
+  if (paths.empty() ? options.text == nullptr : paths.size() != model.outputs().size()) {
+    return InvalidArgument("`output` names %s, but the model has %s; an empty name skips one",
+                           CountOf(paths.size(), "file").c_str(),
+                           CountOf(model.outputs().size(), "output").c_str());
+  }
+  std::vector<std::string> taken = FilesOf(model);
+  taken.insert(taken.end(), options.input.begin(), options.input.end());
+  std::vector<std::optional<Destination>> files(paths.size());
+  for (std::size_t i = 0; i < paths.size(); ++i) {
+    if (paths[i].empty()) continue;
+    RONDO_ASSIGN(files[i], Destination::Claim(paths[i], taken));
+    taken.push_back(paths[i]);
+  }
+  return files;
+}
+
+}  // namespace
+
+Result<RunFilesReport> RunFiles(const Model& model, const RunFilesOptions& options) {
+  RONDO_ASSIGN(std::vector<std::optional<Destination>> files, ClaimOutputs(model, options));
+  RunFilesReport report;
+  RONDO_ASSIGN(const std::vector<CallData> inputs,
+               ReadInputs(model, options.input, {options.data, options.stream, report.notes}));
+
+  // Outputs may share a pipe, or have a reader that takes one pipe after the other.
+  const auto is_pipe = [](const std::string& path) {
+    std::error_code ignored;
+    return std::filesystem::is_fifo(path, ignored);
+  };
+  CallOptions calls{.stream = options.stream};
+  calls.in_order =
+      files.empty() || std::count_if(options.output.begin(), options.output.end(), is_pipe) > 1;
+  for (const std::optional<Destination>& file : files) calls.skipped.push_back(!file);
+  RONDO_TRY(RunOnData(model, inputs, calls, [&](std::size_t output, const Elements& part) {
+    if (!files.empty()) return WriteAsNamed(part, *files[output]);
+    if (output > 0) RONDO_TRY(options.text->Write(std::as_bytes(std::span("\n", 1))));
+    return WriteAsTable(part, ',', *options.text);
+  }));
+
+  for (std::optional<Destination>& file : files) RONDO_TRY(file ? file->Sync() : Status());
+  for (std::optional<Destination>& file : files) RONDO_TRY(file ? file->Commit() : Status());
+  return report;
+}
+
+}  // namespace rondo

@@ -1,0 +1,266 @@
+#include "sdk/host/data/samples.h"
+
+#include <algorithm>
+#include <cmath>
+#include <optional>
+#include <utility>
+
+#include "base/error.h"
+#include "base/shape_math.h"
+#include "loaders/csv/cell.h"
+#include "ops/common/element.h"
+#include "sdk/model_access.h"
+#include "sdk/training/sample_layout.h"
+
+namespace rondo {
+namespace {
+
+constexpr char kInsideSeries[] = "inside a series, and passing over it would shift time";
+
+// The elements of one step.
+std::size_t StepSize(const SampleSpec& spec) {
+  return Product(spec.usual, spec.time_axis() + 1, spec.usual.rank());
+}
+
+// An array is taken for a log only on request: it may be one sample, or of the wrong shape.
+bool IsTable(const DataFile& file, const Reading& reading) {
+  return file.format == DataFormat::kCsv ||
+         (file.values.shape().size() == 2 && reading.options.stride);
+}
+
+std::optional<Shape> FitShape(std::span<const std::int64_t> dims, const Shape& allowed) {
+  const Result<Shape> shape = MakeShape(dims);
+  const auto fits = [](int dim, int wanted) { return dim == wanted || wanted < 0; };
+  if (!shape.ok() ||
+      !std::equal(shape->begin(), shape->end(), allowed.begin(), allowed.end(), fits))
+    return std::nullopt;
+  return *shape;
+}
+
+Status FindInArray(Samples& samples, const SampleSpec& spec) {
+  const std::span<const std::int64_t> dims = samples.file.values.shape();
+  std::optional<Shape> shape =
+      dims.empty() ? std::nullopt : FitShape(dims.subspan(1), spec.allowed);
+  if (!shape) shape = FitShape(dims, spec.allowed);  // One sample, without its batch dimension.
+  if (!shape && !dims.empty()) {
+    const Result<Shape> rest = MakeShape(dims.subspan(1));
+    if (rest.ok() && WithoutOnes(*rest) == WithoutOnes(spec.usual)) shape = spec.usual;
+  }
+  if (!shape) {
+    const bool like_log = dims.size() == 2 && std::cmp_equal(dims[1], StepSize(spec));
+    return InvalidArgument("the array has shape %s, but the model takes samples of shape %s%s",
+                           DimsToString(dims).c_str(), spec.allowed.ToString().c_str(),
+                           like_log ? "; `stride` cuts a log into windows" : "");
+  }
+  samples.shape = *shape;
+  return {};
+}
+
+Status FindInTable(Samples& samples, const SampleSpec& spec) {
+  const std::size_t columns = samples.file.values.shape()[1];
+  const int time = spec.time_axis();
+  if (columns == spec.usual.size()) return {};
+  const std::vector<std::string>& left_out = samples.file.left_out;
+  std::string without;
+  for (std::size_t i = 0; i < std::min<std::size_t>(left_out.size(), 4); ++i)
+    without += (i == 0 ? " without " : ", ") + left_out[i];
+  if (columns == StepSize(spec)) {
+    if (columns + left_out.size() >= spec.usual.size()) {
+      return InvalidArgument("each row may be a whole sample, or%s a step; set `columns`",
+                             without.c_str());
+    }
+    samples.steps = spec.usual[time];
+    return {};
+  }
+  if (time >= 0 && spec.allowed[time] < 0 && columns % StepSize(spec) == 0) {
+    samples.shape[time] = static_cast<int>(columns / StepSize(spec));
+    return {};
+  }
+  const std::string per_step = StepSize(spec) == spec.usual.size()
+                                   ? ""
+                                   : Format(", or %zu for a step per row", StepSize(spec));
+  return InvalidArgument(
+      "there are %zu columns of values%s, but the model's samples have shape %s: that is %zu "
+      "columns for a sample per row%s; `columns` and `label_column` choose among them",
+      columns, without.c_str(), spec.usual.ToString().c_str(), spec.usual.size(), per_step.c_str());
+}
+
+Status FindInFile(Samples& samples, const SampleSpec& spec, const Reading& reading) {
+  const std::size_t values = samples.file.values.size();
+  if (values == 0) return InvalidArgument("there are no samples");
+  if (spec.usual.size() == 0) return InvalidArgument("the model's input is empty");
+  if (spec.LeavesStepsOpen(samples.file, reading)) {
+    return InvalidArgument(
+        "this is a log, and the model takes any number of steps; give the size of a window with "
+        "`input_shape`");
+  }
+  if (IsTable(samples.file, reading)) {
+    RONDO_TRY(FindInTable(samples, spec));
+  } else if (samples.file.format == DataFormat::kNpy) {
+    RONDO_TRY(FindInArray(samples, spec));
+  } else if (values % spec.usual.size() != 0) {
+    return InvalidArgument("its %zu float32 values are not a whole number of samples of shape %s",
+                           values, spec.usual.ToString().c_str());
+  }
+  samples.size = values / samples.shape.size();
+  return {};
+}
+
+// The first row after `begin` that has another label, or `rows` if there is none.
+Result<std::size_t> EndOfLabel(const StoredArray& labels, std::size_t begin, std::size_t rows) {
+  const std::size_t width = labels.size() / rows;
+  if (width == 0) return rows;
+  RONDO_ASSIGN(const Elements first, labels.Read(begin * width, width));
+  const std::vector<std::byte> label(first.bytes.begin(), first.bytes.end());
+  for (std::size_t row = begin + 1; row < rows; ++row) {
+    RONDO_ASSIGN(const Elements next, labels.Read(row * width, width));
+    if (!std::equal(label.begin(), label.end(), next.bytes.begin())) return row;
+  }
+  return rows;
+}
+
+void StoreCodes(const Elements& reals, const TensorInfo& input, std::span<std::byte> out) {
+  for (std::size_t i = reals.first, end = reals.end(); i < end; ++i) {
+    StoreReal(out.data(), input.type, static_cast<std::ptrdiff_t>(i - reals.first),
+              std::round(reals[i] / input.scale) + input.zero_point);
+  }
+}
+
+}  // namespace
+
+std::size_t Windows::FirstRow(std::size_t window) const {
+  const Series& found = std::partition_point(series.begin(), series.end(), [&](const Series& one) {
+    return one.first_window <= window;
+  })[-1];
+  return found.first_row + (window - found.first_window) * stride;
+}
+
+std::size_t Samples::Offset(std::size_t sample) const {
+  return steps == 0 ? sample * shape.size() : windows.FirstRow(sample) * (shape.size() / steps);
+}
+
+Status Samples::Read(std::size_t first, const TensorInfo& input, std::span<std::byte> out) const {
+  constexpr std::size_t kMostAtOnce = 1 << 16;
+  const std::size_t width = SizeOf(input.type);
+  const std::size_t per_sample = shape.size();
+  while (!out.empty()) {
+    const std::size_t within = first % per_sample;
+    const std::size_t count =
+        std::min(out.size() / width, steps == 0 ? kMostAtOnce : per_sample - within);
+    RONDO_ASSIGN(const Elements part, file.values.Read(Offset(first / per_sample) + within, count));
+    if (quantizes) {
+      StoreCodes(part, input, out);
+    } else {
+      RONDO_TRY(WithContext(ConvertElements(part, input.type, out.first(count * width)), "%s",
+                            file.path.c_str()));
+    }
+    first += count;
+    out = out.subspan(count * width);
+  }
+  return {};
+}
+
+int SampleSpec::time_axis() const {
+  const int* found = std::find_if(allowed.begin(), allowed.end(), [](int dim) { return dim != 1; });
+  return found == allowed.end() ? -1 : static_cast<int>(found - allowed.begin());
+}
+
+bool SampleSpec::LeavesStepsOpen(const DataFile& file, const Reading& reading) const {
+  const int time = time_axis();
+  return time >= 0 && allowed[time] < 0 && usual[time] == 1 && !reading.options.input_shape_given &&
+         !reading.stream && IsTable(file, reading) &&
+         std::cmp_equal(file.values.shape()[1], StepSize(*this));
+}
+
+Result<std::vector<SampleSpec>> SampleSpecsOf(const Model& model) {
+  const Graph& graph = ModelAccess::GraphOf(model);
+  RONDO_ASSIGN(const SampleLayout layout, FindSampleLayout(graph));
+  const std::vector<Shape> allowed = layout.SampleShapes(graph, /*mark_dynamic=*/true);
+  const std::vector<Shape> usual = layout.SampleShapes(graph);
+  std::vector<SampleSpec> specs;
+  for (std::size_t i = 0; i < usual.size(); ++i)
+    specs.push_back({allowed[i], usual[i], layout.batch_axes[i], layout.samples_per_call});
+  return specs;
+}
+
+bool TakesReals(const TensorInfo& input) { return input.scale > 0 && SizeOf(input.type) <= 2; }
+
+Result<std::vector<DataFile>> ReadInputFiles(const Model& model, std::span<const std::string> paths,
+                                             CsvOptions options, const Reading& reading, bool reals,
+                                             std::span<const ColumnNames> same_as) {
+  if (paths.size() != model.inputs().size()) {
+    std::vector<std::string> names;
+    for (const TensorInfo& input : model.inputs()) names.push_back(input.name);
+    return InvalidArgument("got %s, but the model has %s: %s",
+                           CountOf(paths.size(), "input file").c_str(),
+                           CountOf(names.size(), "input").c_str(), QuotedList(names).c_str());
+  }
+  std::vector<DataFile> files;
+  for (std::size_t i = 0; i < paths.size(); ++i) {
+    const TensorInfo& input = model.inputs()[i];
+    options.type = reals && TakesReals(input) ? DType::kFloat32 : input.type;
+    if (!same_as.empty()) options.same_as = same_as[i];
+    RONDO_ASSIGN(files.emplace_back(), ReadDataFile(paths[i], options, reading));
+    RONDO_TRY(CheckGapsAgree(files[0], files[i]));
+    options.columns.clear();
+    options.label_column.clear();
+    options.order = files[0].names.values;
+  }
+  return files;
+}
+
+Result<Samples> FindSamples(DataFile file, const SampleSpec& spec, const Reading& reading) {
+  if (reading.stream && !file.gaps.empty()) return file.RefuseGap(file.gaps[0], kInsideSeries);
+  Samples samples{std::move(file), spec.usual};
+  RONDO_TRY(WithContext(FindInFile(samples, spec, reading), "%s", samples.file.path.c_str()));
+  return samples;
+}
+
+Status CutWindows(Samples& log, const StoredArray& labels, const Reading& reading) {
+  if (reading.options.stride.value_or(1) < 1) return InvalidArgument("`stride` must be 1 or more");
+  const std::size_t stride = reading.options.stride.value_or(static_cast<int>(log.steps));
+  if (reading.stream && stride != log.steps)
+    return InvalidArgument("a stream takes each row once, so `stride` does not go with `stream`");
+  const std::size_t rows = log.file.values.rows();
+  log.windows = {stride};
+  log.size = 0;
+  std::size_t left_over = 0;  // Not counting the rows that the stride asks to skip.
+  auto gap = log.file.gaps.begin();
+  for (std::size_t begin = 0, end = 0; begin < rows; begin = end) {
+    RONDO_ASSIGN(end, EndOfLabel(labels, begin, rows));
+    // An empty row between two labels is in no window.
+    if (gap != log.file.gaps.end() && gap->row == begin) ++gap;
+    if (gap != log.file.gaps.end() && gap->row < end)
+      return log.file.RefuseGap(*gap, kInsideSeries);
+    std::size_t used = 0;
+    if (end - begin >= log.steps) {
+      const std::size_t further = (end - begin - log.steps) / stride;
+      log.windows.series.push_back({log.size, begin});
+      log.size += further + 1;
+      used = std::min(further * stride + std::max(log.steps, stride), end - begin);
+    }
+    left_over += end - begin - used;
+  }
+  const char* path = log.file.path.c_str();
+  if (log.size == 0) {
+    return InvalidArgument("%s: the model's window is %zu steps, but %s", path, log.steps,
+                           rows < log.steps ? Format("there are only %zu rows", rows).c_str()
+                                            : "no label lasts for so many rows");
+  }
+  if (left_over > 0) {
+    reading.notes.push_back(Format("%s: cut into %s of %zu rows, with %s left over", path,
+                                   CountOf(log.size, "window").c_str(), log.steps,
+                                   CountOf(left_over, "row").c_str()));
+  }
+  return {};
+}
+
+Shape WithoutOnes(const Shape& shape) {
+  Shape result;
+  for (const int dim : shape) {
+    if (dim != 1) result.push_back(dim);
+  }
+  return result;
+}
+
+}  // namespace rondo
