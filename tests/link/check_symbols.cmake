@@ -4,6 +4,7 @@
 set(backward "Backward|Gradient")
 set(float64 "rondo::[^\n]*<double[,>]")
 set(matcher "rondo::Fuse|rondo::fusion::|rondo::Normalize\\(|OptimizeForInference")
+set(passes "MapAxis|AxisRuleOf|rondo::Editor::")
 set(writer "WriteCircle|FlatBufferBuilder")
 set(optimizer "rondo::optim::")
 
@@ -11,7 +12,7 @@ execute_process(COMMAND ${RONDO} convert ${MODEL} fused.circle COMMAND_ERROR_IS_
 execute_process(COMMAND ${PROGRAM} fused.circle COMMAND_ERROR_IS_FATAL ANY)
 execute_process(COMMAND ${NM} --demangle ${PROGRAM} OUTPUT_VARIABLE linked COMMAND_ERROR_IS_FATAL ANY)
 execute_process(COMMAND ${NM} --demangle ${RONDO} OUTPUT_VARIABLE all COMMAND_ERROR_IS_FATAL ANY)
-foreach(part backward float64 matcher writer optimizer)
+foreach(part backward float64 matcher passes writer optimizer)
   if(NOT all MATCHES "${${part}}")
     message(SEND_ERROR "No symbol of the command looks like ${part} code")
   endif()
