@@ -22,7 +22,8 @@ constexpr std::string_view kIdNames =
     " id uid uuid index idx unnamed0 subject user participant person patient session trial "
     "recording ";
 constexpr std::string_view kLabelNames =
-    " label labels class classes classid classindex classidx target targets groundtruth ytrue ";
+    " label labels class classes classid classindex classidx klasse classe clase target targets "
+    "groundtruth ytrue ";
 // These are the names of features too, as t is of a temperature.
 constexpr std::string_view kPossibleTimeNames =
     " t ts times stamp tick ticks clock step n i k no nr num number seq sequence count counter "
@@ -30,6 +31,11 @@ constexpr std::string_view kPossibleTimeNames =
 constexpr std::string_view kPossibleLabelNames =
     " gt truth class target category activity gesture action exercise annotation outcome output "
     "result tag ";
+// What is measured may well rise steadily.
+constexpr std::string_view kQuantities =
+    " temperature temp pressure humidity altitude elevation height depth position pos distance "
+    "odometer speed velocity angle heading voltage current charge battery energy power level "
+    "volume weight mass load force price total cumulative ramp trend ";
 // What programs call a column that has no name, with or without its number.
 constexpr std::string_view kPlaceholders = " c col column v var field unnamed ";
 
@@ -66,8 +72,11 @@ struct ColumnName {
     }
   }
 
-  bool Has(const char* word) const { return std::count(words.begin(), words.end(), word) > 0; }
   bool EndsIn(std::string_view list) const { return !words.empty() && IsIn(list, words.back()); }
+  bool HasOneOf(std::string_view list) const {
+    return std::any_of(words.begin(), words.end(),
+                       [&](const std::string& word) { return IsIn(list, word); });
+  }
   bool IsPlaceholder() const {
     const auto is_vague = [](const std::string& word) {
       return IsDigits(word) || IsIn(kPlaceholders, word);
@@ -132,7 +141,7 @@ ColumnRole RoleByName(const Layout& layout, std::size_t column, const CsvOptions
   if (layout.names.empty() || layout.width() == 1) return ColumnRole::kUnknown;
   const ColumnName name(layout.names[column]);
   if (IsIn(kTimeNames, name.joined) || name.EndsIn(" timestamp ")) return ColumnRole::kTime;
-  if (IsIn(kLabelNames, name.joined) || name.Has("label")) return ColumnRole::kLabel;
+  if (IsIn(kLabelNames, name.joined) || name.HasOneOf(" label ")) return ColumnRole::kLabel;
   // A motor's current is an id too, and a model that takes integers may well take ids.
   const bool whole = layout.kinds[column] != ColumnKind::kReal;
   return whole && !IsIndex(options.type) && IsIdName(name) ? ColumnRole::kId : ColumnRole::kUnknown;
@@ -188,10 +197,12 @@ Status RefuseBookkeeping(const Layout& layout, const Selection& selection,
     const std::size_t column = selection.values[i];
     const ColumnName name(layout.names.empty() ? std::string_view() : layout.names[column]);
     const Setting setting{wary || name.IsPlaceholder(), i == 0, i + 1 == trends.size()};
-    const bool named_as_time = (name.has_words && name.words.empty()) || name.Has("time") ||
+    const bool named_as_time = (name.has_words && name.words.empty()) || name.HasOneOf(" time ") ||
                                IsIn(kPossibleTimeNames, name.joined) ||
                                IsIn(kTimeNames, name.joined) || (trend.whole && IsIdName(name));
-    const bool named_as_label = name.joined == "y" ? !has_axes : name.EndsIn(kPossibleLabelNames);
+    const bool measured = name.HasOneOf(kQuantities) && !named_as_time;
+    const bool named_as_label = name.joined == "y" ? !has_axes : name.HasOneOf(kPossibleLabelNames);
+    if (measured) continue;
     const char* role = nullptr;
     if (few_rise && MostlyRises(trend) && (named_as_time || RunsLikeAClock(trend, setting))) {
       role = "rises like a time or an index";

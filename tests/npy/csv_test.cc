@@ -302,6 +302,7 @@ TEST(Csv, TellsBookkeepingFromFeaturesByTheValues) {
                {"frame", false, restarts, true},
                {"activity", false, flag, true},
                {"y", false, flag, true},
+               {"activity_code", true, runs, true},
                {"", true, curve, false},
                {"", false, flag, false},
                {"", false, [](int) { return 0.0; }, false},
@@ -312,8 +313,10 @@ TEST(Csv, TellsBookkeepingFromFeaturesByTheValues) {
                {"uv_index", false, runs, false},
                {"hour", true, restarts, false},
                {"button", false, runs, false},
-               {"position", false, ramp, false},
-               {"distance", true, curve, false}};
+               {"signal", false, ramp, false},
+               {"Altitude (m)", true, count, false},
+               {"target_temp", false, runs, false},
+               {"signal", true, curve, false}};
   for (const auto& c : cases) {
     const std::string text = TableWith(c.name, c.first, c.value);
     const Result<CsvTable> table = Read(text);

@@ -139,6 +139,22 @@ TEST_F(FilesOfData, ATimeIsLeftOutUnlessTheCountNeedsIt) {
             "10,1,20,2,30,3\n");
 }
 
+TEST_F(FilesOfData, AColumnThatRepeatsTheLabelsIsNoFeature) {
+  std::string x = "a,b\n";
+  std::string y;
+  for (int row = 0; row < 10; ++row) {
+    x += "0.5,0\n0.25,1\n";
+    y += "0\n1\n";
+  }
+  Put("x.csv", x);
+  Put("y.csv", y);
+  const Model model = Total({1, 1, 2}, /*sigmoid=*/true);
+  ExampleFiles files{.x = {"x.csv"}, .y = {"y.csv"}};
+  EXPECT_ERROR(Examples::Read(model, files), "feature 2 equals the label");
+  files.data.columns = {"a", "b"};
+  EXPECT_OK(Examples::Read(model, files));
+}
+
 TEST_F(FilesOfData, WindowsNeverSpanTwoLabels) {
   Put("log.csv", "1,0\n2,0\n3,0\n4,0\n5,0\n6,1\n7,1\n8,0\n9,0\n10,0\n");
   EXPECT_EQ(

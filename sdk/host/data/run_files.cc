@@ -77,11 +77,12 @@ Result<RunFilesReport> RunFiles(const Model& model, const RunFilesOptions& optio
   calls.in_order =
       files.empty() || std::count_if(options.output.begin(), options.output.end(), is_pipe) > 1;
   for (const std::optional<Destination>& file : files) calls.skipped.push_back(!file);
-  RONDO_TRY(RunOnData(model, inputs, calls, [&](std::size_t output, const Elements& part) {
+  const auto write = [&](std::size_t output, const Elements& part) {
     if (!files.empty()) return WriteAsNamed(part, *files[output]);
     if (output > 0) RONDO_TRY(options.text->Write(std::as_bytes(std::span("\n", 1))));
     return WriteAsTable(part, ',', *options.text);
-  }));
+  };
+  RONDO_TRY(RunOnData(model, inputs, calls, write));
 
   for (std::optional<Destination>& file : files) RONDO_TRY(file ? file->Sync() : Status());
   for (std::optional<Destination>& file : files) RONDO_TRY(file ? file->Commit() : Status());

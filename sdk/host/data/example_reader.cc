@@ -1,0 +1,262 @@
+#include "sdk/host/data/example_reader.h"
+
+#include <algorithm>
+#include <cmath>
+
+#include "base/error.h"
+#include "base/shape_math.h"
+#include "ops/common/element.h"
+#include "ops/op_code.h"
+#include "passes/training/logits.h"
+#include "sdk/model_access.h"
+#include "sdk/training/training_graph.h"
+
+namespace rondo {
+namespace {
+
+// Of an output that ends in softmax, so that a table can refuse a label by its line. Otherwise 0.
+int SoftmaxClasses(const Model& model, std::size_t output) {
+  const Graph& graph = ModelAccess::GraphOf(model);
+  if (output >= model.outputs().size() ||
+      FinalActivation(graph, graph.main().outputs[output]) != OpCode::kSoftmax)
+    return 0;
+  const TensorInfo& info = model.outputs()[output];
+  const int last = info.shape.rank() - 1;
+  return last >= 0 && info.shape[last] > 1 && ((info.dynamic_axes >> last) & 1) == 0
+             ? info.shape[last]
+             : 0;
+}
+
+}  // namespace
+
+Status ExampleReader::Open(const Model& model, const std::vector<std::string>& x,
+                           const std::vector<std::string>& y, const std::string& lengths,
+                           const Reading& reading, const ExampleReader* training) {
+  CsvOptions options = reading.TableOptions();
+  const bool labels_in_x = y.empty() || (y == x && !options.label_column.empty());
+  options.class_count = SoftmaxClasses(model, 0);
+  if (!labels_in_x) options.label_column.clear();
+  std::vector<ColumnNames> same_as;
+  if (training != nullptr) {
+    for (const Samples& input : training->inputs_) same_as.push_back(input.file.names);
+    outputs_ = training->outputs_;
+  }
+  RONDO_ASSIGN(std::vector<DataFile> files,
+               ReadInputFiles(model, x, options, reading, /*reals=*/true, same_as));
+  RONDO_ASSIGN(std::vector<SampleSpec> specs, SampleSpecsOf(model));
+  if (labels_in_x && files[0].labels.shape().empty()) {
+    return InvalidArgument(
+        "%s: there are no targets; name their file in `%s`, or their column in `label_column`",
+        files[0].path.c_str(), training == nullptr ? "y" : "validation_y");
+  }
+  input_infos_.assign(model.inputs().begin(), model.inputs().end());
+  for (std::size_t i = 0; i < files.size(); ++i) {
+    SampleSpec& spec = specs[i];
+    // The windows of a stream may have any length, which the trainer checks.
+    if (reading.stream && std::ssize(files[i].values.shape()) > spec.usual.rank() &&
+        files[i].format == DataFormat::kNpy) {
+      for (int axis = 0; axis < spec.allowed.rank(); ++axis) spec.allowed[axis] = -1;
+    }
+    const bool quantizes = TakesReals(input_infos_[i]) && IsFloating(files[i].values.type());
+    RONDO_ASSIGN(inputs_.emplace_back(), FindSamples(std::move(files[i]), spec, reading));
+    inputs_[i].quantizes = quantizes;
+  }
+  if (labels_in_x) {
+    const DataFile& table = inputs_[0].file;
+    target_files_.push_back({table.path, table.format, table.labels, {}, /*looked_up=*/true});
+    target_outputs_.push_back(0);
+  } else {
+    RONDO_TRY(OpenTargets(model, y, reading, training));
+  }
+  if (training != nullptr && target_outputs_ != training->target_outputs_)
+    return InvalidArgument("`validation_y` must have targets for the same outputs as `y`");
+  if (lengths.empty()) return {};
+  RONDO_ASSIGN(DataFile file, ReadDataFile(lengths, {.header = options.header}, reading));
+  RONDO_TRY(CheckGapsAgree(inputs_[0].file, file));
+  RONDO_ASSIGN(lengths_, FindSamples(std::move(file), {}, {reading.options, false, reading.notes}));
+  return {};
+}
+
+// The options that concern labels are for the first file.
+Status ExampleReader::OpenTargets(const Model& model, const std::vector<std::string>& y,
+                                  const Reading& reading, const ExampleReader* training) {
+  CsvOptions options = reading.TableOptions();
+  options.columns.clear();
+  options.holds_targets = true;
+  options.order = inputs_[0].file.names.values;
+  for (int i = 0; i < std::ssize(y); ++i) {
+    if (y[i].empty()) continue;
+    options.class_count = SoftmaxClasses(model, i);
+    const std::size_t place = target_files_.size();
+    if (training != nullptr && place < training->target_files_.size())
+      options.same_as = training->target_files_[place].names;
+    RONDO_ASSIGN(DataFile file, ReadDataFile(y[i], options, reading));
+    file.looked_up = !file.labels.shape().empty();
+    if (file.looked_up) file.values = file.labels;
+    RONDO_TRY(CheckGapsAgree(inputs_[0].file, file));
+    target_files_.push_back(std::move(file));
+    target_outputs_.push_back(i);
+    options.label_column.clear();
+    options.classes.clear();
+  }
+  if (target_files_.empty() || y.size() > model.outputs().size()) {
+    return InvalidArgument("got %s, but the model has %s",
+                           CountOf(target_files_.size(), "target file").c_str(),
+                           CountOf(model.outputs().size(), "output").c_str());
+  }
+  return {};
+}
+
+Status ExampleReader::Configure(const Model& model, const Reading& reading,
+                                TrainerOptions& options) {
+  options.sample_shapes.clear();
+  for (const Samples& input : inputs_) options.sample_shapes.push_back(input.shape);
+  options.variable_lengths = lengths_.size > 0;
+
+  std::vector<Loss> given = options.further_losses;
+  given.insert(given.begin(), options.loss);
+  if (given.size() == 1) given.resize(target_files_.size(), options.loss);
+  if (given.size() != target_files_.size())
+    return InvalidArgument("got %zu losses for %zu target files", given.size(),
+                           target_files_.size());
+  const auto loss_of = [](TrainerOptions& chosen, int output) -> Loss& {
+    return output == 0 ? chosen.loss : chosen.further_losses[output - 1];
+  };
+  options.loss = Loss::kIgnored;
+  options.further_losses.assign(target_outputs_.back(), Loss::kIgnored);
+
+  // The graph for one output alone tells its shape and the loss that its ending suggests.
+  const TrainerOptions probe{.loss = Loss::kIgnored,
+                             .trainable = "none",
+                             .further_losses = options.further_losses,
+                             .sample_shapes = options.sample_shapes,
+                             .stream = options.stream};
+  for (std::size_t i = 0; i < target_files_.size(); ++i) {
+    if (given[i] == Loss::kIgnored || given[i] == Loss::kCustom)
+      return InvalidArgument("%s: its loss takes no targets", target_files_[i].path.c_str());
+    TrainerOptions alone = probe;
+    loss_of(alone, target_outputs_[i]) = given[i];
+    RONDO_ASSIGN(const TrainingGraph graph, BuildTrainingGraph(model, alone));
+    OutputSpec output{graph.outputs[0].loss, graph.targets[0].shape};
+    if (output.loss == Loss::kSparseCrossEntropy) output.shape.push_back(graph.outputs[0].columns);
+    if (given[i] == Loss::kAuto) {
+      const bool named = i == 0 && !reading.options.classes.empty();
+      RONDO_ASSIGN(output.loss, ChooseLoss(target_files_[i], inputs_[0], output, named));
+    }
+    loss_of(options, target_outputs_[i]) = output.loss;
+    outputs_.push_back(output);
+  }
+  return {};
+}
+
+Status ExampleReader::AlignInputs(const Reading& reading, const TrainerOptions& options) {
+  // Values that are predicted step by step change all the time, and end no window.
+  const bool regression = outputs_[0].loss == Loss::kMse || outputs_[0].loss == Loss::kMae;
+  const bool by_step = regression && LabelsEachStep(target_files_[0], inputs_[0], outputs_[0]);
+  for (std::size_t i = 0; i < inputs_.size(); ++i) {
+    Samples& input = inputs_[i];
+    const char* path = input.file.path.c_str();
+    if (input.steps > 0) {
+      const bool labelled = !by_step && LabelsEachRow(target_files_[0], input);
+      RONDO_TRY(CutWindows(input, labelled ? target_files_[0].values : StoredArray(), reading));
+    }
+    if (WithoutOnes(input.shape) != WithoutOnes(options.sample_shapes[i])) {
+      return InvalidArgument("%s: a sample has shape %s, expected %s", path,
+                             input.shape.ToString().c_str(),
+                             options.sample_shapes[i].ToString().c_str());
+    }
+    if (input.size != size()) {
+      return InvalidArgument("%s has %zu samples, but %s has %zu", path, input.size,
+                             inputs_[0].file.path.c_str(), size());
+    }
+  }
+  if (lengths_.size == 0 || lengths_.size == size()) return {};
+  return InvalidArgument("%s has %zu lengths, but %s has %zu samples", lengths_.file.path.c_str(),
+                         lengths_.size, inputs_[0].file.path.c_str(), size());
+}
+
+// Whatever its name, a column that repeats the class of every row is no feature.
+Status ExampleReader::RefuseLabelsAmongFeatures() const {
+  constexpr std::size_t kFewestRows = 20;  // In fewer, a flag may match by chance.
+  const DataFile& table = inputs_[0].file;
+  const std::size_t rows = table.values.rows();
+  const std::size_t columns = table.values.size() / rows;
+  const Loss loss = outputs_[0].loss;
+  if (table.format != DataFormat::kCsv || loss == Loss::kMse || loss == Loss::kMae ||
+      rows < kFewestRows || columns < 2 || target_files_[0].values.size() != rows)
+    return {};
+  RONDO_ASSIGN(const Elements values, table.values.Read(0, rows * columns));
+  RONDO_ASSIGN(const Elements labels, target_files_[0].values.Read(0, rows));
+  for (std::size_t column = 0; column < columns; ++column) {
+    std::size_t row = 0;
+    bool varies = false;
+    for (; row < rows && values[row * columns + column] == labels[row]; ++row)
+      varies |= labels[row] != labels[0];
+    if (row < rows || !varies) continue;
+    return InvalidArgument(
+        "%s: feature %zu equals the label in every row; set `columns` to those that the model "
+        "takes",
+        table.path.c_str(), column + 1);
+  }
+  return {};
+}
+
+Status ExampleReader::Check(const Reading& reading, const TrainerOptions& options,
+                            DataDigest& digest) {
+  RONDO_TRY(AlignInputs(reading, options));
+  if (reading.options.columns.empty()) RONDO_TRY(RefuseLabelsAmongFeatures());
+  for (std::size_t i = 0; i < target_files_.size(); ++i) {
+    RONDO_ASSIGN(Targets targets,
+                 Targets::Match(target_files_[i], inputs_[0], outputs_[i],
+                                i == 0 ? reading.options.classes : std::vector<std::string>()));
+    target_slots_.emplace_back(targets.size() * SizeOf(targets.type()));
+    targets_.push_back(std::move(targets));
+  }
+  for (std::size_t i = 0; i < inputs_.size(); ++i) {
+    RONDO_TRY(inputs_[i].file.CheckNumbers(/*allow_infinity=*/false));
+    input_slots_.emplace_back(inputs_[i].shape.size() * SizeOf(input_infos_[i].type));
+  }
+
+  std::vector<ConstBuffer> inputs(input_slots_.size());
+  std::vector<ConstBuffer> targets(target_slots_.size());
+  Sample sample{inputs, targets};
+  digest.Add(size());
+  for (std::size_t i = 0; i < size(); ++i) {
+    RONDO_TRY(Read(i, sample));
+    for (const std::vector<std::byte>& slot : input_slots_) digest.Add(slot);
+    for (const std::vector<std::byte>& slot : target_slots_) digest.Add(slot);
+    digest.Add(sample.length);
+  }
+  return {};
+}
+
+// The trainer knows which axis is time, and checks again.
+Result<int> ExampleReader::LengthOf(std::size_t index) const {
+  const Shape& shape = inputs_[0].shape;
+  const int longest = shape.rank() == 0 ? 1 : *std::max_element(shape.begin(), shape.end());
+  RONDO_ASSIGN(const Elements part, lengths_.file.values.Read(index, 1));
+  const double length = part[index];
+  if (length >= 1 && length <= longest && length == std::trunc(length))
+    return static_cast<int>(length);
+  return lengths_.file.Refuse(part, index, Format("is not a length from 1 to %d", longest));
+}
+
+Status ExampleReader::Read(std::size_t index, Sample& sample) {
+  if (lengths_.size > 0) {
+    RONDO_ASSIGN(sample.length, LengthOf(index));
+  }
+  for (std::size_t i = 0; i < inputs_.size(); ++i) {
+    const std::size_t count = inputs_[i].shape.size();
+    RONDO_TRY(inputs_[i].Read(index * count, input_infos_[i], input_slots_[i]));
+    sample.inputs[i] = {input_infos_[i].type, input_slots_[i].data(), count};
+  }
+  for (std::size_t i = 0; i < targets_.size(); ++i) {
+    const bool padded = lengths_.size > 0 && inputs_[0].shape.rank() > 0 &&
+                        outputs_[i].shape.rank() > 1 && outputs_[i].shape[0] == inputs_[0].shape[0];
+    RONDO_TRY(targets_[i].Read(index, padded ? sample.length : 0, target_slots_[i]));
+    sample.targets[i] = {targets_[i].type(), target_slots_[i].data(), targets_[i].size()};
+  }
+  return {};
+}
+
+}  // namespace rondo

@@ -1,0 +1,74 @@
+// The files of one data set, read sample by sample for a trainer.
+
+#ifndef RONDO_SDK_HOST_DATA_EXAMPLE_READER_H_
+#define RONDO_SDK_HOST_DATA_EXAMPLE_READER_H_
+
+#include <cstddef>
+#include <cstdint>
+#include <cstring>
+#include <span>
+#include <string>
+#include <vector>
+
+#include "base/random.h"
+#include "sdk/host/data/targets.h"
+
+namespace rondo {
+
+// Checkpoints store the result, so it must never change. A CRC would take ten times as long.
+class DataDigest {
+ public:
+  void Add(std::uint64_t word) { value_ = Random(value_ ^ word).Next(); }
+  void Add(std::span<const std::byte> bytes) {
+    std::uint64_t word = 0;
+    for (; bytes.size() >= sizeof(word); bytes = bytes.subspan(sizeof(word))) {
+      std::memcpy(&word, bytes.data(), sizeof(word));
+      Add(word);
+    }
+    for (const std::byte byte : bytes) Add(std::to_integer<std::uint64_t>(byte));
+  }
+  std::uint64_t value() const { return value_; }
+
+ private:
+  std::uint64_t value_ = 0;
+};
+
+// The files of the training data, or those of the validation data. Open comes first, then for the
+// former Configure, and then Check.
+class ExampleReader final : public SampleReader {
+ public:
+  // `training` is null, or the reader whose columns and losses this one must share.
+  Status Open(const Model& model, const std::vector<std::string>& x,
+              const std::vector<std::string>& y, const std::string& lengths, const Reading& reading,
+              const ExampleReader* training);
+  // Sets what follows from the data.
+  Status Configure(const Model& model, const Reading& reading, TrainerOptions& options);
+  // Cuts any logs into windows, matches the targets, and reads every sample.
+  Status Check(const Reading& reading, const TrainerOptions& options, DataDigest& digest);
+
+  std::size_t size() const { return inputs_[0].size; }
+  Status Read(std::size_t index, Sample& sample) override;
+
+ private:
+  Status OpenTargets(const Model& model, const std::vector<std::string>& y, const Reading& reading,
+                     const ExampleReader* training);
+  Status AlignInputs(const Reading& reading, const TrainerOptions& options);
+  Status RefuseLabelsAmongFeatures() const;
+  Result<int> LengthOf(std::size_t index) const;
+
+  std::vector<Samples> inputs_;
+  std::vector<TensorInfo> input_infos_;
+  Samples lengths_;  // Of size 0 if the samples are all whole.
+  // These have one entry per file of targets.
+  std::vector<DataFile> target_files_;
+  std::vector<int> target_outputs_;
+  std::vector<OutputSpec> outputs_;
+  std::vector<Targets> targets_;
+  // The sample in hand.
+  std::vector<std::vector<std::byte>> input_slots_;
+  std::vector<std::vector<std::byte>> target_slots_;
+};
+
+}  // namespace rondo
+
+#endif  // RONDO_SDK_HOST_DATA_EXAMPLE_READER_H_
