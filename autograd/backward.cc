@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "base/built_ops.h"
+#include "ops/op_code.h"
 
 namespace rondo {
 namespace {
@@ -78,13 +79,23 @@ class PathFinder {
   std::vector<bool> wanted_;   // By an output.
 };
 
+// Whether the tensor is a real that a cast has narrowed for the moment. Its gradient is a real of
+// either width, which the casts pass straight through.
+bool IsRounded(const Graph& graph, TensorId id) {
+  const std::vector<TensorId>& outputs = graph.main().outputs;
+  const DType type = graph.tensors[id].type;
+  return (type == DType::kFloat16 || type == DType::kBFloat16) &&
+         std::count(outputs.begin(), outputs.end(), id) == 0;
+}
+
 Status CheckDifferentiable(const Graph& graph, OpSet ops, BackwardLookup backward,
                            const std::vector<bool>& on_path) {
   for (const Block& block : graph.blocks) {
     for (const Node& node : block.nodes) {
       if (!AnyOf(node.outputs, on_path)) continue;
       const bool real = std::all_of(node.outputs.begin(), node.outputs.end(), [&](TensorId id) {
-        return id == kNone || !on_path[id] || IsReal(graph.tensors[id].type);
+        return id == kNone || !on_path[id] || IsReal(graph.tensors[id].type) ||
+               (node.op == OpCode::kCast && IsRounded(graph, id));
       });
       const OpKind kind = ops[node.op].kind;
       if (real && (kind == OpKind::kBranch || backward(node.op) != nullptr)) continue;
@@ -111,7 +122,9 @@ class Gradients {
     if (value.base == kWeightsBase) return {.base = kGradientsBase, .offset = value.offset};
     const TensorId owner = compiler_.OwnerOf(id);
     if (places_[owner].is_absent()) {
-      const std::size_t bytes = graph_.tensors[owner].byte_size();
+      const Tensor& tensor = graph_.tensors[owner];
+      const std::size_t bytes =
+          IsReal(tensor.type) ? tensor.byte_size() : tensor.shape.size() * sizeof(double);
       places_[owner] = compiler_.schedule().AddLocal(bytes, compiler_.per_call(owner));
       compiler_.schedule().AddZero(phase, places_[owner], bytes);
     }

@@ -16,10 +16,10 @@
 #define RONDO_MAX_WORK_MILLIONS 2000
 #endif
 #ifndef RONDO_MAX_LOOP_WORK_MILLIONS
-#define RONDO_MAX_LOOP_WORK_MILLIONS 8000
+#define RONDO_MAX_LOOP_WORK_MILLIONS 4000
 #endif
 #ifndef RONDO_MAX_INPUT_MIB
-#define RONDO_MAX_INPUT_MIB 64
+#define RONDO_MAX_INPUT_MIB 8
 #endif
 #ifndef RONDO_MAX_FOLDED_MIB
 #define RONDO_MAX_FOLDED_MIB 256
@@ -36,7 +36,7 @@ inline constexpr int kMaxNesting = RONDO_MAX_NESTING;  // Of loops and branches.
 // the first. The second is for the loops whose number of trips is not known.
 inline constexpr double kMaxWork = 1e6 * RONDO_MAX_WORK_MILLIONS;
 inline constexpr double kMaxLoopWork = 1e6 * RONDO_MAX_LOOP_WORK_MILLIONS;
-// Of a model's inputs, when their dynamic axes are 1.
+// Of a model's inputs, when their dynamic axes are 1. Its weights earn it more.
 inline constexpr std::size_t kMaxInputBytes = std::size_t{RONDO_MAX_INPUT_MIB} << 20;
 inline constexpr std::size_t kMaxFoldedBytes = std::size_t{RONDO_MAX_FOLDED_MIB} << 20;
 inline constexpr std::size_t kMaxArenaBytes = std::size_t{RONDO_MAX_ARENA_MIB} << 20;

@@ -103,17 +103,20 @@ GraphReader GraphReader::Nested() const {
   return nested;
 }
 
-void GraphReader::Bind(const std::string& name, TensorId id) {
-  if (!values_.emplace(name, id).second) Refuse(InvalidFile("'%s' is defined twice", name.c_str()));
+void GraphReader::Bind(const std::string& name, TensorId id) { Bind(name, Stated{id}); }
+
+void GraphReader::Bind(const std::string& name, Stated value) {
+  if (!values_.emplace(name, std::move(value)).second)
+    Refuse(InvalidFile("'%s' is defined twice", name.c_str()));
 }
 
-TensorId GraphReader::Lookup(const std::string& name) const {
+const Stated& GraphReader::Lookup(const std::string& name) const {
   const auto found = values_.find(name);
   if (found == values_.end()) {
     if (outer_ == nullptr) Refuse(InvalidFile("nothing defines '%s'", name.c_str()));
     return outer_->Lookup(name);
   }
-  if (found->second == kNone) {
+  if (found->second.id == kNone) {
     Refuse(Unsupported("'%s' is an output of its op that is not supported", name.c_str()));
   }
   return found->second;
@@ -123,7 +126,7 @@ Ids GraphReader::Read(const GraphProto& graph, const std::set<std::string_view>&
   for (const TensorProto& initializer : graph.initializers) {
     if (defaults.contains(initializer.name)) continue;
     builder_.set_name(initializer.name);
-    Bind(initializer.name, builder_.Constant(DecodeTensor(initializer, folder_)));
+    Bind(initializer.name, StatedConstant(builder_, DecodeExactly(initializer, folder_)));
   }
   for (const int index : SortNodes(graph.nodes)) {
     try {
@@ -135,7 +138,7 @@ Ids GraphReader::Read(const GraphProto& graph, const std::set<std::string_view>&
   Ids outputs;
   for (const ValueInfo& output : graph.outputs) {
     if (output.name.empty()) Refuse(InvalidFile("an output has no name"));
-    outputs.push_back(Lookup(output.name));
+    outputs.push_back(Lookup(output.name).id);
   }
   return outputs;
 }
@@ -146,17 +149,22 @@ void GraphReader::ReadNode(const NodeProto& node) {
     Refuse(InvalidFile("has %zu inputs, but takes at most %d", node.inputs.size(),
                        translation.max_inputs));
   }
-  Ids inputs;
-  for (const std::string& name : node.inputs) inputs.push_back(name.empty() ? kNone : Lookup(name));
+  std::vector<Stated> inputs;
+  for (const std::string& name : node.inputs)
+    inputs.push_back(name.empty() ? Stated() : Lookup(name));
   const auto named = std::find_if(node.outputs.begin(), node.outputs.end(),
                                   [](const std::string& name) { return !name.empty(); });
   builder_.set_name(named == node.outputs.end() ? "" : *named);
 
-  NodeReader reader(*this, node, std::move(inputs));
-  const Ids outputs = translation.read(builder_, reader);
-  reader.RefuseUnreadAttributes();
+  const std::vector<Stated> outputs =
+      ReadPrecisely(builder_, node, std::move(inputs), folder_, [&](const Ids& ids) {
+        NodeReader reader(*this, node, ids);
+        Ids results = translation.read(builder_, reader);
+        reader.RefuseUnreadAttributes();
+        return results;
+      });
   for (std::size_t i = 0; i < node.outputs.size(); ++i) {
-    if (!node.outputs[i].empty()) Bind(node.outputs[i], i < outputs.size() ? outputs[i] : kNone);
+    if (!node.outputs[i].empty()) Bind(node.outputs[i], i < outputs.size() ? outputs[i] : Stated());
   }
 }
 

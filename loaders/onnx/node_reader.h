@@ -11,6 +11,7 @@
 #include <vector>
 
 #include "loaders/onnx/builder.h"
+#include "loaders/onnx/precision.h"
 
 namespace rondo::onnx {
 
@@ -32,14 +33,15 @@ class GraphReader {
   const std::string& folder() const { return folder_; }
 
  private:
-  TensorId Lookup(const std::string& name) const;
+  void Bind(const std::string& name, Stated value);
+  const Stated& Lookup(const std::string& name) const;
   void ReadNode(const NodeProto& node);
 
   Builder& builder_;
   std::int64_t opset_;
   const std::string& folder_;
   const GraphReader* outer_ = nullptr;
-  std::unordered_map<std::string, TensorId> values_;  // kNone for an output that we do not make.
+  std::unordered_map<std::string, Stated> values_;  // kNone for an output that we do not make.
 };
 
 // One node's operands and attributes. An attribute that its translation never asks for is refused.

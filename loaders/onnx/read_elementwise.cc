@@ -159,7 +159,7 @@ Ids Dropout(Builder& b, NodeReader& node) {
   return {x, b.Op(kFill, {b.Dims(x), b.Scalar(1, mask_type)})};
 }
 
-// Every float is computed as float32.
+// Every float is computed as float32. precision.h makes up for that.
 TensorId CastTo(Builder& b, NodeReader& node, DType type) {
   // These two concern the 8-bit floats alone.
   node.Disregard("saturate");

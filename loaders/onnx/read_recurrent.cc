@@ -119,6 +119,15 @@ TensorId Reorder(Builder& b, TensorId x, std::span<const int> blocks, int units)
   return b.Op(kGather, {x, b.Ints(rows)});
 }
 
+// A sequence of no steps ends in a state of zeros, as in onnxruntime, and not in its initial one.
+TensorId ZeroIfEmpty(Builder& b, TensorId state, TensorId lengths) {
+  if (lengths == kNone) return state;
+  const std::optional<Int64s> fixed = b.ConstantInts(lengths);
+  if (fixed && std::count(fixed->begin(), fixed->end(), 0) == 0) return state;
+  const TensorId has_steps = b.Op(kGreater, {lengths, b.Scalar(0, b.Type(lengths))});
+  return b.Op(kSelect, {b.Unsqueeze(has_steps, 1), state, b.Scalar(0)});
+}
+
 Ids ReadRecurrent(Builder& b, NodeReader& node, OpCode op) {
   const std::vector<RecurrentAttributes> cells = CellsOf(node, op);
   const int directions = static_cast<int>(cells.size());
@@ -162,7 +171,10 @@ Ids ReadRecurrent(Builder& b, NodeReader& node, OpCode op) {
       inputs[in::kPeepholes] = Reorder(b, peepholes[d], kLstmPeepholes, units);
     }
     while (inputs.back() == kNone) inputs.pop_back();
-    const Ids outputs = b.Ops(op, inputs, output_count, cells[d]);
+    const bool has_initial = std::ssize(inputs) > in::kInitialState;
+    Ids outputs = b.Ops(op, inputs, output_count, cells[d]);
+    for (int i = RecurrentOutput::kState; has_initial && i < output_count; ++i)
+      outputs[i] = ZeroIfEmpty(b, outputs[i], node.OptionalInput(kLengths));
     for (int i = 0; i < output_count; ++i) parts[i].push_back(outputs[i]);
   }
 

@@ -1,5 +1,7 @@
 // Resize and Upsample, nearest and linear, as gathers along one axis after the other.
 
+#include <map>
+
 #include "loaders/onnx/node_reader.h"
 
 namespace rondo::onnx {
@@ -14,11 +16,10 @@ struct Stretch {
   TensorId scale;
 };
 
-// Where each position of the result lies in the input.
-TensorId Positions(Builder& b, const std::string& mode, const Stretch& stretch) {
+// Where each index of the result lies in the input.
+TensorId Positions(Builder& b, const std::string& mode, const Stretch& stretch, TensorId index) {
   const TensorId one = b.Scalar(1);
   const TensorId half = b.Scalar(0.5);
-  const TensorId index = b.Op(kRange, {b.Scalar(0), stretch.after, one});
   if (mode == "asymmetric") return b.Op(kDiv, {index, stretch.scale});
   if (mode == "align_corners") {
     const TensorId gaps = b.Op(kMaximum, {b.Op(kSub, {stretch.after, one}), one});
@@ -75,10 +76,13 @@ Ids Resize(Builder& b, NodeReader& node) {
   }
   const Ids entries = b.Ops(kUnpack, {b.Cast(targets, DType::kFloat32)}, count);
 
+  std::map<int, Stretch> stretches;
+  TensorId same_shape = b.Scalar(1, DType::kBool);
+  bool always_resizes = false;
   for (std::size_t i = 0; i < axes.size(); ++i) {
-    if (!sized && b.ConstantFloat(entries[i]) == 1) continue;
-    Stretch stretch = {b.Cast(b.Dim(node.Input(0), axes[i]), DType::kFloat32), entries[i],
-                       entries[i]};
+    const std::optional<float> scale = sized ? std::nullopt : b.ConstantFloat(entries[i]);
+    if (scale == 1) continue;
+    Stretch stretch = {b.Cast(b.Dim(x, axes[i]), DType::kFloat32), entries[i], entries[i]};
     if (sized) {
       stretch.scale = b.Op(kDiv, {stretch.after, stretch.before});
       if (b.HasFixedValue(stretch.scale) && b.Example(stretch.scale).values<float>()[0] == 1)
@@ -86,12 +90,30 @@ Ids Resize(Builder& b, NodeReader& node) {
     } else {
       stretch.after = b.Op(kFloor, {b.Op(kMul, {stretch.before, stretch.scale})});
     }
-    const TensorId position =
-        b.Op(kMaximum, {b.Op(kMinimum, {Positions(b, transformation, stretch),
-                                        b.Op(kSub, {stretch.before, b.Scalar(1)})}),
-                        b.Scalar(0)});
+    same_shape = b.Op(kLogicalAnd, {same_shape, b.Op(kEqual, {stretch.after, stretch.before})});
+    always_resizes |= scale && (*scale < 1 || *scale >= 2);
+    stretches[axes[i]] = stretch;
+  }
+  // Runtimes copy if no size changes, whatever the scales say.
+  if (b.HasFixedValue(same_shape)) {
+    if (b.Example(same_shape).values<std::uint8_t>()[0] != 0) return {x};
+    always_resizes = true;
+  }
+
+  for (const auto& entry : stretches) {
+    const int axis = entry.first;
+    const Stretch& stretch = entry.second;
+    const TensorId index = b.Op(kRange, {b.Scalar(0), stretch.after, b.Scalar(1)});
+    TensorId position = Positions(b, transformation, stretch, index);
+    if (sized ? !b.HasFixedValue(stretch.scale) : !always_resizes) {
+      const TensorId stays = sized ? b.Op(kEqual, {stretch.after, stretch.before}) : same_shape;
+      position = b.Op(kSelect, {stays, index, position});
+    }
+    position =
+        b.Op(kMaximum,
+             {b.Op(kMinimum, {position, b.Op(kSub, {stretch.before, b.Scalar(1)})}), b.Scalar(0)});
     const auto take = [&](TensorId places) {
-      return b.Op(kGather, {x, b.Cast(places, DType::kInt64)}, GatherAttributes{axes[i]});
+      return b.Op(kGather, {x, b.Cast(places, DType::kInt64)}, GatherAttributes{axis});
     };
     if (mode == "nearest") {
       TensorId nearest = Nearest(b, rounding, position);
@@ -105,7 +127,7 @@ Ids Resize(Builder& b, NodeReader& node) {
     const TensorId below = b.Op(kFloor, {position});
     const TensorId low = take(below);
     const TensorId rise = b.Op(kSub, {take(b.Op(kCeil, {position})), low});
-    const TensorId share = b.Rearrange(b.Op(kSub, {position, below}), AlongAxis(rank, axes[i]));
+    const TensorId share = b.Rearrange(b.Op(kSub, {position, below}), AlongAxis(rank, axis));
     x = b.Op(kAdd, {low, b.Op(kMul, {rise, share})});
   }
   return {x};

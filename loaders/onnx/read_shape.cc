@@ -1,6 +1,7 @@
 // The ops that make tensors from shapes, or give a tensor another shape.
 
 #include <algorithm>
+#include <cmath>
 
 #include "loaders/onnx/node_reader.h"
 
@@ -45,7 +46,20 @@ Ids Size(Builder& b, NodeReader& node) {
   return {ProductOf(b, b.Dims(x), false)};
 }
 
-Ids Range(Builder& b, NodeReader& node) { return {b.Op(kRange, node.Inputs())}; }
+// RANGE counts its elements by a float32 division, as TFLite does, so that [0, 0.3) has three steps
+// of 0.1. ONNX has four, which an exact remainder shows.
+Ids Range(Builder& b, NodeReader& node) {
+  const TensorId start = node.Input(0), delta = node.Input(2);
+  if (!IsReal(b.Type(start)) || std::abs(b.ConstantFloat(delta).value_or(0)) == 1)
+    return {b.Op(kRange, node.Inputs())};
+  b.Op(kRange, node.Inputs());  // Dead, but refuses invalid operands.
+  const TensorId span = b.Op(kSub, {node.Input(1), start});
+  const TensorId rest = b.Op(kFloorMod, {span, delta});
+  const TensorId steps = b.Op(kRound, {b.Op(kDiv, {b.Op(kSub, {span, rest}), delta})});
+  const TensorId count = b.Op(kAdd, {steps, b.Op(kAbs, {b.Op(kSign, {rest})})});
+  const TensorId index = b.Op(kRange, {b.Scalar(0), b.ToScalar(count), b.Scalar(1)});
+  return {b.Op(kAdd, {b.Op(kMul, {index, delta}), start})};
+}
 
 Ids Expand(Builder& b, NodeReader& node) { return {b.Op(kBroadcastTo, node.Inputs())}; }
 

@@ -120,7 +120,8 @@ WindowAttributes TransposedWindow(NodeReader& node, int spatial_rank, const Shap
       const std::int64_t stride = window.stride[i];
       const std::int64_t reach = std::int64_t{filter[i + 1] - 1} * window.dilation[i] + 1;
       const std::int64_t excess = sized ? stride * (x[i + 1] - 1) - sizes[i] : -stride;
-      const int crop = static_cast<int>(std::min(excess + reach + extra[i], kMaxElements));
+      int crop = static_cast<int>(std::min(excess + reach + extra[i], kMaxElements));
+      if (!sized) crop = std::max(crop, 0);  // SAME only ever crops.
       const int smaller = std::max(crop, 0) / 2;
       window.pad_before[i] =
           window.padding == Padding::kSame || crop < 0 ? smaller : crop - smaller;
@@ -163,6 +164,11 @@ Ids Pool(Builder& b, NodeReader& node) {
   WindowAttributes window = WindowOf(node, spatial_rank);
   window.size = PairOf(node, "kernel_shape", spatial_rank, 1);
   window.ceil_mode = node.Flag("ceil_mode");
+  const bool same = window.padding == Padding::kSame || window.padding == Padding::kSameLower;
+  if (same && window.dilation != Pair{1, 1}) {
+    Refuse(
+        Unsupported("runtimes disagree on how to pad a dilated pool to SAME; export it with pads"));
+  }
   if (op == kAveragePool) window.count_padding = node.Flag("count_include_pad");
   if (op == kMaxPool) node.Disregard("storage_order");  // Of the indices, which we do not make.
   return {ChannelsFirst(b, b.Op(op, {ChannelsLast(b, node.Input(0))}, window), spatial_rank)};

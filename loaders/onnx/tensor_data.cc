@@ -129,10 +129,7 @@ Tensor Decode(const TensorProto& proto, const std::string& folder) {
                        shape.ToString().c_str(), size));
   }
   Tensor tensor = MakeConstant(type, shape, std::move(data));
-  if (type == DType::kFloat64) {
-    const std::span<const double> wide = tensor.values<double>();
-    tensor = MakeConstant(shape, std::vector<float>(wide.begin(), wide.end()));
-  } else if (type == DType::kBool) {
+  if (type == DType::kBool) {
     std::vector<std::uint8_t> flags;
     for (const std::uint8_t value : tensor.values<std::uint8_t>()) flags.push_back(value != 0);
     tensor.data = Bytes::Copy(std::as_bytes(std::span(flags)));
@@ -159,12 +156,21 @@ int EncodeType(DType type) {
   return number;
 }
 
-Tensor DecodeTensor(const TensorProto& proto, const std::string& folder) {
+Tensor DecodeExactly(const TensorProto& proto, const std::string& folder) {
   try {
     return Decode(proto, folder);
   } catch (const Refusal& refusal) {
     Refuse(WithContext(refusal.status, "tensor '%s'", proto.name.c_str()));
   }
+}
+
+Tensor DecodeTensor(const TensorProto& proto, const std::string& folder) {
+  Tensor tensor = DecodeExactly(proto, folder);
+  if (tensor.type != DType::kFloat64) return tensor;
+  const std::span<const double> wide = tensor.values<double>();
+  tensor = MakeConstant(tensor.shape, std::vector<float>(wide.begin(), wide.end()));
+  tensor.name = proto.name;
+  return tensor;
 }
 
 TensorProto EncodeTensor(std::string name, const Tensor& tensor) {

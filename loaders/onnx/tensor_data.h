@@ -17,7 +17,9 @@ constexpr bool IsNarrowFloat(DType type) {
 DType DecodeType(std::int64_t element_type);
 int EncodeType(DType type);
 
-// A constant, with float64 rounded to float32. External data must lie within `folder`.
+// A constant. External data must lie within `folder`.
+Tensor DecodeExactly(const TensorProto& proto, const std::string& folder);
+// The same, with float64 rounded to float32.
 Tensor DecodeTensor(const TensorProto& proto, const std::string& folder);
 TensorProto EncodeTensor(std::string name, const Tensor& tensor);
 

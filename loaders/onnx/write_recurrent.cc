@@ -58,9 +58,30 @@ Value Biases(NodeWriter& w, Value input, Value recurrent, int rows) {
   return w.Join(input, recurrent);
 }
 
+// Whether the node zeroes the final state of empty sequences, which ONNX's cells do themselves.
+bool ZeroesEmptySequences(const NodeWriter& w, const Node& node) {
+  const auto made_by = [&](TensorId id, OpCode op) {
+    const Node* producer = w.Producer(id);
+    return producer != nullptr && producer->op == op ? producer : nullptr;
+  };
+  const auto is_zero = [&](TensorId id) {
+    const std::span<const std::byte> bytes = w.tensor(id).data.view();
+    return w.tensor(id).is_constant() && w.tensor(id).shape.rank() == 0 &&
+           std::count(bytes.begin(), bytes.end(), std::byte{0}) == std::ssize(bytes);
+  };
+  const Node* cell = node.op == kSelect ? w.Producer(node.inputs[1]) : nullptr;
+  if (cell == nullptr || !IsRecurrent(cell->op) || cell->outputs[0] == node.inputs[1]) return false;
+  const Node* column = made_by(node.inputs[0], kExpandDims);
+  const Node* test = column == nullptr ? nullptr : made_by(column->inputs[0], kGreater);
+  return test != nullptr && column->attributes.as<AxisAttributes>().axis == 1 &&
+         test->inputs[0] == cell->input(in::kLengths) && is_zero(test->inputs[1]) &&
+         is_zero(node.inputs[2]);
+}
+
 }  // namespace
 
 Values WriteRecurrent(NodeWriter& w, const Node& node) {
+  if (ZeroesEmptySequences(w, node)) return {w.Get(node.inputs[1])};
   if (!IsRecurrent(node.op)) return {};
   if (!FitsOnnxCell(node)) Refuse(Unsupported("ONNX has no such cell; lower it first"));
   const bool batch_first = node.attributes.as<RecurrentAttributes>().batch_first;

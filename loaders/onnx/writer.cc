@@ -9,6 +9,14 @@ namespace rondo {
 namespace onnx {
 namespace {
 
+// Whether ceil_mode could add a window that starts past the input. Opsets before 22 count it.
+bool MayDropWindow(const WindowAttributes& pool) {
+  const auto along = [&](int i) {
+    return pool.pad_after[i] + pool.stride[i] > (pool.size[i] - 1) * pool.dilation[i] + 1;
+  };
+  return pool.ceil_mode && (along(0) || along(1));
+}
+
 // The oldest opset that has all of the graph's ops, and no older than LayerNormalization.
 int OpsetFor(const Graph& graph) {
   using enum OpCode;
@@ -21,12 +29,16 @@ int OpsetFor(const Graph& graph) {
           node.attributes.as<WindowAttributes>().dilation != WindowAttributes().dilation) {
         opset = std::max(opset, 19);
       }
+      if ((node.op == kAveragePool || node.op == kMaxPool) &&
+          MayDropWindow(node.attributes.as<WindowAttributes>()))
+        opset = 22;
       if (node.op == kGelu || node.op == kReduceAll || node.op == kReduceAny)
         opset = std::max(opset, 20);
     }
   }
   const auto is_int16 = [](const Tensor& t) { return t.quantization && t.type == DType::kInt16; };
-  return std::any_of(graph.tensors.begin(), graph.tensors.end(), is_int16) ? 21 : opset;
+  return std::any_of(graph.tensors.begin(), graph.tensors.end(), is_int16) ? std::max(opset, 21)
+                                                                           : opset;
 }
 
 // A name that the source gave an axis is kept, unless unrolling has since fixed that input's axis.

@@ -1,5 +1,7 @@
 #include "ops/recurrent/slice.h"
 
+#include "ops/recurrent/lengths.h"
+
 namespace rondo::recurrent {
 
 namespace in = RecurrentInput;
@@ -245,6 +247,9 @@ template <class T>
 void Forward(Frame& frame) {
   const Plan& plan = frame.params<Params<T>>().plan;
   const int rows = plan.batch * frame.calls();
+  if (plan.has_lengths &&
+      !CheckLengths(frame, plan.wide_lengths, plan.lengths_stride == 0 ? 1 : rows, plan.steps))
+    return;
   for (int row = 0; row < rows; row += plan.slice) {
     Slice<T>(frame, plan.scratch, row, std::min(plan.slice, rows - row)).Forward();
   }

@@ -17,6 +17,10 @@ namespace {
 constexpr Work kEndless = std::numeric_limits<Work>::infinity();
 // Enough for a convolution over each pixel of a 4K frame.
 constexpr Work kWorkPerStoredByte = kMaxWork / 512;
+constexpr Work kInputBytesPerStoredByte = 512;
+// A batch or a sequence takes as much of that as if each row had this many bytes, since the layers
+// will widen it.
+constexpr Work kLeastRowBytes = 16;
 // Inputs of this many elements earn the work of a call.
 constexpr Work kElementsPerCall = 1024;
 
@@ -99,14 +103,15 @@ class TripCounter {
   Work assumed_;
 };
 
-// What a call may take for the model's constants.
-Work AllowanceOf(const Graph& graph) {
+Work StoredBytes(const Graph& graph) {
   Work bytes = 0;
   for (const Tensor& tensor : graph.tensors) {
     if (tensor.storage != Storage::kFolded) bytes += static_cast<Work>(tensor.data.size());
   }
-  return kMaxWork + kWorkPerStoredByte * bytes;
+  return bytes;
 }
+
+Work AllowanceOf(const Graph& graph) { return kMaxWork + kWorkPerStoredByte * StoredBytes(graph); }
 
 Work LeastWork(const Graph& graph, const Block& block, OpSet ops) {
   Work work = 0;
@@ -146,7 +151,8 @@ Work BoundedWork(const Graph& graph, const Block& block, OpSet ops, Work assumed
 Status CheckDeclaredWork(const Graph& graph, OpSet ops) {
   if (!kCountsWork) return {};
   Work dynamic_size = 1;
-  std::size_t fixed_bytes = 0;
+  Work bytes_left =
+      static_cast<Work>(kMaxInputBytes) + kInputBytesPerStoredByte * StoredBytes(graph);
   for (const TensorId id : graph.main().inputs) {
     const Tensor& input = graph.tensors[id];
     Shape fixed = input.shape;
@@ -155,12 +161,14 @@ Status CheckDeclaredWork(const Graph& graph, OpSet ops) {
       if (input.is_dynamic(axis)) size *= std::exchange(fixed[axis], 1);
     }
     dynamic_size = std::max(dynamic_size, size);
-    fixed_bytes = SaturatingAdd(fixed_bytes, SaturatingMultiply(fixed.size(), SizeOf(input.type)));
-    if (fixed_bytes > kMaxInputBytes) {
+    const int rows = fixed.rank() < 2 ? 0 : *std::max_element(fixed.begin(), fixed.end() - 1);
+    bytes_left -=
+        std::max(static_cast<Work>(fixed.size() * SizeOf(input.type)), rows * kLeastRowBytes);
+    if (bytes_left < 0) {
       return OutOfMemory(
-          "input '%s' is declared %s, which brings the inputs above the limit of %d MiB "
-          "(RONDO_MAX_INPUT_MIB); export the model with a smaller or a dynamic batch",
-          input.name.c_str(), Describe(input).c_str(), RONDO_MAX_INPUT_MIB);
+          "input '%s' is declared %s, which is above the limit for a model of this size "
+          "(RONDO_MAX_INPUT_MIB); export it with a smaller or a dynamic batch",
+          input.name.c_str(), Describe(input).c_str());
     }
   }
   RONDO_ASSIGN(const Graph specialised, Specialize(graph, ops, {.carry_variables = true}));
