@@ -12,8 +12,8 @@ DEFINE_double(clip_norm, 0, "Bound the gradient's global norm to this");
 DEFINE_int32(epochs, 0, "Passes over the data (default: the file's, or 10)");
 DEFINE_bool(shuffle, true, "Take the samples in another order each epoch (default true)");
 DEFINE_string(trainable, "",
-              "all, last:N layers, or names with *, such as dense_0,gru_*/*_bias (default: the "
-              "file's, or all)");
+              "all, last:N layers, or names of layers or of the file's tensors, with *, such as "
+              "dense_0,gru_*/*_bias (default: the file's, or all)");
 DEFINE_bool(add_biases, false, "Give a bias to each layer that lacks one");
 DEFINE_string(schedule, "constant",
               "How the rate decays: constant (the default), linear, cosine or exponential");

@@ -125,7 +125,8 @@ class TrialRunner {
       const std::int64_t least = furthest(1);
       const std::int64_t largest = furthest(example * std::max<int>(kLargeSize / example, 16));
       if (largest > example + 1) admits(example + 1);
-      if (size == example) size = largest > example ? largest : least;
+      // A size of 1 may be admitted only because it broadcasts.
+      if (size == example) size = largest > example ? largest : least > 1 ? least : example;
     }
     if (size == example) return;
     shapes_ = resized(size);

@@ -55,8 +55,10 @@ RONDO_INLINE void WriteHidden(At at, const B& h, const CellStep<T>& step) {
 
 // n = g(argument), h' = z h + (1 - z) n
 template <class At, class B, class T>
-RONDO_INLINE void Blend(const Cell& cell, const CellStep<T>& step, At at, const B& z,
-                        const B& argument, T* saved) {
+RONDO_INLINE void Blend(const Cell& cell, const CellStep<T>& step, At at, B z, const B& argument,
+                        T* saved) {
+  if (cell.update_admits) [[unlikely]]
+    z = Splat<B>(1) - z;
   B n = Open(cell.candidate, at, argument, saved);
   WriteHidden(at, MulAdd(Splat<B>(1) - z, n, z * at.Load(step.hidden)), step);
 }

@@ -45,6 +45,7 @@ struct Cell {
   int units = 0;
   Gate gate;
   Gate candidate;
+  bool update_admits = false;  // The GRU's: 1 - z takes the place of z.
   // The rest is the LSTM's.
   Gate output;
   float memory_clip = 0;

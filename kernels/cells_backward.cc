@@ -66,6 +66,8 @@ RONDO_INLINE auto BlendBackward(const Cell& cell, const CellBackwardStep<T>& ste
                                 const T* saved_n) {
   using B = decltype(at.Load(saved_n));
   Opened<B> z = Recall(cell.gate, at.Load(step.record));
+  if (cell.update_admits) [[unlikely]]
+    z = {Splat<B>(1) - z.value, Splat<B>(0) - z.slope};
   Opened<B> n = Recall(cell.candidate, at.Load(saved_n));
   B per_dz = (at.Load(step.hidden) - n.value) * z.slope;
   B per_dn = (Splat<B>(1) - z.value) * n.slope;

@@ -6,6 +6,7 @@
 #include "loaders/circle/reader.h"
 #include "ops/registry.h"
 #include "passes/canonical/compact.h"
+#include "passes/canonical/file_tensors.h"
 #include "passes/canonical/master_weights.h"
 #include "passes/canonical/narrow_weights.h"
 #include "passes/canonical/parameters.h"
@@ -112,7 +113,9 @@ Result<int> FindParameter(std::span<const TensorInfo> parameters, std::string_vi
 
 Result<Model> Model::LoadFused(std::span<const std::byte> file) {
   RONDO_ASSIGN(Graph graph, ReadCircle(Bytes(file)));
-  return FinishModel(std::move(graph), nullptr);
+  RONDO_ASSIGN(Model model, FinishModel(std::move(graph), nullptr));
+  if constexpr (RONDO_TRAINING) ModelAccess::ImplOfNew(model).files.emplace_back(file);
+  return model;
 }
 
 std::span<const TensorInfo> Model::inputs() const { return impl_->inputs; }
@@ -124,6 +127,13 @@ std::span<const TensorInfo> Model::outputs() const { return impl_->outputs; }
 std::span<const TensorInfo> Model::parameters() const { return impl_->parameters; }
 
 Status Model::ReadParameter(std::string_view name, std::span<float> values) const {
+#if RONDO_CONVERSION
+  if (const std::optional<Tensor> view = FindView(impl_->graph, impl_->former.get(), name)) {
+    const TensorInfo info = InfoOf(view->name, *view);
+    RONDO_TRY(FindParameter({&info, 1}, info.name, values.size()).status());
+    return ReadView(impl_->graph, *view, values);
+  }
+#endif
   RONDO_ASSIGN(const int index, FindParameter(parameters(), name, values.size()));
   RONDO_ASSIGN(const Tensor wide,
                Widened(impl_->graph.tensors[impl_->graph.parameters[index].tensor]));

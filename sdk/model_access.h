@@ -3,6 +3,7 @@
 #ifndef RONDO_SDK_MODEL_ACCESS_H_
 #define RONDO_SDK_MODEL_ACCESS_H_
 
+#include <functional>
 #include <string_view>
 #include <vector>
 
@@ -16,18 +17,25 @@ namespace rondo {
 // fuse link it.
 using InferencePass = Status (*)(Graph& graph);
 
-// An ONNX graph is translated for the ranks that it has at the example's sizes. Where other sizes
-// give other ranks, the file has to be read again for them.
+// Loads a model's file again.
 class ModelSource {
  public:
   virtual ~ModelSource() = default;
+  // An ONNX graph is translated for the ranks that it has at the example's sizes. Where other sizes
+  // give other ranks, the file has to be read again for them.
   virtual Result<Model> LoadAt(const std::vector<Shape>& input_shapes) const = 0;
+  // With every real constant kept as a tensor, but for those that fusing absorbs.
+  virtual Result<Model> LoadLiterally(bool fuse) const = 0;
 };
 
 struct Model::Impl {
   Graph graph;
   InferencePass optimize = nullptr;
-  std::shared_ptr<const ModelSource> source;  // Null once the model differs from its file.
+  // A model that differs from its file has neither.
+  std::shared_ptr<const ModelSource> source;
+  std::vector<Bytes> files;  // Its own, then those of its external data.
+  // The parameters that it has with fewer layers fused, if those are others: passes/fusion/forms.h.
+  std::shared_ptr<const Graph> former;
   std::vector<TensorInfo> inputs;
   std::vector<TensorInfo> optional_inputs;
   std::vector<TensorInfo> outputs;
@@ -38,11 +46,9 @@ struct ModelAccess {
   static const Graph& GraphOf(const Model& model) { return model.impl_->graph; }
   static InferencePass PassOf(const Model& model) { return model.impl_->optimize; }
   static const ModelSource* SourceOf(const Model& model) { return model.impl_->source.get(); }
-  static Model WithSource(const Model& model, std::shared_ptr<const ModelSource> source) {
-    auto impl = std::make_shared<Model::Impl>(*model.impl_);
-    impl->source = std::move(source);
-    return Model(std::move(impl));
-  }
+  static const Model::Impl& ImplOf(const Model& model) { return *model.impl_; }
+  // For a model that has just been made, and that nothing shares yet.
+  static Model::Impl& ImplOfNew(Model& model) { return const_cast<Model::Impl&>(*model.impl_); }
   // Wraps a canonical graph whose shapes and parameters are known.
   static Model Wrap(Graph graph, InferencePass optimize);
 };
@@ -51,6 +57,9 @@ struct ModelAccess {
 Result<Model> FinishModel(Graph graph, InferencePass optimize);
 // Does all that follows a loader, with the passes.
 Result<Model> ModelFromLoaded(Graph graph, const LoadOptions& options);
+// The same for what `read` gives, which the model can call again.
+using FileReader = std::function<Result<Graph>(const LoadOptions& options, bool literally)>;
+Result<Model> ModelFromFile(const Bytes& file, const FileReader& read, const LoadOptions& options);
 
 TensorInfo InfoOf(const std::string& name, const Tensor& tensor);
 

@@ -19,6 +19,7 @@ add_custom_target(rondo_circle_schema DEPENDS ${generated}/circle_generated.h)
 file(GLOB sources CONFIGURE_DEPENDS *.cc)
 rondo_library(loaders_circle SOURCES ${sources} ${generated}/circle_generated.h
               USES rondo_ops)
+rondo_switch(RONDO_CONVERSION read_recurrent.cc)
 option(RONDO_SMALL_READER "Read only fused models without variables, to save flash" OFF)
 target_compile_definitions(rondo_loaders_circle
                            PRIVATE RONDO_SMALL_READER=$<BOOL:${RONDO_SMALL_READER}>)

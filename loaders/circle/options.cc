@@ -209,7 +209,7 @@ void VisitBuiltinOptions(Code code, Options& options, FieldCodec& codec) {
   }
 }
 
-void VisitCustomOptions(OpCode op, Attributes& attributes, FieldCodec& codec) {
+void VisitCustomOptions(OpCode op, int version, Attributes& attributes, FieldCodec& codec) {
   switch (op) {
     case OpCode::kGru:
     case OpCode::kLstm:
@@ -225,6 +225,7 @@ void VisitCustomOptions(OpCode op, Attributes& attributes, FieldCodec& codec) {
       for (bool* flag : {&cell.batch_first, &cell.reverse, &cell.reset_after}) codec.Bool(*flag);
       codec.Enum(cell.masked_output, MaskedOutput::kPrevious);
       codec.Enum(cell.coupling, GateCoupling::kInputFromForget);
+      if (version >= 2) codec.Bool(cell.update_admits);
       attributes = cell;
       return;
     }

@@ -60,7 +60,6 @@ void VisitBuiltinOptions(Code code, Options& options, FieldCodec& codec);
 // Rondo's CUSTOM operators are named kCustomPrefix + NameOf(op). Their options are a FlexBuffers
 // vector of 32-bit integers: a count, the fields, and three bytes that describe the root.
 inline constexpr char kCustomPrefix[] = "Rondo.";
-inline constexpr int kCustomVersion = 1;
 inline constexpr int kCustomTrailerBytes = 3;
 inline constexpr OpCode kCustomOps[] = {
     OpCode::kGru,          OpCode::kLstm,       OpCode::kRnn,           OpCode::kInstanceNorm,
@@ -69,8 +68,15 @@ inline constexpr OpCode kCustomOps[] = {
     OpCode::kStridedSlice, OpCode::kSqueeze,    OpCode::kScatterNd,     OpCode::kErf,
     OpCode::kSoftplus,     OpCode::kBroadcastTo};
 
+// Version 2 of the GRU adds `update_admits`.
+constexpr int NewestCustomVersion(OpCode op) { return op == OpCode::kGru ? 2 : 1; }
+// The earliest version that can say these attributes, so that most files open in any release.
+inline int CustomVersionFor(OpCode op, const Attributes& attributes) {
+  return op == OpCode::kGru && attributes.as<RecurrentAttributes>().update_admits ? 2 : 1;
+}
+
 // The fields of one of kCustomOps. Their order is part of the file format.
-void VisitCustomOptions(OpCode op, Attributes& attributes, FieldCodec& codec);
+void VisitCustomOptions(OpCode op, int version, Attributes& attributes, FieldCodec& codec);
 
 // The function that a builtin LSTM or RNN means by a fused activation's number.
 inline constexpr Activation kCellActivations[] = {{ActivationKind::kLinear},

@@ -96,15 +96,15 @@ Status SubgraphReader::ReadCustom(const fb::OperatorCode& code) {
 }
 
 Status SubgraphReader::ReadOwnCustom(OpCode op, int version) {
-  if (version != kCustomVersion) {
+  if (version < 1 || version > NewestCustomVersion(op)) {
     return Unsupported("%s%s has version %d, and this Rondo reads version %d; update Rondo",
-                       kCustomPrefix, NameOf(op), version, kCustomVersion);
+                       kCustomPrefix, NameOf(op), version, NewestCustomVersion(op));
   }
   WordCodec codec(CustomOptionsOf(*operator_));
   int count = 0;
   codec.Int(count);
   node_.op = op;
-  VisitCustomOptions(op, node_.attributes, codec);
+  VisitCustomOptions(op, version, node_.attributes, codec);
   if (!codec.ok() || codec.bytes_left() != kCustomTrailerBytes) {
     return InvalidFile("its options are damaged");
   }

@@ -2,6 +2,7 @@
 
 #include <cstring>
 
+#include "engine/provenance.h"
 #include "loaders/circle/subgraph_reader.h"
 
 namespace rondo::circle {
@@ -213,6 +214,15 @@ Result<TensorId> SubgraphReader::JoinGates(int first, int count, bool real) {
       rows.scales.push_back(codes->scales[row % codes->scales.size()]);
       rows.zero_points.push_back(codes->zero_points[row % codes->scales.size()]);
     }
+  }
+  if constexpr (RONDO_CONVERSION) {
+    Provenance provenance;
+    for (const TensorId id : gates) {
+      if (id != kNone) Identify(tensor(id), tensor(id).name);
+      for (int i = 0; i < static_cast<int>(shape.size()); ++i)
+        provenance.Append(id == kNone ? FileElement() : FileElementAt(tensor(id), i));
+    }
+    joined.provenance = std::make_shared<Provenance>(std::move(provenance));
   }
   joined.shape[0] *= count;
   RONDO_TRY(CheckShape(joined.shape));

@@ -160,7 +160,7 @@ int VersionForOptions(const FileOperator& op, const Tensor& data,
 }  // namespace
 
 int VersionOf(const FileOperator& op, const std::vector<Tensor>& tensors) {
-  if (op.code == Code::kCustom) return kCustomVersion;
+  if (op.code == Code::kCustom) return CustomVersionFor(op.custom_op, op.options.attributes);
   if (op.inputs.empty()) return 1;
   const bool data_is_second =
       op.code == Code::kSplit || op.code == Code::kFill || op.code == Code::kTransposeConv;

@@ -42,7 +42,7 @@ class FieldCollector final : public FieldCodec {
 std::vector<std::uint8_t> EncodeCustomOptions(const FileOperator& op) {
   FieldCollector fields;
   Attributes attributes = op.options.attributes;
-  VisitCustomOptions(op.custom_op, attributes, fields);
+  VisitCustomOptions(op.custom_op, CustomVersionFor(op.custom_op, attributes), attributes, fields);
   std::vector<int> words = {static_cast<int>(fields.values().size())};
   for (const auto& field : fields.values()) words.push_back(field.value);
   std::vector<std::uint8_t> bytes(words.size() * sizeof(int));

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "base/limits.h"
+#include "engine/provenance.h"
 #include "loaders/onnx/tensor_data.h"
 #include "ops/traits.h"
 
@@ -36,8 +37,10 @@ void AppendBytes(std::string& key, const T& value) {
 
 }  // namespace
 
-Builder::Builder(Graph& graph, OpSet ops)
+Builder::Builder(Graph& graph, OpSet ops, bool literally)
     : graph_(graph),
+      ops_(ops),
+      literally_(literally),
       oracle_(graph, ops, {.carry_variables = true}),
       scopes_(1),
       scope_(&scopes_.front()) {
@@ -66,7 +69,7 @@ TensorId Builder::Add(Tensor tensor, Facts known) {
 TensorId Builder::AddConstant(Tensor tensor) {
   const std::span<const std::byte> bytes = tensor.data.view();
   const bool zeros =
-      tensor.quantization == nullptr &&
+      tensor.quantization == nullptr && !(literally_ && tensor.provenance) &&
       std::all_of(bytes.begin(), bytes.end(), [](auto b) { return b == std::byte{}; });
   tensor.storage = Storage::kConstant;
   return Add(std::move(tensor), {.stored = static_cast<TensorId>(facts_.size()), .zeros = zeros});
@@ -81,8 +84,14 @@ TensorId Builder::Widen(TensorId stored) {
 
 TensorId Builder::Constant(Tensor tensor) {
   const bool narrow = IsNarrowFloat(tensor.type) || tensor.quantization != nullptr;
+  Identify(tensor, tensor.name);
   const TensorId stored = AddConstant(std::move(tensor));
   return narrow ? Widen(stored) : stored;
+}
+
+TensorId Builder::FileConstant(Tensor tensor) {
+  Identify(tensor, name_);
+  return Constant(std::move(tensor));
 }
 
 TensorId Builder::Ints(const std::vector<int>& values) {
@@ -100,7 +109,10 @@ TensorId Builder::Scalar(double value, DType type) {
 
 TensorId Builder::Bake(TensorId x) {
   const bool foldable = facts(x).dependence == Dependence::kConstants && Example(x).is_constant();
-  return foldable && !IsStored(x) ? AddConstant(Example(x)) : x;
+  if (!foldable || IsStored(x) || literally_) return x;
+  Tensor baked = Example(x);
+  baked.name.clear();  // It is no tensor of the file.
+  return AddConstant(std::move(baked));
 }
 
 TensorId Builder::Known(TensorId x) const {
@@ -130,6 +142,8 @@ std::optional<float> Builder::ConstantFloat(TensorId x) const {
   if (x == kNone || !IsStored(x)) return std::nullopt;
   const Tensor& tensor = Example(x);
   if (tensor.type != DType::kFloat32 || tensor.shape.size() != 1) return std::nullopt;
+  const FileTensor* stored = FileElementAt(graph_.tensors[x], 0).tensor;
+  if (literally_ && stored != nullptr && stored->shape.size() == 1) return std::nullopt;
   return tensor.values<float>()[0];
 }
 
@@ -193,14 +207,30 @@ Ids Builder::Ops(OpCode op, Ids inputs, int count, const Attributes& attributes)
   if (!FoldsToConstants(scope_->nodes.back())) return outputs;
 
   const TensorId source = scope_->nodes.back().inputs[0];
+  const auto provenance = ProvenanceOf(scope_->nodes.back());
   scope_->nodes.pop_back();
-  for (TensorId& id : outputs) {
-    Tensor tensor = Example(id);
+  for (std::size_t i = 0; i < outputs.size(); ++i) {
+    Tensor tensor = Example(outputs[i]);
     if (!key.empty()) tensor.name = graph_.tensors[source].name;
-    id = AddConstant(std::move(tensor));
+    tensor.provenance = provenance[i];
+    outputs[i] = AddConstant(std::move(tensor));
   }
   if (!key.empty()) folded_[key] = outputs;
   return outputs;
+}
+
+// For each output of a node that folds.
+std::vector<std::shared_ptr<const Provenance>> Builder::ProvenanceOf(const Node& move) const {
+  const int moved = !MovesElements(move.op)      ? 0
+                    : move.op == OpCode::kConcat ? static_cast<int>(move.inputs.size())
+                                                 : 1;
+  const auto from_file = [&](TensorId id) { return graph_.tensors[id].provenance != nullptr; };
+  const auto is_stored = [&](TensorId id) { return id == kNone || facts(id).stored == id; };
+  if (std::none_of(move.inputs.begin(), move.inputs.begin() + moved, from_file) ||
+      !std::all_of(move.inputs.begin(), move.inputs.end(), is_stored)) {
+    return std::vector<std::shared_ptr<const Provenance>>(move.outputs.size());
+  }
+  return Require(ProvenanceOfMove(graph_.tensors, move, moved, *ops_[move.op].def));
 }
 
 // Tells apart the ways to move constants. Indices count by value, and other tensors by identity.

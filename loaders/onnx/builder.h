@@ -35,7 +35,9 @@ struct Scope {
 class Builder {
  public:
   // `graph` has its main inputs already. Its variables are optional inputs, which never change.
-  Builder(Graph& graph, OpSet ops);
+  // Reading `literally`, it tells nothing of the values of the file's real constants, and bakes
+  // none.
+  Builder(Graph& graph, OpSet ops, bool literally = false);
   void Finish(const Ids& outputs);
 
   Graph& graph() const { return graph_; }
@@ -50,6 +52,8 @@ class Builder {
 
   // A narrow float comes back widened.
   TensorId Constant(Tensor tensor);
+  // The same for a tensor of the file, which has the current name there.
+  TensorId FileConstant(Tensor tensor);
   TensorId Ints(const std::vector<int>& values);  // An int32 vector.
   TensorId Longs(const Int64s& values);           // An int64 vector.
   TensorId Scalar(double value, DType type = DType::kFloat32);
@@ -122,10 +126,13 @@ class Builder {
   void NoteExample(TensorId x);
   std::optional<TensorId> BeforeLayoutChange(OpCode op, Ids inputs, const Attributes& attributes);
   bool FoldsToConstants(const Node& node) const;
+  std::vector<std::shared_ptr<const Provenance>> ProvenanceOf(const Node& move) const;
   std::string KeyOf(const Node& node, int count) const;
   TensorId RearrangeByOps(TensorId x, const AxisMap& map);
 
   Graph& graph_;
+  OpSet ops_;
+  bool literally_;
   Specializer oracle_;
   std::deque<Facts> facts_;  // One per tensor of the graph.
   std::deque<Scope> scopes_;

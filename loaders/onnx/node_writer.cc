@@ -229,6 +229,8 @@ std::string NodeWriter::Store(const Value& value) {
       ++layouts_[source];
       if (hint.empty() && parameter_names_.contains(source)) hint = parameter_names_[source];
     }
+    // Any other constant keeps its name, by which it can be trained again.
+    if (hint.empty() && value.sources.size() == 1) hint = graph_.tensors[value.sources[0]].name;
     entry->second = NewName(hint);
     main().initializers.push_back(EncodeTensor(entry->second, tensor));
   }

@@ -11,15 +11,16 @@ namespace {
 using enum OpCode;
 
 Ids Constant(Builder& b, NodeReader& node) {
-  if (node.Has("value_float")) return {b.Scalar(node.Float("value_float", 0))};
+  if (node.Has("value_float"))
+    return {b.FileConstant(MakeConstant<float>({}, {node.Float("value_float", 0)}))};
   if (node.Has("value_int")) return {b.ToScalar(b.Longs({node.Int("value_int")}))};
   if (node.Has("value_ints")) return {b.Longs(node.Ints("value_ints"))};
   if (node.Has("value_floats")) {
     const std::vector<float> values = node.Floats("value_floats");
-    return {b.Constant(MakeConstant({static_cast<int>(values.size())}, values))};
+    return {b.FileConstant(MakeConstant({static_cast<int>(values.size())}, values))};
   }
   if (!node.Has("value")) node.RefuseUnreadAttributes();
-  return {b.Constant(node.TensorValue("value"))};
+  return {b.FileConstant(node.TensorValue("value"))};
 }
 
 Ids ConstantOfShape(Builder& b, NodeReader& node) {

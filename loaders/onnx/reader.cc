@@ -188,9 +188,9 @@ void AddOptionalInput(const OptionalInput& optional, const std::string& folder, 
 }
 
 // Between its inputs and outputs, a float16 model computes in float32.
-Graph Translate(const ModelProto& model, Graph graph, OpSet ops, const std::string& folder) {
-  Builder b(graph, ops);
-  GraphReader reader(b, model.opset, folder);
+Graph Translate(const ModelProto& model, Graph graph, OpSet ops, const OnnxOptions& options) {
+  Builder b(graph, ops, options.literally);
+  GraphReader reader(b, model.opset, options.folder);
   for (const TensorId id : graph.main().inputs) {
     const std::string name = graph.tensors[id].name;
     b.set_name(name);
@@ -276,7 +276,7 @@ Graph TranslateAtAnySizes(const ModelProto& model, std::span<const OptionalInput
   for (Graph& attempt : attempts) {
     try {
       for (const OptionalInput& input : optional) AddOptionalInput(input, options.folder, attempt);
-      Graph graph = Translate(model, std::move(attempt), ops, options.folder);
+      Graph graph = Translate(model, std::move(attempt), ops, options);
       if (options.input_shapes.empty()) return graph;
       graph.file.inputs = outline.file.inputs;
       std::copy(outline.tensors.begin(), outline.tensors.end(), graph.tensors.begin());

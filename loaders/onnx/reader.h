@@ -18,6 +18,8 @@ bool LooksLikeOnnx(std::span<const std::byte> file);
 struct OnnxOptions {
   std::vector<Shape> input_shapes;  // Empty, or one per input: the example shapes.
   std::string folder;               // Where external data lies. Empty refuses external data.
+  // Neither merges real constants nor drops those of telling values, so that any can train.
+  bool literally = false;
 };
 
 // The graph's constants may share `file`.

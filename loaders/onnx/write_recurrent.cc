@@ -151,7 +151,7 @@ bool FitsOnnxCell(const Node& node) {
   const bool repeats = node.input(RecurrentInput::kLengths) != kNone &&
                        cell.masked_output == MaskedOutput::kPrevious;
   return node.input(RecurrentInput::kMask) == kNone && !repeats && cell.cell_clip == 0 &&
-         cell.coupling != GateCoupling::kInputFromForget &&
+         cell.coupling != GateCoupling::kInputFromForget && !cell.update_admits &&
          std::all_of(activations.begin(), activations.end(), is_known);
 }
 

@@ -132,6 +132,7 @@ class Gru {
     batch_first_ = cell.batch_first;
     reverse_ = cell.reverse;
     reset_after_ = cell.reset_after;
+    update_admits_ = cell.update_admits;
     repeats_output_ = cell.masked_output == MaskedOutput::kPrevious;
     if (context.has_input(In::kInitialState) && context.input(In::kInitialState).shape[0] > 1)
       initial_stride_ = units_;
@@ -203,7 +204,8 @@ class Gru {
     }
     if (!reset_after_) recurrent_.Apply(frame, reset_state, n, units_, from_h);
     for (int j = 0; j < units_; ++j) {
-      const std::int64_t update = Gate(from_x[j] + from_h[j]);
+      // 1 - sigmoid(a) is sigmoid(-a).
+      const std::int64_t update = Gate((update_admits_ ? -1 : 1) * (from_x[j] + from_h[j]));
       const std::int32_t candidate = InterpolatedTanh(from_x[n + j] + from_h[n + j], kGateBits);
       h[j] =
           Saturate<std::int16_t>(candidate + RoundingShift(update * (h[j] - candidate), kGateBits));
@@ -222,6 +224,7 @@ class Gru {
   bool batch_first_ = false;
   bool reverse_ = false;
   bool reset_after_ = false;
+  bool update_admits_ = false;
   bool repeats_output_ = false;
   int sums_ = -1;   // [2, 3 H]
   int words_ = -1;  // h, x and r h

@@ -52,6 +52,7 @@ void DescribeCell(const PrepareContext& context, Plan& plan) {
   plan.cell = {.units = units,
                .gate = kernels::Gate::Of(attributes.gate, attributes.clip),
                .candidate = kernels::Gate::Of(attributes.candidate, attributes.clip),
+               .update_admits = attributes.update_admits,
                .output = kernels::Gate::Of(attributes.output),
                .memory_clip = attributes.cell_clip,
                .derives_forget = attributes.coupling == GateCoupling::kForgetFromInput,

@@ -1,10 +1,15 @@
 #include "passes/canonical/parameters.h"
 
+#include <algorithm>
 #include <array>
 #include <bit>
+#include <charconv>
+#include <map>
+#include <set>
 #include <utility>
 
 #include "base/error.h"
+#include "engine/provenance.h"
 #include "ops/attributes.h"
 #include "passes/canonical/roles.h"
 
@@ -102,17 +107,32 @@ const char* NameOf(Role role, bool recurrent) {
   return recurrent && role == Role::kBias ? "input_bias" : kNames[static_cast<int>(role)];
 }
 
-// Lists the stored constants behind each role, named by the kind and count of their layer.
+// A model's metadata under this name lists its layers in execution order, as in "gru_0,dense_2,".
+constexpr std::string_view kLayersEntry = "rondo.layers";
+
+std::string_view LayerList(const Graph& graph) {
+  for (const Metadata& entry : graph.file.metadata) {
+    if (entry.name == kLayersEntry)
+      return {reinterpret_cast<const char*>(entry.data.data()), entry.data.size()};
+  }
+  return {};
+}
+
+// Lists the stored constants behind each role, named by the kind and count of their layer, or else
+// from a list.
 class Namer {
  public:
-  Namer(Graph& graph, const std::vector<NodeRoles>& entries)
+  Namer(Graph& graph, const std::vector<NodeRoles>& entries, std::string_view list)
       : graph_(graph),
         entries_(entries),
+        list_(list),
         writers_(graph.tensors.size(), kNone),
         seen_(graph.tensors.size()),
         layers_(entries.size()) {}
 
-  void Run() {
+  // Returns whether the list had these very kinds of layers.
+  bool Run() {
+    graph_.parameters.clear();
     for (int index = 0; index < std::ssize(entries_); ++index) {
       const NodeRoles& entry = entries_[index];
       const Node& node = NodeOf(graph_, entry);
@@ -124,6 +144,7 @@ class Namer {
           Collect(node.inputs[i], entry.roles[i], entry.owner);
       }
     }
+    return fits_list_ && list_.empty();
   }
 
  private:
@@ -151,12 +172,24 @@ class Namer {
     }
   }
 
+  int NextNumber(int kind) {
+    int number = kind_counts_[kind]++;
+    const std::string prefix = Format("%s_", kLayerNames[kind]);
+    const char* const end = list_.data() + list_.size();
+    const char* comma = end;
+    if (list_.starts_with(prefix))
+      comma = std::from_chars(list_.data() + prefix.size(), end, number).ptr;
+    fits_list_ &= comma != end && *comma == ',';
+    if (comma != end) list_ = {comma + 1, end};
+    return number;
+  }
+
   void Add(TensorId id, Role role, int owner) {
     const OpCode op = NodeOf(graph_, entries_[owner]).op;
     const int kind = LayerKindOf(op);
     Layer& layer = layers_[owner];
     if (layer.index == kNone) {
-      layer.number = kind_counts_[kind]++;
+      layer.number = NextNumber(kind);
       const bool joins = latest_ != kNone && AreOneLayer(entries_[latest_], entries_[owner]);
       layer.index = joins ? layers_[latest_].index : layer_count_++;
       latest_ = owner;
@@ -194,6 +227,8 @@ class Namer {
 
   Graph& graph_;
   const std::vector<NodeRoles>& entries_;
+  std::string_view list_;  // What is left of it.
+  bool fits_list_ = true;
   std::vector<int> writers_;
   std::vector<bool> seen_;
   std::vector<Layer> layers_;  // Indexed like the entries.
@@ -243,9 +278,60 @@ std::vector<AbsentBias> FindAbsentBiases(const Graph& graph) {
 Status FindParameters(Graph& graph) {
   std::vector<NodeRoles> entries = FindRoles(graph);
   if (Unshare(graph, entries)) entries = FindRoles(graph);
-  graph.parameters.clear();
-  Namer(graph, entries).Run();
+  // A file that was saved with its layers spelled out may list others than it has.
+  const std::string_view list = LayerList(graph);
+  if (!Namer(graph, entries, list).Run() && !list.empty()) Namer(graph, entries, {}).Run();
   return {};
+}
+
+bool KeepLayerNames(Graph& graph, const Graph& former) {
+  // A layer is known by its first parameter: its kind, its role and its elements.
+  const auto split = [](const Parameter& parameter) {
+    const std::size_t slash = parameter.name.rfind('/');
+    const std::size_t number = parameter.name.rfind('_', slash) + 1;
+    return std::array{parameter.name.substr(0, number), parameter.name.substr(0, slash),
+                      parameter.name.substr(slash)};
+  };
+  const auto key_of = [&](const Graph& owner, const Parameter& parameter) {
+    const auto [kind, layer, role] = split(parameter);
+    const Tensor& tensor = owner.tensors[parameter.tensor];
+    const FileElement first = FileElementAt(tensor, 0);
+    return Format("%s%s%s%d:%s", kind.c_str(), role.c_str(), tensor.shape.ToString().c_str(),
+                  first.index, first.tensor != nullptr ? first.tensor->name.c_str() : "");
+  };
+  std::multimap<std::string, std::string> known;
+  std::set<std::string> taken;
+  bool differs = graph.parameters.size() != former.parameters.size();
+  for (std::size_t i = 0; i < former.parameters.size(); ++i) {
+    const Parameter& parameter = former.parameters[i];
+    const std::string key = key_of(former, parameter);
+    if (taken.insert(split(parameter)[1]).second) known.emplace(key, split(parameter)[1]);
+    differs = differs || key != key_of(graph, graph.parameters[i]);
+  }
+  if (!differs) return false;
+
+  std::string list;
+  std::set<std::string> seen;
+  std::map<std::string, int> counts;
+  for (const Parameter& parameter : graph.parameters) {
+    const auto [kind, layer, role] = split(parameter);
+    if (!seen.insert(layer).second) continue;
+    const auto [same, end] = known.equal_range(key_of(graph, parameter));
+    std::string name;
+    if (same != end) {
+      name = known.extract(same).mapped();
+    } else {
+      do {
+        name = Format("%s%d", kind.c_str(), counts[kind]++);
+      } while (taken.contains(name));
+    }
+    list += name + ",";
+  }
+  std::erase_if(graph.file.metadata,
+                [](const Metadata& entry) { return entry.name == kLayersEntry; });
+  graph.file.metadata.push_back(
+      {std::string(kLayersEntry), Bytes::Copy(std::as_bytes(std::span(list)))});
+  return true;
 }
 
 int CountAbsentBiases(const Graph& graph) {

@@ -14,6 +14,11 @@ namespace rondo {
 // one per role. Shapes must have been inferred, and stay valid.
 Status FindParameters(Graph& graph);
 
+// `former` is the same model with fewer of its layers fused, and both have their parameters. Has
+// FindParameters give each layer that is in both its name there, now and after saving. The others
+// get numbers that `former` does not use. Returns whether the parameters differ at all.
+bool KeepLayerNames(Graph& graph, const Graph& former);
+
 // How many biases AddBiases would add.
 int CountAbsentBiases(const Graph& graph);
 

@@ -100,7 +100,7 @@ std::optional<Projection> AffineReader::ReadProjection(AtomId product) {
       !IsTraceable(editor_.fact(node.inputs[0]))) {
     return std::nullopt;
   }
-  Projection projection{product, {node.inputs[1]}, {node.inputs[0]}};
+  Projection projection{product, &node, {node.inputs[1]}, {node.inputs[0]}};
   Matrix& weights = projection.weights;
   if (node.op == OpCode::kMatMul) {
     if (node.attributes.as<MatMulAttributes>().transpose_a) return std::nullopt;

@@ -14,6 +14,7 @@ namespace rondo::fusion {
 // operand [B,K] times the transpose of weights [H,K].
 struct Projection {
   AtomId atom = kNone;
+  const Node* node = nullptr;
   Matrix weights;
   Elements operand;  // As the node reads it.
   Elements source;   // Where that comes from.

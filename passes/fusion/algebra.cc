@@ -135,9 +135,10 @@ std::optional<Activation> ActivationOf(const Node& node) {
   }
 }
 
-Algebra::Algebra(const Editor& editor, Tracer& tracer, Subject subject)
+Algebra::Algebra(const Editor& editor, Tracer& tracer, Forms& forms, Subject subject)
     : editor_(editor),
       tracer_(tracer),
+      forms_(forms),
       subject_(subject),
       through_(subject == Subject::kCells ? Through::kOnes : Through::kMoves),
       stops_(editor.facts().size()) {
@@ -191,6 +192,15 @@ Polynomial Algebra::Leaf(AtomKind kind, const Elements& source) {
   const auto [leaf, is_new] = leaves_.try_emplace(source, kNone);
   if (is_new) leaf->second = AddAtom({kind, source});
   return Polynomial::Of(leaf->second);
+}
+
+Elements Algebra::Source(Elements elements) {
+  if (subject_ == Subject::kCells || editor_.is_stored(elements.tensor))
+    return tracer_.Trace(std::move(elements), through_);
+  Elements source = tracer_.Trace(elements, through_);
+  if (editor_.fact(source.tensor).shape.size() <= source.indices.size() || !forms_.AdmitLater())
+    return source;
+  return tracer_.EarliestWhole(std::move(elements), through_).value_or(source);
 }
 
 Polynomial Algebra::Expand(const Elements& elements) {

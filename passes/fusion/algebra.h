@@ -12,6 +12,7 @@
 #include <optional>
 #include <vector>
 
+#include "passes/fusion/forms.h"
 #include "passes/fusion/tracer.h"
 
 namespace rondo::fusion {
@@ -83,10 +84,11 @@ class Algebra {
     kNorms,
   };
 
-  Algebra(const Editor& editor, Tracer& tracer, Subject subject);
+  Algebra(const Editor& editor, Tracer& tracer, Forms& forms, Subject subject);
 
   // Where the elements come from, past all nodes that leave their values alone.
-  Elements Source(Elements elements) { return tracer_.Trace(std::move(elements), through_); }
+  // A norm takes a whole tensor, so for those it stops at a part that is cut from a larger one.
+  Elements Source(Elements elements);
   Polynomial Expand(const Elements& elements);
   // Like Expand, but opens the first node even if the subject stops there.
   Polynomial Open(const Elements& elements);
@@ -109,6 +111,7 @@ class Algebra {
 
   const Editor& editor_;
   Tracer& tracer_;
+  Forms& forms_;
   Subject subject_;
   Through through_;
   std::vector<bool> stops_;

@@ -17,7 +17,8 @@ using Chain = std::vector<Step>;
 
 class ChainFinder {
  public:
-  ChainFinder(Editor& editor, StepMatcher& matcher) : editor_(editor), matcher_(matcher) {}
+  ChainFinder(Editor& editor, StepMatcher& matcher, Forms& forms)
+      : editor_(editor), matcher_(matcher), forms_(forms) {}
 
   // Each chain is followed back from its last step.
   std::vector<Chain> Run() {
@@ -82,24 +83,36 @@ class ChainFinder {
     return entry->second;
   }
 
-  // How much a lone step's state looks like one: it comes from the caller, and goes back there.
-  int StateScore(const Step& step) {
-    const Graph& graph = editor_.graph();
-    const Block& main = graph.main();
-    const auto input = std::find(main.inputs.begin(), main.inputs.end(), step.state.source.tensor);
-    if (input == main.inputs.end()) return matcher_.IsZero(step.state) ? 1 : 0;
-    const int slot = static_cast<int>(input - main.inputs.begin());
-    int score = 2;
-    for (int i = 0; i < std::ssize(main.outputs); ++i) {
-      if (editor_.layout(main.outputs[i]) != editor_.layout(*input) ||
-          !step.IsNextState(SourceOfOutput(i))) {
-        continue;
+  // Which input of the model the step's state is, or kNone. Variables come last.
+  int InputOf(const Step& step) const {
+    const std::vector<TensorId>& inputs = editor_.graph().main().inputs;
+    const auto input = std::find(inputs.begin(), inputs.end(), step.state.source.tensor);
+    return input == inputs.end() ? kNone : static_cast<int>(input - inputs.begin());
+  }
+
+  // The same, but only if the next state goes back to the caller in that input's shape.
+  int ReturnedInputOf(const Step& step) {
+    const int input = InputOf(step);
+    const Block& main = editor_.graph().main();
+    for (int i = 0; input != kNone && i < std::ssize(main.outputs); ++i) {
+      if (editor_.layout(main.outputs[i]) == editor_.layout(main.inputs[input]) &&
+          step.IsNextState(SourceOfOutput(i))) {
+        return input;
       }
-      const bool variable =
-          i >= graph.output_count() && i - graph.output_count() == slot - graph.input_count();
-      score = std::max(score, variable ? 5 : slot > 0 ? 4 : kReturned);
     }
-    return score;
+    return kNone;
+  }
+
+  // A lone step reads two ways if x is as wide as the state. The state is what goes round, and of
+  // two such inputs the later. Failing that it is zeros, which no x is, or else an input.
+  const Step& ChooseReading(const Step& a, const Step& b) {
+    if (ReturnedInputOf(a) != ReturnedInputOf(b))
+      return ReturnedInputOf(a) > ReturnedInputOf(b) ? a : b;
+    for (const auto& [step, other] : {std::pair(&a, &b), std::pair(&b, &a)}) {
+      if (matcher_.IsZero(step->state) && (InputOf(*other) == kNone || forms_.AdmitLater()))
+        return *step;
+    }
+    return InputOf(a) == kNone && InputOf(b) != kNone ? b : a;
   }
 
   Chain EndingIn(const std::vector<Step>& readings) {
@@ -110,20 +123,17 @@ class ChainFinder {
       std::reverse(chain.begin(), chain.end());
       if (chain.size() > 1) return chain;
     }
-    const Step& step = *std::max_element(
-        readings.begin(), readings.end(),
-        [&](const Step& a, const Step& b) { return StateScore(a) < StateScore(b); });
+    const Step& step = ChooseReading(readings.front(), readings.back());
     // One step of a simple RNN is two dense layers and a sum, unless its state goes round.
     const bool dense = step.cell.op == OpCode::kRnn &&
-                       (StateScore(step) < kReturned ||
+                       (ReturnedInputOf(step) == kNone ||
                         step.cell.attributes.candidate.kind == ActivationKind::kLinear);
     return dense ? Chain() : Chain{step};
   }
 
-  static constexpr int kReturned = 3;
-
   Editor& editor_;
   StepMatcher& matcher_;
+  Forms& forms_;
   std::map<TensorId, std::vector<Step>> unclaimed_;
   std::set<TensorId> claimed_;
   std::map<int, TensorId> output_sources_;
@@ -293,10 +303,10 @@ std::set<TensorId> AppliedWeights(const Editor& editor, const std::vector<bool>&
 
 }  // namespace
 
-void FuseChains(Editor& editor) {
+void FuseChains(Editor& editor, Forms& forms) {
   Tracer tracer(editor);
-  StepMatcher matcher(editor, tracer);
-  ChainFinder finder(editor, matcher);
+  StepMatcher matcher(editor, tracer, forms);
+  ChainFinder finder(editor, matcher, forms);
   std::vector<Chain> chains = finder.Run();
   ChainFuser fuser(editor, tracer, matcher);
   const auto give_up = [&](const Chain& chain, const char* reason) {

@@ -45,7 +45,7 @@ bool GivesSameShapes(const Graph& fused, const Trials::Admitted& trial) {
 
 }  // namespace
 
-Result<bool> FuseForAllSizes(Graph& graph, bool fuse) {
+Result<bool> FuseForAllSizes(Graph& graph, bool fuse, fusion::Forms& forms) {
   RONDO_ASSIGN(const Trials trials, RunTrials(graph, Float32Ops()));
   FixLoneGuesses(graph, trials);
   if (const Node* node = FindRankReader(graph, trials)) {
@@ -59,7 +59,7 @@ Result<bool> FuseForAllSizes(Graph& graph, bool fuse) {
 
   NoteShapes(graph, trials);
   Graph fused = graph;
-  RONDO_TRY(Fuse(fused));
+  RONDO_TRY(Fuse(fused, forms));
   MergeActivations(fused);
   for (std::size_t i = 1; i < trials.admitted.size(); ++i) {
     if (GivesSameShapes(fused, trials.admitted[i])) continue;

@@ -71,7 +71,7 @@ bool StepMatcher::MatchFirstGate(Step& step, int index, const std::optional<Poly
   return false;
 }
 
-// h' = (1 - z) g(Wn x + bn + r cn)
+// h' = (1 - z) n or else z n, with n = g(Wn x + bn + r cn)
 bool StepMatcher::MatchFirstGru(Step& step, const Polynomial& value, AffineReader& reader) {
   const RecurrentAttributes& attributes = step.cell.attributes;
   const auto matches_gate = [&](int index, AtomId atom) {
@@ -83,9 +83,10 @@ bool StepMatcher::MatchFirstGru(Step& step, const Polynomial& value, AffineReade
     Polynomial closed;
     Polynomial slope;
     value.Separate(update, closed, slope);
-    if (!(closed + slope).is_zero() || !matches_gate(0, update)) continue;
-    const std::optional<Polynomial> sum =
-        reader.ArgumentOf(closed, attributes.candidate, attributes.clip);
+    const Polynomial open = closed + slope;
+    if (!(attributes.update_admits ? closed : open).is_zero() || !matches_gate(0, update)) continue;
+    const std::optional<Polynomial> sum = reader.ArgumentOf(
+        attributes.update_admits ? open : closed, attributes.candidate, attributes.clip);
     if (!sum) return false;
     if (!attributes.reset_after) return MatchFirstGate(step, 2, sum, reader);
 

@@ -1,5 +1,6 @@
 #include "passes/fusion/fuse.h"
 
+#include <functional>
 #include <initializer_list>
 #include <optional>
 
@@ -10,7 +11,7 @@
 namespace rondo {
 namespace {
 
-using Pass = void (*)(Editor& editor);
+using Pass = std::function<void(Editor& editor)>;
 
 // Tidying settles in about one round per stacked layer. Stopping early only leaves some views.
 constexpr int kMaxRounds = 16;
@@ -23,7 +24,7 @@ class PassRunner {
   // Returns whether any pass changed the graph.
   Result<bool> Run(std::initializer_list<Pass> passes) {
     bool changed = false;
-    for (const Pass pass : passes) {
+    for (const Pass& pass : passes) {
       if (!editor_) {
         Compact(graph_);
         RONDO_ASSIGN(Facts facts, Analyze(graph_, Float32Ops()));
@@ -53,17 +54,26 @@ class PassRunner {
 
 }  // namespace
 
-Status Fuse(Graph& graph) {
+Status Fuse(Graph& graph, fusion::Forms& forms) {
   PassRunner runner(graph);
+  const auto matching = [&](void (*pass)(Editor&, fusion::Forms&)) -> Pass {
+    return [pass, &forms](Editor& editor) { pass(editor, forms); };
+  };
   // Norms come first: to the cells' matcher, a scale of ones is the remains of dropout.
-  RONDO_TRY(
-      runner.Run({fusion::RestoreSelects, fusion::FuseNorms, fusion::FuseLoops, fusion::FuseChains})
-          .status());
+  RONDO_TRY(runner
+                .Run({fusion::RestoreSelects, matching(fusion::FuseNorms),
+                      matching(fusion::FuseLoops), matching(fusion::FuseChains)})
+                .status());
   // The steps of a sequence must be whole again before its last one is told apart.
   RONDO_TRY(runner.RunUntilSettled(
       {fusion::FuseDenseLayers, fusion::RollUpStacks, fusion::SimplifyViews}));
   return runner.RunUntilSettled({fusion::UseStates, fusion::AbsorbInputViews, fusion::SimplifyViews,
-                                 fusion::FuseDenseLayers});
+                                 fusion::FuseDenseLayers, fusion::RollUpStacks});
+}
+
+Status Fuse(Graph& graph) {
+  fusion::Forms forms;
+  return Fuse(graph, forms);
 }
 
 }  // namespace rondo

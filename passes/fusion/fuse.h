@@ -4,6 +4,7 @@
 #define RONDO_PASSES_FUSION_FUSE_H_
 
 #include "engine/graph.h"
+#include "passes/fusion/forms.h"
 #include "rondo/status.h"
 
 namespace rondo {
@@ -13,6 +14,7 @@ namespace rondo {
 // leaves alone, Graph::notes says why. Fails only if the graph is invalid.
 //
 // The graph must be normalised. Afterwards it needs Compact and InferShapes.
+Status Fuse(Graph& graph, fusion::Forms& forms);
 Status Fuse(Graph& graph);
 
 }  // namespace rondo

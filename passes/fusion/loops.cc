@@ -247,7 +247,7 @@ Status LoopFuser::Run() {
 
 }  // namespace
 
-void FuseLoops(Editor& editor) {
+void FuseLoops(Editor& editor, Forms& forms) {
   Tracer tracer(editor);
   WeightStore store(editor, tracer);
   std::optional<StepMatcher> matcher;
@@ -258,7 +258,7 @@ void FuseLoops(Editor& editor) {
         editor.Note(node, "its shapes change from trip to trip, or another loop shares its body");
         continue;
       }
-      if (!matcher) matcher.emplace(editor, tracer);
+      if (!matcher) matcher.emplace(editor, tracer, forms);
       const Status status = LoopFuser(editor, tracer, *matcher, store, node).Run();
       if (!status.ok()) editor.Note(node, status.message());
     }

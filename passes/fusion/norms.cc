@@ -73,6 +73,8 @@ class NormMatcher {
   // Whether the output is a normalisation over any groups of elements at all.
   bool Match();
   std::optional<Reading> ChooseReading();
+  // Takes for x the tensor that the mean reads, rather than the one that its elements come from.
+  void StartAtTheMean();
   const Elements& x() const { return x_; }
   // Whether some reading had the right groups, whatever else was wrong with it.
   bool has_known_groups() const { return has_known_groups_; }
@@ -100,7 +102,8 @@ class NormMatcher {
   Algebra& algebra_;
   TensorId output_;
   Polynomial value_;
-  Polynomial normalized_;    // (x - m) s
+  Polynomial normalized_;  // (x - m) s
+  AtomId mean_ = kNone;
   Elements x_;               // For each element of the output, its own.
   std::vector<int> groups_;  // For each element of x's tensor, which moments it has.
   NormAttributes attributes_;
@@ -151,7 +154,7 @@ bool NormMatcher::IsMeanOfX(const Polynomial& value, const Elements& frame) {
   if (value.terms().size() != 1) return false;
   const auto& [atoms, coefficient] = *value.terms().begin();
   return atoms.size() == 1 && IsMoment(atoms[0]) &&
-         AveragesAlike(atoms[0], coefficient, frame, tracer_.Trace(OperandOf(atoms[0])));
+         AveragesAlike(atoms[0], coefficient, frame, algebra_.Source(OperandOf(atoms[0])));
 }
 
 // Whether value = (x - m)^2, or x^2. Sets `frame` to the elements of x.
@@ -216,6 +219,7 @@ bool NormMatcher::Match() {
     slot = id;
   }
   if (x == kNone || mean == kNone || power == kNone) return false;
+  mean_ = mean;
   x_ = atom(x).elements;
   if (editor_.fact(x_.tensor).shape.size() != x_.indices.size() || !Invert(x_.indices))
     return false;
@@ -224,6 +228,13 @@ bool NormMatcher::Match() {
   const Polynomial average({mean}, atom(mean).kind == AtomKind::kSum ? 1 / count : 1);
   normalized_ = (Polynomial::Of(x) - average) * Polynomial::Of(power);
   return IsMeanOfX(average, x_) && MatchDivisor(atom(power));
+}
+
+void NormMatcher::StartAtTheMean() {
+  const Elements operand = OperandOf(mean_);
+  const std::vector<int> sources = algebra_.Source(operand).indices;
+  x_ = {operand.tensor, Permute(*Invert(sources), x_.indices)};
+  groups_ = Permute(groups_, sources);
 }
 
 // Whether the output is scale * normalized + shift, with vectors along `parameter_axes`.
@@ -339,9 +350,21 @@ TensorId EmitNorm(Editor& editor, WeightStore& store, const Reading& reading, co
                    editor.layout(output));
 }
 
+// No views may lead from x's source to the norm, as with two dynamic axes that were merged.
+TensorId EmitMatch(Editor& editor, WeightStore& store, NormMatcher& matcher, Forms& forms,
+                   TensorId output) {
+  std::optional<Reading> reading = matcher.ChooseReading();
+  if (!reading) return kNone;
+  const TensorId norm = EmitNorm(editor, store, *reading, matcher.x(), output);
+  if (norm != kNone || !forms.AdmitLater()) return norm;
+  matcher.StartAtTheMean();
+  reading = matcher.ChooseReading();
+  return reading ? EmitNorm(editor, store, *reading, matcher.x(), output) : kNone;
+}
+
 }  // namespace
 
-void FuseNorms(Editor& editor) {
+void FuseNorms(Editor& editor, Forms& forms) {
   Tracer tracer(editor);
   WeightStore store(editor, tracer);
   for (const int block : editor.blocks()) {
@@ -357,13 +380,11 @@ void FuseNorms(Editor& editor) {
       if (std::none_of(node->outputs.begin(), node->outputs.end(), is_needed)) continue;
       const TensorId output = node->outputs[0];
       if (output != kNone && candidates[output]) {
-        if (!algebra) algebra.emplace(editor, tracer, Algebra::Subject::kNorms);
+        if (!algebra) algebra.emplace(editor, tracer, forms, Algebra::Subject::kNorms);
         NormMatcher matcher(editor, tracer, *algebra, output);
         if (matcher.Match()) {
           editor.EmitAt(*node);
-          const std::optional<Reading> reading = matcher.ChooseReading();
-          const TensorId norm =
-              reading ? EmitNorm(editor, store, *reading, matcher.x(), output) : kNone;
+          const TensorId norm = EmitMatch(editor, store, matcher, forms, output);
           if (norm != kNone) {
             editor.Replace(output, norm);
             needed[matcher.x().tensor] = true;

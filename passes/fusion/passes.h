@@ -4,17 +4,18 @@
 #define RONDO_PASSES_FUSION_PASSES_H_
 
 #include "ops/graph/editor.h"
+#include "passes/fusion/forms.h"
 
 namespace rondo::fusion {
 
 // m a + (not m) b becomes SELECT.
 void RestoreSelects(Editor& editor);
 // Spelled-out instance and layer normalisations become their ops.
-void FuseNorms(Editor& editor);
+void FuseNorms(Editor& editor, Forms& forms);
 // A WHILE that steps recurrent cells over a sequence becomes one op per cell.
-void FuseLoops(Editor& editor);
+void FuseLoops(Editor& editor, Forms& forms);
 // Unrolled steps, and single ones, become one op per layer.
-void FuseChains(Editor& editor);
+void FuseChains(Editor& editor, Forms& forms);
 
 // Runs of views, and joins of the pieces of one tensor, shrink to the fewest nodes.
 void SimplifyViews(Editor& editor);

@@ -7,14 +7,6 @@
 namespace rondo::fusion {
 namespace {
 
-// Which of two projections reads `source`, or kNone.
-int IndexOf(const Affine& affine, const Elements& source) {
-  for (int i = static_cast<int>(affine.projections.size()) - 1; i >= 0; --i) {
-    if (affine.projections[i].source == source) return i;
-  }
-  return kNone;
-}
-
 // Where each gate has one bias and its side changes nothing, that is the input's.
 void SettleSingleBiases(Cell& cell) {
   const bool scaled = cell.op == OpCode::kGru && cell.attributes.reset_after &&
@@ -65,10 +57,11 @@ bool Step::IsNextState(TensorId id) const {
   return masking ? std::count(masking->held.begin(), masking->held.end(), id) > 0 : id == output;
 }
 
-StepMatcher::StepMatcher(const Editor& editor, Tracer& tracer)
+StepMatcher::StepMatcher(const Editor& editor, Tracer& tracer, Forms& forms)
     : editor_(editor),
       tracer_(tracer),
-      algebra_(editor, tracer, Algebra::Subject::kCells),
+      forms_(forms),
+      algebra_(editor, tracer, forms, Algebra::Subject::kCells),
       mixes_(FindMixes(editor)) {}
 
 std::nullopt_t StepMatcher::Miss(const char* reason) {
@@ -129,6 +122,19 @@ std::vector<Step> StepMatcher::Match(TensorId output) {
   return steps;
 }
 
+// Which projection reads `source`, or kNone. A decoder may take one tensor as both its first x and
+// its first state, and exporters write the product with x first.
+int StepMatcher::IndexOf(const Affine& affine, const Elements& source) {
+  int found = kNone;
+  for (int i = static_cast<int>(affine.projections.size()) - 1; i >= 0; --i) {
+    const Projection& projection = affine.projections[i];
+    if (projection.source != source) continue;
+    if (found == kNone || (projection.node > affine.projections[found].node && forms_.AdmitLater()))
+      found = i;
+  }
+  return found;
+}
+
 // Takes the projection at `state_index` as the recurrent one, and checks that the other reads x.
 bool StepMatcher::AddGate(Step& step, const Affine& affine, int state_index) {
   if (affine.projections.size() != 2 || state_index == kNone || affine.biases.size() > 2)
@@ -163,17 +169,17 @@ std::optional<Step> StepMatcher::MatchGru(TensorId output, const Polynomial& val
     Polynomial closed;
     Polynomial slope;
     value.Separate(update, closed, slope);
-    const Atom* state = algebra_.AsAtom(closed + slope, AtomKind::kValue);
-    if (state == nullptr) {
-      // Making a GRU of that would negate the gate's weights, which are the file's parameters.
-      if (algebra_.AsAtom(closed, AtomKind::kValue) != nullptr)
-        Miss("the update gate weighs the candidate rather than the state");
-      continue;
+    const Polynomial open = closed + slope;
+    for (const bool admits : {false, true}) {
+      const Atom* state = algebra_.AsAtom(admits ? closed : open, AtomKind::kValue);
+      if (state == nullptr) continue;
+      Step step = *StartStep(OpCode::kGru, output);
+      step.cell.attributes.update_admits = admits;
+      step.state.source = state->elements;
+      std::optional<Step> found =
+          MatchGruGates(std::move(step), update, admits ? open : closed, reader);
+      if (found && (!admits || forms_.AdmitLater())) return found;
     }
-    Step step = *StartStep(OpCode::kGru, output);
-    step.state.source = state->elements;
-    if (std::optional<Step> found = MatchGruGates(std::move(step), update, closed, reader))
-      return found;
   }
   return std::nullopt;
 }

@@ -44,7 +44,7 @@ struct Step {
 
 class StepMatcher {
  public:
-  StepMatcher(const Editor& editor, Tracer& tracer);
+  StepMatcher(const Editor& editor, Tracer& tracer, Forms& forms);
 
   // The steps whose result is `output`. Nothing within a step of an RNN or LSTM tells x from a
   // state of the same size, so there may be two.
@@ -69,15 +69,24 @@ class StepMatcher {
     Activation activation;
     TensorId cell_state;
   };
+  // s' = forget * previous + fresh
+  struct CellUpdate {
+    Operand previous;
+    Polynomial forget;
+    Polynomial fresh;
+    bool later_form = false;  // See Forms.
+  };
 
   std::optional<Step> StartStep(OpCode op, TensorId output) const;
   std::optional<Step> MatchGru(TensorId output, const Polynomial& value, AffineReader& reader);
   std::optional<Step> MatchGruGates(Step step, AtomId update, const Polynomial& candidate,
                                     AffineReader& reader);
   std::vector<LstmOutput> ReadLstmOutput(TensorId output);
+  std::vector<CellUpdate> ReadCellUpdates(TensorId id, const Polynomial& cell);
   std::vector<Step> MatchLstm(TensorId output, AffineReader& reader);
   std::vector<Step> MatchSums(const Step& start, const std::vector<Polynomial>& sums,
                               AffineReader& reader);
+  int IndexOf(const Affine& affine, const Elements& source);
   bool AddGate(Step& step, const Affine& affine, int state_index);
   Polynomial WithoutZeros(const Polynomial& value);
   bool MatchFirstGru(Step& step, const Polynomial& value, AffineReader& reader);
@@ -90,6 +99,7 @@ class StepMatcher {
 
   const Editor& editor_;
   Tracer& tracer_;
+  Forms& forms_;
   Algebra algebra_;
   std::vector<bool> mixes_;  // Whether a tensor joins two products, as a step's result does.
   const char* near_miss_ = nullptr;

@@ -1,6 +1,7 @@
 #include "passes/fusion/tracer.h"
 
 #include <algorithm>
+#include <functional>
 #include <numeric>
 
 #include "passes/predicates.h"
@@ -188,20 +189,41 @@ std::optional<Elements> Tracer::HopThroughJoin(const Node& node, const Elements&
                                   starts[part]);
     places[part].push_back(i);
   }
-  Elements source{kNone, elements.indices};
+  Elements all;
+  std::vector<int> order;  // The place of each of those.
   for (std::size_t part = 0; part < parts.size(); ++part) {
     if (places[part].empty()) continue;
     parts[part].tensor = node.inputs[part];
     if (parts[part].size() == elements.size()) return std::move(parts[part]);
     if (open_joins_ == kMaxOpenJoins || output.is_dynamic(axis)) return std::nullopt;
+    if (all.tensor == kNone) all.tensor = parts[part].tensor;
     ++open_joins_;
-    const Elements traced = Trace(std::move(parts[part]), through);
+    const bool met = Meet(all, parts[part], through);
     --open_joins_;
-    if (source.tensor != kNone && source.tensor != traced.tensor) return std::nullopt;
-    source.tensor = traced.tensor;
-    for (int i = 0; i < traced.size(); ++i) source.indices[places[part][i]] = traced.indices[i];
+    if (!met) return std::nullopt;
+    all.indices.insert(all.indices.end(), parts[part].indices.begin(), parts[part].indices.end());
+    order.insert(order.end(), places[part].begin(), places[part].end());
   }
+  Elements source = all;
+  for (int i = 0; i < all.size(); ++i) source.indices[order[i]] = all.indices[i];
   return source;
+}
+
+// Takes both back to the latest tensor that they share, and returns whether there is one.
+bool Tracer::Meet(Elements& a, Elements& b, Through through) {
+  for (int hops = 0; hops < kMaxHops && a.tensor != b.tensor; ++hops) {
+    const bool a_is_later = std::greater()(editor_.writer(a.tensor), editor_.writer(b.tensor));
+    Elements* moved = a_is_later ? &a : &b;
+    std::optional<Elements> earlier = Hop(*moved, through);
+    // The order of nodes says nothing once a trace has left a loop's body.
+    if (!earlier && through == Through::kWidening) {
+      moved = a_is_later ? &b : &a;
+      earlier = Hop(*moved, through);
+    }
+    if (!earlier) return false;
+    *moved = *std::move(earlier);
+  }
+  return a.tensor == b.tensor;
 }
 
 Elements Tracer::HopThroughTile(const Node& node, const Elements& elements) const {

@@ -76,6 +76,7 @@ class Tracer {
   std::optional<Elements> HopThroughGather(const Node& node, const Elements& elements) const;
   std::optional<Elements> HopThroughJoin(const Node& node, const Elements& elements,
                                          Through through);
+  bool Meet(Elements& a, Elements& b, Through through);
   Elements HopThroughTile(const Node& node, const Elements& elements) const;
   std::optional<double> Uniform(TensorId id, int depth);
 

@@ -48,6 +48,21 @@ int CountRemovable(const Editor& editor, const Node* node, TensorId source) {
   return count;
 }
 
+// Gives an output of the node as views of `source`, if that takes fewer nodes.
+bool ReplaceByViews(Editor& editor, const Node& node, TensorId output,
+                    const std::optional<Elements>& source) {
+  if (!source || source->tensor == output) return false;
+  editor.EmitAt(node);
+  const int before = editor.emitted_count();
+  const TensorId simpler = Rearrange(editor, *source, editor.layout(output));
+  if (simpler == kNone ||
+      editor.emitted_count() - before >= CountRemovable(editor, &node, source->tensor)) {
+    return false;
+  }
+  editor.Replace(output, simpler);
+  return true;
+}
+
 // Whether the node treats each row of its first input alone, with constants for its other inputs.
 bool IsRowWise(const Editor& editor, const Node& node) {
   const Tensor& x = editor.fact(node.inputs[0]);
@@ -158,15 +173,10 @@ void SimplifyViews(Editor& editor) {
           editor.layout(output) != editor.layout(node.inputs[0])) {
         continue;  // One view is as few as there can be.
       }
-      const std::optional<Elements> source = tracer.EarliestWhole(tracer.Whole(output));
-      if (!source || source->tensor == output) continue;
-      editor.EmitAt(node);
-      const int before = editor.emitted_count();
-      const TensorId simpler = Rearrange(editor, *source, editor.layout(output));
-      if (simpler != kNone &&
-          editor.emitted_count() - before < CountRemovable(editor, &node, source->tensor)) {
-        editor.Replace(output, simpler);
-      }
+      const Elements whole = tracer.Whole(output);
+      // The pieces of a join may be one tensor even if no view leads to that from an earlier one.
+      if (!ReplaceByViews(editor, node, output, tracer.EarliestWhole(whole)) && IsJoin(node.op))
+        ReplaceByViews(editor, node, output, tracer.Hop(whole));
     }
   }
 }

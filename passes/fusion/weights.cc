@@ -2,6 +2,8 @@
 
 #include <cstring>
 
+#include "engine/provenance.h"
+
 namespace rondo::fusion {
 namespace {
 
@@ -74,9 +76,21 @@ TensorId WeightStore::Store(const std::vector<Piece>& pieces, const std::vector<
       editor_.fact(all.tensor).shape == shape && tracer_.IsWhole(all)) {
     return all.tensor;
   }
-  if (std::optional<Tensor> narrow = JoinNarrow(stored, shape))
-    return editor_.emitter().Constant(*std::move(narrow));
+  Tensor joined = JoinNarrow(stored, shape).value_or(Tensor());
+  if (!joined.is_constant()) joined = JoinFloats(pieces, shape);
+  Provenance provenance;
+  for (const Piece& piece : stored) {
+    for (const int index : piece.indices) {
+      provenance.Append(piece.tensor == kNone
+                            ? FileElement()
+                            : FileElementAt(editor_.graph().tensors[piece.tensor], index));
+    }
+  }
+  joined.provenance = std::make_shared<Provenance>(std::move(provenance));
+  return editor_.emitter().Constant(std::move(joined));
+}
 
+Tensor WeightStore::JoinFloats(const std::vector<Piece>& pieces, const Shape& shape) const {
   std::vector<float> values;
   values.reserve(shape.size());
   for (const Piece& piece : pieces) {
@@ -87,7 +101,7 @@ TensorId WeightStore::Store(const std::vector<Piece>& pieces, const std::vector<
     const std::span<const float> source = editor_.fact(piece.tensor).values<float>();
     for (const int index : piece.indices) values.push_back(source[index]);
   }
-  return editor_.emitter().Constant(MakeConstant(shape, values));
+  return MakeConstant(shape, values);
 }
 
 TensorId WeightStore::Assemble(const std::vector<Piece>& pieces, const Shape& shape) {

@@ -20,13 +20,15 @@ class WeightStore {
 
   // A float32 tensor with the pieces one after another. It is the file's own constant if that has
   // this very form, and it stays narrow behind a DEQUANTIZE if all pieces are stored in one type.
-  // The same stored elements give the same tensor, so what the file shares stays shared.
+  // The same stored elements give the same tensor, so what the file shares stays shared. A new
+  // constant has the provenance of its elements.
   TensorId Assemble(const std::vector<Piece>& pieces, const Shape& shape);
 
  private:
   TensorId Store(const std::vector<Piece>& pieces, const std::vector<Piece>& stored,
                  const Shape& shape);
   std::optional<Tensor> JoinNarrow(const std::vector<Piece>& stored, const Shape& shape) const;
+  Tensor JoinFloats(const std::vector<Piece>& pieces, const Shape& shape) const;
 
   Editor& editor_;
   Tracer& tracer_;

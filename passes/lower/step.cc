@@ -83,6 +83,10 @@ StepState StepEmitter::Gru(const Ids& from_x, TensorId h) {
   const TensorId recurrent =
       cell_.reset_after ? Mul(r, from_h[2]) : Project(of_reset_h_, Mul(r, h))[0];
   const TensorId n = Candidate(Add(from_x[2], recurrent));
+  if (cell_.update_admits) {
+    const TensorId admitted = Mul(z, n);
+    return {.h = h == kNone ? admitted : Add(Mul(OneMinus(z), h), admitted)};
+  }
   const TensorId kept = Mul(z, h);
   return {.h = Add(kept, Mul(OneMinus(z), n))};
 }

@@ -1,6 +1,5 @@
 #include "sdk/host/model_files.h"
 
-#include <algorithm>
 #include <filesystem>
 #include <string_view>
 
@@ -32,12 +31,13 @@ const char* AdviceOn(const Bytes& file) {
 }
 
 Result<Graph> ReadAnyFormat(const Bytes& file, [[maybe_unused]] const std::string& folder,
-                            [[maybe_unused]] const LoadOptions& options) {
+                            [[maybe_unused]] const LoadOptions& options,
+                            [[maybe_unused]] bool literally) {
   if (file.size() == 0) return InvalidFile("the file is empty");
   if (IsCircleOrTflite(file.view())) return ReadCircle(file);
 #ifdef RONDO_ONNX
   if (LooksLikeOnnx(file.view()))
-    return ReadOnnx(file, Float32Ops(), {options.input_shapes, folder});
+    return ReadOnnx(file, Float32Ops(), {options.input_shapes, folder, literally});
   return InvalidFile("not a Circle, TFLite or ONNX model%s", AdviceOn(file));
 #else
   return InvalidFile("not a Circle or TFLite model, and this build leaves out ONNX (RONDO_ONNX)%s",
@@ -45,36 +45,23 @@ Result<Graph> ReadAnyFormat(const Bytes& file, [[maybe_unused]] const std::strin
 #endif
 }
 
-class FileSource final : public ModelSource {
- public:
-  FileSource(Bytes file, std::string folder, LoadOptions options)
-      : file_(std::move(file)), folder_(std::move(folder)), options_(std::move(options)) {}
-
-  Result<Model> LoadAt(const std::vector<Shape>& input_shapes) const override {
-    LoadOptions options = options_;
-    options.input_shapes = input_shapes;
-    return DecodeModel(file_, folder_, options);
-  }
-
- private:
-  Bytes file_;
-  std::string folder_;
-  LoadOptions options_;
-};
-
 }  // namespace
 
 Result<Model> DecodeModel(const Bytes& file, const std::string& folder, const LoadOptions& options,
                           const std::string& path) {
-  RONDO_ASSIGN(Graph graph, ReadAnyFormat(file, folder, options));
-  if (!path.empty()) graph.file.paths.insert(graph.file.paths.begin(), path);
-  const auto is_dynamic = [&](TensorId id) { return graph.tensors[id].dynamic_axes != 0; };
-  const bool keeps_source =
-      graph.file.format == FileFormat::kOnnx &&
-      std::any_of(graph.main().inputs.begin(), graph.main().inputs.end(), is_dynamic);
-  RONDO_ASSIGN(Model model, ModelFromLoaded(std::move(graph), options));
-  if (!keeps_source) return model;
-  return ModelAccess::WithSource(model, std::make_shared<FileSource>(file, folder, options));
+  const auto read = [=](const LoadOptions& given, bool literally) {
+    Result<Graph> graph = ReadAnyFormat(file, folder, given, literally);
+    if (graph.ok() && !path.empty()) graph->file.paths.insert(graph->file.paths.begin(), path);
+    return graph;
+  };
+  RONDO_ASSIGN(Model model, ModelFromFile(file, read, options));
+  const std::vector<std::string>& paths = ModelAccess::GraphOf(model).file.paths;
+  for (std::size_t i = path.empty() ? 0 : 1; i < paths.size(); ++i) {
+    // Loading has not needed one that cannot be read.
+    if (Result<Bytes> external = MapFile(paths[i]); external.ok())
+      ModelAccess::ImplOfNew(model).files.push_back(*std::move(external));
+  }
+  return model;
 }
 
 Result<FileFormat> FormatFor(const Model& model, const std::string& path) {

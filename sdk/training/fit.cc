@@ -24,7 +24,8 @@ Status Trainer::Impl::StartFit(const DataSet& data, const FitOptions& fit_option
   }
 
   const bool shuffle = fit_options.shuffle && !options.stream;
-  const FitState fresh{data.size(), fit_options.data_id, shuffle ? fit_options.seed : 0, shuffle};
+  const FitState fresh{data.size(), fit_options.data_id, shuffle ? fit_options.seed : 0,
+                       shuffle ? 1U : 0U};
   if (fit.data_size != 0) {
     if (fit.data_size != fresh.data_size) {
       return InvalidArgument("the run to be continued had %lu samples, not %lu",

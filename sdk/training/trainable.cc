@@ -4,6 +4,9 @@
 #include <charconv>
 
 #include "base/error.h"
+#include "passes/canonical/master_weights.h"
+#include "passes/canonical/parameters.h"
+#include "sdk/model_access.h"
 
 namespace rondo {
 namespace {
@@ -34,6 +37,11 @@ std::string_view LayerOf(std::string_view name) {
   return {name.data(), std::min(name.rfind('/'), name.size())};
 }
 
+bool MatchesFileName(std::string_view pattern, std::string_view name) {
+  if (pattern.starts_with(kFilePrefix)) pattern.remove_prefix(kFilePrefix.size());
+  return !name.empty() && Matches(pattern, name);
+}
+
 Status MatchesNothing(const std::vector<Parameter>& parameters, std::string_view pattern) {
   std::string layers;
   std::string_view previous;
@@ -42,19 +50,124 @@ Status MatchesNothing(const std::vector<Parameter>& parameters, std::string_view
     if (layer != previous) layers.append(layers.empty() ? "" : ", ").append(layer);
     previous = layer;
   }
-  return InvalidArgument("no parameter matches '%s'; the model's layers are %s",
-                         std::string(pattern).c_str(), layers.c_str());
+  return InvalidArgument(
+      "no parameter matches '%s'; the model's layers are %s, and no float constant of its file has "
+      "such a name",
+      std::string(pattern).c_str(), layers.empty() ? "none" : layers.c_str());
 }
+
+Result<Model> WithBiases(const Model& model) {
+  Graph graph = ModelAccess::GraphOf(model);
+  RONDO_TRY(AddBiases(graph));
+  return FinishModel(std::move(graph), ModelAccess::PassOf(model));
+}
+
+// A model that no pass has seen has the file's tensors as they are. Adds those that match.
+bool SelectUnmoved(const Graph& graph, std::string_view pattern, std::vector<Parameter>& whole) {
+  bool found = false;
+  for (TensorId id = 0; id < std::ssize(graph.tensors); ++id) {
+    const Tensor& tensor = graph.tensors[id];
+    if (!IsRealConstant(tensor) || tensor.provenance || !MatchesFileName(pattern, tensor.name))
+      continue;
+    found = true;
+    const auto is_it = [id](const Parameter& parameter) { return parameter.tensor == id; };
+    if (std::none_of(whole.begin(), whole.end(), is_it)) whole.push_back({tensor.name, id});
+  }
+  return found;
+}
+
+#if RONDO_CONVERSION
+// Adds the parameters of layers that are now part of a fused one, and takes the patterns that name
+// them out of `others`.
+Status SelectFormer(const Model& model, std::string_view selection,
+                    std::vector<std::string_view>& others, std::vector<Tensor>& views) {
+  const Graph* former = ModelAccess::ImplOf(model).former.get();
+  if (former == nullptr || selection == "all" || selection.starts_with("last:")) return {};
+  std::vector<std::string_view> unmatched;
+  RONDO_ASSIGN(const std::vector<Parameter> named,
+               SelectLayers(former->parameters, selection, unmatched));
+  for (const Parameter& parameter : named) {
+    if (!HasParameter(ModelAccess::GraphOf(model), parameter.name))
+      views.push_back(ViewOf(*former, parameter));
+  }
+  std::erase_if(others, [&](std::string_view pattern) {
+    return std::find(unmatched.begin(), unmatched.end(), pattern) == unmatched.end();
+  });
+  return {};
+}
+
+// Adds the file's tensors that match and that the graph holds.
+bool SelectFileTensors(const Graph& graph, std::string_view pattern, std::vector<Tensor>& views) {
+  bool found = false;
+  for (Tensor& view : FileTensorsIn(graph.tensors)) {
+    if (!MatchesFileName(pattern, view.name)) continue;
+    if (HasParameter(graph, view.name)) view.name.insert(0, kFilePrefix);
+    views.push_back(std::move(view));
+    found = true;
+  }
+  return found;
+}
+
+// Loading absorbs constants: it merges a batch norm's, drops a state of zeros, and makes attributes
+// of an epsilon or a slope. The file is then read as it is written, and fused only if that keeps
+// what the patterns name. `missing` is the first pattern that names nothing even so.
+Result<std::optional<Model>> LoadKeeping(const Model& model,
+                                         std::span<const std::string_view> patterns,
+                                         std::string_view& missing) {
+  const ModelSource* source = ModelAccess::SourceOf(model);
+  for (const bool fuse : {true, false}) {
+    if (source == nullptr || (fuse && ModelAccess::PassOf(model) == nullptr)) continue;
+    RONDO_ASSIGN(Model literal, source->LoadLiterally(fuse));
+    const auto absent =
+        std::find_if(patterns.begin(), patterns.end(), [&](std::string_view pattern) {
+          std::vector<Tensor> views;
+          return !SelectFileTensors(ModelAccess::GraphOf(literal), pattern, views);
+        });
+    if (absent == patterns.end()) return std::optional(std::move(literal));
+    missing = *absent;
+  }
+  return std::optional<Model>();
+}
+
+// Selects by the names that are not those of the model's layers now.
+Status SelectViews(const Model& model, std::string_view selection, bool add_biases,
+                   std::vector<std::string_view> patterns, Trainable& trainable) {
+  std::vector<Parameter>& whole = trainable.constants.parameters;
+  std::vector<Tensor> views;
+  RONDO_TRY(SelectFormer(model, selection, patterns, views));
+  const std::size_t former_count = views.size();
+  const auto absent = std::find_if(patterns.begin(), patterns.end(), [&](std::string_view pattern) {
+    return !SelectFileTensors(trainable.graph, pattern, views) &&
+           !SelectUnmoved(trainable.graph, pattern, whole);
+  });
+  if (absent != patterns.end()) {
+    std::string_view missing = *absent;
+    RONDO_ASSIGN(const std::optional<Model> literal, LoadKeeping(model, patterns, missing));
+    if (!literal) return MatchesNothing(trainable.graph.parameters, missing);
+    // The layers that were named may be other ones there, so they go by their elements.
+    views.resize(former_count);
+    const bool all = whole.size() == trainable.graph.parameters.size();
+    for (std::size_t i = 0; !all && i < whole.size(); ++i)
+      views.push_back(ViewOf(trainable.graph, whole[i]));
+    RONDO_ASSIGN(trainable.model, add_biases ? WithBiases(*literal) : Result<Model>(*literal));
+    trainable.graph = ModelAccess::GraphOf(trainable.model);
+    whole = all ? trainable.graph.parameters : std::vector<Parameter>();
+    for (const std::string_view pattern : patterns)
+      SelectFileTensors(trainable.graph, pattern, views);
+  }
+  if (views.empty()) return {};
+  RONDO_ASSIGN(trainable.constants, TrainViews(trainable.graph, whole, views));
+  if (!trainable.constants.parameters.empty()) return {};
+  return InvalidArgument("'%s' is a copy of weights that are now those of one fused layer; name it",
+                         views[0].name.c_str());
+}
+#endif
 
 }  // namespace
 
-Result<std::vector<Parameter>> SelectTrainable(const std::vector<Parameter>& parameters,
-                                               std::string_view selection) {
-  std::vector<Parameter> selected;
-  if (selection == "none") return selected;
-  if (parameters.empty()) return Unsupported("the model has no parameters to train");
-  if (selection == "all") return parameters;
-
+Result<std::vector<Parameter>> SelectLayers(const std::vector<Parameter>& parameters,
+                                            std::string_view selection,
+                                            std::vector<std::string_view>& others) {
   std::vector<bool> chosen(parameters.size());
   if (constexpr std::string_view kLast = "last:"; selection.starts_with(kLast)) {
     int count = 0;
@@ -67,23 +180,64 @@ Result<std::vector<Parameter>> SelectTrainable(const std::vector<Parameter>& par
     for (const Parameter& parameter : parameters) last = std::max(last, parameter.layer);
     for (std::size_t i = 0; i < parameters.size(); ++i)
       chosen[i] = parameters[i].layer > last - count;
-  } else {
+  } else if (selection != "none") {
     for (std::size_t start = 0; start <= selection.size();) {
       const std::size_t end = std::min(selection.find(',', start), selection.size());
       const std::string_view pattern(selection.data() + start, end - start);
-      bool found = false;
+      bool found = pattern == "all";
       for (std::size_t i = 0; i < parameters.size(); ++i) {
-        if (Matches(pattern, parameters[i].name) || Matches(pattern, LayerOf(parameters[i].name)))
+        const std::string& name = parameters[i].name;
+        if (pattern == "all" || Matches(pattern, name) || Matches(pattern, LayerOf(name)))
           found = chosen[i] = true;
       }
-      if (!found) return MatchesNothing(parameters, pattern);
+      if (!found) others.push_back(pattern);
       start = end + 1;
     }
   }
+  std::vector<Parameter> selected;
   for (std::size_t i = 0; i < parameters.size(); ++i) {
     if (chosen[i]) selected.push_back(parameters[i]);
   }
   return selected;
+}
+
+Result<Trainable> SelectTrainable(const Model& model, std::string_view selection, bool add_biases) {
+  Trainable trainable{model};
+  if (add_biases) {
+    RONDO_ASSIGN(trainable.model, WithBiases(model));
+  }
+  Graph& graph = trainable.graph = ModelAccess::GraphOf(trainable.model);
+  TrainedConstants& constants = trainable.constants;
+  std::vector<std::string_view> others;
+  RONDO_ASSIGN(constants.parameters, SelectLayers(graph.parameters, selection, others));
+#if RONDO_CONVERSION
+  RONDO_TRY(SelectViews(model, selection, add_biases, std::move(others), trainable));
+  if (!constants.holders.empty()) return trainable;
+#else
+  for (const std::string_view pattern : others) {
+    if (!SelectUnmoved(graph, pattern, constants.parameters))
+      return MatchesNothing(graph.parameters, pattern);
+  }
+#endif
+  if (constants.parameters.empty() && selection != "none")
+    return Unsupported("the model has no parameters to train");
+  constants.holders = constants.parameters;
+  RONDO_TRY(WidenParameters(graph, constants.holders));
+  return trainable;
+}
+
+Result<Graph> WithWeights(const Model& model, const TrainedConstants& constants,
+                          std::span<const float> weights, bool keep_update) {
+  Graph graph = ModelAccess::GraphOf(model);
+#if RONDO_CONVERSION
+  std::vector<float> values;
+  if (!constants.weights.empty()) {
+    RONDO_ASSIGN(values, ValuesOfHolders(graph, constants, weights));
+    weights = values;
+  }
+#endif
+  RONDO_TRY(StoreParameters(graph, constants.holders, weights, keep_update));
+  return graph;
 }
 
 }  // namespace rondo

@@ -7,9 +7,9 @@
 #include "kernels/dispatch.h"
 #include "optim/clipping.h"
 #include "optim/schedule.h"
-#include "passes/canonical/master_weights.h"
 #include "sdk/model_access.h"
 #include "sdk/training/options.h"
+#include "sdk/training/trainable.h"
 #include "sdk/training/trainer_impl.h"
 
 namespace rondo {
@@ -56,15 +56,15 @@ Result<std::pair<TrainingGraph, MemoryPlan>> MakePlan(const Model& model,
 
 }  // namespace
 
-Trainer::Impl::Impl(TrainingGraph graph, MemoryPlan memory, const TrainerOptions& given,
-                    Arena block)
+Trainer::Impl::Impl(const Model& model, TrainingGraph graph, MemoryPlan memory,
+                    const TrainerOptions& given, Arena block)
     : training(std::move(graph)),
       plan(std::move(memory)),
       options(given),
       config(OptimizerConfig(given)),
       arena(std::move(block)),
       runner(training, plan, options, arena.data()),
-      fingerprint(FingerprintOf(ModelAccess::GraphOf(training.model))) {
+      identity(IdentifyRun(model, training)) {
   float* next = weights().data();
   for (const Parameter& parameter : training.graph.parameters) {
     const Tensor& tensor = training.graph.tensors[parameter.tensor];
@@ -134,8 +134,8 @@ Result<Trainer> Trainer::Prepare(const Model& model, const TrainerOptions& optio
   RONDO_ASSIGN(auto planned, MakePlan(model, options));
   RONDO_ASSIGN(Arena arena,
                Arena::BorrowOrAllocate(options.arena, planned.second.summary.arena_bytes));
-  auto impl = std::make_unique<Impl>(std::move(planned.first), std::move(planned.second), options,
-                                     std::move(arena));
+  auto impl = std::make_unique<Impl>(model, std::move(planned.first), std::move(planned.second),
+                                     options, std::move(arena));
   RONDO_TRY(impl->runner.SetUp());
   impl->plan.program.ReleaseFoldedConstants();
   return Trainer(std::move(impl));
@@ -219,10 +219,12 @@ Result<Model> Trainer::ToModel(WeightRounding rounding) const {
   const std::span<const float> weights = impl_->weights();
   if (!AllFinite(weights))
     return Status(StatusCode::kNotFinite, "the weights have overflowed; lower the learning rate");
-  Graph graph = ModelAccess::GraphOf(impl_->training.model);
-  RONDO_TRY(StoreParameters(graph, impl_->training.trainable, weights,
-                            rounding == WeightRounding::kKeepUpdate));
-  return ModelAccess::Wrap(std::move(graph), ModelAccess::PassOf(impl_->training.model));
+  const TrainingGraph& training = impl_->training;
+  RONDO_ASSIGN(Graph graph, WithWeights(training.model, training.trainable, weights,
+                                        rounding == WeightRounding::kKeepUpdate));
+  Model model = ModelAccess::Wrap(std::move(graph), ModelAccess::PassOf(training.model));
+  ModelAccess::ImplOfNew(model).former = impl_->identity.former;
+  return model;
 }
 
 }  // namespace rondo

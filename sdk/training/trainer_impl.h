@@ -18,8 +18,7 @@ struct FitState {
   std::uint64_t data_size = 0;
   std::uint64_t data_id = 0;
   std::uint64_t seed = 0;
-  std::uint16_t shuffle = 0;
-  std::uint16_t finished = 0;  // Set only in a checkpoint, by AsOfFinishedRun.
+  std::uint32_t shuffle = 0;
 
   std::int32_t epoch = 0;
   std::uint64_t position = 0;
@@ -31,8 +30,25 @@ struct FitState {
   std::int32_t best_epoch = 0;
 };
 
+// What ties a checkpoint to its model and its task.
+struct RunIdentity {
+  struct Ids {
+    std::uint64_t file = 0;        // FileIdOf
+    std::uint64_t graph = 0;       // GraphIdOf
+    std::uint64_t start = 0;       // Of the trainable parameters' names and starting values.
+    std::uint64_t saved_file = 0;  // Set by MarkRunFinished.
+  } ids;
+  std::uint64_t task = 0;            // Of the samples' shapes, and of which output has which loss.
+  bool has_views = false;            // Whether a parameter is laid out as the file has it.
+  std::vector<std::string> origins;  // One per parameter, in a build that fuses.
+  std::shared_ptr<const Graph> former;  // As in Model::Impl.
+};
+
+RunIdentity IdentifyRun(const Model& model, const TrainingGraph& training);
+
 struct Trainer::Impl {
-  Impl(TrainingGraph graph, MemoryPlan memory, const TrainerOptions& given, Arena block);
+  Impl(const Model& model, TrainingGraph graph, MemoryPlan memory, const TrainerOptions& given,
+       Arena block);
 
   std::span<float> Floats(std::size_t offset, std::size_t copies = 1) const {
     return {reinterpret_cast<float*>(arena.data() + offset), copies * plan.program.weight_count};
@@ -68,17 +84,13 @@ struct Trainer::Impl {
   Arena arena;
   BatchRunner runner;
   std::vector<TensorInfo> parameters;
-  std::uint64_t fingerprint = 0;
+  RunIdentity identity;
 
   std::size_t held_samples = 0;  // Whose gradients have not been applied yet.
   std::int64_t step = 0;
   float latest_rate = 0;
   FitState fit;
 };
-
-// Identifies a model by its parameters' names, shapes and values, which neither saving it nor a
-// change in the passes alters.
-std::uint64_t FingerprintOf(const Graph& graph);
 
 }  // namespace rondo
 

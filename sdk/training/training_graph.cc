@@ -2,9 +2,7 @@
 
 #include "ops/emitter.h"
 #include "ops/registry.h"
-#include "passes/canonical/master_weights.h"
 #include "passes/canonical/narrow_weights.h"
-#include "passes/canonical/parameters.h"
 #include "passes/stream/stream.h"
 #include "passes/training/lengths.h"
 #include "passes/training/logits.h"
@@ -14,12 +12,6 @@
 
 namespace rondo {
 namespace {
-
-Result<Model> WithBiases(const Model& model) {
-  Graph graph = ModelAccess::GraphOf(model);
-  RONDO_TRY(AddBiases(graph));
-  return FinishModel(std::move(graph), ModelAccess::PassOf(model));
-}
 
 Result<Loss> ResolveLoss(const Graph& graph, int output, const TrainerOptions& options) {
   const bool listed = output > 0 && output <= std::ssize(options.further_losses);
@@ -119,13 +111,9 @@ Status TakeLengths(TrainingGraph& training) {
 }  // namespace
 
 Result<TrainingGraph> BuildTrainingGraph(const Model& model, const TrainerOptions& options) {
-  TrainingGraph training{model};
-  if (options.add_biases) {
-    RONDO_ASSIGN(training.model, WithBiases(model));
-  }
-  Graph canonical = ModelAccess::GraphOf(training.model);
-  RONDO_ASSIGN(training.trainable, SelectTrainable(canonical.parameters, options.trainable));
-  RONDO_TRY(WidenParameters(canonical, training.trainable));
+  RONDO_ASSIGN(Trainable selected, SelectTrainable(model, options.trainable, options.add_biases));
+  TrainingGraph training{std::move(selected.model), std::move(selected.constants)};
+  Graph& canonical = selected.graph;
   if (std::optional<Graph> narrow = WithNarrowWeights(canonical)) canonical = *std::move(narrow);
 
   RONDO_ASSIGN(const SampleLayout layout, FindSampleLayout(canonical));
@@ -138,8 +126,8 @@ Result<TrainingGraph> BuildTrainingGraph(const Model& model, const TrainerOption
     input.dynamic_axes = 0;
   }
 
-  SpecializeOptions specialize{std::move(shapes), training.trainable, false,
-                               /*unroll_loops=*/!training.trainable.empty()};
+  SpecializeOptions specialize{std::move(shapes), training.trainable.parameters, false,
+                               /*unroll_loops=*/!training.trainable.parameters.empty()};
   RONDO_ASSIGN(training.graph, options.stream
                                    ? SpecializeStream(canonical, std::move(specialize))
                                    : Specialize(canonical, Float32Ops(), std::move(specialize)));

@@ -5,7 +5,7 @@
 
 #include <vector>
 
-#include "engine/graph.h"
+#include "passes/canonical/file_tensors.h"
 #include "rondo/trainer_options.h"
 
 namespace rondo {
@@ -21,8 +21,8 @@ struct LossOutput {
 };
 
 struct TrainingGraph {
-  Model model;                       // With any added biases.
-  std::vector<Parameter> trainable;  // In the model's graph.
+  Model model;  // As in Trainable.
+  TrainedConstants trainable;
   // Specialised. Its inputs are the model's, the lengths if any, and the variables. Its outputs are
   // those of `outputs`, then the variables.
   Graph graph;

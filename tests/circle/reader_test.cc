@@ -67,7 +67,7 @@ TEST(CircleReader, RefusesGraphsThatContradictThemselves) {
   EXPECT_ERROR(with({kAdd, {0, 0}, {2}, 11, {{0, 1, 5}}}), "activation 5");
   EXPECT_ERROR(with({kWhile, {0}, {2}, 93}), "subgraph 0 calls itself");
   EXPECT_ERROR(with({kWhile, {0}, {2}, 93, {{0, 4, 7}}}), "subgraph 7 does not exist");
-  EXPECT_ERROR(with({.code = kCustom, .custom_name = "Rondo.GRU", .version = 2}), "update Rondo");
+  EXPECT_ERROR(with({.code = kCustom, .custom_name = "Rondo.GRU", .version = 3}), "update Rondo");
 }
 
 TEST(CircleReader, StopsSubgraphsThatMultiply) {

@@ -40,6 +40,33 @@ TEST_F(Safety, ADivergedRunReplacesNothing) {
   EXPECT_NE(Read("model.tflite"), model);
 }
 
+TEST_F(Safety, ARunThatReplacedItsModelGoesOnFromThatFile) {
+  Succeed("train model.tflite --output=unbroken.tflite --epochs=3" + data_);
+  const std::string train = "train model.tflite --output=model.tflite --checkpoint=run --resume";
+  for (const char* epochs : {"1", "2", "3"}) Succeed(train + data_ + "--epochs=" + epochs);
+  EXPECT_EQ(NumberIn(Succeed("eval model.tflite --json" + data_), "loss"),
+            NumberIn(Succeed("eval unbroken.tflite --json" + data_), "loss"));
+}
+
+TEST_F(Safety, ACheckpointOfTheFirstReleaseResumesOnItsOwnDataAlone) {
+  Bring("parameters/admitting_gru.onnx", "model.onnx");
+  if (Finish(Start("inspect model.onnx")).err.find("RONDO_ONNX") != std::string::npos) GTEST_SKIP();
+  Bring("parameters/x.npy", "x.npy");
+  Bring("parameters/y.npy", "y.npy");
+  Bring("frozen/v1_admitting_gru.checkpoint", "run");
+  std::string other = Read("x.npy");
+  other[other.size() - 3] ^= 1;
+  Write("other.npy", other);
+  const std::string train =
+      "train model.onnx --y=y.npy --output=tuned.circle --loss=mse --learning_rate=0.01 "
+      "--batch_size=4 --seed=3 --checkpoint=run --resume ";
+  ExpectRefusal(train + "--x=other.npy --epochs=3", "other data");
+  Succeed(train + "--x=x.npy --epochs=3");
+  EXPECT_THAT(Read("err"), ::testing::HasSubstr("after 2 epochs"));
+  Succeed(train + "--x=x.npy --epochs=4");
+  ExpectRefusal(train + "--x=other.npy --epochs=5", "other data");
+}
+
 TEST_F(Safety, TheReportedLossIsThatOfTheRoundedFile) {
   Succeed("convert model.tflite int8.tflite --quantize=int8");
   const std::string report = Succeed(

@@ -1,4 +1,5 @@
-// Restores a checkpoint of the run that tests/data/frozen/v1.checkpoint is from, and goes on.
+// Restores a checkpoint of the run that tests/data/frozen/v1.checkpoint and v2.checkpoint are from,
+// and goes on.
 
 #include <algorithm>
 #include <cstring>
@@ -7,24 +8,18 @@
 #include "base/checksum.h"
 #include "base/error.h"
 #include "rondo/host.h"
+#include "sdk/training/checkpoint_format.h"
 #include "tests/fuzz/targets.h"
 
 namespace rondo::fuzz {
 namespace {
 
-// Places in the header.
-constexpr std::size_t kLengthAt = 16;
-constexpr std::size_t kStepAt = 48;
-constexpr std::size_t kSettingsAt = 56;
-constexpr std::size_t kFitAt = 120;
-constexpr std::size_t kHeaderBytes = 248;
+using checkpoint::Header;
 
 // Hardly any mutation would get past the checksum otherwise.
 void RepairChecksum(std::span<std::byte> bytes) {
-  std::uint64_t length = 0;
-  if (bytes.size() < kHeaderBytes) return;
-  std::memcpy(&length, &bytes[kLengthAt], sizeof(length));
-  if (length < kHeaderBytes || length > bytes.size()) return;
+  const std::uint64_t length = checkpoint::ReadAs<Header>(bytes).bytes;
+  if (length < sizeof(Header) || length > bytes.size()) return;
   Checksum checksum;
   checksum.Add(bytes.first(length - sizeof(std::uint64_t)));
   const std::uint64_t sum = checksum.value();
@@ -47,6 +42,11 @@ std::vector<std::byte> CheckpointOf(const Trainer& trainer) {
   std::vector<std::byte> bytes(trainer.checkpoint_bytes());
   if (!trainer.SaveCheckpoint(bytes).ok()) bytes.clear();
   return bytes;
+}
+
+std::span<std::byte> PlaceIn(std::span<std::byte> bytes) {
+  const auto place = *checkpoint::Records(bytes.subspan(sizeof(Header))).Find("run");
+  return bytes.subspan(place.data() - bytes.data(), place.size());
 }
 
 // Goes on to the end of an epoch, and takes a checkpoint there.
@@ -76,13 +76,15 @@ Status TryCheckpoint(const Bytes& file) {
   std::vector<std::byte> bytes(file.view().begin(), file.view().end());
   static Trainer plain = MakeTrainer({}, false);
   RONDO_TRY(Resume(plain, bytes));
+  RONDO_TRY(plain.RestoreCheckpoint(bytes));
+  std::vector<std::byte> restored = CheckpointOf(plain);
+  if (restored.empty()) return {};
 
   // The same place in a run whose settings make more use of it.
   static Trainer scheduled = MakeTrainer({.decay = Decay::kCosine, .warmup_steps = 2}, true);
   static const std::vector<std::byte> start = CheckpointOf(scheduled);
   std::vector<std::byte> other = start;
-  std::copy(&bytes[kStepAt], &bytes[kSettingsAt], &other[kStepAt]);
-  std::copy(&bytes[kFitAt], &bytes[kHeaderBytes], &other[kFitAt]);
+  std::memcpy(PlaceIn(other).data(), PlaceIn(restored).data(), sizeof(checkpoint::Place));
   (void)Resume(scheduled, other);
   return {};
 }

@@ -96,6 +96,22 @@ TEST(Norms, EverySpellingFuses) {
   }
 }
 
+TEST(Norms, TheInputMayBeCutFromALargerTensor) {
+  TestGraph g;
+  const TensorId last = g.Op(kGather, {g.Input({2, 3, 4}), g.Int(2)}, GatherAttributes{1});
+  ExpectBecomes(g.Finish({SpellNorm(g, NormForm::kAddons, last, {2, 4}, {1}, {4})}),
+                "GATHER LAYER_NORM");
+}
+
+TEST(Norms, TheInputMayComeFromRowsThatMergeTwoDynamicAxes) {
+  TestGraph g;
+  const TensorId x = g.Input({2, 3, 4}, DType::kFloat32, 0b011);
+  const TensorId rows = g.Op(kTanh, {g.Reshape(x, {-1, 4})});
+  const TensorId y = g.Op(kReshape, {rows, g.Op(kShape, {x})});
+  ExpectBecomes(g.Finish({SpellNorm(g, NormForm::kAddons, y, {2, 3, 4}, {2}, {4})}),
+                "RESHAPE TANH SHAPE RESHAPE LAYER_NORM");
+}
+
 TEST(Norms, OtherGroupsAreLeftAlone) {
   const NormCase misses[] = {
       {{1, 3, 3, 4}, {1, 3, 3, 2, 2}, {1, 2, 4}, {2, 2}},  // Groups of two channels.
@@ -184,6 +200,12 @@ TEST(Views, RunsAndJoinsShrink) {
 }
 
 // The analysis sees the dynamic axis at sizes 2 and 6.
+TEST(Views, TheRowsOfShuffledFeaturesAreNotTakenApart) {
+  TestGraph g;
+  const TensorId x = g.Op(kGather, {g.Input({2, 3}), g.Ints({1, 2, 0})}, GatherAttributes{1});
+  ExpectBecomes(g.Finish({g.Op(kPack, g.Ops(kUnpack, {x}, 2))}), "GATHER");
+}
+
 TEST(Views, ACutThatOnlyLooksWholeOrLastStays) {
   TestGraph g;
   const TensorId x = g.Input({2, 1, 3}, DType::kFloat32, 1);

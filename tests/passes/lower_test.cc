@@ -42,7 +42,7 @@ Graph Build(const Layer& layer) {
   const auto state = [&] {
     return layer.shared_state ? g.Weights({1, kUnits}) : g.Input({layer.batch, kUnits});
   };
-  std::vector<std::int64_t> lengths = {layer.steps, 0, 2};
+  std::vector<std::int64_t> lengths = {layer.steps, 0, std::min(layer.steps, 2)};
   lengths.resize(layer.batch);
   const std::vector<TensorId> inputs = {
       g.Input({first, second, kFeatures}, DType::kFloat32, layer.dynamic_axes),

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "passes/canonical/file_tensors.h"
 #include "rondo/trainer.h"
 #include "sdk/host/model_files.h"
 #include "sdk/model_access.h"
@@ -29,6 +30,9 @@ TEST(AnyModel, GivesTheSameFusedAndUnfused) {
     const Model unfused = Loaded(drawn, false);
     EXPECT_EQ(CountRecurrent(unfused), drawn.recurrent_layers - drawn.spelled_layers);
     EXPECT_GE(CountRecurrent(fused), drawn.all_are_read ? drawn.recurrent_layers : 0);
+    if (drawn.norms_fuse) {
+      EXPECT_EQ(CountOps(ModelAccess::GraphOf(fused), OpCode::kRsqrt), 0);
+    }
     const Window window = WholeCall(drawn, seed);
     ExpectClose(OutputsOf(fused, drawn, window), OutputsOf(unfused, drawn, window), "fused");
     return drawn.spelled_layers > 0;
@@ -63,10 +67,7 @@ void ExpectSameAfterSaving(FileFormat format) {
         const Model copy = ValueOf(DecodeModel(file, "", {}), "reading back");
         const Window window = WholeCall(drawn, seed);
         ExpectClose(OutputsOf(copy, drawn, window), OutputsOf(model, drawn, window), "saved");
-        // A layer that was left spelled out may fuse once saved, and then has other names.
-        const bool settled =
-            drawn.all_fuse && CountOps(ModelAccess::GraphOf(model), OpCode::kRsqrt) == 0;
-        if (fuse && settled && format == FileFormat::kCircle) {
+        if (fuse && format == FileFormat::kCircle) {
           EXPECT_EQ(ParameterList(copy), ParameterList(model));
         }
         // No ONNX file has the loops of the others, so those are written as they come.
@@ -110,13 +111,6 @@ Arrays Joined(const RandomModel& drawn, Arrays streamed, const Window& whole, in
   return streamed;
 }
 
-// An unrolled layer that reads a selection of features keeps the ops that took the steps apart,
-// and those are refused by name.
-bool MustStream(const RandomModel& drawn, const Model& model) {
-  return drawn.causal && drawn.all_fuse &&
-         CountOps(ModelAccess::GraphOf(model), OpCode::kUnpack) == 0;
-}
-
 TEST(AnyModel, StreamsAsTheWholeWindowOrIsRefused) {
   ForEachModel(0.1, [](const RandomModel& drawn, int seed) {
     const Window whole = WholeCall(drawn, seed);
@@ -128,7 +122,7 @@ TEST(AnyModel, StreamsAsTheWholeWindowOrIsRefused) {
     const int steps = whole.steps > 2 && whole.steps % 2 == 0 ? 2 : 1;
     const Result<Arrays> streamed =
         RunWindows(model, drawn, CallsOf(whole, steps), 1, /*stream=*/true);
-    if (MustStream(drawn, model)) {
+    if (drawn.causal && drawn.all_fuse) {
       EXPECT_OK(streamed);
     }
     if (!streamed.ok()) return false;
@@ -139,8 +133,8 @@ TEST(AnyModel, StreamsAsTheWholeWindowOrIsRefused) {
 
 TEST(AnyModel, StreamsWholeWindowsAsSingleSteps) {
   ForEachModel(0.1, [](const RandomModel& drawn, int /*seed*/) {
+    if (!drawn.causal || !drawn.all_fuse || drawn.takes_state) return false;
     const Model model = Loaded(drawn, true);
-    if (!MustStream(drawn, model) || drawn.takes_state) return false;
     const Window whole = {drawn.batch, 2 * drawn.steps};
     const auto stream = [&](int steps) {
       return ValueOf(RunWindows(model, drawn, CallsOf(whole, steps), 1, true), "streaming");
@@ -166,7 +160,8 @@ TEST(AnyModel, PassesTheGradientCheck) {
 
 // Takes one step of SGD on five samples, `at_once` at a time. Returns the gradients, and the loss
 // before and after.
-std::pair<Arrays, Arrays> TrainOneStep(const Model& model, const RandomModel& drawn, int at_once) {
+std::pair<Arrays, Arrays> TrainOneStep(const Model& model, const RandomModel& drawn, int at_once,
+                                       const std::string& trainable = "all") {
   constexpr int kSamples = 5;
   const std::vector<Tensor> inputs = InputsFor(drawn, {kSamples, drawn.steps}, true);
   Trainer trainer =
@@ -175,6 +170,7 @@ std::pair<Arrays, Arrays> TrainOneStep(const Model& model, const RandomModel& dr
                           .optimizer = Optimizer::kSgd,
                           .learning_rate = 0.1F,
                           .batch_size = at_once,
+                          .trainable = trainable,
                           .clip_norm = 1,
                           .further_losses = std::vector(drawn.outputs.size() - 1, Loss::kMse)}),
               "preparing to train");
@@ -206,7 +202,7 @@ TEST(AnyModel, TrainsInBatchesAsSampleBySample) {
     const auto [gradients, losses] = TrainOneStep(model, drawn, 5);
     const auto expected = TrainOneStep(Loaded(single, seed % 3 != 0), single, 1);
     ExpectClose(losses, expected.second, "losses");
-    ExpectClose(gradients, expected.first, "gradients");
+    ExpectSameGradients(gradients, expected.first);
     return true;
   });
 }
@@ -219,6 +215,27 @@ TEST(AnyModel, TrainsTheSameFusedAndUnfused) {
     const Model unfused = Loaded(single, false);
     ExpectClose(TrainOneStep(fused, single, 5).second, TrainOneStep(unfused, single, 5).second,
                 "losses of " + ParameterList(fused) + "\nand of " + ParameterList(unfused));
+    return true;
+  });
+}
+
+// Any real constants, in a layer or not, and whatever fusion makes of them.
+TEST(AnyModel, TrainsTheFilesTensorsAlikeFusedAndUnfused) {
+  ForEachModel(0.4, [](const RandomModel& drawn, int seed) {
+    const RandomModel single = MakeRandomModel(seed, drawn.graph.file.format, /*batch=*/1);
+    if (!single.keeps_parameters) return false;
+    const Model fused = Loaded(single, true);
+    std::string names;
+    Random random(seed);
+    for (const Tensor& view : FileTensorsIn(ModelAccess::GraphOf(fused).tensors)) {
+      if (view.shape.size() > 1 && random.Below(3) > 0) names += "," + view.name;
+    }
+    if (names.empty()) return false;
+    SCOPED_TRACE(names);
+    const auto [gradients, losses] = TrainOneStep(fused, single, 5, names.substr(1));
+    const auto expected = TrainOneStep(Loaded(single, false), single, 5, names.substr(1));
+    ExpectSameGradients(gradients, expected.first);
+    ExpectClose(losses, expected.second, "losses");
     return true;
   });
 }

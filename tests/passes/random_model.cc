@@ -44,6 +44,9 @@ RandomModel ModelDrawer::Draw() && {
   model_.graph.parameters.clear();
   model_.graph.file.format = format_;
   LowerMarkedLayers();
+  for (TensorId id = 0; id < std::ssize(model_.graph.tensors); ++id) {
+    if (model_.graph.tensors[id].is_constant()) model_.graph.tensors[id].name = Format("c%d", id);
+  }
   return std::move(model_);
 }
 
@@ -183,6 +186,7 @@ ModelDrawer::Value ModelDrawer::Norm(const Value& x) {
                         NormAttributes{.epsilon = kEpsilon}));
   }
   model_.keeps_parameters &= x.width > 1;  // Until it is fused, one number passes for an epsilon.
+  model_.norms_fuse &= !joined_ && !repeated_;
   const auto mean = [&](TensorId id) {
     return g_.Op(kMean, {id, g_.Ints({over_time ? 1 : -1})}, ReduceAttributes{true});
   };

@@ -30,6 +30,7 @@ struct RandomModel {
   int recurrent_layers = 0;      // Those, and the ones that are an op already.
   bool all_are_read = true;      // No cut can have dropped one of them, or some of its steps.
   bool all_fuse = true;          // There are no other recurrent layers.
+  bool norms_fuse = true;        // None that is spelled out can have an element twice in its input.
   bool keeps_parameters = true;  // Fusion neither ties copies of a parameter nor adds one.
   bool causal = true;            // Only recurrent layers look at other steps, and only back.
   bool takes_state = false;      // An initial state is an input.
@@ -93,7 +94,6 @@ class ModelDrawer {
 
   // In random_recurrent.cc.
   Value Recurrent(const Value& x);
-  bool ChainFuses(OpCode op, bool has_state) const;
   Recurrence AsOp(const Value& x, OpCode op, int units, bool reverse);
   Recurrence AsSpelled(const Value& x, OpCode op, int units, bool reverse);
   TensorId InitialState(int units);

@@ -70,11 +70,6 @@ TensorId ModelDrawer::Mask(const Value& x) {
   return mask_.time == x.time ? mask_.id : g_.Transpose(mask_.id, {1, 0});
 }
 
-// Whether an unrolled layer is sure to fuse. docs/models.md lists the first steps that may not.
-bool ModelDrawer::ChainFuses(OpCode op, bool has_state) const {
-  return !has_state || (op != kLstm && !repeated_);
-}
-
 ModelDrawer::Recurrence ModelDrawer::AsOp(const Value& x, OpCode op, int units, bool reverse) {
   namespace In = RecurrentInput;
   using Kind = ActivationKind;
@@ -89,6 +84,7 @@ ModelDrawer::Recurrence ModelDrawer::AsOp(const Value& x, OpCode op, int units, 
   }
   if (OneIn(8)) cell.clip = 0.9F;
   cell.reset_after = op != kGru || !OneIn(3);
+  cell.update_admits = op == kGru && (x.width + units) % 4 == 0;
   if (OneIn(2)) cell.masked_output = MaskedOutput::kPrevious;
 
   const int rows = GateCount(op) * units;
@@ -115,11 +111,9 @@ ModelDrawer::Recurrence ModelDrawer::AsOp(const Value& x, OpCode op, int units, 
   }
 
   const int form = model_.dynamic_steps ? OneOf({kNone, 0}) : OneOf({kNone, kNone, 0, 0, 1, 1, 2});
-  const bool has_state = inputs[In::kInitialState] != kNone || inputs[In::kInitialCell] != kNone;
   const bool matches = cell.candidate.kind != Kind::kSoftsign && inputs[In::kPeepholes] == kNone &&
                        cell.coupling == GateCoupling::kIndependent;
-  const bool fuses =
-      matches && (form == 0 || (form == 1 && x.steps > 1 && ChainFuses(op, has_state)));
+  const bool fuses = matches && (form == 0 || (form == 1 && x.steps > 1));
   model_.spelled_layers += fuses ? 1 : 0;
   model_.recurrent_layers += fuses || form == kNone ? 1 : 0;
   model_.all_fuse &= fuses || form == kNone;
@@ -162,6 +156,7 @@ ModelDrawer::Recurrence ModelDrawer::AsSpelled(const Value& x, OpCode op, int un
   }
   if (s.form == S::kFoldedFirstStep && state != kNone) s.form = S::kUnrolled;
   if (s.form == S::kFoldedFirstStep) s.blend = S::kKeras;
+  if (s.seed % 4 == 0) s.blend = S::kSwapped;
   if (s.product == S::kJoined && s.form > S::kUnrolled) s.product = S::kDenseOp;
   if (s.product == S::kJoined && op == kGru) s.reset_after = false;
   // Without an activation, these steps would be plain dense layers.
@@ -171,8 +166,7 @@ ModelDrawer::Recurrence ModelDrawer::AsSpelled(const Value& x, OpCode op, int un
 
   const bool is_loop = s.form <= S::kListLoop;
   const bool fuses =
-      s.flaw == S::kFlawless && (is_loop || (s.steps > (s.form == S::kFoldedFirstStep ? 2 : 1) &&
-                                             ChainFuses(op, state != kNone)));
+      s.flaw == S::kFlawless && (is_loop || s.steps > (s.form == S::kFoldedFirstStep ? 2 : 1));
   model_.spelled_layers += fuses ? 1 : 0;
   model_.recurrent_layers += fuses ? 1 : 0;
   model_.all_fuse &= fuses;

@@ -16,15 +16,16 @@ Model Loaded(const RandomModel& drawn, bool fuse) {
 
 void ForEachModel(double least_share, const std::function<bool(const RandomModel&, int)>& check,
                   std::optional<FileFormat> format) {
-  constexpr int kDefaultSeeds = 24;
+  constexpr int kCheckedModels = 24;
   const char* seeds = std::getenv("RONDO_SEEDS");
-  const int count =
-      seeds != nullptr ? static_cast<int>(std::strtol(seeds, nullptr, 10)) : kDefaultSeeds;
+  const int count = seeds != nullptr ? static_cast<int>(std::strtol(seeds, nullptr, 10))
+                                     : static_cast<int>(kCheckedModels / least_share);
   const char* from = seeds != nullptr ? std::strchr(seeds, '@') : nullptr;
   const int first = from != nullptr ? static_cast<int>(std::strtol(from + 1, nullptr, 10)) : 0;
   const auto& result = *::testing::UnitTest::GetInstance()->current_test_info()->result();
   int checked = 0;
   for (int seed = first; seed < first + count; ++seed) {
+    if (seeds == nullptr && checked == kCheckedModels) return;
     const int failures = result.total_part_count();
     const RandomModel drawn = MakeRandomModel(
         seed, format.value_or(seed % 2 == 0 ? FileFormat::kTflite : FileFormat::kOnnx));
@@ -39,8 +40,8 @@ void ForEachModel(double least_share, const std::function<bool(const RandomModel
                   << Listing(drawn.graph) << "Fused:\n"
                   << (fused.ok() ? Listing(ModelAccess::GraphOf(*fused)) : "");
   }
-  if (count >= kDefaultSeeds) {
-    EXPECT_GE(checked, least_share * count);
+  if (count >= kCheckedModels) {
+    EXPECT_GE(checked, seeds == nullptr ? kCheckedModels : least_share * count);
   }
 }
 
@@ -62,7 +63,8 @@ Tensor DataFor(const Tensor& like, TimeAxis time, const Window& window, int salt
     const int step = time == kNone ? 0 : window.first_step + index(time);
     Random random(((salt * 100 + sample) * 100 + step) * 1000 + i % strides[time == kNone ? 0 : 1]);
     const float real = random.Uniform(-1, 1);
-    const int integer = static_cast<int>(random.Below(kIntegerLimit));
+    int integer = static_cast<int>(random.Below(kIntegerLimit));
+    if (time == kNone) integer = std::min(integer, window.steps);  // A length.
     const bool flag = integer > 1;
     const void* value = like.type == DType::kFloat32 ? static_cast<const void*>(&real)
                         : like.type == DType::kBool  ? static_cast<const void*>(&flag)
@@ -125,6 +127,24 @@ void ExpectClose(const Arrays& actual, const Arrays& expected, const std::string
     for (const float value : expected[i]) scale = std::max(scale, std::abs(value));
     for (std::size_t k = 0; k < actual[i].size(); ++k)
       ASSERT_NEAR(actual[i][k], expected[i][k], tolerance * scale) << what << ", array " << i;
+  }
+}
+
+void ExpectSameGradients(const Arrays& actual, const Arrays& expected) {
+  const auto largest = [](const Numbers& values) {
+    float magnitude = 0;
+    for (const float value : values) magnitude = std::max(magnitude, std::abs(value));
+    return magnitude;
+  };
+  float least_scale = 0;
+  for (const Numbers& gradient : expected)
+    least_scale = std::max(least_scale, largest(gradient) / 1000);
+  ASSERT_EQ(actual.size(), expected.size());
+  for (std::size_t i = 0; i < actual.size(); ++i) {
+    ASSERT_EQ(actual[i].size(), expected[i].size()) << "gradient " << i;
+    const float tolerance = 1e-3F * std::max(largest(expected[i]), least_scale);
+    for (std::size_t k = 0; k < actual[i].size(); ++k)
+      ASSERT_NEAR(actual[i][k], expected[i][k], tolerance) << "gradient " << i;
   }
 }
 

@@ -18,8 +18,9 @@ namespace rondo::testing {
 using Numbers = std::vector<float>;
 using Arrays = std::vector<Numbers>;
 
-// `check` gets a model and its seed. It returns whether the property said anything about that
-// model, as it must of `least_share` of them. Without a format, TFLite and ONNX take turns.
+// `check` gets a model and its seed, and returns whether the property said anything about that
+// model. Models are drawn until it has for 24, which must be at least `least_share` of them.
+// Without a format, TFLite and ONNX take turns.
 void ForEachModel(double least_share, const std::function<bool(const RandomModel&, int)>& check,
                   std::optional<FileFormat> format = std::nullopt);
 
@@ -57,6 +58,9 @@ Arrays OutputsOf(const Model& model, const RandomModel& drawn, const Window& win
 // Relative to the largest value in each array, or to 1. NaN never passes.
 void ExpectClose(const Arrays& actual, const Arrays& expected, const std::string& what,
                  float tolerance = 1e-4F);
+// Relative to the largest value in each array however small that is, or, for one that cancels to
+// its rounding, to a thousandth of the largest of all.
+void ExpectSameGradients(const Arrays& actual, const Arrays& expected);
 
 }  // namespace rondo::testing
 

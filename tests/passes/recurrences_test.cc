@@ -56,6 +56,13 @@ std::vector<Spelling> Cells() {
       {.name = "blend from the state", .blend = S::kFromState},
       {.name = "times minus one", .blend = S::kTimesMinusOne, .gate = S::kHard2},
       {.name = "expanded blend", .blend = S::kExpanded, .candidate = S::kReluOp},
+      {.name = "the update gate admits", .blend = S::kSwapped, .rotate_gates = true},
+      {.name = "it admits, reset before",
+       .product = S::kPerGate,
+       .blend = S::kSwapped,
+       .gate = S::kHard2,
+       .candidate = S::kLinear,
+       .reset_after = false},
       {.name = "hard, relu6", .gate = S::kHard3, .candidate = S::kRelu6Op},
       {.name = "wake word",
        .product = S::kMatMulOp,
@@ -97,9 +104,25 @@ TEST(Recurrences, EveryCellFusesFromLoopsAndChainsAndKeepsItsParameters) {
   }
 }
 
+TEST(Recurrences, AnUpdateGateThatAdmitsHasSoundGradientsAndIsSaved) {
+  for (const bool reset_after : {true, false}) {
+    const Graph fused =
+        Fused(Spell({.blend = S::kSwapped, .reset_after = reset_after, .batch = 1}));
+    ExpectSoundGradients(fused);
+    const Result<Graph> copy = ReadCircle(Bytes::Own(*WriteCircle(fused)));
+    ASSERT_OK(copy);
+    ExpectSameOutputs(Unfused(*copy), fused);
+  }
+  const Result<Graph> frozen = ReadCircle(ReadSourceFile("tests/data/frozen/custom_gru_v2.circle"));
+  ASSERT_OK(frozen);
+  ExpectSameOutputs(Unfused(*frozen), Spell({.blend = S::kSwapped, .batch = 1}));
+}
+
 TEST(Recurrences, AFoldedFirstStepAndCopiedWeightsAreTiedBack) {
   for (Spelling spelling : Cells()) {
-    if (spelling.product == S::kJoined || spelling.blend != S::kKeras) continue;
+    if (spelling.product == S::kJoined ||
+        (spelling.blend != S::kKeras && spelling.blend != S::kSwapped))
+      continue;
     SCOPED_TRACE(spelling.name);
     const Graph loop = Fused(Spell(spelling));
     spelling.form = S::kFoldedFirstStep;
@@ -193,7 +216,6 @@ TEST(Recurrences, NearMissesAreLeftAloneWithTheReason) {
       {{.flaw = S::kBlendOfTwoGates}, "not the step of a GRU"},
       {{.flaw = S::kScaledProduct}, "not the step of a GRU"},
       {{.flaw = S::kOtherResetFunction}, "not a second gate"},
-      {{.blend = S::kSwapped}, "weighs the candidate"},
       {{.flaw = S::kOneTripShort}, "one trip per step"},
       {{.flaw = S::kOneTripShort, .dynamic_axes = 2}, "one trip per step"},
       {{.flaw = S::kRowsOutOfOrder}, "not the current row"},
@@ -253,6 +275,55 @@ TEST(Recurrences, OneStepOfAReluCellWithAnExplicitStateFuses) {
                                      .steps = 1});
     EXPECT_EQ(ParametersOf(fused).substr(3, 16), "_0/input_weights");
   }
+}
+
+TEST(Recurrences, ZerosAreALoneStepsStateEvenIfXIsAsWide) {
+  const Graph fused = ExpectFuses({.op = kLstm, .form = S::kUnrolled, .steps = 1, .features = 4});
+  for (const Node& node : fused.main().nodes) {
+    if (node.op != kLstm) continue;
+    EXPECT_EQ(node.input(RecurrentInput::kInitialState), kNone);
+  }
+}
+
+TEST(Recurrences, AnUnrolledLstmMayStartFromAnyCellState) {
+  for (const OpCode source : {kFill, kDense, kTanh, kBroadcastTo}) {
+    SCOPED_TRACE(NameOf(source));
+    TestGraph g;
+    const TensorId x = g.Input({3, 2, 5}, DType::kFloat32, 0b010);
+    const TensorId h = g.Input({2, 4}, DType::kFloat32, 0b01);
+    const TensorId bridge = g.Op(kDense, {h, g.Weights({4, 4}), g.Weights({4})});
+    const TensorId c = source == kDense  ? bridge
+                       : source == kTanh ? g.Op(kTanh, {bridge})
+                       : source == kFill ? kNone
+                                         : g.Weights({1, 4});
+    Graph graph = Unfused(g.Finish(g.Ops(
+        kLstm, {x, g.Weights({16, 5}), g.Weights({16, 4}), kNone, kNone, h, kNone, kNone, c}, 1)));
+    ASSERT_OK(LowerRecurrent(graph, Lowering::kUnrolled));
+    const Graph fused = Fused(graph);
+    EXPECT_EQ(CountOps(fused, kLstm), 1) << OpsOf(fused);
+    ExpectSameOutputs(fused, graph, OtherInputs(graph));
+  }
+}
+
+TEST(Recurrences, ADecoderMayRepeatItsFirstStateAsItsInput) {
+  for (const OpCode op : {kGru, kLstm, kRnn}) {
+    TestGraph g;
+    const TensorId code = g.Input({2, 4});
+    const TensorId x = g.Op(kTile, {g.ExpandDims(code, 0), g.Ints({3, 1, 1})});
+    const Graph graph = g.Finish(SpellLayer(
+        {.op = op, .form = S::kUnrolled, .sequence = true, .features = 4}, g, x, code, kNone));
+    EXPECT_EQ(CountOps(Fused(graph), op), 1) << NameOf(op);
+    EXPECT_EQ(CountOps(Fused(graph), kDense), 0);
+    ExpectSameOutputs(Fused(graph), graph);
+  }
+}
+
+TEST(Recurrences, TheStepsOfSomeFeaturesAreNotTakenApart) {
+  TestGraph g;
+  const TensorId x = g.Op(kSlice, {g.Input({3, 2, 7}), g.Ints({0, 0, 1}), g.Ints({3, 2, 5})});
+  const Graph graph =
+      g.Finish({SpellLayer({.form = S::kUnrolled, .sequence = true}, g, x, kNone, kNone)[0]});
+  EXPECT_EQ(OpsOf(Fused(graph)), "SLICE GRU");
 }
 
 TEST(Recurrences, DynamicStepsAheadOfTheBatchStayDynamicBesideAState) {

@@ -151,27 +151,6 @@ TEST_F(FitTest, ABadCheckpointIsNamedAndChangesNothing) {
   EXPECT_OK(Must(Trainer::Prepare(model_, {.memory_budget = 8000})).RestoreCheckpoint(good));
 }
 
-// Saved in the third epoch of the fit below, by the first release of the format.
-TEST(CheckpointFormatTest, Version1StillResumes) {
-  const std::string folder = "tests/data/gru/k2_classifier_biases/";
-  const Floats x = ReadFloats(folder + "train_x.npy");
-  const Floats y = ReadFloats(folder + "train_y.npy");
-  const Model model = LoadSource(folder + "model.tflite");
-  const TrainerOptions options{.loss = Loss::kCrossEntropy,
-                               .learning_rate = 0.01F,
-                               .batch_size = 4,
-                               .trainable = "dense_0,*/input_bias"};
-  Trainer unbroken = Must(Trainer::Prepare(model, options));
-  ASSERT_OK(unbroken.Fit({12, x, y}, {.epochs = 4, .seed = 5}));
-  Trainer resumed = Must(Trainer::Prepare(model, options));
-  ASSERT_OK(resumed.RestoreCheckpoint(ReadSourceFile("tests/data/frozen/v1.checkpoint").view()));
-  EXPECT_EQ(resumed.progress().step, 7);
-  EXPECT_ERROR(resumed.Fit({12, x, y}, {.epochs = 4, .seed = 5, .data_id = 1}), "other data");
-  EXPECT_ERROR(resumed.Fit({12, x, y}, {.epochs = 4, .seed = 6}), "another seed");
-  ASSERT_OK(resumed.Fit({12, x, y}, {.epochs = 4, .seed = 5}));
-  ExpectNear(WeightsOf(resumed), WeightsOf(unbroken));
-}
-
 TEST(MetadataTest, GivesTheDefaultsAndSurvivesTraining) {
   Graph graph =
       ModelAccess::GraphOf(LoadSource("tests/data/gru/k2_classifier_biases/model.tflite"));

@@ -5,6 +5,7 @@
 #include <new>
 
 #include "loaders/npy/npy.h"
+#include "sdk/host/model_files.h"
 #include "sdk/model_access.h"
 
 namespace {
@@ -77,6 +78,12 @@ Model Tagger(int steps) {
 Model LoadSource(const std::string& path, const LoadOptions& options) {
   static std::vector<Bytes> files;  // A model borrows its file.
   return Must(Model::Load(files.emplace_back(ReadSourceFile(path)).view(), options));
+}
+
+bool ReadsOnnx() {
+  const Bytes file = ReadSourceFile("tests/data/parameters/mixed.onnx");
+  const Status status = DecodeModel(file, "", {}).status();
+  return std::string_view(status.message()).find("RONDO_ONNX") == std::string_view::npos;
 }
 
 Floats ReadFloats(const std::string& npy_path) {

@@ -35,6 +35,7 @@ Model Classifier(int steps, int batch = 1);
 Model Tagger(int steps);
 // A model file of the repository.
 Model LoadSource(const std::string& path, const LoadOptions& options = {});
+bool ReadsOnnx();  // A build may leave it out.
 Floats ReadFloats(const std::string& npy_path);
 
 Floats RandomFloats(std::size_t count, std::uint64_t seed = 1);

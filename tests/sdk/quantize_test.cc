@@ -234,12 +234,13 @@ TEST(IntegerGru, FollowsTheFloatOneInEveryForm) {
     const Shape rows = cell.batch_first ? Shape{2, kSteps} : Shape{kSteps, 2};
     const Model model = BuildModel({rows[0], rows[1], kFeatures}, [&](TestGraph& g, TensorId x) {
       const bool masked = (form & 16) != 0;
-      return g.Ops(kGru,
-                   {x, g.Weights({3 * kUnits, kFeatures}), g.Weights({3 * kUnits, kUnits}),
-                    masked ? kNone : g.Weights({3 * kUnits}), g.Weights({3 * kUnits}, -4, 4),
-                    g.Weights({masked ? 1 : 2, kUnits}),
-                    masked ? g.Input(rows, DType::kBool) : kNone, masked ? kNone : g.Ints({2, 9})},
-                   2, cell);
+      return g.Ops(
+          kGru,
+          {x, g.Weights({3 * kUnits, kFeatures}), g.Weights({3 * kUnits, kUnits}),
+           masked ? kNone : g.Weights({3 * kUnits}), g.Weights({3 * kUnits}, -4, 4),
+           g.Weights({masked ? 1 : 2, kUnits}), masked ? g.Input(rows, DType::kBool) : kNone,
+           masked ? kNone : g.Ints({2, kSteps})},
+          2, cell);
     });
     const Model narrow = Narrowed(model, DType::kInt8);
     const Model integer = Reloaded(Integer(model));

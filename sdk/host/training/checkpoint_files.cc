@@ -23,25 +23,31 @@ Result<Bytes> ReplacedCheckpoint(const Destination& file) {
 
 Status CheckNoWorkIsLost(const Destination& file) {
   RONDO_ASSIGN(const Bytes old, ReplacedCheckpoint(file));
-  if (old.size() == 0 || IsOfFinishedRun(old.view())) return {};
+  const Result<CheckpointSummary> summary = SummarizeCheckpoint(old.view());
+  if (old.size() == 0 || (summary.ok() && summary->finished)) return {};
   return InvalidArgument(
       "%s holds a run that has not finished, so it is not replaced; set `resume` to go on with "
       "that run, or delete the file to start a new one",
       file.path().c_str());
 }
 
-Status ResumeFrom(const Destination& file, Trainer& trainer, bool in_place) {
+Status ResumeFrom(const Destination& file, Trainer& trainer, std::uint64_t data_id,
+                  const LazyId& version1_id) {
   const char* const path = file.path().c_str();
   std::error_code ignored;
   if (!std::filesystem::exists(path, ignored)) return {};
-  RONDO_ASSIGN(const Bytes bytes, MapFile(path));
-  const auto adopted =
-      in_place ? AdoptCheckpoint(trainer, trainer.options(), bytes.view()) : std::nullopt;
-  const Status status = trainer.RestoreCheckpoint(adopted ? *adopted : bytes.view());
+  RONDO_ASSIGN(Bytes bytes, MapFile(path));
+  if (const Result<CheckpointSummary> summary = SummarizeCheckpoint(bytes.view());
+      summary.ok() && summary->version == 1) {
+    RONDO_ASSIGN(const std::uint64_t old_id, version1_id());
+    std::vector<std::byte> copy(bytes.view().begin(), bytes.view().end());
+    if (summary->data_id == old_id) RONDO_TRY(SetDataId(copy, data_id));
+    bytes = Bytes::Own(std::move(copy));
+  }
+  const Status status = trainer.RestoreCheckpoint(bytes.view());
   if (status.code() != StatusCode::kInvalidArgument) return WithContext(status, "%s", path);
-  return InvalidArgument("%s: %s%s; to start a new run, delete it or name another file", path,
-                         status.message(),
-                         in_place ? " (a finished run may have replaced the model)" : "");
+  return InvalidArgument("%s: %s; to start a new run, delete it or name another file", path,
+                         status.message());
 }
 
 Status WriteCheckpoint(const Trainer& trainer, Destination& file) {
@@ -67,10 +73,12 @@ Result<std::string> WriteSpareCheckpoint(const Trainer& trainer, const std::stri
   return refusal;
 }
 
-Status MarkFinished(Destination& file) {
+Status MarkFinished(Destination& file, std::span<const std::byte> model_file) {
   RONDO_ASSIGN(const Bytes old, ReplacedCheckpoint(file));
-  const std::optional<std::vector<std::byte>> marked = AsOfFinishedRun(old.view());
-  return marked ? file.Replace(*marked) : Status();
+  if (old.size() == 0) return {};
+  std::vector<std::byte> marked(old.view().begin(), old.view().end());
+  RONDO_TRY(MarkRunFinished(marked, model_file));
+  return file.Replace(marked);
 }
 
 Status SaveCheckpoint(const Trainer& trainer, const std::string& path) {

@@ -3,6 +3,7 @@
 #ifndef RONDO_SDK_HOST_TRAINING_CHECKPOINT_FILES_H_
 #define RONDO_SDK_HOST_TRAINING_CHECKPOINT_FILES_H_
 
+#include <functional>
 #include <string>
 
 #include "rondo/host.h"
@@ -12,9 +13,11 @@ namespace rondo {
 // Refuses to let a new run replace anything but the checkpoint of a finished one.
 Status CheckNoWorkIsLost(const Destination& file);
 
-// Restores the checkpoint, if the file exists. A run that saves `in_place` may have replaced the
-// model that the checkpoint belongs to.
-Status ResumeFrom(const Destination& file, Trainer& trainer, bool in_place);
+// Restores the checkpoint, if the file exists. One of version 1 that has `version1_id` for its data
+// gets `data_id` in its place.
+using LazyId = std::function<Result<std::uint64_t>()>;
+Status ResumeFrom(const Destination& file, Trainer& trainer, std::uint64_t data_id,
+                  const LazyId& version1_id);
 
 Status WriteCheckpoint(const Trainer& trainer, Destination& file);
 
@@ -22,8 +25,8 @@ Status WriteCheckpoint(const Trainer& trainer, Destination& file);
 // that name.
 Result<std::string> WriteSpareCheckpoint(const Trainer& trainer, const std::string& output);
 
-// Notes in the checkpoint that its run has come to an end.
-Status MarkFinished(Destination& file);
+// Notes in the checkpoint that its run has come to an end, and the model that it wrote, if any.
+Status MarkFinished(Destination& file, std::span<const std::byte> model_file);
 
 }  // namespace rondo
 

@@ -9,6 +9,7 @@
 #include "sdk/host/training/checked_model.h"
 #include "sdk/host/training/checkpoint_files.h"
 #include "sdk/host/training/epoch_log.h"
+#include "sdk/host/training/version1_data_id.h"
 #include "sdk/model_access.h"
 
 namespace rondo {
@@ -40,13 +41,12 @@ class GuardedRun final : private FitObserver {
   GuardedRun(Trainer& trainer, const TrainingRunOptions& options)
       : trainer_(trainer), options_(options) {}
 
-  Result<TrainingRunReport> Run(const DataSet& data, FitOptions fit) {
+  Result<TrainingRunReport> Run(const DataSet& data, FitOptions fit, const LazyId& version1_id) {
     RONDO_TRY(ClaimFiles());
     RONDO_TRY(RehearseSaving(trainer_, data, options_));
     if (checkpoint_) {
-      RONDO_TRY(options_.resume
-                    ? ResumeFrom(*checkpoint_, trainer_, SavesInPlace(trainer_, options_))
-                    : CheckNoWorkIsLost(*checkpoint_));
+      RONDO_TRY(options_.resume ? ResumeFrom(*checkpoint_, trainer_, fit.data_id, version1_id)
+                                : CheckNoWorkIsLost(*checkpoint_));
     }
     observer_ = std::exchange(fit.observer, static_cast<FitObserver*>(this));
     TrainingRunReport report;
@@ -58,7 +58,9 @@ class GuardedRun final : private FitObserver {
     if (file.ok()) RONDO_TRY(output_->Replace(file->view()));
     // A run that came out worse is finished too: the next try may take its checkpoint's place.
     const bool judged = file.ok() || report.loss > report.original_loss || std::isnan(report.loss);
-    const Status marked = checkpoint_ && judged ? MarkFinished(*checkpoint_) : Status();
+    const Bytes saved = file.ok() ? *file : Bytes();
+    const Status marked =
+        checkpoint_ && judged ? MarkFinished(*checkpoint_, saved.view()) : Status();
     if (!marked.ok())
       report.notes.push_back(Format("The checkpoint counts as unfinished: %s.", marked.message()));
     RONDO_TRY(file.status());
@@ -157,7 +159,10 @@ Result<TrainingRunReport> FitAndSave(Trainer& trainer, const DataSet& data, cons
                                      const TrainingRunOptions& options) {
   RONDO_TRY(CheckRunOptions(fit, options));
   GuardedRun run(trainer, options);
-  if (options.validation_split == 0) return run.Run(data, fit);
+  const LazyId version1_id = [&] {
+    return Version1DataId(trainer, data, fit, options.validation_split > 0);
+  };
+  if (options.validation_split == 0) return run.Run(data, fit, version1_id);
 
   const auto held = static_cast<std::size_t>(
       std::lround(options.validation_split * static_cast<double>(data.size())));
@@ -171,7 +176,7 @@ Result<TrainingRunReport> FitAndSave(Trainer& trainer, const DataSet& data, cons
   FitOptions split = fit;
   split.validation = &validation;
   split.data_id += fit.seed;
-  return run.Run(mixed.Slice(0, data.size() - held), split);
+  return run.Run(mixed.Slice(0, data.size() - held), split, version1_id);
 }
 
 }  // namespace rondo

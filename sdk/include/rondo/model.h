@@ -58,7 +58,8 @@ class Model {
   Result<Model> WithOptionalInputs(int count) const;
   // What training can change, in execution order, with names such as "gru_0/input_weights".
   std::span<const TensorInfo> parameters() const;
-  // `values` has the parameter's size. One that is stored in a narrower type is widened.
+  // `values` has the parameter's size. One that is stored in a narrower type is widened. A
+  // build that fuses also takes the name of a tensor of the file, and gives the file's layout.
   Status ReadParameter(std::string_view name, std::span<float> values) const;
 
  private:

@@ -150,12 +150,13 @@ class Trainer {
   Result<Model> ToModel(WeightRounding rounding = WeightRounding::kNearest) const;
 
   // A checkpoint holds the weights, the optimizer's state, the schedule, the streams' states and
-  // the place in a Fit. It is checksummed and tied to the model and the settings. It cannot be
-  // taken while gradients are held.
+  // the place in a Fit. It is checksummed and tied to the whole model and the settings. It cannot
+  // be taken while gradients are held.
   std::size_t checkpoint_bytes() const;
   Status SaveCheckpoint(std::span<std::byte> bytes) const;
   Status SaveCheckpoint(ByteSink& sink) const;
-  // On failure the trainer is unchanged. Bytes after the checkpoint's end are ignored.
+  // On failure the trainer is unchanged. Bytes after the checkpoint's end are ignored. It allocates
+  // only to migrate a checkpoint from when the same file was fused in another way.
   Status RestoreCheckpoint(std::span<const std::byte> bytes);
 
  private:

@@ -66,7 +66,8 @@ struct TrainerOptions {
   float learning_rate = kDefaultRate;
   int batch_size = 32;
   // "all", "none", "last:N" for the last N layers that have parameters, or parameter and layer
-  // names separated by commas, in which * stands for any text: "dense_0,gru_*/*_bias".
+  // names separated by commas, in which * stands for any text: "dense_0,gru_*/*_bias". A name
+  // that no layer has selects the file's own tensors, which may be any float constants.
   std::string trainable = "all";
   // Gives zeros to train to the layers that have no bias, which an exporter drops when it is zero.
   bool add_biases = false;

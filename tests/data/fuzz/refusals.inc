@@ -4,3 +4,4 @@
 {"scalar_lengths.onnx", "too few axes"},
 {"split_into_millions.onnx", "RONDO_MAX_NODES"},
 {"unnamed_output.onnx", "an output has no name"},
+{"v1_admitting_gru.checkpoint", "belongs to another model"},
