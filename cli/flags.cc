@@ -89,22 +89,18 @@ Result<LoadOptions> LoadOptionsFromFlags() {
 Result<Model> LoadModelWithFlags(const std::string& path) {
   RONDO_ASSIGN(const LoadOptions options, LoadOptionsFromFlags());
   Result<Model> model = LoadModel(path, options);
-  if (model.status().code() == StatusCode::kInvalidArgument && options.input_shapes.size() > 1 &&
-      FLAGS_input_shape.find('x') == std::string::npos) {
-    return InvalidArgument("%s; in --input_shape, x joins the sizes of one input, as in 4x9x3",
-                           model.status().message());
-  }
+  RONDO_TRY(WithShapeHint(model.status()));
   return model;
 }
 
-std::optional<Model> LoadUnfused(const std::string& path) {
-  std::error_code ignored;
-  Result<LoadOptions> options = LoadOptionsFromFlags();
-  // Opening a named pipe again would wait for ever.
-  if (!options.ok() || !std::filesystem::is_regular_file(path, ignored)) return std::nullopt;
-  options->fuse = false;
-  Result<Model> model = LoadModel(path, *options);
-  return model.ok() ? std::optional(*std::move(model)) : std::nullopt;
+Status WithShapeHint(const Status& status) {
+  if (status.code() != StatusCode::kInvalidArgument ||
+      FLAGS_input_shape.find(',') == std::string::npos ||
+      FLAGS_input_shape.find('x') != std::string::npos) {
+    return status;
+  }
+  return InvalidArgument("%s; in --input_shape, x joins the sizes of one input, as in 4x9x3",
+                         status.message());
 }
 
 std::vector<std::string> SplitPaths(const std::string& list) {

@@ -35,8 +35,8 @@ std::vector<std::string> WithModelFlags(std::vector<std::string> flags,
 // From --fuse and --input_shape.
 Result<LoadOptions> LoadOptionsFromFlags();
 Result<Model> LoadModelWithFlags(const std::string& path);
-// The same file with its own ops, if it can be read again and loads so.
-std::optional<Model> LoadUnfused(const std::string& path);
+// An error of loading, with advice if --input_shape has commas where it should have an x.
+Status WithShapeHint(const Status& status);
 
 // The files of a flag that takes several, between commas. An existing file's name is taken whole.
 std::vector<std::string> SplitPaths(const std::string& list);

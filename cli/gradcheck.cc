@@ -1,16 +1,14 @@
 // rondo gradcheck
 
+#include "rondo/gradcheck.h"
+
 #include <algorithm>
 #include <cstdio>
 
-#include "autograd/gradient_check.h"
-#include "cli/arrays.h"
+#include "base/error.h"
 #include "cli/command.h"
 #include "cli/flags.h"
-#include "engine/specialize.h"
-#include "ops/registry.h"
-#include "passes/canonical/master_weights.h"
-#include "sdk/model_access.h"
+#include "cli/text.h"
 
 DEFINE_int32(
     samples, 8,
@@ -19,45 +17,27 @@ DEFINE_int32(
 namespace rondo::cli {
 namespace {
 
-// More than one, so that the batched kernels are the ones checked.
-constexpr int kCheckedCalls = 2;
-
-Status Gradcheck(const Arguments& arguments) {
-  if (FLAGS_samples < 0) return InvalidArgument("--samples must not be negative");
+Status PrintGradients(const Arguments& arguments) {
   RONDO_ASSIGN(const Model model, LoadModelWithFlags(arguments[0]));
-  Graph graph = ModelAccess::GraphOf(model);
-  if (graph.parameters.empty()) return Unsupported("the model has no parameters to check");
-  RONDO_TRY(WidenParameters(graph, graph.parameters));
-  RONDO_ASSIGN(graph, Specialize(graph, Float32Ops(),
-                                 {.trainable = graph.parameters, .unroll_loops = true}));
-
-  GradientCheckOptions options{
-      .calls = kCheckedCalls, .samples = FLAGS_samples, .seed = FLAGS_seed};
-  Random random(FLAGS_seed);
-  for (const Array& input :
-       RandomArrays(model.inputs(), kCheckedCalls, FindIntegerLimit(model), random))
-    options.inputs.push_back(input.data);
-  RONDO_ASSIGN(const std::vector<GradientReport> reports,
-               CheckGradients(graph, {Float32Ops(), Float32Backward, Float64Ops(), Float64Backward},
-                              options));
-
+  RONDO_ASSIGN(const GradcheckReport report, Gradcheck(model, {FLAGS_samples, FLAGS_seed}));
   int width = 9;
-  for (const GradientReport& report : reports)
-    width = std::max(width, static_cast<int>(report.name.size()));
+  for (const CheckedGradient& gradient : report.gradients)
+    width = std::max(width, static_cast<int>(Printable(gradient.name).size()));
   std::printf("%-*s  %9s  %13s  %13s\n", width, "parameter", "largest", "float64 error",
               "float32 error");
-  int failed = 0;
-  for (const GradientReport& report : reports) {
-    std::printf("%-*s  %9.2e  %13.1e  %13.1e  %s\n", width, report.name.c_str(), report.largest,
-                report.float64_error, report.float32_error, report.ok() ? "ok" : "FAILED");
-    failed += report.ok() ? 0 : 1;
+  for (const CheckedGradient& gradient : report.gradients) {
+    std::printf("%-*s  %9.2e  %13.1e  %13.1e  %s\n", width, Printable(gradient.name).c_str(),
+                gradient.largest, gradient.float64_error, gradient.float32_error,
+                gradient.ok ? "ok" : "FAILED");
   }
-  if (failed > 0)
-    return InvalidFile("%d of %zu gradients are wrong or not finite", failed, reports.size());
+  if (report.failed > 0) {
+    return InvalidFile("%d of %zu gradients are wrong or not finite", report.failed,
+                       report.gradients.size());
+  }
   std::printf(
       "\nAll %zu gradients agree: float64 with finite differences within %g, float32 with float64 "
       "within %g.\n",
-      reports.size(), kFloat64Tolerance, kFloat32Tolerance);
+      report.gradients.size(), report.float64_tolerance, report.float32_tolerance);
   return {};
 }
 
@@ -69,7 +49,7 @@ Command GradcheckCommand() {
           "MODEL",
           1,
           WithModelFlags({"samples", "seed"}),
-          Gradcheck};
+          PrintGradients};
 }
 
 }  // namespace rondo::cli

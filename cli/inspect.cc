@@ -1,52 +1,20 @@
 // rondo inspect
 
-#include <cstdio>
-#include <map>
+#include "rondo/inspect.h"
 
+#include <algorithm>
+#include <cstdio>
+
+#include "base/error.h"
 #include "cli/command.h"
 #include "cli/flags.h"
-#include "cli/graph_text.h"
 #include "cli/json.h"
 #include "cli/text.h"
-#include "ops/op_code.h"
-#include "rondo/runner.h"
-#include "rondo/trainer.h"
-#include "sdk/model_access.h"
 
 DEFINE_bool(dot, false, "Print the graph in Graphviz's DOT language");
 
 namespace rondo::cli {
 namespace {
-
-using OpCounts = std::map<std::string, int>;
-
-OpCounts CountOps(const Model& model) {
-  OpCounts counts;
-  for (const Block& block : ModelAccess::GraphOf(model).blocks) {
-    for (const Node& node : block.nodes) ++counts[rondo::NameOf(node.op)];
-  }
-  return counts;
-}
-
-struct Report {
-  const Model& model;
-  OpCounts ops;
-  OpCounts ops_before;  // Empty unless fusion changed them.
-  Result<std::size_t> inference_bytes;
-  Result<TrainingPlan> training;
-  int batch_size;
-};
-
-const char* FormatOf(const Model& model) {
-  constexpr const char* kNames[] = {"Circle", "TFLite", "ONNX"};
-  return kNames[static_cast<int>(ModelAccess::GraphOf(model).file.format)];
-}
-
-std::size_t CountWeights(const Model& model) {
-  std::size_t count = 0;
-  for (const TensorInfo& parameter : model.parameters()) count += parameter.shape.size();
-  return count;
-}
 
 Json ToJson(std::span<const TensorInfo> infos) {
   Json list = Json::Array();
@@ -72,18 +40,19 @@ Json ToJson(const OpCounts& counts) {
   return object;
 }
 
-void PrintJson(const Report& report) {
+void PrintJson(const InspectReport& report) {
   const Model& model = report.model;
   Json result = Json::Object()
-                    .Set("format", FormatOf(model))
+                    .Set("format", report.format)
                     .Set("inputs", ToJson(model.inputs()))
                     .Set("outputs", ToJson(model.outputs()));
   result.Set("ops", ToJson(report.ops));
-  if (!report.ops_before.empty()) result.Set("ops_before_fusion", ToJson(report.ops_before));
-  result.Set("parameters", ToJson(model.parameters())).Set("weight_count", CountWeights(model));
+  if (!report.ops_before_fusion.empty())
+    result.Set("ops_before_fusion", ToJson(report.ops_before_fusion));
+  result.Set("parameters", ToJson(model.parameters())).Set("weight_count", report.weight_count);
   if (report.inference_bytes.ok()) result.Set("inference_bytes", *report.inference_bytes);
   if (report.training.ok()) result.Set("training_bytes", report.training->arena_bytes);
-  std::puts(result.Set("notes", Json::ArrayOf(ModelAccess::GraphOf(model).notes)).Dump().c_str());
+  std::puts(result.Set("notes", Json::ArrayOf(report.notes)).Dump().c_str());
 }
 
 void PrintTensors(const std::string& title, std::span<const TensorInfo> infos) {
@@ -92,8 +61,7 @@ void PrintTensors(const std::string& title, std::span<const TensorInfo> infos) {
   for (const TensorInfo& info : infos)
     width = std::max(width, static_cast<int>(Printable(info.name).size()));
   for (const TensorInfo& info : infos) {
-    std::printf("  %-*s  %s", width, Printable(info.name).c_str(),
-                TypeText(info.type, info.shape, info.dynamic_axes).c_str());
+    std::printf("  %-*s  %s", width, Printable(info.name).c_str(), TypeText(info).c_str());
     if (info.dynamic_axes != 0) std::printf(", shown at %s", info.shape.ToString().c_str());
     if (info.scale != 0) std::printf(", scale %g, zero point %d", info.scale, info.zero_point);
     std::putchar('\n');
@@ -110,22 +78,18 @@ void PrintOps(const char* title, const OpCounts& counts) {
   std::printf("  %s (%d):%s\n", title, total, text.c_str());
 }
 
-void PrintText(const Report& report) {
+void PrintText(const InspectReport& report) {
   const Model& model = report.model;
-  const Graph& graph = ModelAccess::GraphOf(model);
-  std::printf("%s model\n", FormatOf(model));
+  std::printf("%s model\n", report.format.c_str());
   PrintTensors("Inputs", model.inputs());
   PrintTensors("Outputs", model.outputs());
-  std::vector<TensorInfo> variables;
-  for (const Variable& variable : graph.variables)
-    variables.push_back(InfoOf(variable.name, variable.initial));
-  if (!variables.empty()) PrintTensors("Variables", variables);
-  std::printf("\nGraph\n%s\nOps\n", ListGraph(graph).c_str());
-  if (!report.ops_before.empty()) PrintOps("before fusion", report.ops_before);
-  PrintOps(report.ops_before.empty() ? "all" : "after fusion", report.ops);
-  if (!graph.notes.empty()) std::printf("\nLeft alone\n");
-  for (const std::string& note : graph.notes) std::printf("  %s\n", Printable(note).c_str());
-  PrintTensors(Format("Parameters (%zu weights)", CountWeights(model)), model.parameters());
+  if (!report.variables.empty()) PrintTensors("Variables", report.variables);
+  std::printf("\nGraph\n%s\nOps\n", ListGraph(model).c_str());
+  if (!report.ops_before_fusion.empty()) PrintOps("before fusion", report.ops_before_fusion);
+  PrintOps(report.ops_before_fusion.empty() ? "all" : "after fusion", report.ops);
+  if (!report.notes.empty()) std::printf("\nLeft alone\n");
+  for (const std::string& note : report.notes) std::printf("  %s\n", Printable(note).c_str());
+  PrintTensors(Format("Parameters (%zu weights)", report.weight_count), model.parameters());
 
   const auto refusal = [](const Status& status) {
     return "not possible: " + Printable(status.message());
@@ -142,23 +106,17 @@ void PrintText(const Report& report) {
               training.c_str());
 }
 
-Status Inspect(const Arguments& arguments) {
+Status ShowModel(const Arguments& arguments) {
   if (FLAGS_dot && FLAGS_json) return InvalidArgument("give --dot or --json, not both");
-  RONDO_ASSIGN(const Model model, LoadModelWithFlags(arguments[0]));
   if (FLAGS_dot) {
-    std::fputs(DrawGraph(ModelAccess::GraphOf(model)).c_str(), stdout);
+    RONDO_ASSIGN(const Model model, LoadModelWithFlags(arguments[0]));
+    std::fputs(DrawGraph(model).c_str(), stdout);
     return {};
   }
-  RONDO_ASSIGN(const TrainerOptions options, TrainerOptions::For(model));
-  Report report{model,
-                CountOps(model),
-                {},
-                Runner::ArenaBytes(model),
-                Trainer::Plan(model, options),
-                options.batch_size};
-  const std::optional<Model> unfused = FLAGS_fuse ? LoadUnfused(arguments[0]) : std::nullopt;
-  if (unfused && CountOps(*unfused) != report.ops) report.ops_before = CountOps(*unfused);
-  (FLAGS_json ? PrintJson : PrintText)(report);
+  RONDO_ASSIGN(const LoadOptions options, LoadOptionsFromFlags());
+  const Result<InspectReport> report = InspectFile(arguments[0], options);
+  RONDO_TRY(WithShapeHint(report.status()));
+  (FLAGS_json ? PrintJson : PrintText)(*report);
   return {};
 }
 
@@ -170,7 +128,7 @@ Command InspectCommand() {
           "MODEL [--json | --dot]",
           1,
           WithModelFlags({"json", "dot"}),
-          Inspect};
+          ShowModel};
 }
 
 }  // namespace rondo::cli

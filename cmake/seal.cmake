@@ -3,7 +3,7 @@
 # Needs NM and OBJCOPY.
 
 set(classes "6Status|5Shape|5Model|6Runner|7Trainer|14TrainerOptions|10FitOptions|11Destination|8Examples")
-set(functions "9LoadModel|7FilesOf|10FitAndSave|8RunFiles|13EvaluateFiles|9SaveModel|14SaveCheckpoint|17RestoreCheckpoint|14MakeThreadPool")
+set(functions "9LoadModel|7FilesOf|10FitAndSave|8RunFiles|13EvaluateFiles|8Quantize|11ConvertFile|12ConvertModel|7Inspect|11InspectFile|9ListGraph|9DrawGraph|8TypeText|9Gradcheck|9Benchmark|9SaveModel|14SaveCheckpoint|17RestoreCheckpoint|14MakeThreadPool")
 set(public "^rondo_|^_ZNK?5rondo(${classes}|${functions}|6(Size|Name)OfENS_5DTypeE)")
 
 execute_process(COMMAND ${NM} --portability --extern-only --defined-only ${INPUT}

@@ -8,7 +8,7 @@ option(RONDO_CONVERSION "Fuse and save models. Without it, only fused files load
 # Regular expressions for the sources that rondo_library skips, from the root of the project.
 set(RONDO_LEFT_OUT)
 if(NOT RONDO_TRAINING)
-  list(APPEND RONDO_LEFT_OUT "(autograd|optim|sdk/training)/.*" "sdk/host/training/.*"
+  list(APPEND RONDO_LEFT_OUT "(autograd|optim|sdk/training)/.*" "sdk/host/(inspect|training)/.*"
        "passes/training/.*")
 endif()
 if(NOT RONDO_CONVERSION)

@@ -228,7 +228,7 @@ def onnx_samples() -> Iterator[Sample]:
     )
     yield from_onnx(
         "computed_expansion",
-        "(float[4,3] x, float[n,1,1] like) => (float[n,4,3] y) { s = Shape(like) y = Expand(x, s) }",
+        "(float[4,3] x, float[n,1,1] z) => (float[n,4,3] y) { s = Shape(z) y = Expand(x, s) }",
         x,
         np.zeros((2, 1, 1), np.float32),
     )

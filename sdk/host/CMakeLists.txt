@@ -2,7 +2,7 @@ option(RONDO_THREADS "Offer a thread pool for training" ON)
 
 file(GLOB_RECURSE sources CONFIGURE_DEPENDS *.cc)
 if(NOT TARGET rondo_loaders_csv)
-  list(FILTER sources EXCLUDE REGEX "/host/data/[^/]*$")
+  list(FILTER sources EXCLUDE REGEX "/host/(convert|data)/[^/]*$")
 endif()
 rondo_library(sdk_host HOST SOURCES ${sources} USES rondo_sdk rondo_loaders_npy)
 if(TARGET rondo_loaders_csv)

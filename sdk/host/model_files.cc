@@ -105,13 +105,22 @@ Result<std::vector<std::byte>> EncodeModel(const Model& model, FileFormat format
   return WriteTflite(graph);
 }
 
-Result<Model> LoadModel(const std::string& path, const LoadOptions& options) {
-  RONDO_ASSIGN(const Bytes file, ReadFile(path));
+Result<ModelFile> ModelFile::Read(const std::string& path) {
+  RONDO_ASSIGN(Bytes bytes, ReadFile(path));
+  return ModelFile{path, std::move(bytes)};
+}
+
+Result<Model> ModelFile::Load(const LoadOptions& options) const {
   std::error_code ignored;
   const std::filesystem::path absolute = std::filesystem::absolute(path, ignored);
-  Result<Model> model = DecodeModel(file, absolute.parent_path(), options, absolute);
+  Result<Model> model = DecodeModel(bytes, absolute.parent_path(), options, absolute);
   if (!model.ok()) return WithContext(model.status(), "%s", path.c_str());
   return model;
+}
+
+Result<Model> LoadModel(const std::string& path, const LoadOptions& options) {
+  RONDO_ASSIGN(const ModelFile file, ModelFile::Read(path));
+  return file.Load(options);
 }
 
 std::vector<std::string> FilesOf(const Model& model) {

@@ -1,4 +1,4 @@
-// The steps of LoadModel and SaveModel, for the command, which checks a file before it writes it.
+// The steps of LoadModel and SaveModel, for the calls that check a file before they write it.
 
 #ifndef RONDO_SDK_HOST_MODEL_FILES_H_
 #define RONDO_SDK_HOST_MODEL_FILES_H_
@@ -17,6 +17,15 @@ namespace rondo {
 // `path` where the file itself does.
 Result<Model> DecodeModel(const Bytes& file, const std::string& folder, const LoadOptions& options,
                           const std::string& path = "");
+
+// A file that is read once, as a pipe must be, and can be loaded in several ways.
+struct ModelFile {
+  static Result<ModelFile> Read(const std::string& path);
+  Result<Model> Load(const LoadOptions& options) const;
+
+  std::string path;
+  Bytes bytes;
+};
 
 // The format that the path's extension names, if this model can be saved in it.
 Result<FileFormat> FormatFor(const Model& model, const std::string& path);

@@ -6,6 +6,7 @@
 #include <numeric>
 
 #include "passes/canonical/narrow_weights.h"
+#include "rondo/convert.h"
 #include "rondo/host.h"
 #include "rondo/training_run.h"
 #include "sdk/host/model_files.h"
@@ -195,6 +196,27 @@ TEST(QuantisedModels, AreEvaluatedByTheProbabilitiesThatTheyGive) {
   }
   Trainer trainer = Must(Trainer::Prepare(model, {.trainable = "none"}));
   EXPECT_NEAR(Must(trainer.Evaluate(DataSet(kCount, x, labels))).loss, loss / kCount, 1e-5);
+}
+
+TEST(Quantize, CalibratesOnBuffersAndReportsItsError) {
+  const Model model = Classifier(kSteps);
+  Floats x = RandomFloats(std::size_t{20} * kSteps * kFeatures);
+  const QuantizeReport report = Must(Quantize(model, {.calibration_buffers = {x}}));
+  EXPECT_EQ(report.integer_layers, 2);
+  EXPECT_TRUE(report.float_ops.empty());
+  const Floats exact = OutputFor(model, x);
+  const Floats rounded = OutputFor(report.model, x);
+  double largest = 0;
+  for (std::size_t i = 0; i < exact.size(); ++i)
+    largest = std::max<double>(largest, std::abs(exact[i] - rounded[i]));
+  EXPECT_NEAR(report.largest_error, largest, 1e-6);
+  EXPECT_LT(largest, 0.03);
+
+  EXPECT_EQ(Must(Quantize(model, {.type = DType::kFloat16})).weight_tensors, 3);
+  EXPECT_ERROR(Quantize(model, {.type = DType::kInt16}), "float16 or int8");
+  EXPECT_ERROR(Quantize(model, {.calibration_buffers = {std::span(x).first(7)}}), "has 7 elements");
+  x[5] = INFINITY;
+  EXPECT_ERROR(Quantize(model, {.calibration_buffers = {x}}), "element 5");
 }
 
 using SavedUpdates = ScratchFolder;

@@ -1,4 +1,4 @@
-#include "cli/arrays.h"
+#include "sdk/host/random_inputs.h"
 
 #include <algorithm>
 #include <bit>
@@ -7,10 +7,10 @@
 #include "base/error.h"
 #include "base/shape_math.h"
 
-namespace rondo::cli {
+namespace rondo {
 namespace {
 
-std::vector<std::int64_t> Stacked(const Shape& shape, std::size_t count) {
+std::vector<std::int64_t> DimsOfCalls(const Shape& shape, std::size_t count) {
   std::vector<std::int64_t> dims(shape.begin(), shape.end());
   if (dims.empty() && count != 1) dims.push_back(1);
   if (!dims.empty()) dims[0] *= static_cast<std::int64_t>(count);
@@ -48,23 +48,23 @@ std::vector<Array> RandomArrays(std::span<const TensorInfo> infos, int count, in
       const std::uint64_t bits = RandomBits(info, integer_limit, random);
       std::memcpy(&bytes[at], &bits, width);
     }
-    arrays.push_back({info.type, Stacked(info.shape, count), Bytes::Own(std::move(bytes))});
+    arrays.push_back({info.type, DimsOfCalls(info.shape, count), Bytes::Own(std::move(bytes))});
   }
   return arrays;
 }
 
-int FindIntegerLimit(const Model& model) {
+int FindIntegerLimit(const Model& model, const RunnerOptions& options) {
   constexpr int kCalls = 8;
   if (std::none_of(model.inputs().begin(), model.inputs().end(),
                    [](const TensorInfo& info) { return IsIndex(info.type); }))
     return 1;
-  Result<Runner> runner = Runner::Prepare(model);
+  Result<Runner> runner = Runner::Prepare(model, options);
+  if (!runner.ok()) return 1;
   Random random(0);
   for (const int limit : {16, 8, 4, 2}) {
+    const std::vector<Array> inputs = RandomArrays(runner->inputs(), kCalls, limit, random);
     // Half of what worked, in case its largest values did not come up.
-    if (runner.ok() &&
-        RunCalls(*runner, RandomArrays(model.inputs(), kCalls, limit, random), kCalls).ok())
-      return limit / 2;
+    if (RunCalls(*runner, BuffersOf(inputs), kCalls).ok()) return limit / 2;
   }
   return 1;
 }
@@ -76,17 +76,17 @@ std::vector<ConstBuffer> BuffersOf(const std::vector<Array>& arrays) {
   return buffers;
 }
 
-Result<std::vector<Array>> RunCalls(Runner& runner, const std::vector<Array>& inputs,
+Result<std::vector<Array>> RunCalls(Runner& runner, std::span<const ConstBuffer> inputs,
                                     std::size_t calls) {
   std::vector<Array> outputs;
   std::vector<Buffer> buffers;
   for (const TensorInfo& info : runner.outputs()) {
     std::vector<std::byte> bytes(info.shape.size() * calls * SizeOf(info.type));
     buffers.emplace_back(info.type, bytes.data(), info.shape.size() * calls);
-    outputs.push_back({info.type, Stacked(info.shape, calls), Bytes::Own(std::move(bytes))});
+    outputs.push_back({info.type, DimsOfCalls(info.shape, calls), Bytes::Own(std::move(bytes))});
   }
-  RONDO_TRY(runner.Run(BuffersOf(inputs), buffers));
+  RONDO_TRY(runner.Run(inputs, buffers));
   return outputs;
 }
 
-}  // namespace rondo::cli
+}  // namespace rondo

@@ -1,7 +1,7 @@
-// Made-up inputs and room for outputs, for the commands that need no data.
+// Made-up inputs and room for outputs, for the calls that need no data.
 
-#ifndef RONDO_CLI_ARRAYS_H_
-#define RONDO_CLI_ARRAYS_H_
+#ifndef RONDO_SDK_HOST_RANDOM_INPUTS_H_
+#define RONDO_SDK_HOST_RANDOM_INPUTS_H_
 
 #include <span>
 #include <vector>
@@ -10,7 +10,7 @@
 #include "loaders/npy/array.h"
 #include "rondo/runner.h"
 
-namespace rondo::cli {
+namespace rondo {
 
 // `count` of each tensor, back to back. Reals are in [-1, 1), quantised codes take any value, and
 // other integers are below `integer_limit`.
@@ -19,14 +19,14 @@ std::vector<Array> RandomArrays(std::span<const TensorInfo> infos, int count, in
 
 // The largest of a few limits for RandomArrays with which the model runs. Its integer inputs may
 // be indices or lengths, whose range no file states.
-int FindIntegerLimit(const Model& model);
+int FindIntegerLimit(const Model& model, const RunnerOptions& options = {});
 
 std::vector<ConstBuffer> BuffersOf(const std::vector<Array>& arrays);
 
 // Runs `calls` calls. Their outputs are stacked along the leading dimension.
-Result<std::vector<Array>> RunCalls(Runner& runner, const std::vector<Array>& inputs,
+Result<std::vector<Array>> RunCalls(Runner& runner, std::span<const ConstBuffer> inputs,
                                     std::size_t calls);
 
-}  // namespace rondo::cli
+}  // namespace rondo
 
-#endif  // RONDO_CLI_ARRAYS_H_
+#endif  // RONDO_SDK_HOST_RANDOM_INPUTS_H_

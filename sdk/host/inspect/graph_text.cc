@@ -1,16 +1,24 @@
-#include "cli/graph_text.h"
+// A canonical graph as a listing and as a drawing.
 
 #include <map>
 
-#include "cli/text.h"
+#include "base/error.h"
 #include "ops/attributes.h"
 #include "ops/merged_activation.h"
+#include "rondo/inspect.h"
+#include "sdk/model_access.h"
 
-namespace rondo::cli {
+namespace rondo {
 namespace {
 
-std::string TypeOf(const Tensor& tensor) {
-  return TypeText(tensor.type, tensor.shape, tensor.dynamic_axes);
+std::string TypeOf(const Tensor& tensor) { return TypeText(InfoOf("", tensor)); }
+
+// So that a name from a file can neither start a line nor drive a terminal.
+std::string WithoutControls(const std::string& name) {
+  std::string text;
+  for (const unsigned char c : name)
+    text += c < 0x20 || c == 0x7f ? Format("\\x%02x", c) : std::string(1, static_cast<char>(c));
+  return text;
 }
 
 const char* ActivationName(const Activation& activation) {
@@ -25,7 +33,7 @@ std::string DetailsOf(const Graph& graph, const Node& node) {
   if (const std::optional<MergedActivation> merged = MergedActivationOf({graph.tensors, node})) {
     std::string text;
     for (const OpCode op : {merged->clamp, merged->function.op}) {
-      if (op != kNoOp) text += Format(text.empty() ? "table of %s" : " then %s", rondo::NameOf(op));
+      if (op != kNoOp) text += Format(text.empty() ? "table of %s" : " then %s", NameOf(op));
     }
     return text;
   }
@@ -48,14 +56,15 @@ std::string DetailsOf(const Graph& graph, const Node& node) {
 class Lister {
  public:
   explicit Lister(const Graph& graph) : graph_(graph) {
-    for (const Parameter& parameter : graph.parameters) names_[parameter.tensor] = parameter.name;
+    for (const Parameter& parameter : graph.parameters)
+      names_[parameter.tensor] = WithoutControls(parameter.name);
   }
 
   std::string List(const Block& block, const std::string& indent) {
     std::string text = indent + "takes " + Join(block.inputs, true) + "\n";
     for (const Node& node : block.nodes) {
       const std::string details = DetailsOf(graph_, node);
-      text += indent + Join(node.outputs, true) + " = " + rondo::NameOf(node.op);
+      text += indent + Join(node.outputs, true) + " = " + NameOf(node.op);
       std::vector<TensorId> inputs = node.inputs;
       if (MergedActivationOf({graph_.tensors, node})) inputs.pop_back();
       text += "(" + Join(inputs, false) + ")" + (details.empty() ? "" : "  " + details) + "\n";
@@ -94,9 +103,9 @@ class Lister {
 };
 
 // For the inside of a quoted DOT string, where entities count too.
-std::string Escaped(const std::string& name) {
+std::string ForDot(const std::string& name) {
   std::string text;
-  for (const char c : Printable(name))
+  for (const char c : WithoutControls(name))
     text += c == '&' ? "&amp;" : c == '"' || c == '\\' ? std::string{'\\', c} : std::string{c};
   return text;
 }
@@ -105,7 +114,7 @@ class Drawer {
  public:
   explicit Drawer(const Graph& graph) : graph_(graph) {
     for (const Parameter& parameter : graph.parameters)
-      parameters_[parameter.tensor] = parameter.name;
+      parameters_[parameter.tensor] = ForDot(parameter.name);
   }
 
   std::string Draw() {
@@ -130,8 +139,8 @@ class Drawer {
 
   std::string PortName(int block, const std::vector<Port>& ports, std::size_t index) const {
     if (block != 0) return Format("%zu", index);
-    return Escaped(index < ports.size() ? ports[index].name
-                                        : graph_.variables[index - ports.size()].name);
+    return ForDot(index < ports.size() ? ports[index].name
+                                       : graph_.variables[index - ports.size()].name);
   }
 
   // Returns the block's first vertex.
@@ -149,7 +158,7 @@ class Drawer {
   }
 
   void DrawNode(const Node& node) {
-    std::string label = rondo::NameOf(node.op);
+    std::string label = NameOf(node.op);
     if (const std::string details = DetailsOf(graph_, node); !details.empty())
       label += "\\n" + details;
     bool trains = false;
@@ -182,17 +191,20 @@ class Drawer {
 
 }  // namespace
 
-std::string TypeText(DType type, const Shape& shape, unsigned dynamic_axes) {
-  std::string text = Format("%s[", rondo::NameOf(type));
-  for (int axis = 0; axis < shape.rank(); ++axis) {
-    text += (axis > 0 ? "," : "") +
-            (((dynamic_axes >> axis) & 1) != 0 ? "?" : std::to_string(shape[axis]));
+std::string TypeText(const TensorInfo& tensor) {
+  std::string text = Format("%s[", NameOf(tensor.type));
+  for (int axis = 0; axis < tensor.shape.rank(); ++axis) {
+    const bool dynamic = (tensor.dynamic_axes >> axis & 1) != 0;
+    text += (axis > 0 ? "," : "") + (dynamic ? "?" : std::to_string(tensor.shape[axis]));
   }
   return text + "]";
 }
 
-std::string ListGraph(const Graph& graph) { return Lister(graph).List(graph.main(), "  "); }
+std::string ListGraph(const Model& model) {
+  const Graph& graph = ModelAccess::GraphOf(model);
+  return Lister(graph).List(graph.main(), "  ");
+}
 
-std::string DrawGraph(const Graph& graph) { return Drawer(graph).Draw(); }
+std::string DrawGraph(const Model& model) { return Drawer(ModelAccess::GraphOf(model)).Draw(); }
 
-}  // namespace rondo::cli
+}  // namespace rondo

@@ -1,0 +1,203 @@
+#include "sdk/host/convert/compare.h"
+
+#include <algorithm>
+#include <cmath>
+#include <optional>
+
+#include "base/error.h"
+#include "engine/trials.h"
+#include "ops/op_code.h"
+#include "ops/registry.h"
+#include "sdk/host/random_inputs.h"
+#include "sdk/model_access.h"
+
+namespace rondo {
+namespace {
+
+constexpr int kComparedCalls = 4;
+constexpr std::size_t kMostShapes = 8;
+constexpr std::size_t kMostSettings = 3;
+
+// For each input, the output that is its next value, or -1. The first input is the data.
+std::vector<int> FindFeedback(const Runner& runner) {
+  std::vector<int> sources(runner.inputs().size(), -1);
+  for (std::size_t input = 1; input < sources.size(); ++input) {
+    const TensorInfo& wanted = runner.inputs()[input];
+    for (int output = 0; output < std::ssize(runner.outputs()) && sources[input] < 0; ++output) {
+      const TensorInfo& found = runner.outputs()[output];
+      const bool real = found.type == DType::kFloat32 || found.scale != 0;
+      if (real && found.type == wanted.type && found.shape == wanted.shape &&
+          std::count(sources.begin(), sources.end(), output) == 0)
+        sources[input] = output;
+    }
+  }
+  return sources;
+}
+
+// In a hybrid layer, the least difference can round an input to another code.
+Model WithExactInputs(const Model& model) {
+  const auto rounds = [](const Tensor& tensor) {
+    return tensor.quantization && tensor.quantization->input_rounding != InputRounding::kExact;
+  };
+  Graph graph = ModelAccess::GraphOf(model);
+  if (std::none_of(graph.tensors.begin(), graph.tensors.end(), rounds)) return model;
+  for (Tensor& tensor : graph.tensors) {
+    if (!rounds(tensor)) continue;
+    auto exact = std::make_shared<Quantization>(*tensor.quantization);
+    exact->input_rounding = InputRounding::kExact;
+    tensor.quantization = std::move(exact);
+  }
+  return ModelAccess::Wrap(std::move(graph), ModelAccess::PassOf(model));
+}
+
+bool IsSetting(const TensorInfo& input) {
+  return IsIndex(input.type) && input.scale == 0 && input.shape.size() == 1;
+}
+
+// The values to give an input that is one integer: none for random ones, and then those that the
+// graph tests for. No random one would be the sample rate that picks a branch.
+std::vector<std::optional<int>> SettingsOf(const Model& model) {
+  std::vector<std::optional<int>> settings = {std::nullopt};
+  if (std::none_of(model.inputs().begin(), model.inputs().end(), IsSetting)) return settings;
+  const Graph& graph = ModelAccess::GraphOf(model);
+  for (const Node& node : graph.main().nodes) {
+    if (node.op != OpCode::kEqual && node.op != OpCode::kNotEqual) continue;
+    for (const TensorId id : node.inputs) {
+      const Tensor& tensor = graph.tensors[id];
+      if (!tensor.is_constant() || !IsIndex(tensor.type) || tensor.shape.size() != 1) continue;
+      const auto value = static_cast<int>(IntsOf(tensor)[0]);
+      if (settings.size() <= kMostSettings &&
+          std::count(settings.begin(), settings.end(), value) == 0)
+        settings.emplace_back(value);
+    }
+  }
+  return settings;
+}
+
+// The outputs of each call in turn.
+Result<std::vector<Array>> RunSeries(Runner& runner, int integer_limit,
+                                     std::optional<int> setting) {
+  runner.ResetState();
+  const std::vector<int> sources = FindFeedback(runner);
+  Random random(0);
+  std::vector<Array> all;
+  std::vector<Array> outputs;
+  for (int call = 0; call < kComparedCalls; ++call) {
+    std::vector<Array> inputs = RandomArrays(runner.inputs(), 1, integer_limit, random);
+    for (std::size_t i = 0; i < inputs.size(); ++i) {
+      if (sources[i] >= 0 && sources[i] < std::ssize(outputs)) inputs[i] = outputs[sources[i]];
+      if (!setting || !IsSetting(runner.inputs()[i])) continue;
+      const std::int64_t value = *setting;  // Little-endian, so an int32 is its start.
+      inputs[i].data =
+          Bytes::Copy(std::as_bytes(std::span(&value, 1)).first(SizeOf(inputs[i].type)));
+    }
+    RONDO_ASSIGN(outputs, RunCalls(runner, BuffersOf(inputs), 1));
+    all.insert(all.end(), outputs.begin(), outputs.end());
+  }
+  return all;
+}
+
+double DifferenceOf(const Array& expected, const Array& found) {
+  double scale = 1;
+  double largest = 0;
+  for (std::size_t i = 0; i < expected.size(); ++i) {
+    if (std::isfinite(expected[i])) scale = std::max(scale, std::abs(expected[i]));
+    if (expected[i] == found[i] || (std::isnan(expected[i]) && std::isnan(found[i]))) continue;
+    const double difference = std::abs(expected[i] - found[i]);
+    largest = std::isnan(difference) ? INFINITY : std::max(largest, difference);
+  }
+  return largest / scale;
+}
+
+Result<double> DifferenceOf(const std::vector<Array>& expected, const std::vector<Array>& found) {
+  if (found.size() != expected.size())
+    return InvalidFile("the models have different numbers of outputs");
+  double largest = 0;
+  for (std::size_t i = 0; i < expected.size(); ++i) {
+    const Array& a = expected[i];
+    const Array& b = found[i];
+    if (a.type != b.type || a.shape != b.shape) {
+      return InvalidFile("an output is %s%s, but was %s%s", NameOf(b.type),
+                         DimsToString(b.shape).c_str(), NameOf(a.type),
+                         DimsToString(a.shape).c_str());
+    }
+    largest = std::max(largest, DifferenceOf(a, b));
+  }
+  return largest;
+}
+
+std::size_t ElementsIn(const std::vector<Shape>& shapes) {
+  std::size_t count = 0;
+  for (const Shape& shape : shapes) count = SaturatingAdd(count, shape.size());
+  return count;
+}
+
+}  // namespace
+
+bool HasDynamicAxes(const Model& model) {
+  return std::any_of(model.inputs().begin(), model.inputs().end(),
+                     [](const TensorInfo& input) { return input.dynamic_axes != 0; });
+}
+
+std::vector<Shape> ExampleShapes(const Model& model) {
+  std::vector<Shape> shapes;
+  for (const TensorInfo& input : model.inputs()) shapes.push_back(input.shape);
+  return shapes;
+}
+
+std::vector<std::vector<Shape>> ShapesToCompare(const Model& model) {
+  const std::vector<Shape> example = ExampleShapes(model);
+  std::vector<std::vector<Shape>> chosen = {example};
+  if (!HasDynamicAxes(model)) return chosen;
+  const std::size_t most_elements = std::max<std::size_t>(16 * ElementsIn(example), 4096);
+  const auto choose = [&](const auto& size_of) {
+    std::vector<Shape> shapes = example;
+    for (std::size_t i = 0; i < shapes.size(); ++i) {
+      for (int axis = 0; axis < shapes[i].rank(); ++axis) {
+        if ((model.inputs()[i].dynamic_axes >> axis & 1) != 0) shapes[i][axis] = size_of(i, axis);
+      }
+    }
+    if (chosen.size() < kMostShapes && ElementsIn(shapes) <= most_elements &&
+        std::count(chosen.begin(), chosen.end(), shapes) == 0) {
+      chosen.push_back(std::move(shapes));
+    }
+  };
+
+  // These two owe nothing to what the graph seems to admit.
+  choose([&](std::size_t i, int axis) { return example[i][axis] + 1; });
+  choose([](std::size_t, int) { return 1; });
+  const Result<Trials> trials = RunTrials(ModelAccess::GraphOf(model), Float32Ops());
+  if (!trials.ok()) return chosen;
+  // The trials have found which axes go together, and their sizes are multiples of the example's.
+  choose([&](std::size_t i, int axis) {
+    const int from = example[i][axis];
+    const int to = trials->distinct[i][axis];
+    return to > from ? from + 2 + (to - from) / 4 : to;
+  });
+  for (const Trials::Admitted& trial : trials->admitted)
+    choose([&](std::size_t i, int axis) { return trial.inputs[i][axis]; });
+  return chosen;
+}
+
+Result<double> LargestDifference(const Model& reference, const Model& other,
+                                 const std::vector<Shape>& shapes, bool stream) {
+  const RunnerOptions options = {.input_shapes = shapes};
+  const auto prepare = stream ? Runner::PrepareStream : Runner::Prepare;
+  double largest = std::nan("");
+  Result<Runner> ours = prepare(WithExactInputs(reference), options);
+  if (!ours.ok()) return largest;
+  Result<Runner> theirs = prepare(WithExactInputs(other), options);
+  const int integer_limit = FindIntegerLimit(reference, options);
+  for (const std::optional<int> setting : SettingsOf(reference)) {
+    // A model may reject made-up inputs, by dividing by an integer zero for one.
+    const Result<std::vector<Array>> expected = RunSeries(*ours, integer_limit, setting);
+    if (!expected.ok()) continue;
+    RONDO_TRY(theirs.status());
+    RONDO_ASSIGN(const std::vector<Array> found, RunSeries(*theirs, integer_limit, setting));
+    RONDO_ASSIGN(const double difference, DifferenceOf(*expected, found));
+    largest = std::fmax(largest, difference);
+  }
+  return largest;
+}
+
+}  // namespace rondo

@@ -1,0 +1,53 @@
+#include "rondo/inspect.h"
+
+#include "base/error.h"
+#include "ops/op_code.h"
+#include "rondo/runner.h"
+#include "sdk/host/model_files.h"
+#include "sdk/model_access.h"
+
+namespace rondo {
+namespace {
+
+OpCounts OpCountsOf(const Model& model) {
+  OpCounts counts;
+  for (const Block& block : ModelAccess::GraphOf(model).blocks) {
+    for (const Node& node : block.nodes) ++counts[NameOf(node.op)];
+  }
+  return counts;
+}
+
+}  // namespace
+
+Result<InspectReport> Inspect(const Model& model) {
+  constexpr const char* kFormats[] = {"Circle", "TFLite", "ONNX"};
+  const Graph& graph = ModelAccess::GraphOf(model);
+  RONDO_ASSIGN(const TrainerOptions options, TrainerOptions::For(model));
+  InspectReport report{.model = model,
+                       .format = kFormats[static_cast<int>(graph.file.format)],
+                       .ops = OpCountsOf(model),
+                       .notes = graph.notes,
+                       .inference_bytes = Runner::ArenaBytes(model),
+                       .training = Trainer::Plan(model, options),
+                       .batch_size = options.batch_size};
+  for (const Variable& variable : graph.variables)
+    report.variables.push_back(InfoOf(variable.name, variable.initial));
+  for (const TensorInfo& parameter : model.parameters())
+    report.weight_count += parameter.shape.size();
+  return report;
+}
+
+Result<InspectReport> InspectFile(const std::string& path, const LoadOptions& options) {
+  RONDO_ASSIGN(const ModelFile file, ModelFile::Read(path));
+  RONDO_ASSIGN(const Model model, file.Load(options));
+  RONDO_ASSIGN(InspectReport report, Inspect(model));
+  if (!options.fuse) return report;
+  LoadOptions as_written = options;
+  as_written.fuse = false;
+  const Result<Model> unfused = file.Load(as_written);
+  if (unfused.ok() && OpCountsOf(*unfused) != report.ops)
+    report.ops_before_fusion = OpCountsOf(*unfused);
+  return report;
+}
+
+}  // namespace rondo
