@@ -13,7 +13,6 @@
 #include "cli/text.h"
 #include "cli/train_flags.h"
 #include "rondo/training_run.h"
-#include "sdk/host/training/version1_data_id.h"
 
 DEFINE_string(validation_x, "", "Samples to validate on after each epoch");
 DEFINE_string(validation_y, "", "Their targets");
@@ -194,7 +193,7 @@ Status Train(const Arguments& arguments) {
   RONDO_ASSIGN(Trainer trainer, Trainer::Prepare(model, options));
   RONDO_ASSIGN(FitOptions fit, FitOptionsFromFlags(model));
   fit.validation = examples->validation();
-  RONDO_ASSIGN(fit.data_id, Version1DataId(trainer, examples->data(), fit, /*split=*/false));
+  fit.data_id = examples->data_id();
   return RunTraining(trainer, examples->data(), fit);
 }
 

@@ -2,6 +2,8 @@
 
 #include <algorithm>
 #include <cctype>
+#include <filesystem>
+#include <map>
 #include <set>
 
 #include "engine/analysis.h"
@@ -292,9 +294,22 @@ Graph TranslateAtAnySizes(const ModelProto& model, std::span<const OptionalInput
                  first_failure.message(), kGuessedSizes[0])});
 }
 
+using FileVersion = std::pair<std::filesystem::file_time_type, std::uintmax_t>;
+
+FileVersion VersionOf(const std::string& path) {
+  std::error_code ignored;
+  return {std::filesystem::last_write_time(path, ignored),
+          std::filesystem::file_size(path, ignored)};
+}
+
 Graph Read(const Bytes& file, OpSet ops, const OnnxOptions& options) {
   const ModelProto model = Parse(file);
   CheckSupport(model);
+  // External data is read tensor by tensor, and must not change in between.
+  std::set<std::string> external;
+  ListExternalFiles(model.graph, options.folder, external);
+  std::map<std::string, FileVersion> versions;
+  for (const std::string& path : external) versions[path] = VersionOf(path);
   const std::vector<OptionalInput> optional = FindOptionalInputs(model);
   Graph graph;
   try {
@@ -304,8 +319,10 @@ Graph Read(const Bytes& file, OpSet ops, const OnnxOptions& options) {
     if (optional.empty()) throw;
     graph = TranslateAtAnySizes(model, {}, ops, options);
   }
-  std::set<std::string> external;
-  ListExternalFiles(model.graph, options.folder, external);
+  for (const auto& [path, version] : versions) {
+    if (VersionOf(path) != version)
+      Refuse(IoError("its data file '%s' was changed while it was in use", path.c_str()));
+  }
   graph.file.paths.assign(external.begin(), external.end());
   return graph;
 }

@@ -10,6 +10,7 @@
 #include "ops/registry.h"
 #include "rondo/host.h"
 #include "sdk/host/files.h"
+#include "sdk/host/stable_file.h"
 #include "sdk/model_access.h"
 
 #ifdef RONDO_ONNX
@@ -106,7 +107,7 @@ Result<std::vector<std::byte>> EncodeModel(const Model& model, FileFormat format
 }
 
 Result<ModelFile> ModelFile::Read(const std::string& path) {
-  RONDO_ASSIGN(Bytes bytes, ReadFile(path));
+  RONDO_ASSIGN(Bytes bytes, ReadStableFile(path));
   return ModelFile{path, std::move(bytes)};
 }
 

@@ -34,6 +34,9 @@ class DataFiles : public CommandFixture {
     TestGraph all;
     Save("total", all.Finish({all.Op(OpCode::kSum, {all.Input({1, 2, 3}), all.Ints({1, 2})},
                                      ReduceAttributes{})}));
+    TestGraph dense;
+    Save("dense",
+         dense.Finish({dense.Op(OpCode::kDense, {dense.Input({1, 1}), dense.Weights({1, 1})})}));
 
     // Three samples, which the classifier takes for classes 0, 1 and 2.
     WriteArray<float>("x.npy", {3, 2, 3}, kSamples);
@@ -145,6 +148,19 @@ TEST_F(DataFiles, ARegressionTakesATargetPerStep) {
   Write("log.csv", "1,2,3\n4,5,6\n7,8,9\n");
   Write("next.csv", "1,2,3\n4,5,6\n7,8,15\n");
   ExpectEval("echo.circle --x=log.csv --y=next.csv --stride=1", 2, 36.0 / 12);
+}
+
+TEST_F(DataFiles, ResumingComparesEverySample) {
+  std::vector<float> values(2003, 1);
+  WriteArray("many.npy", {2003, 1}, values);
+  WriteArray("twos.npy", {2003, 1}, std::vector<float>(2003, 2));
+  const std::string train =
+      "train dense.circle --x=many.npy --y=twos.npy --output=t.circle --checkpoint=run --resume ";
+  Succeed(train + "--epochs=1");
+  Succeed(train + "--epochs=2");
+  values[2002] = 0;
+  WriteArray("many.npy", {2003, 1}, values);
+  ExpectRefusal(train + "--epochs=3", "other data");
 }
 
 TEST_F(DataFiles, BadDataIsRefusedByPosition) {
