@@ -41,8 +41,10 @@ class Refusal(Failure):
     """The command cannot do this with this model, and says so."""
 
 
-def run_in_litert(model: Path, inputs: list[Array]) -> list[Array]:
-    resolver = OpResolverType.BUILTIN_WITHOUT_DEFAULT_DELEGATES
+def run_in_litert(model: Path, inputs: list[Array], integer: bool) -> list[Array]:
+    # Rondo rounds as the reference kernels do. Those lack the newer hybrid layers.
+    builtin = OpResolverType.BUILTIN_WITHOUT_DEFAULT_DELEGATES
+    resolver = OpResolverType.BUILTIN_REF if integer else builtin
     interpreter = Interpreter(model_path=str(model), experimental_op_resolver_type=resolver)
     ports = list(zip(interpreter.get_input_details(), inputs, strict=True))
     for port, values in ports:
@@ -154,7 +156,8 @@ class Checker:
             expect("the saved file", expected, self.run(self.source), tolerance)
         if sample.hybrid and form != "integer" and not integer_operands(saved):
             raise Failure("its hybrid layers are gone")
-        expect("LiteRT", run_in_litert(saved, sample.inputs), expected, tolerance)
+        integer = tolerance >= INTEGER_TOLERANCE and not sample.hybrid
+        expect("LiteRT", run_in_litert(saved, sample.inputs, integer), expected, tolerance)
         found = run_in_micro(saved, sample.inputs, self.output_count)
         if found is not None:
             expect("TFLite Micro", found, expected, tolerance)

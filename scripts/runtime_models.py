@@ -177,6 +177,13 @@ def activation(kind: str) -> Sample:
     return b.finish(f"{kind.lower()}_with_its_own_scale")
 
 
+def mixed_scales(kind: str) -> Sample:
+    b = Builder()
+    operands = [b.input(b.codes(2, 8), 0.0213, 3), b.input(b.codes(8), 0.0117, -5)]
+    b.op(kind, operands, b.tensor([2, 8], "int8", 0.0371, 7))
+    return b.finish(f"{kind.lower()}_of_mixed_scales")
+
+
 def strided_slice(name: str, shape: list[int], entries: int, **masks: int) -> Sample:
     b = Builder()
     operands = [b.input(b.floats(3, 3, 3)), *(b.ints(*[v] * entries) for v in (2, -4, -1))]
@@ -261,7 +268,8 @@ def samples() -> Iterator[Sample]:
     yield from (lstm(0, "TANH"), lstm(1, "TANH"), lstm(0, "RELU"))
     yield from (embedding(1, "int8"), embedding(6, "int8"), embedding(1, "uint8"))
     yield from (channels(True, 5), channels(True, [1, -2, 3]), channels(False, [1, -2, 3]))
-    yield from map(activation, ("RELU6", "TANH", "RELU", "LEAKY_RELU"))
+    yield from map(activation, ("RELU6", "TANH", "LOGISTIC", "RELU", "NEG", "SQUARE", "SIN"))
+    yield from map(mixed_scales, ("MAXIMUM", "MINIMUM", "SQUARED_DIFFERENCE"))
     yield strided_slice("an_ellipsis", [3, 3, 3], 2, ellipsisMask=1)
     yield strided_slice("too_few_entries", [3, 3, 3], 1)
     yield strided_slice("a_new_axis", [3, 1, 3], 3, newAxisMask=2, shrinkAxisMask=4)

@@ -97,7 +97,11 @@ Result<TensorId> SubgraphReader::WithScales(TensorId codes, int axis) {
       factors.shape[0] != static_cast<int>(factors.shape.size())) {
     return kNone;
   }
-  FileReader::Constant& known = file_.constants[Declared(1)->buffer()];
+  // A variable is a constant too until the file is read, but has no buffer of its own.
+  const std::uint32_t buffer = Declared(1)->buffer();
+  if (buffer >= file_.constants.size() || file_.constants[buffer].id != node_.inputs[1])
+    return kNone;
+  FileReader::Constant& known = file_.constants[buffer];
   if (known.codes == codes && tensor(known.scaled).quantization->axis == axis) return known.scaled;
 
   RONDO_TRY(file_.Spend(sizeof(Tensor) + plain.name.size() + 2 * factors.byte_size()));

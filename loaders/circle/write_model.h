@@ -113,7 +113,8 @@ class SubgraphWriter {
   void StretchShape(FileOperator& op);
   void IndexEveryAxis(FileOperator& op);
   void PadBeforeSpaceToBatch(FileOperator& op);
-  void ActivateInFloat(FileOperator& op);
+  bool NeedsFloat(const FileOperator& op) const;
+  void ComputeInFloat(FileOperator& op);
   TensorId Indices(DType type, const Shape& shape, const std::vector<int>& values);
   TensorId DimsOf(TensorId id, DType type);
 

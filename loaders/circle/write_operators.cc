@@ -96,11 +96,6 @@ bool SubgraphWriter::ToBuiltin(const Node& node, FileOperator& op) {
       NarrowIndices(op);
       if (tflite) PadBeforeSpaceToBatch(op);
       return true;
-    case OpCode::kLogistic:
-    case OpCode::kRelu6:
-    case OpCode::kTanh:
-      if (tflite) ActivateInFloat(op);
-      return true;
     case OpCode::kBatchToSpace:
     case OpCode::kCumSum:
     case OpCode::kMean:

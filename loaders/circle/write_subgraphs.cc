@@ -116,6 +116,7 @@ void SubgraphWriter::WriteNode(const Node& node) {
       shared_.unsupported += name.substr(0, name.size() - 1);
     }
   }
+  if (for_tflite() && NeedsFloat(op)) ComputeInFloat(op);
   Emit(std::move(op));
 }
 

@@ -150,20 +150,72 @@ void SubgraphWriter::PadBeforeSpaceToBatch(FileOperator& op) {
   op.inputs[2] = Indices(DType::kInt32, {count, 2}, std::vector<int>(std::size_t{2} * count));
 }
 
-// TFLite Micro's integer TANH, LOGISTIC and RELU6 assume the output's scale instead of reading it.
-void SubgraphWriter::ActivateInFloat(FileOperator& op) {
-  const Tensor x = tensor(op.inputs[0]);
-  const Tensor y = tensor(op.outputs[0]);
-  if (!x.quantization || !y.quantization || y.type == DType::kUInt8) return;
-  const Quantization assumed = op.code == Code::kRelu6   ? *x.quantization
-                               : y.type == DType::kInt16 ? Quantization{{0x1p-15F}, {0}}
-                               : op.code == Code::kTanh  ? Quantization{{0x1p-7F}, {0}}
-                                                         : Quantization{{0x1p-8F}, {-128}};
-  if (*y.quantization == assumed) return;
-  const TensorId like = Add({.name = y.name, .dynamic_axes = y.dynamic_axes, .shape = y.shape});
-  const TensorId real = Compute(Code::kDequantize, {op.inputs[0]}, like);
-  op.inputs[0] = Compute(op.code, {real}, like);
-  op.code = Code::kQuantize;
+bool SubgraphWriter::NeedsFloat(const FileOperator& op) const {
+  if (op.inputs.empty() || op.outputs.empty() || op.outputs[0] == kNone) return false;
+  const Tensor& x = tensor(op.inputs[0]);
+  if (x.quantization == nullptr || SizeOf(x.type) > 2) return false;
+  const bool wide = x.type == DType::kInt16;
+  const auto has = [this](TensorId id, const Quantization& codes) {
+    return tensor(id).quantization && *tensor(id).quantization == codes;
+  };
+  const TensorId y = op.outputs[0];
+  switch (op.code) {
+    // TFLite Micro assumes the output's scale of these instead of reading it.
+    case Code::kTanh:
+      return x.type != DType::kUInt8 && !has(y, {{wide ? 0x1p-15F : 0x1p-7F}, {0}});
+    case Code::kLogistic:
+      return x.type != DType::kUInt8 && !has(y, {{wide ? 0x1p-15F : 0x1p-8F}, {wide ? 0 : -128}});
+    case Code::kRelu6:
+      return x.type != DType::kUInt8 && !has(y, *x.quantization);
+    // These pick among the codes, whatever they stand for.
+    case Code::kReduceMax:
+    case Code::kReduceMin:
+      return !has(y, *x.quantization);
+    case Code::kMaximum:
+    case Code::kMinimum:
+      return !has(y, *x.quantization) || !has(op.inputs[1], *x.quantization);
+    case Code::kGreater:
+    case Code::kGreaterEqual:
+    case Code::kLess:
+    case Code::kLessEqual:
+    case Code::kEqual:
+    case Code::kNotEqual:
+      return wide && !has(op.inputs[1], *x.quantization);
+    // LiteRT has no integer kernel for these, or one that ignores the scales.
+    case Code::kElu:
+    case Code::kHardSwish:
+    case Code::kPrelu:
+    case Code::kReluN1To1:
+    case Code::kSquaredDifference:
+      return wide;
+    case Code::kCeil:
+    case Code::kCos:
+    case Code::kCumSum:
+    case Code::kFloor:
+    case Code::kNeg:
+    case Code::kRelu0To1:
+    case Code::kRound:
+    case Code::kSign:
+    case Code::kSin:
+    case Code::kSqrt:
+    case Code::kSquare:
+      return true;
+    default:
+      return false;
+  }
+}
+
+void SubgraphWriter::ComputeInFloat(FileOperator& op) {
+  const auto real_like = [this](TensorId id) {
+    const Tensor codes = tensor(id);
+    return Add({.name = codes.name, .dynamic_axes = codes.dynamic_axes, .shape = codes.shape});
+  };
+  for (TensorId& id : op.inputs) {
+    if (tensor(id).quantization) id = Compute(Code::kDequantize, {id}, real_like(id));
+  }
+  if (tensor(op.outputs[0]).quantization == nullptr) return;
+  const TensorId real = Compute(op.code, op.inputs, real_like(op.outputs[0]), op.options);
+  op = {Code::kQuantize, {real}, op.outputs};
 }
 
 }  // namespace rondo::circle
