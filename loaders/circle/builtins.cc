@@ -7,7 +7,7 @@ namespace rondo::circle {
 namespace {
 
 constexpr Builtin kBuiltins[] = {
-#define RONDO_BUILTIN(id, code, options, op) {Code::k##id, options, OpCode::op},
+#define RONDO_BUILTIN(id, code, options, op, ...) {Code::k##id, options, OpCode::op},
 #include "loaders/circle/builtin_list.inc"
 #undef RONDO_BUILTIN
 };

@@ -17,10 +17,13 @@ inline constexpr char kTfliteIdentifier[] = "TFL3";
 // Negative codes are Circle's alone.
 enum class Code : std::int16_t {
   kCustom = 32,
-#define RONDO_BUILTIN(id, code, options, op) k##id = (code),
+#define RONDO_BUILTIN(id, code, options, op, ...) k##id = (code),
 #include "loaders/circle/builtin_list.inc"
 #undef RONDO_BUILTIN
 };
+
+// A mark in builtin_list.inc.
+enum Int32Indices : std::uint8_t { kInt32Indices };
 
 // The highest code that OperatorCode's one-byte field holds; it stands for all higher ones.
 inline constexpr int kLongCode = 127;

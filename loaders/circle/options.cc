@@ -75,22 +75,23 @@ void VisitSlice(Attributes& attributes, FieldCodec& codec) {
   attributes = slice;
 }
 
-void VisitGather(Attributes& attributes, FieldCodec& codec) {
-  auto gather = attributes.as<GatherAttributes>();
-  codec.Int(gather.axis);
-  codec.Int(gather.batch_dims);
-  attributes = gather;
-}
-
 void VisitOne(int& value, FieldCodec& codec) { codec.Int(value); }
 void VisitOne(bool& value, FieldCodec& codec) { codec.Bool(value); }
 void VisitOne(float& value, FieldCodec& codec) { codec.Float(value); }
+
+void VisitMember(Int32Indices /*mark*/, Attributes& /*attributes*/, FieldCodec& /*codec*/) {}
 
 template <class A, class T>
 void VisitMember(T A::*member, Attributes& attributes, FieldCodec& codec) {
   auto typed = attributes.as<A>();
   VisitOne(typed.*member, codec);
   attributes = typed;
+}
+
+// The rest of a line of builtin_list.inc.
+template <class... Members>
+void VisitMembers(Attributes& attributes, FieldCodec& codec, Members... members) {
+  (VisitMember(members, attributes, codec), ...);
 }
 
 }  // namespace
@@ -113,6 +114,10 @@ int FieldCodec::Bounded(int value, int last) {
 void VisitBuiltinOptions(Code code, Options& options, FieldCodec& codec) {
   Attributes& attributes = options.attributes;
   switch (code) {
+#define RONDO_BUILTIN(id, number, table, op, ...) \
+  __VA_OPT__(case Code::k##id : return VisitMembers(attributes, codec, __VA_ARGS__);)
+#include "loaders/circle/builtin_list.inc"
+#undef RONDO_BUILTIN
     case Code::kConv:
     case Code::kDepthwiseConv:
     case Code::kTransposeConv:
@@ -149,25 +154,6 @@ void VisitBuiltinOptions(Code code, Options& options, FieldCodec& codec) {
     case Code::kInstanceNorm:
       VisitMember(&NormAttributes::epsilon, attributes, codec);
       return codec.Byte(options.activation);
-    case Code::kRmsNorm:
-      return VisitMember(&NormAttributes::epsilon, attributes, codec);
-    case Code::kLeakyRelu:
-      return VisitMember(&LeakyReluAttributes::alpha, attributes, codec);
-    case Code::kGelu:
-      return VisitMember(&GeluAttributes::approximate, attributes, codec);
-    case Code::kSoftmax:
-      return VisitMember(&SoftmaxAttributes::beta, attributes, codec);
-    case Code::kMean:
-    case Code::kSum:
-    case Code::kReduceAll:
-    case Code::kReduceAny:
-    case Code::kReduceMax:
-    case Code::kReduceMin:
-    case Code::kReduceProd:
-      return VisitMember(&ReduceAttributes::keep_dims, attributes, codec);
-    case Code::kCumSum:
-      VisitMember(&CumSumAttributes::exclusive, attributes, codec);
-      return VisitMember(&CumSumAttributes::reverse, attributes, codec);
     case Code::kCast:
       codec.Byte(options.input_type);
       [[fallthrough]];
@@ -190,8 +176,6 @@ void VisitBuiltinOptions(Code code, Options& options, FieldCodec& codec) {
       [[fallthrough]];
     case Code::kOneHot:
       return VisitMember(&AxisAttributes::axis, attributes, codec);
-    case Code::kGather:
-      return VisitGather(attributes, codec);
     case Code::kMirrorPad: {
       bool symmetric = attributes.as<PadAttributes>().mode == PadMode::kSymmetric;
       codec.Bool(symmetric);
@@ -257,7 +241,8 @@ void VisitCustomOptions(OpCode op, int version, Attributes& attributes, FieldCod
       return;
     }
     case OpCode::kGather:
-      return VisitGather(attributes, codec);
+      return VisitMembers(attributes, codec, &GatherAttributes::axis,
+                          &GatherAttributes::batch_dims);
     case OpCode::kStridedSlice:
       return VisitSlice(attributes, codec);
     default:

@@ -11,6 +11,7 @@
 
 #include "engine/graph.h"
 #include "loaders/circle/options.h"
+#include "ops/graph/links.h"
 
 namespace rondo::circle {
 
@@ -57,7 +58,7 @@ class SubgraphWriter {
   struct Shared {
     const Graph& graph;
     FileModel model;
-    std::vector<int> readers;  // Being an output of a block counts as one.
+    Links links;
     std::vector<Training> training;
     std::vector<TensorId> zero_biases;
     std::string unsupported;

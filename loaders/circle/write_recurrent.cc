@@ -15,26 +15,11 @@ namespace Out = RecurrentOutput;
 constexpr int kGateInputs[] = {In::kInputWeights, In::kRecurrentWeights, In::kInputBias,
                                In::kPeepholes};
 
-// Counts the nodes of the main block that read the tensor, and its outputs that are the tensor.
-int CountReaders(const Graph& graph, TensorId id) {
-  auto count = std::count(graph.main().outputs.begin(), graph.main().outputs.end(), id);
-  for (const Node& node : graph.main().nodes) {
-    count += std::count(node.inputs.begin(), node.inputs.end(), id);
-  }
-  return static_cast<int>(count);
-}
-
 // The constant that `id` is or widens, if nothing else reads it.
-TensorId StoredWeights(const Graph& graph, TensorId id) {
-  if (CountReaders(graph, id) != 1) return kNone;
-  if (graph.tensors[id].is_constant()) return id;
-  for (const Node& node : graph.main().nodes) {
-    if (node.op == OpCode::kDequantize && node.outputs[0] == id &&
-        graph.tensors[node.inputs[0]].is_constant()) {
-      return CountReaders(graph, node.inputs[0]) == 1 ? node.inputs[0] : kNone;
-    }
-  }
-  return kNone;
+TensorId StoredWeights(const Graph& graph, const Links& links, TensorId id) {
+  if (links.use_count(id) != 1) return kNone;
+  if (const Node* widening = links.writer(id, OpCode::kDequantize)) id = widening->inputs[0];
+  return graph.tensors[id].is_constant() && links.use_count(id) == 1 ? id : kNone;
 }
 
 // Rows [first, first + count) of a constant's quantisation, as one pair if they are all alike.
@@ -52,7 +37,8 @@ Quantization RowsOf(const Quantization& all, int first, int count) {
 }
 
 // Whether the node alone takes a variable from `input` to `output`, starting from a real zero.
-bool KeepsVariable(const Graph& graph, TensorId input, TensorId output, const Shape& shape) {
+bool KeepsVariable(const Graph& graph, const Links& links, TensorId input, TensorId output,
+                   const Shape& shape) {
   for (int i = 0; i < std::ssize(graph.variables); ++i) {
     if (graph.main().inputs[graph.input_count() + i] != input) continue;
     const Tensor& initial = graph.variables[i].initial;
@@ -60,7 +46,7 @@ bool KeepsVariable(const Graph& graph, TensorId input, TensorId output, const Sh
     const auto zero = static_cast<std::byte>(offset ? initial.quantization->zero_points[0] : 0);
     const std::span<const std::byte> bytes = initial.data.view();
     return graph.main().outputs[graph.output_count() + i] == output && initial.shape == shape &&
-           CountReaders(graph, input) == 1 &&
+           links.use_count(input) == 1 &&
            std::count(bytes.begin(), bytes.end(), zero) == std::ssize(bytes);
   }
   return false;
@@ -76,9 +62,9 @@ int GatesIn(const Node& node, int input) {
   return input == In::kPeepholes ? 3 : GateCount(node.op);
 }
 
-bool HasBuiltinWeights(const Graph& graph, const Node& node, int input) {
+bool HasBuiltinWeights(const Graph& graph, const Links& links, const Node& node, int input) {
   if (node.input(input) == kNone) return input == In::kPeepholes;
-  const TensorId stored = StoredWeights(graph, node.inputs[input]);
+  const TensorId stored = StoredWeights(graph, links, node.inputs[input]);
   if (stored == kNone || graph.tensors[stored].shape.size() == 0) return false;
   const Quantization* codes = graph.tensors[stored].quantization.get();
   if (codes == nullptr) return true;
@@ -133,7 +119,7 @@ bool SubgraphWriter::WriteGru(const Node& node) {
 }
 
 bool SubgraphWriter::WriteCell(const Node& node) {
-  if (!IsBuiltinCell(shared_.graph, node)) return false;
+  if (!IsBuiltinCell(shared_.graph, shared_.links, node)) return false;
   const auto cell = node.attributes.as<RecurrentAttributes>();
   const bool lstm = node.op == OpCode::kLstm;
   const TensorId state = node.outputs[Out::kState];
@@ -174,7 +160,7 @@ bool SubgraphWriter::WriteCell(const Node& node) {
   }
   Emit(std::move(op));
 
-  if (shared_.readers[state] > 1) {
+  if (shared_.links.use_count(state) > 1) {
     const int time = cell.batch_first ? 0b010 : 0b001;
     const int others = 0b111 & ~time;
     const TensorId begin = Ints(cell.batch_first ? std::vector{0, -1, 0} : std::vector{-1, 0, 0});
@@ -189,7 +175,7 @@ bool SubgraphWriter::WriteCell(const Node& node) {
 
 void SubgraphWriter::SplitGates(TensorId joined, int count, TensorId* gates) {
   if (joined == kNone) return;
-  const TensorId stored = StoredWeights(shared_.graph, joined);
+  const TensorId stored = StoredWeights(shared_.graph, shared_.links, joined);
   const Tensor all = tensor(stored);
   for (int i = 0; i < count; ++i) {
     Tensor gate = all;
@@ -210,7 +196,7 @@ void SubgraphWriter::SplitGates(TensorId joined, int count, TensorId* gates) {
 
 }  // namespace circle
 
-bool IsBuiltinCell(const Graph& graph, const Node& node) {
+bool IsBuiltinCell(const Graph& graph, const Links& links, const Node& node) {
   namespace In = RecurrentInput;
   namespace Out = RecurrentOutput;
   if (node.op != OpCode::kLstm && node.op != OpCode::kRnn) return false;
@@ -222,17 +208,18 @@ bool IsBuiltinCell(const Graph& graph, const Node& node) {
     return false;
   }
   const Shape& shape = graph.tensors[state].shape;
-  if (!circle::KeepsVariable(graph, node.input(In::kInitialState), state, shape)) return false;
+  if (!circle::KeepsVariable(graph, links, node.input(In::kInitialState), state, shape))
+    return false;
   for (const int input : circle::kGateInputs) {
-    if (!circle::HasBuiltinWeights(graph, node, input)) return false;
+    if (!circle::HasBuiltinWeights(graph, links, node, input)) return false;
   }
   if (node.op == OpCode::kRnn) return true;
   const TensorId last_cell = node.output(Out::kCell);
   // Without an activation, LiteRT's LSTM reads stale memory in place of the cell state.
   return cell.candidate != Activation() && cell.gate == RecurrentAttributes().gate &&
          cell.output == cell.candidate && cell.coupling != GateCoupling::kForgetFromInput &&
-         circle::KeepsVariable(graph, node.input(In::kInitialCell), last_cell, shape) &&
-         circle::CountReaders(graph, last_cell) == 1;
+         circle::KeepsVariable(graph, links, node.input(In::kInitialCell), last_cell, shape) &&
+         links.use_count(last_cell) == 1;
 }
 
 }  // namespace rondo

@@ -2,7 +2,6 @@
 
 #include <algorithm>
 
-#include "engine/analysis.h"
 #include "loaders/circle/metadata.h"
 #include "loaders/circle/write_model.h"
 
@@ -36,7 +35,7 @@ Result<FileModel> Translate(const Graph& graph, FileFormat format) {
   using Training = SubgraphWriter::Training;
   SubgraphWriter::Shared shared{graph,
                                 {.format = format, .tensors = graph.tensors},
-                                CountReaders(graph),
+                                Links(graph),
                                 std::vector<Training>(graph.tensors.size()),
                                 std::vector<TensorId>(graph.tensors.size(), kNone)};
   if (FindMetadata(graph, kTrainableEntry) != nullptr) {
@@ -87,7 +86,7 @@ void SubgraphWriter::WriteNode(const Node& node) {
     FileOperator& last = subgraph_.operators.back();
     FileOperator& gru = *(subgraph_.operators.end() - 2);
     if (gru.code == Code::kGru && last.inputs == std::vector{gru.outputs[0], last.inputs.back()} &&
-        last.outputs[0] == node.inputs[0] && shared_.readers[node.inputs[0]] == 1 &&
+        last.outputs[0] == node.inputs[0] && shared_.links.use_count(node.inputs[0]) == 1 &&
         tensor(node.outputs[0]).shape == tensor(gru.outputs[0]).shape) {
       gru.outputs[0] = node.outputs[0];
       subgraph_.operators.pop_back();
@@ -124,7 +123,7 @@ void SubgraphWriter::WriteNode(const Node& node) {
 bool SubgraphWriter::FuseActivation(const Node& node) {
   const auto* end = kFusedActivations + kFusedTanh - 1;
   const auto* activation = std::find(kFusedActivations, end, node.op);
-  if (activation == end || shared_.readers[node.inputs[0]] != 1 ||
+  if (activation == end || shared_.links.use_count(node.inputs[0]) != 1 ||
       !HaveSameCodes(tensor(node.inputs[0]), tensor(node.outputs[0]))) {
     return false;
   }

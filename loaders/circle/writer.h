@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "engine/graph.h"
+#include "ops/graph/links.h"
 #include "rondo/status.h"
 
 namespace rondo {
@@ -21,7 +22,7 @@ Result<std::vector<std::byte>> WriteTflite(const Graph& graph);
 
 // Whether both formats have a builtin operator for this recurrent node, so that it needs no
 // lowering. Those operators keep their state between calls, so the node's must be in variables.
-bool IsBuiltinCell(const Graph& graph, const Node& node);
+bool IsBuiltinCell(const Graph& graph, const Links& links, const Node& node);
 
 }  // namespace rondo
 

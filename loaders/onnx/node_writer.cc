@@ -58,15 +58,8 @@ NodeWriter::NodeWriter(const Graph& graph, int opset, const std::set<TensorId>& 
       opset_(opset),
       verbatim_(verbatim),
       values_(graph.tensors.size()),
-      producers_(graph.tensors.size()),
+      links_(graph),
       levels_(1) {
-  for (const Block& block : graph.blocks) {
-    for (const Node& node : block.nodes) {
-      for (const TensorId id : node.outputs) {
-        if (id != kNone) producers_[id] = &node;
-      }
-    }
-  }
   for (const Parameter& parameter : graph.parameters) {
     parameter_names_[parameter.tensor] = parameter.name;
   }

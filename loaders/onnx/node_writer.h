@@ -16,6 +16,7 @@
 #include "loaders/onnx/proto.h"
 #include "loaders/onnx/refusal.h"
 #include "ops/attributes.h"
+#include "ops/graph/links.h"
 
 namespace rondo::onnx {
 
@@ -51,7 +52,7 @@ class NodeWriter {
   // The integers of a constant. Refuses anything else.
   Int64s ConstantInts(TensorId id) const;
   // The node that writes a tensor, or null.
-  const Node* Producer(TensorId id) const { return producers_[id]; }
+  const Node* Producer(TensorId id) const { return links_.writer(id); }
   void Set(TensorId id, Value value);
 
   Value Op(const char* op_type, const Values& inputs, std::vector<Attribute> attributes = {});
@@ -95,8 +96,8 @@ class NodeWriter {
   const Graph& graph_;
   int opset_;
   const std::set<TensorId>& verbatim_;
-  Values values_;  // Indexed like the graph's tensors, as is the next.
-  std::vector<const Node*> producers_;
+  Values values_;  // Indexed like the graph's tensors.
+  Links links_;
   std::map<TensorId, std::string> parameter_names_;
   std::vector<Level> levels_;
   std::map<std::string, std::string> stored_;  // From a constant's key to its initializer.

@@ -21,8 +21,8 @@ Editor::Editor(Graph& graph)
     : Emitter(graph, pending_), Links(graph), last_(graph.blocks.size(), kNone) {
   for (int block = 0; block < std::ssize(last_); ++block) {
     for (std::size_t i = 0; i < nodes(block).size(); ++i) {
-      places_.push_back({block, last_[block]});
-      last_[block] = static_cast<int>(places_.size()) - 1;
+      previous_.push_back(std::exchange(last_[block], static_cast<int>(homes_.size())));
+      homes_.push_back(block);
     }
   }
   if (!nodes(0).empty()) next_ = 0;
@@ -38,7 +38,7 @@ int Editor::IndexOf(const Node& node) const {
 
 int Editor::block_of(const Node& node) const {
   const int index = IndexOf(node);
-  return index == kNone ? 0 : places_[index].block;
+  return index == kNone ? 0 : homes_[index];
 }
 
 Editor& Editor::EmitAt(const Node& node) {
@@ -60,10 +60,11 @@ void Editor::PlacePending() {
   for (Node& node : pending_) {
     changed_ |= IndexOf(node) != kNone;
     const int index = static_cast<int>(linked_.size());
-    const int previous =
-        std::exchange(next_ == kNone ? last_[block_] : places_[next_].previous, index);
-    places_.push_back({block_, previous});
-    linked_.push_back(emitted_.emplace_back(std::make_unique<Node>(std::move(node))).get());
+    const int previous = std::exchange(next_ == kNone ? last_[block_] : previous_[next_], index);
+    previous_.push_back(previous);
+    homes_.push_back(block_);
+    ++emitted_count_;
+    linked_.push_back(&emitted_.emplace_front(std::move(node)));
     LinkOutputs(index);
   }
   pending_.clear();
@@ -131,7 +132,7 @@ Editor::Schedule Editor::MakeSchedule() {
 
   // Depth first, from each live node in its place. A block's first node is on top.
   for (const int last : last_) {
-    for (int index = last; index != kNone; index = places_[index].previous) {
+    for (int index = last; index != kNone; index = previous_[index]) {
       if (states[index] == kLive) stack.push_back(index);
     }
   }
@@ -164,7 +165,7 @@ void Editor::Commit() {
   assert(!schedule.has_cycle);
   std::vector<std::vector<Node>> lists(last_.size());
   for (const int index : schedule.order) {
-    std::vector<Node>& list = lists[places_[index].block];
+    std::vector<Node>& list = lists[homes_[index]];
     list.push_back(std::move(Modify(*linked_[index])));
     Node& node = list.back();
     for (TensorId& id : node.inputs) id = Resolve(id);

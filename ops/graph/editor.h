@@ -19,6 +19,7 @@
 #ifndef RONDO_OPS_GRAPH_EDITOR_H_
 #define RONDO_OPS_GRAPH_EDITOR_H_
 
+#include <forward_list>
 #include <memory>
 #include <optional>
 #include <string>
@@ -55,9 +56,8 @@ class Editor : public Emitter, public Links {
   // Nodes emitted from now on go before `node`, and are named after its first output.
   Editor& EmitAt(const Node& node);
   Editor& EmitAtEnd(int block);
-  Emitter& emitter() { return *this; }
   int current_block() const { return block_; }
-  int emitted_count() const { return static_cast<int>(emitted_.size() + pending_.size()); }
+  int emitted_count() const { return emitted_count_ + static_cast<int>(pending_.size()); }
 
   // Whatever reads `original`, an emitted node too, will read `replacement`.
   void Replace(TensorId original, TensorId replacement);
@@ -101,11 +101,6 @@ class Editor : public Emitter, public Links {
   TensorId Describe(TensorId id, const Layout& layout);
 
  private:
-  // The nodes of a block form a list, from its last one backwards.
-  struct Place {
-    int block;
-    int previous;
-  };
   struct Schedule {
     std::vector<int> order;  // Of the nodes that stay.
     std::vector<bool> needed;
@@ -125,9 +120,12 @@ class Editor : public Emitter, public Links {
   bool HasFixedShapes(const Node& loop, OpSet ops);
 
   std::vector<Node> pending_;  // Where the emitter puts them.
-  std::vector<std::unique_ptr<Node>> emitted_;
-  std::vector<Place> places_;  // Indexed like `linked_`, which the emitted ones join.
-  std::vector<int> last_;      // By block.
+  std::forward_list<Node> emitted_;
+  int emitted_count_ = 0;
+  // Indexed like `linked_`, which the emitted nodes join: each one's block, and the node before it.
+  std::vector<int> homes_;
+  std::vector<int> previous_;
+  std::vector<int> last_;  // By block.
   int block_ = 0;
   int next_ = kNone;                    // The node to emit before, or kNone for the end.
   std::vector<TensorId> replacements_;  // By tensor. Empty until there is one.

@@ -10,7 +10,7 @@
 
 #include "base/error.h"
 #include "engine/provenance.h"
-#include "ops/attributes.h"
+#include "ops/graph/editor.h"
 #include "passes/canonical/roles.h"
 
 namespace rondo {
@@ -69,35 +69,40 @@ bool Unshare(Graph& graph, const std::vector<NodeRoles>& entries) {
     const int earlier = id == kNone ? 0 : std::popcount(sets[id] & ((1U << role) - 1));
     if (earlier > 0) id = copies[id] + earlier - 1;
   };
-  std::vector<std::vector<Node>> rewritten(graph.blocks.size());
+  Editor editor(graph);
   for (const NodeRoles& entry : entries) {
     const Node& original = NodeOf(graph, entry);
     const RoleSet passed = entry.passed_inputs > 0 ? RolesOfOutputs(original, sets) : 1;
     for (int role = 0; role < kRoleCount; ++role) {
       if ((passed >> role & 1) == 0) continue;
-      Node& node = rewritten[entry.block].emplace_back(original);
+      Node node = original;
       for (int i = 0; i < std::ssize(node.inputs); ++i)
         choose(node.inputs[i], i < entry.passed_inputs ? role : static_cast<int>(entry.roles[i]));
       for (TensorId& id : node.outputs) choose(id, role);
+      editor.EmitAt(original).Add(std::move(node));
     }
   }
-  for (std::size_t i = 0; i < rewritten.size(); ++i)
-    graph.blocks[i].nodes = std::move(rewritten[i]);
+  editor.Commit();
   return true;
 }
 
-constexpr std::array kLayerNames = {"dense", "conv", "embedding", "instance_norm", "layer_norm",
-                                    "gru",   "lstm", "rnn",       "norm"};
+// The op that stands for the kind of a node's layer: SQRT for a normalisation that is spelled out.
+OpCode LayerKindOf(OpCode op) {
+  if (IsMatrixProduct(op)) return OpCode::kDense;
+  if (IsConvolution(op)) return OpCode::kConv;
+  const bool has_roles = op == OpCode::kGather || TraitsOf(op).roles != OpTraits().roles;
+  return has_roles ? op : OpCode::kSqrt;
+}
 
-// An index into kLayerNames.
-int LayerKindOf(OpCode op) {
-  using enum OpCode;
-  constexpr OpCode kOps[] = {kDense, kConv, kGather, kInstanceNorm, kLayerNorm, kGru, kLstm, kRnn};
-  if (op == kMatMul) op = kDense;
-  if (op == kDepthwiseConv || op == kTransposeConv) op = kConv;
-  int kind = 0;
-  while (kind < std::ssize(kOps) && kOps[kind] != op) ++kind;
-  return kind;
+// Programs and checkpoints hold these names.
+std::string NameOfLayerKind(OpCode kind) {
+  if (kind == OpCode::kDense) return "dense";
+  if (kind == OpCode::kConv) return "conv";
+  if (kind == OpCode::kGather) return "embedding";
+  if (kind == OpCode::kSqrt) return "norm";
+  std::string name = NameOf(kind);
+  for (char& c : name) c = c >= 'A' && c <= 'Z' ? static_cast<char>(c - 'A' + 'a') : c;
+  return name;
 }
 
 const char* NameOf(Role role, bool recurrent) {
@@ -172,9 +177,9 @@ class Namer {
     }
   }
 
-  int NextNumber(int kind) {
-    int number = kind_counts_[kind]++;
-    const std::string prefix = Format("%s_", kLayerNames[kind]);
+  int NextNumber(OpCode kind) {
+    int number = kind_counts_[static_cast<int>(kind)]++;
+    const std::string prefix = Format("%s_", NameOfLayerKind(kind).c_str());
     const char* const end = list_.data() + list_.size();
     const char* comma = end;
     if (list_.starts_with(prefix))
@@ -186,7 +191,7 @@ class Namer {
 
   void Add(TensorId id, Role role, int owner) {
     const OpCode op = NodeOf(graph_, entries_[owner]).op;
-    const int kind = LayerKindOf(op);
+    const OpCode kind = LayerKindOf(op);
     Layer& layer = layers_[owner];
     if (layer.index == kNone) {
       layer.number = NextNumber(kind);
@@ -194,8 +199,8 @@ class Namer {
       layer.index = joins ? layers_[latest_].index : layer_count_++;
       latest_ = owner;
     }
-    std::string name =
-        Format("%s_%d/%s", kLayerNames[kind], layer.number, NameOf(role, IsRecurrent(op)));
+    std::string name = Format("%s_%d/%s", NameOfLayerKind(kind).c_str(), layer.number,
+                              NameOf(role, IsRecurrent(op)));
     const int earlier = layer.counts[static_cast<int>(role)]++;
     if (earlier > 0) name += Format("_%d", earlier);
     graph_.parameters.push_back({std::move(name), id, layer.index});
@@ -232,7 +237,7 @@ class Namer {
   std::vector<int> writers_;
   std::vector<bool> seen_;
   std::vector<Layer> layers_;  // Indexed like the entries.
-  std::array<int, kLayerNames.size()> kind_counts_ = {};
+  std::array<int, static_cast<int>(OpCode::kCount)> kind_counts_ = {};
   int layer_count_ = 0;
   int latest_ = kNone;
 };
@@ -266,7 +271,7 @@ std::vector<AbsentBias> FindAbsentBiases(const Graph& graph) {
         add(RecurrentInput::kInputBias, RecurrentInput::kInputWeights);
       if (two && lacks_recurrent)
         add(RecurrentInput::kRecurrentBias, RecurrentInput::kRecurrentWeights);
-    } else if (node.op != OpCode::kMatMul && !entry.has_bias) {
+    } else if (TraitsOf(node.op).role(2) == Role::kBias && !entry.has_bias) {
       add(2, 1);
     }
   }
@@ -349,7 +354,7 @@ Status AddBiases(Graph& graph) {
       biases.push_back(biases[bias.first]);
     } else {
       const Shape& weights = graph.tensors[node.inputs[1]].shape;
-      const int size = node.op == OpCode::kDepthwiseConv ? weights.back() : weights[0];
+      const int size = TraitsOf(node.op).channels_last ? weights.back() : weights[0];
       biases.push_back(graph.AddTensor(MakeConstant({size}, std::vector<float>(size))));
     }
     if (std::ssize(node.inputs) <= bias.input) node.inputs.resize(bias.input + 1, kNone);

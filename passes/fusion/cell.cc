@@ -89,7 +89,7 @@ std::vector<TensorId> EmitRecurrent(Editor& editor, WeightStore& store, const Ce
   RecurrentAttributes attributes = cell.attributes;
   attributes.masked_output = operands.masked_output;
   const int count = cell.op == OpCode::kLstm ? RecurrentOutput::kCount : RecurrentOutput::kCell;
-  const std::vector<TensorId> outputs = editor.emitter().Ops(cell.op, inputs, count, attributes);
+  const std::vector<TensorId> outputs = editor.Ops(cell.op, inputs, count, attributes);
 
   Layout sequence = editor.layout(operands.x);
   sequence.shape[2] = cell.units();

@@ -204,7 +204,7 @@ class ChainFuser {
       parts.push_back(Materialize(editor_, tracer_, operand->read, row));
       if (parts.back() == kNone) return kNone;
     }
-    return editor_.Describe(editor_.emitter().Op(OpCode::kPack, std::move(parts)), layout);
+    return editor_.Describe(editor_.Op(OpCode::kPack, std::move(parts)), layout);
   }
 
   void Replace(TensorId original, TensorId value) {
@@ -239,7 +239,7 @@ class ChainFuser {
     if (rows_hold) operands.masked_output = MaskedOutput::kPrevious;
 
     const std::vector<TensorId> outputs = EmitRecurrent(editor_, store_, cell, operands);
-    const std::vector<TensorId> rows = editor_.emitter().Ops(
+    const std::vector<TensorId> rows = editor_.Ops(
         OpCode::kUnpack, {outputs[RecurrentOutput::kSequence]}, static_cast<int>(steps.size()));
     std::vector<TensorId> previous;  // The SELECTs that the row before replaced.
     for (std::size_t t = 0; t < steps.size(); ++t) {

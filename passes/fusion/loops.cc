@@ -210,7 +210,7 @@ TensorId LoopFuser::EmitOutcome(const Outcome& result) {
     if (before != 1 && before != layer.step.frame.shape[0]) return kNone;
     if (before != 1) value = SwapAxes(editor_, value);
   } else if (result.output == RecurrentOutput::kSequence) {
-    Emitter& emit = editor_.emitter();
+    Emitter& emit = editor_;
     // TFLite's GATHER does not count from the end.
     const TensorId last =
         emit.Op(OpCode::kStridedSlice, {value, emit.Ints({-1}), emit.Ints({0}), emit.Ints({1})},

@@ -345,7 +345,7 @@ TensorId EmitNorm(Editor& editor, WeightStore& store, const Reading& reading, co
   for (const Elements* vector : {&reading.scale, &reading.shift}) {
     inputs.push_back(vector->tensor == kNone ? kNone : store.Assemble({*vector}, {vector->size()}));
   }
-  const TensorId norm = editor.emitter().Op(reading.op, inputs, reading.attributes);
+  const TensorId norm = editor.Op(reading.op, inputs, reading.attributes);
   return Rearrange(editor, {editor.Describe(norm, reading.layout), *Invert(reading.order)},
                    editor.layout(output));
 }

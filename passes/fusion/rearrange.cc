@@ -45,8 +45,7 @@ std::vector<int> ExtraUnits(const Layout& more, const Layout& fewer) {
 
 TensorId Transpose(Editor& editor, TensorId x, const std::vector<int>& permutation) {
   if (x == kNone || std::is_sorted(permutation.begin(), permutation.end())) return x;
-  return editor.Describe(editor.emitter().Transpose(x, permutation),
-                         Select(editor.layout(x), permutation));
+  return editor.Describe(editor.Transpose(x, permutation), Select(editor.layout(x), permutation));
 }
 
 // Axis i of the result is axis `sources[i]` of `from`, counting only axes that are not of size 1.
@@ -74,7 +73,7 @@ TensorId Reshape(Editor& editor, TensorId x, const Layout& layout) {
     return kNone;
   }
   // Ops that name axes rather than sizes come first: they hold at any size.
-  Emitter& emit = editor.emitter();
+  Emitter& emit = editor;
   if (const std::vector<int> dropped = ExtraUnits(from, layout); !dropped.empty())
     return editor.Describe(emit.Op(OpCode::kSqueeze, {x, emit.Ints(dropped)}), layout);
   const std::vector<int> added = ExtraUnits(layout, from);
@@ -145,7 +144,7 @@ TensorId Materialize(Editor& editor, Tracer& tracer, const Elements& elements,
   if (const TensorId x = Rearrange(editor, elements, layout); x != kNone) return x;
   const Elements source = tracer.Trace(elements, Through::kOnes);
   if (layout.dynamic_axes != 0 || editor.layout(source.tensor).dynamic_axes != 0) return kNone;
-  Emitter& emit = editor.emitter();
+  Emitter& emit = editor;
   const TensorId indices = emit.Constant(MakeConstant(layout.shape, source.indices));
   return editor.Describe(emit.Op(OpCode::kGather, {emit.Reshape(source.tensor, {-1}), indices}),
                          layout);
@@ -161,7 +160,7 @@ TensorId SwapAxes(Editor& editor, TensorId x) {
 
 TensorId ReverseAxis(Editor& editor, TensorId x, int axis) {
   if (x == kNone) return kNone;
-  Emitter& emit = editor.emitter();
+  Emitter& emit = editor;
   const TensorId reversed = emit.Op(OpCode::kReverse, {x, emit.Ints({axis})});
   return editor.Describe(reversed, editor.layout(x));
 }

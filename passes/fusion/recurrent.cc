@@ -123,8 +123,7 @@ void UseStates(Editor& editor) {
       if (!layout) continue;
       const Node& recurrent = *editor.writer(source.tensor);
       if (recurrent.output(RecurrentOutput::kState) == kNone) {
-        const TensorId state =
-            editor.emitter().graph().AddTensor({.name = editor.fact(source.tensor).name});
+        const TensorId state = editor.graph().AddTensor({.name = editor.fact(source.tensor).name});
         std::vector<TensorId>& outputs = editor.Modify(recurrent).outputs;
         if (std::ssize(outputs) <= RecurrentOutput::kState)
           outputs.resize(RecurrentOutput::kState + 1, kNone);

@@ -87,7 +87,7 @@ TensorId WeightStore::Store(const std::vector<Piece>& pieces, const std::vector<
     }
   }
   joined.provenance = std::make_shared<Provenance>(std::move(provenance));
-  return editor_.emitter().Constant(std::move(joined));
+  return editor_.Constant(std::move(joined));
 }
 
 Tensor WeightStore::JoinFloats(const std::vector<Piece>& pieces, const Shape& shape) const {
@@ -116,7 +116,7 @@ TensorId WeightStore::Assemble(const std::vector<Piece>& pieces, const Shape& sh
   if (editor_.graph().tensors[constant].type == DType::kFloat32) return constant;
 
   TensorId& wide = widened_.try_emplace({constant, editor_.current_block()}, kNone).first->second;
-  if (wide == kNone) wide = editor_.emitter().Op(OpCode::kDequantize, {constant});
+  if (wide == kNone) wide = editor_.Op(OpCode::kDequantize, {constant});
   return wide;
 }
 

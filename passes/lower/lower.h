@@ -6,6 +6,7 @@
 #define RONDO_PASSES_LOWER_LOWER_H_
 
 #include <cstdint>
+#include <functional>
 
 #include "engine/graph.h"
 #include "rondo/status.h"
@@ -20,10 +21,11 @@ enum class Lowering : std::uint8_t {
   kConv,
 };
 
+using KeepsCell = std::function<bool(const Graph&, const Node&)>;
+
 // Replaces every GRU, RNN and LSTM node but those for which `keep` is true. Without a loop the
 // number of steps must be fixed, so the input axes that it follows stop being dynamic.
-Status LowerRecurrent(Graph& graph, Lowering lowering,
-                      bool (*keep)(const Graph&, const Node&) = nullptr);
+Status LowerRecurrent(Graph& graph, Lowering lowering, const KeepsCell& keep = {});
 
 // Spells out the other ops that TFLite lacks or that LiteRT fails on: the normalisations, SOFTPLUS,
 // ERF, and SQUARED_DIFFERENCE above rank 4.

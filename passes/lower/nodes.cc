@@ -32,26 +32,23 @@ Status LowerNodes(Graph& graph, const NodeLowering& lower) {
   return InferShapes(graph, Float32Ops());
 }
 
-TensorId StoredConstant(const Graph& graph, TensorId id) {
-  if (graph.tensors[id].is_constant()) return id;
-  for (const Block& block : graph.blocks) {
-    for (const Node& node : block.nodes) {
-      if (node.op != OpCode::kDequantize || node.output(0) != id) continue;
-      const Tensor& source = graph.tensors[node.inputs[0]];
-      const bool by_rows = source.quantization == nullptr || source.quantization->axis == 0;
-      return source.is_constant() && by_rows ? node.inputs[0] : kNone;
-    }
-  }
-  return kNone;
+TensorId StoredConstant(const Editor& editor, TensorId id) {
+  const std::vector<Tensor>& tensors = editor.graph().tensors;
+  if (tensors[id].is_constant()) return id;
+  const Node* widening = editor.writer(id, OpCode::kDequantize);
+  if (widening == nullptr) return kNone;
+  const Tensor& source = tensors[widening->inputs[0]];
+  const bool by_rows = source.quantization == nullptr || source.quantization->axis == 0;
+  return source.is_constant() && by_rows ? widening->inputs[0] : kNone;
 }
 
-TensorId TakeRows(Emitter& emit, TensorId id, int first, const Shape& shape) {
+TensorId TakeRows(const Editor& editor, Emitter& emit, TensorId id, int first, const Shape& shape) {
   if (id == kNone) return kNone;
   Graph& graph = emit.graph();
   const Shape whole = graph.tensors[id].shape;
   const int row_size = std::max(Product(whole, 1, whole.rank()), 1);
   const int rows = static_cast<int>(shape.size()) / row_size;
-  const TensorId stored = StoredConstant(graph, id);
+  const TensorId stored = StoredConstant(editor, id);
   if (stored == kNone) {
     if (shape.size() != whole.size()) {
       std::vector<int> begin(whole.rank(), 0);

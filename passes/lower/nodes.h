@@ -17,12 +17,12 @@ using NodeLowering = std::function<Result<std::vector<TensorId>>(const Node&, Ed
 Status LowerNodes(Graph& graph, const NodeLowering& lower);
 
 // The constant that a tensor is, or is the DEQUANTIZE of. Otherwise kNone.
-TensorId StoredConstant(const Graph& graph, TensorId id);
+TensorId StoredConstant(const Editor& editor, TensorId id);
 
 // The rows from `first` on of a tensor, as many as fill `shape`, in that shape and as float32. Of a
 // stored constant this makes a constant as narrow, with the same name, and a parameter if that is
-// one. kNone gives kNone.
-TensorId TakeRows(Emitter& emit, TensorId id, int first, const Shape& shape);
+// one. kNone gives kNone. `emit` is the editor, or builds a new block.
+TensorId TakeRows(const Editor& editor, Emitter& emit, TensorId id, int first, const Shape& shape);
 
 }  // namespace rondo
 

@@ -17,12 +17,12 @@ namespace {
 namespace In = RecurrentInput;
 namespace Out = RecurrentOutput;
 using Ids = std::vector<TensorId>;
-using Keep = bool (*)(const Graph&, const Node&);
 
 constexpr int kFewestNodesPerStep = 4;
 
-bool IsStoredZero(const Graph& graph, TensorId id) {
-  const TensorId stored = StoredConstant(graph, id);
+bool IsStoredZero(const Editor& editor, TensorId id) {
+  const Graph& graph = editor.graph();
+  const TensorId stored = StoredConstant(editor, id);
   return stored != kNone && graph.tensors[stored].quantization == nullptr &&
          IsAllZero(graph.tensors[stored]);
 }
@@ -30,7 +30,7 @@ bool IsStoredZero(const Graph& graph, TensorId id) {
 // Lowers one node. Each public method returns its outputs, in the order of RecurrentOutput.
 class CellLowering {
  public:
-  CellLowering(const Node& node, Emitter& emit)
+  CellLowering(const Node& node, Editor& emit)
       : node_(node),
         emit_(emit),
         graph_(emit.graph()),
@@ -65,7 +65,7 @@ class CellLowering {
     for (const int input : {In::kInputWeights, In::kRecurrentWeights, In::kInputBias,
                             In::kRecurrentBias, In::kPeepholes}) {
       const TensorId weights = node_.input(input);
-      if (weights == kNone || StoredConstant(graph_, weights) != kNone) continue;
+      if (weights == kNone || StoredConstant(emit_, weights) != kNone) continue;
       inner.inputs[input] = carry(weights);
       graph_.tensors[inner.inputs[input]].shape = graph_.tensors[weights].shape;
     }
@@ -83,8 +83,8 @@ class CellLowering {
       return all == kNone ? kNone : in_body.Op(OpCode::kGather, {all, t});
     };
     const TensorId x_row = row_of(x);
-    const StepState after =
-        StepEmitter(in_body, inner, x_.shape[2], units_, false).Step(x_row, row_of(mask), before);
+    const StepState after = StepEmitter(emit_, in_body, inner, x_.shape[2], units_, false)
+                                .Step(x_row, row_of(mask), before);
     update(t, in_body.Op(OpCode::kAdd, {t, in_body.Int(1)}));
     update(before.h, after.h);
     update(before.cell, after.cell);
@@ -151,7 +151,7 @@ class CellLowering {
     // A state that the whole batch shares needs no copies: the first step broadcasts it.
     const auto initial = [&](int input) {
       const TensorId id = node_.input(input);
-      if (id == kNone || IsStoredZero(graph_, id)) return kNone;
+      if (id == kNone || IsStoredZero(emit_, id)) return kNone;
       const Tensor& state = graph_.tensors[id];
       return widen(id, 1, state.is_dynamic(0) ? -1 : state.shape[0], units_);
     };
@@ -172,7 +172,7 @@ class CellLowering {
  private:
   // Returns the rows of the sequence.
   Ids TakeSteps(const Ids& xs, const Ids& masks, bool as_convolutions, StepState& state) {
-    StepEmitter step(emit_, node_, x_.shape[2], units_, as_convolutions);
+    StepEmitter step(emit_, emit_, node_, x_.shape[2], units_, as_convolutions);
     Ids rows(xs.size());
     for (std::size_t i = 0; i < xs.size(); ++i) {
       const std::size_t t = cell_.reverse ? xs.size() - 1 - i : i;
@@ -249,7 +249,7 @@ class CellLowering {
   }
 
   const Node& node_;
-  Emitter& emit_;
+  Editor& emit_;
   Graph& graph_;
   RecurrentAttributes cell_;
   Tensor x_;
@@ -259,11 +259,11 @@ class CellLowering {
   bool has_sequence_;
 };
 
-bool NeedsLowering(const Graph& graph, const Node& node, Keep keep) {
+bool NeedsLowering(const Graph& graph, const Node& node, const KeepsCell& keep) {
   return IsRecurrent(node.op) && (keep == nullptr || !keep(graph, node));
 }
 
-bool HasDynamicSteps(const Graph& graph, Keep keep) {
+bool HasDynamicSteps(const Graph& graph, const KeepsCell& keep) {
   for (const Block& block : graph.blocks) {
     for (const Node& node : block.nodes) {
       if (NeedsLowering(graph, node, keep) &&
@@ -289,7 +289,7 @@ Status KeepDynamic(Graph& graph, const Pick& is_dynamic) {
 
 // Fixes at their present sizes the input axes that a number of steps follows. Axes of one name, or
 // without names of one position, only vary together.
-Status FixSteps(Graph& graph, Keep keep) {
+Status FixSteps(Graph& graph, const KeepsCell& keep) {
   const auto group_of = [&](int input, int axis) {
     const bool named = input < std::ssize(graph.file.inputs) &&
                        axis < std::ssize(graph.file.inputs[input].dim_names) &&
@@ -320,10 +320,10 @@ Status FixSteps(Graph& graph, Keep keep) {
 
 }  // namespace
 
-Status LowerRecurrent(Graph& graph, Lowering lowering, Keep keep) {
+Status LowerRecurrent(Graph& graph, Lowering lowering, const KeepsCell& keep) {
   if (lowering != Lowering::kLoop) RONDO_TRY(FixSteps(graph, keep));
   std::int64_t unrolled_steps = 0;
-  return LowerNodes(graph, [&](const Node& node, Emitter& emit) -> Result<Ids> {
+  return LowerNodes(graph, [&](const Node& node, Editor& emit) -> Result<Ids> {
     if (!NeedsLowering(graph, node, keep)) return Ids();
     const Tensor& x = graph.tensors[node.inputs[In::kX]];
     if (x.type != DType::kFloat32) {

@@ -10,7 +10,7 @@ using Ids = std::vector<TensorId>;
 
 constexpr int kMaxSquaredDifferenceRank = 4;
 
-TensorId LowerNorm(const Node& node, Emitter& emit) {
+TensorId LowerNorm(const Node& node, Editor& emit) {
   const auto norm = node.attributes.as<NormAttributes>();
   const TensorId x = node.inputs[0];
   const Shape shape = emit.graph().tensors[x].shape;
@@ -42,7 +42,7 @@ TensorId LowerNorm(const Node& node, Emitter& emit) {
     TensorId operand = node.input(input);
     if (operand == kNone) continue;
     if (emit.graph().tensors[operand].shape.size() > 1) {
-      operand = TakeRows(emit, operand, 0, weights);
+      operand = TakeRows(emit, emit, operand, 0, weights);
     }
     y = emit.Op(input == 1 ? OpCode::kMul : OpCode::kAdd, {y, operand});
   }
@@ -81,7 +81,7 @@ TensorId LowerErf(TensorId x, Emitter& emit) {
 }  // namespace
 
 Status LowerToStandardOps(Graph& graph) {
-  return LowerNodes(graph, [&](const Node& node, Emitter& emit) -> Result<Ids> {
+  return LowerNodes(graph, [&](const Node& node, Editor& emit) -> Result<Ids> {
     if (node.output(0) == kNone || graph.tensors[node.outputs[0]].type != DType::kFloat32) {
       return Ids();
     }

@@ -6,9 +6,10 @@ namespace rondo {
 
 namespace In = RecurrentInput;
 
-StepEmitter::StepEmitter(Emitter& emit, const Node& node, int features, int units,
-                         bool as_convolutions)
-    : emit_(emit),
+StepEmitter::StepEmitter(const Editor& editor, Emitter& emit, const Node& node, int features,
+                         int units, bool as_convolutions)
+    : editor_(editor),
+      emit_(emit),
       op_(node.op),
       cell_(node.attributes.as<RecurrentAttributes>()),
       units_(units),
@@ -28,7 +29,7 @@ StepEmitter::StepEmitter(Emitter& emit, const Node& node, int features, int unit
     of_reset_h_ = {Cut(node, In::kRecurrentWeights, In::kRecurrentBias, direct, 1, units)};
   }
   for (int i = 0; i < std::ssize(peepholes_); ++i) {
-    peepholes_[i] = TakeRows(emit_, node.input(In::kPeepholes), i * units,
+    peepholes_[i] = TakeRows(editor_, emit_, node.input(In::kPeepholes), i * units,
                              as_convolutions ? Shape{1, 1, 1, units} : Shape{units});
   }
 }
@@ -38,9 +39,10 @@ StepEmitter::Projection StepEmitter::Cut(const Node& node, int weights, int bias
   const int first = first_gate * units_;
   const int rows = gates * units_;
   const Shape shape = as_convolutions_ ? Shape{rows, 1, 1, columns} : Shape{rows, columns};
-  return {gates, TakeRows(emit_, node.input(weights), first, shape),
-          TakeRows(emit_, node.input(bias), first, {rows}),
-          as_convolutions_ ? TakeRows(emit_, node.input(bias), first, {1, 1, 1, rows}) : kNone};
+  return {gates, TakeRows(editor_, emit_, node.input(weights), first, shape),
+          TakeRows(editor_, emit_, node.input(bias), first, {rows}),
+          as_convolutions_ ? TakeRows(editor_, emit_, node.input(bias), first, {1, 1, 1, rows})
+                           : kNone};
 }
 
 StepEmitter::Ids StepEmitter::Project(const std::vector<Projection>& projections, TensorId x) {

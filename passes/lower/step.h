@@ -7,7 +7,7 @@
 #include <utility>
 #include <vector>
 
-#include "ops/emitter.h"
+#include "ops/graph/editor.h"
 
 namespace rondo {
 
@@ -22,7 +22,8 @@ class StepEmitter {
  public:
   // Takes the weights from `node`, and emits whatever cuts them up once, for all steps. As
   // convolutions, values are 4-D with the features last; otherwise they are matrices.
-  StepEmitter(Emitter& emit, const Node& node, int features, int units, bool as_convolutions);
+  StepEmitter(const Editor& editor, Emitter& emit, const Node& node, int features, int units,
+              bool as_convolutions);
 
   // `mask` is kNone, or bool with a last axis of 1.
   StepState Step(TensorId x, TensorId mask, const StepState& before);
@@ -54,6 +55,7 @@ class StepEmitter {
   TensorId Select(TensorId mask, TensorId taken, TensorId otherwise);
   TensorId Scalar(float value);
 
+  const Editor& editor_;
   Emitter& emit_;
   OpCode op_;
   RecurrentAttributes cell_;

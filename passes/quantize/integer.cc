@@ -78,7 +78,7 @@ class IntegerRewriter {
   bool IsInteger(TensorId id) const { return id != kNone && values_[id].result != kNone; }
   bool IsKnown(TensorId id) const { return id != kNone && values_[id].range.is_known(); }
   bool IsStoredOrAbsent(TensorId id) const {
-    return id == kNone || StoredConstant(graph_, id) != kNone;
+    return id == kNone || StoredConstant(editor_, id) != kNone;
   }
 
   Status Visit(const Node& node) {
@@ -168,7 +168,7 @@ class IntegerRewriter {
   // A bias counts in products of the two scales, and must fit 32 bits even where the weights have
   // all but died.
   Result<TensorId> WithRoomForBias(TensorId weights, TensorId bias, float x_scale) {
-    RONDO_ASSIGN(const Tensor values, Widened(tensor(StoredConstant(graph_, bias))));
+    RONDO_ASSIGN(const Tensor values, Widened(tensor(StoredConstant(editor_, bias))));
     Quantization grid = *tensor(weights).quantization;
     for (std::size_t i = 0; i < grid.scales.size(); ++i) {
       grid.scales[i] =
@@ -221,7 +221,7 @@ class IntegerRewriter {
   }
 
   Result<TensorId> Weights(TensorId id, int axis) {
-    const TensorId stored = StoredConstant(graph_, id);
+    const TensorId stored = StoredConstant(editor_, id);
     const auto [entry, is_new] = weights_.try_emplace({stored, axis}, kNone);
     if (is_new) {
       Result<Tensor> codes = ToInt8(tensor(stored), axis);
@@ -232,7 +232,7 @@ class IntegerRewriter {
   }
 
   Result<TensorId> Bias(TensorId id, Grid grid) {
-    RONDO_ASSIGN(Tensor wide, Widened(tensor(StoredConstant(graph_, id))));
+    RONDO_ASSIGN(Tensor wide, Widened(tensor(StoredConstant(editor_, id))));
     wide.shape = {static_cast<int>(wide.shape.size())};
     RONDO_ASSIGN(Tensor codes, Requantized(wide, {.name = wide.name,
                                                   .type = DType::kInt32,

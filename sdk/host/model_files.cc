@@ -99,8 +99,11 @@ Result<std::vector<std::byte>> EncodeModel(const Model& model, FileFormat format
   // Ties what trains to the weights themselves, since lowering replaces the nodes that read them.
   RONDO_ASSIGN(const std::optional<TrainingMetadata> training, ReadTrainingMetadata(graph));
   if (training) SetTrainingMetadata(graph, *training);
-  RONDO_TRY(LowerRecurrent(graph, lowering.value_or(Lowering::kLoop),
-                           lowering ? nullptr : IsBuiltinCell));
+  const auto builtin = [links = Links(graph)](const Graph& shaped, const Node& node) {
+    return IsBuiltinCell(shaped, links, node);
+  };
+  RONDO_TRY(
+      LowerRecurrent(graph, lowering.value_or(Lowering::kLoop), lowering ? KeepsCell() : builtin));
   if (format == FileFormat::kCircle) return WriteCircle(graph);
   RONDO_TRY(LowerToStandardOps(graph));
   return WriteTflite(graph);
