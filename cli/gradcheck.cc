@@ -10,6 +10,7 @@
 #include "cli/flags.h"
 #include "cli/text.h"
 
+DECLARE_string(trainable);
 DEFINE_int32(
     samples, 8,
     "Elements of each parameter to check singly; random directions cover the rest (default 8)");
@@ -19,7 +20,9 @@ namespace {
 
 Status PrintGradients(const Arguments& arguments) {
   RONDO_ASSIGN(const Model model, LoadModelWithFlags(arguments[0]));
-  RONDO_ASSIGN(const GradcheckReport report, Gradcheck(model, {FLAGS_samples, FLAGS_seed}));
+  GradcheckOptions options{FLAGS_samples, FLAGS_seed};
+  if (IsSet("trainable")) options.trainable = FLAGS_trainable;
+  RONDO_ASSIGN(const GradcheckReport report, Gradcheck(model, options));
   int width = 9;
   for (const CheckedGradient& gradient : report.gradients)
     width = std::max(width, static_cast<int>(Printable(gradient.name).size()));
@@ -48,7 +51,7 @@ Command GradcheckCommand() {
           "Check each parameter's gradient against finite differences in float64",
           "MODEL",
           1,
-          WithModelFlags({"samples", "seed"}),
+          WithModelFlags({"samples", "seed", "trainable"}),
           PrintGradients};
 }
 

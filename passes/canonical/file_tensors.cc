@@ -31,12 +31,17 @@ struct ElementSlot {
 };
 using ElementSlots = std::map<std::string, std::vector<ElementSlot>>;
 
-// A slot for each element of the file tensors that the views draw on, filled from those constants
-// that are not `skipped`.
-Result<ElementSlots> FindElements(const Graph& graph, std::span<const Tensor> views,
-                                  const std::set<TensorId>& skipped) {
+// A slot for each element of the file tensors that the views draw on.
+ElementSlots SlotsFor(std::span<const Tensor> views) {
   ElementSlots slots;
   for (const Tensor& stored : FileTensorsIn(views)) slots[stored.name].resize(stored.shape.size());
+  return slots;
+}
+
+// The same, filled from those constants that are not `skipped`.
+Result<ElementSlots> FindElements(const Graph& graph, std::span<const Tensor> views,
+                                  const std::set<TensorId>& skipped) {
+  ElementSlots slots = SlotsFor(views);
   for (TensorId id = 0; id < std::ssize(graph.tensors); ++id) {
     const Tensor& constant = graph.tensors[id];
     bool holds = false;
@@ -245,6 +250,24 @@ Result<TrainedConstants> TrainViews(Graph& graph, std::vector<Parameter> whole,
   graph.main().nodes.insert(graph.main().nodes.begin(), nodes.begin(), nodes.end());
   PassIntoBlocks(graph, computed);
   return trained;
+}
+
+std::vector<int> WeightsOfView(const Graph& graph, const TrainedConstants& trained,
+                               const Tensor& view) {
+  ElementSlots slots = SlotsFor(std::span(&view, 1));
+  int start = 0;
+  for (const Parameter& holder : trained.holders) {
+    const Tensor& constant = graph.tensors[holder.tensor];
+    ForEachSlot(constant, slots, [&](int position, ElementSlot& slot) {
+      slot.weight = trained.weights.empty() ? start + position : trained.weights[start + position];
+    });
+    start += static_cast<int>(constant.shape.size());
+  }
+  std::vector<int> weights(view.shape.size(), kNone);
+  ForEachSlot(view, slots,
+              [&](int position, ElementSlot& slot) { weights[position] = slot.weight; });
+  if (std::count(weights.begin(), weights.end(), kNone) > 0) weights.clear();
+  return weights;
 }
 
 Result<std::vector<float>> ValuesOfHolders(const Graph& graph, const TrainedConstants& trained,

@@ -47,7 +47,12 @@ struct TrainedConstants {
 Result<TrainedConstants> TrainViews(Graph& graph, std::vector<Parameter> whole,
                                     std::span<const Tensor> views);
 
-// The values of the holders in turn, given the graph from before TrainViews.
+// The weight that each element of the view is, given the graph from before TrainViews. Empty unless
+// all of them train.
+std::vector<int> WeightsOfView(const Graph& graph, const TrainedConstants& trained,
+                               const Tensor& view);
+
+// The values of the holders in turn, given the same graph.
 Result<std::vector<float>> ValuesOfHolders(const Graph& graph, const TrainedConstants& trained,
                                            std::span<const float> weights);
 

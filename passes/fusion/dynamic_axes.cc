@@ -35,10 +35,26 @@ const Node* FindRankReader(const Graph& graph, const Trials& trials) {
   return nullptr;
 }
 
+// Spelled out, a step also takes one sample beside the states of several, by broadcasting. The
+// fused op refuses that, and nobody means it.
+bool MayBroadcast(const Graph& graph, const Trials::Admitted& trial) {
+  std::vector<int> with_one;  // The inputs that have a dynamic axis of that size.
+  std::vector<int> with_more;
+  for (int i = 0; i < std::ssize(trial.inputs); ++i) {
+    for (int axis = 0; axis < trial.inputs[i].rank(); ++axis) {
+      if (graph.tensors[graph.main().inputs[i]].is_dynamic(axis))
+        (trial.inputs[i][axis] == 1 ? with_one : with_more).push_back(i);
+    }
+  }
+  return !with_one.empty() && !with_more.empty() &&
+         (with_one.front() != with_more.back() || with_one.back() != with_more.front());
+}
+
 bool GivesSameShapes(const Graph& fused, const Trials::Admitted& trial) {
   const Result<std::vector<Tensor>> tensors =
       TensorsAt(fused, Float32Ops(), trial.inputs, kTrialAllowance);
-  if (!tensors.ok()) return tensors.status().code() == StatusCode::kOutOfMemory;
+  if (!tensors.ok())
+    return tensors.status().code() == StatusCode::kOutOfMemory || MayBroadcast(fused, trial);
   return std::equal(trial.outputs.begin(), trial.outputs.end(), fused.main().outputs.begin(),
                     [&](const Shape& shape, TensorId id) { return shape == (*tensors)[id].shape; });
 }

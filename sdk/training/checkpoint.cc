@@ -352,8 +352,27 @@ Status Trainer::SaveCheckpoint(ByteSink& sink) const {
 Status Trainer::RestoreCheckpoint(std::span<const std::byte> bytes) {
   RONDO_ASSIGN(const checkpoint::Stored stored, checkpoint::Open(bytes));
   const checkpoint::Run run = checkpoint::RunOf(*impl_);
-  RONDO_TRY(stored.version == 1 ? RestoreVersion1(stored, run)
-                                : checkpoint::RestoreVersion2(stored, run));
+  const Status status =
+      stored.version == 1 ? RestoreVersion1(stored, run) : checkpoint::RestoreVersion2(stored, run);
+#if RONDO_CONVERSION
+  // The run may have begun when fewer of the layers fused. Fusing can tie weights that it kept
+  // apart, so it goes on as it began.
+  const RunIdentity& identity = impl_->identity;
+  if (!status.ok() && identity.former != nullptr && identity.ids.file != 0) {
+    TrainerOptions options = impl_->options;
+    options.arena = {};
+    Result<Trainer> former =
+        Prepare(ModelAccess::Wrap(*identity.former, ModelAccess::PassOf(run.model)), options);
+    if (!former.ok()) return status;
+    former->impl_->identity.ids.file = identity.ids.file;
+    const Status second = former->RestoreCheckpoint(bytes);
+    if (!second.ok()) return stored.version == 1 ? second : status;
+    former->impl_->replaced = std::move(impl_);
+    impl_ = std::move(former->impl_);
+    return {};
+  }
+#endif
+  RONDO_TRY(status);
   impl_->step = stored.place.step;
   impl_->latest_rate = stored.place.latest_rate;
   impl_->fit = stored.place.fit;

@@ -9,7 +9,6 @@
 #include "engine/provenance.h"
 #include "sdk/model_access.h"
 #include "sdk/training/checkpoint_format.h"
-#include "sdk/training/trainable.h"
 
 namespace rondo::checkpoint {
 namespace {
@@ -40,10 +39,9 @@ std::uint64_t ChecksumOfParameters(const Graph& graph) {
   return checksum.value();
 }
 
-template <class Parameters>
-std::uint64_t ChecksumOfNames(const Parameters& parameters) {
+std::uint64_t ChecksumOfNames(std::span<const TensorInfo> parameters) {
   Checksum checksum;
-  for (const auto& parameter : parameters) AddName(checksum, parameter.name);
+  for (const TensorInfo& parameter : parameters) AddName(checksum, parameter.name);
   return checksum.value();
 }
 
@@ -125,31 +123,6 @@ class WeightMatcher {
   std::map<std::string, int> tensors_;
   std::vector<Weight> stored_;
 };
-
-// The release that wrote version 1 left layers apart that are now fused.
-Status RestoreFormerLayers(const Graph& former, std::uint64_t names, ByteSpan arrays,
-                           const Run& run) {
-  std::vector<std::string_view> others;
-  RONDO_ASSIGN(const std::vector<Parameter> parameters,
-               SelectLayers(former.parameters, run.options.trainable, others));
-  if (names != ChecksumOfNames(parameters)) return OtherParameters();
-  std::size_t pitch = 0;
-  for (const Parameter& parameter : parameters)
-    pitch += former.tensors[parameter.tensor].shape.size() * sizeof(float);
-  if (arrays.size() != pitch * run.array_count) return OtherParameters();
-  WeightMatcher matcher;
-  for (const Parameter& parameter : parameters) {
-    const Tensor& tensor = former.tensors[parameter.tensor];
-    const std::string origin = EncodeOrigin(parameter.name, tensor);
-    matcher.AddStored(std::as_bytes(std::span(origin)), arrays.data(), tensor.shape.size(), pitch);
-    arrays = arrays.subspan(tensor.shape.size() * sizeof(float));
-  }
-  if (matcher.CopyTo(run).ok()) return {};
-  return InvalidArgument(
-      "the checkpoint trained other weights than the fused layer has, such as a copy for each "
-      "step; "
-      "finish its run with the release that began it");
-}
 #endif
 
 }  // namespace
@@ -174,16 +147,6 @@ Status RestoreVersion1(const Stored& stored, const Run& run) {
   const std::size_t pitch = run.weight_count * sizeof(float);
   const bool fits =
       streams.size() == run.streams.size() && arrays.size() == pitch * run.array_count;
-#if RONDO_CONVERSION
-  const Graph* former = run.identity.former.get();
-  if (former != nullptr && model == ChecksumOfParameters(*former)) {
-    RONDO_TRY(CheckSettings(stored, run));
-    if (streams.size() != run.streams.size()) return AnotherModel();
-    RONDO_TRY(RestoreFormerLayers(*former, names, arrays, run));
-    std::copy(streams.begin(), streams.end(), run.streams.begin());
-    return {};
-  }
-#endif
   // A run that saved over its own model left there the weights that it ended on.
   const bool its_result =
       fits && pitch > 0 &&

@@ -202,11 +202,9 @@ Result<std::vector<Parameter>> SelectLayers(const std::vector<Parameter>& parame
 }
 
 Result<Trainable> SelectTrainable(const Model& model, std::string_view selection, bool add_biases) {
-  Trainable trainable{model};
-  if (add_biases) {
-    RONDO_ASSIGN(trainable.model, WithBiases(model));
-  }
-  Graph& graph = trainable.graph = ModelAccess::GraphOf(trainable.model);
+  RONDO_ASSIGN(const Model biased, add_biases ? WithBiases(model) : Result<Model>(model));
+  Trainable trainable{biased, ModelAccess::GraphOf(biased)};
+  Graph& graph = trainable.graph;
   TrainedConstants& constants = trainable.constants;
   std::vector<std::string_view> others;
   RONDO_ASSIGN(constants.parameters, SelectLayers(graph.parameters, selection, others));

@@ -77,12 +77,23 @@ Trainer::Impl::Impl(const Model& model, TrainingGraph graph, MemoryPlan memory,
   training.graph = {.variables = std::move(training.graph.variables)};
 }
 
-Result<std::span<float>> Trainer::Impl::PartOf(std::span<float> all, std::string_view name,
-                                               std::size_t size) const {
+Result<Trainer::Impl::Part> Trainer::Impl::PartOf(std::string_view name, std::size_t size) const {
+  Part part;
   const Result<int> index = FindParameter(parameters, name, size);
-  RONDO_TRY(WithContext(index.status(), "among what this trainer trains"));
-  for (int i = 0; i < *index; ++i) all = all.subspan(parameters[i].shape.size());
-  return all.first(size);
+  if (index.ok()) {
+    for (int i = 0; i < *index; ++i) part.first += parameters[i].shape.size();
+    return part;
+  }
+#if RONDO_CONVERSION
+  const Graph& graph = ModelAccess::GraphOf(training.model);
+  if (const std::optional<Tensor> view = FindView(graph, identity.former.get(), name)) {
+    const TensorInfo info = InfoOf(view->name, *view);
+    RONDO_TRY(FindParameter({&info, 1}, info.name, size).status());
+    part.places = WeightsOfView(graph, training.trainable, *view);
+    if (!part.places.empty()) return part;
+  }
+#endif
+  return WithContext(index.status(), "among what this trainer trains");
 }
 
 Result<Totals> Trainer::Impl::Accumulate(const Job& job) {
@@ -193,25 +204,24 @@ Result<Metrics> Trainer::Evaluate(const DataSet& data, std::span<std::uint32_t> 
 void Trainer::ResetState() { impl_->runner.ResetStreams(); }
 
 Status Trainer::ReadParameter(std::string_view name, std::span<float> values) const {
-  RONDO_ASSIGN(const std::span<float> part, impl_->PartOf(impl_->weights(), name, values.size()));
-  std::copy(part.begin(), part.end(), values.begin());
+  RONDO_ASSIGN(const Impl::Part part, impl_->PartOf(name, values.size()));
+  for (std::size_t i = 0; i < values.size(); ++i) values[i] = impl_->weights()[part[i]];
   return {};
 }
 
 Status Trainer::WriteParameter(std::string_view name, std::span<const float> values) {
-  RONDO_ASSIGN(const std::span<float> part, impl_->PartOf(impl_->weights(), name, values.size()));
+  RONDO_ASSIGN(const Impl::Part part, impl_->PartOf(name, values.size()));
   if (!AllFinite(values))
     return InvalidArgument("the values for '%s' are not all finite", std::string(name).c_str());
-  std::copy(values.begin(), values.end(), part.begin());
+  for (std::size_t i = 0; i < values.size(); ++i) impl_->weights()[part[i]] = values[i];
   impl_->runner.WeightsChanged();
   return {};
 }
 
 Status Trainer::ReadGradient(std::string_view name, std::span<float> values) const {
-  RONDO_ASSIGN(const std::span<float> part, impl_->PartOf(impl_->gradients(), name, values.size()));
+  RONDO_ASSIGN(const Impl::Part part, impl_->PartOf(name, values.size()));
   const auto samples = static_cast<float>(std::max<std::size_t>(impl_->held_samples, 1));
-  std::transform(part.begin(), part.end(), values.begin(),
-                 [samples](float sum) { return sum / samples; });
+  for (std::size_t i = 0; i < values.size(); ++i) values[i] = impl_->gradients()[part[i]] / samples;
   return {};
 }
 

@@ -64,9 +64,13 @@ struct Trainer::Impl {
   std::span<std::byte> stream_states() const {
     return {arena.data() + plan.layout.states, plan.layout.state_bytes};
   }
-  // A parameter's part of the weights or the gradients.
-  Result<std::span<float>> PartOf(std::span<float> all, std::string_view name,
-                                  std::size_t size) const;
+  // Where a parameter lies in the weights or the gradients: in one piece, or scattered.
+  struct Part {
+    std::size_t operator[](std::size_t i) const { return places.empty() ? first + i : places[i]; }
+    std::size_t first = 0;
+    std::vector<int> places;
+  };
+  Result<Part> PartOf(std::string_view name, std::size_t size) const;
 
   Result<Totals> Accumulate(const Job& job);
   // At step `position` of a schedule that, unless it says otherwise, has `length` steps.
@@ -85,6 +89,8 @@ struct Trainer::Impl {
   BatchRunner runner;
   std::vector<TensorInfo> parameters;
   RunIdentity identity;
+  // The one that this took the place of for an old checkpoint. Callers may still refer to it.
+  std::unique_ptr<Impl> replaced;
 
   std::size_t held_samples = 0;  // Whose gradients have not been applied yet.
   std::int64_t step = 0;

@@ -7,6 +7,7 @@
 #include "sdk/host/model_files.h"
 #include "sdk/model_access.h"
 #include "tests/passes/random_runs.h"
+#include "tests/passes/spellings.h"
 
 namespace rondo::testing {
 namespace {
@@ -37,6 +38,14 @@ TEST(AnyModel, GivesTheSameFusedAndUnfused) {
     ExpectClose(OutputsOf(fused, drawn, window), OutputsOf(unfused, drawn, window), "fused");
     return drawn.spelled_layers > 0;
   });
+}
+
+TEST(DynamicBatch, FusesThoughOneSampleWouldBroadcastOverSeveralStates) {
+  TestGraph g;
+  const TensorId x = g.Input({3, 1, 5}, DType::kFloat32, 0b010);
+  const TensorId state = g.Input({1, 4}, DType::kFloat32, 0b01);
+  const Graph graph = g.Finish(SpellLayer({.sequence = true}, g, x, state, kNone));
+  EXPECT_EQ(CountRecurrent(ValueOf(ModelFromLoaded(graph, {}), "loading")), 1);
 }
 
 TEST(AnyModel, GivesTheSameBatchedAndSingly) {

@@ -164,8 +164,22 @@ TEST(Checkpoints, Version1ResumesInALayerThatHasSinceBeenFused) {
   Trainer resumed = Must(Trainer::Prepare(model, options));
   ASSERT_OK(resumed.RestoreCheckpoint(checkpoint.view()));
   EXPECT_EQ(resumed.progress().epoch, 2);
-  ASSERT_OK(resumed.Fit({6, x, y}, fit));
-  ExpectNear(WeightsOf(resumed), WeightsOf(unbroken));
+  // What it saves from there resumes too.
+  Trainer again = Must(Trainer::Prepare(model, options));
+  ASSERT_OK(again.RestoreCheckpoint(Snapshot(resumed)));
+  for (Trainer* trainer : {&resumed, &again}) {
+    ASSERT_OK(trainer->Fit({6, x, y}, fit));
+    for (const char* name : {"W", "dense_1/weights"}) {
+      Floats found(name[0] == 'W' ? 36 : 48);
+      Floats expected = found;
+      ASSERT_OK(trainer->ReadParameter(name, found));
+      ASSERT_OK(unbroken.ReadParameter(name, expected));
+      ExpectNear(found, expected);
+    }
+  }
+  Trainer other = Must(Trainer::Prepare(model, {.loss = Loss::kMse, .batch_size = 4}));
+  EXPECT_ERROR(other.RestoreCheckpoint(checkpoint.view()), "setting of: learning rate");
+  EXPECT_EQ(other.parameters()[0].name, "gru_0/input_weights");
 }
 
 }  // namespace

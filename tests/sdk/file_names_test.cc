@@ -5,9 +5,9 @@
 #include <cstring>
 
 #include "passes/canonical/master_weights.h"
+#include "rondo/gradcheck.h"
 #include "sdk/host/model_files.h"
 #include "sdk/model_access.h"
-#include "sdk/training/trainable.h"
 #include "tests/sdk/models.h"
 
 namespace rondo::testing {
@@ -98,12 +98,29 @@ TEST_F(FileNamesTest, EachTensorTrainsAsIfTheFileWereEdited) {
   for (const char* name : {"W", "b", "U"}) ExpectTrainsExactly(admitting_, name);
 }
 
+TEST_F(FileNamesTest, ATrainerOfLayersTakesTheFilesNamesToo) {
+  const Model model = Decoded(mixed_);
+  Trainer layers = TrainerOf(model, "all");
+  Trainer stored = TrainerOf(model, "B");
+  ASSERT_OK(layers.Accumulate(data_));
+  ASSERT_OK(stored.Accumulate(data_));
+  Floats values(32);
+  ASSERT_OK(layers.ReadGradient("B", values));
+  ExpectNear(values, GradientsOf(stored));
+  values = RandomFloats(32);
+  ASSERT_OK(layers.WriteParameter("B", values));
+  EXPECT_EQ(LossOf(Must(layers.ToModel())),
+            LossOf(Decoded(Patched(mixed_, WeightsOf(stored), values))));
+  EXPECT_ERROR(layers.ReadParameter("B", std::span(values).first(4)), "has shape [2,16]");
+  EXPECT_ERROR(layers.ReadParameter("decay", std::span(values).first(4)), "is not among");
+}
+
 TEST_F(FileNamesTest, TheGradientsOfAnyConstantAreSound) {
-  const Trainable trainable = Must(SelectTrainable(Decoded(mixed_), "decay,gamma,B,h0,dense_0"));
-  Graph graph = trainable.graph;
-  graph.parameters = trainable.constants.parameters;
-  EXPECT_EQ(graph.parameters.size(), 6U);
-  ExpectSoundGradients(graph);
+  const GradcheckReport report =
+      Must(Gradcheck(Decoded(mixed_), {.trainable = "decay,gamma,B,h0,dense_0"}));
+  EXPECT_EQ(report.gradients.size(), 6U);
+  EXPECT_EQ(report.failed, 0);
+  for (const CheckedGradient& gradient : report.gradients) EXPECT_GT(gradient.largest, 1e-3);
 }
 
 TEST_F(FileNamesTest, LayersComeFirstAndNothingIsTakenTwice) {

@@ -3,9 +3,8 @@
 #include "autograd/gradient_check.h"
 #include "engine/specialize.h"
 #include "ops/registry.h"
-#include "passes/canonical/master_weights.h"
 #include "sdk/host/random_inputs.h"
-#include "sdk/model_access.h"
+#include "sdk/training/trainable.h"
 
 namespace rondo {
 
@@ -13,11 +12,11 @@ Result<GradcheckReport> Gradcheck(const Model& model, const GradcheckOptions& op
   // More than one, so that the batched kernels are the ones checked.
   constexpr int kCalls = 2;
   if (options.samples < 0) return InvalidArgument("`samples` must not be negative");
-  Graph graph = ModelAccess::GraphOf(model);
-  if (graph.parameters.empty()) return Unsupported("the model has no parameters to check");
-  RONDO_TRY(WidenParameters(graph, graph.parameters));
-  RONDO_ASSIGN(graph, Specialize(graph, Float32Ops(),
-                                 {.trainable = graph.parameters, .unroll_loops = true}));
+  RONDO_ASSIGN(const Trainable trainable, SelectTrainable(model, options.trainable));
+  const std::vector<Parameter>& parameters = trainable.constants.parameters;
+  if (parameters.empty()) return InvalidArgument("`trainable` selects nothing to check");
+  RONDO_ASSIGN(const Graph graph, Specialize(trainable.graph, Float32Ops(),
+                                             {.trainable = parameters, .unroll_loops = true}));
 
   GradientCheckOptions check{.calls = kCalls, .samples = options.samples, .seed = options.seed};
   Random random(options.seed);

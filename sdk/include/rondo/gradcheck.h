@@ -17,6 +17,7 @@ struct GradcheckOptions {
   // Elements of each parameter to check singly. Random directions cover the rest together.
   int samples = 8;
   std::uint64_t seed = 0;
+  std::string trainable = "all";  // What to check, as in TrainerOptions.
 };
 
 // An error is the largest difference in the gradient, over the scale of that gradient.

@@ -140,7 +140,8 @@ class Trainer {
   // Starts every stream afresh.
   void ResetState();
 
-  // The trainable ones.
+  // The trainable ones. In a build that fuses, the calls below also take any other name of weights
+  // that all train, such as that of a tensor of the file; they then allocate.
   std::span<const TensorInfo> parameters() const;
   Status ReadParameter(std::string_view name, std::span<float> values) const;
   Status WriteParameter(std::string_view name, std::span<const float> values);
