@@ -54,7 +54,9 @@ class Checker:
 
     def run(self, model: Path, feed: Feed) -> list[np.ndarray]:
         outputs = [self.folder / "output.npy", self.folder / "next.npy"]
-        self.call("run", model, f"--input={self.files(feed)}", f"--output={outputs[0]},{outputs[1]}")
+        self.call(
+            "run", model, f"--input={self.files(feed)}", f"--output={outputs[0]},{outputs[1]}"
+        )
         return [np.load(path) for path in outputs]
 
     def check_conversions(self, *flags: str) -> None:

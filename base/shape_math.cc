@@ -63,6 +63,14 @@ Shape WithoutAxis(const Shape& shape, int axis) {
   return result;
 }
 
+Shape WithoutOnes(const Shape& shape) {
+  Shape result;
+  for (const int dim : shape) {
+    if (dim != 1) result.push_back(dim);
+  }
+  return result;
+}
+
 Shape WithAxis(const Shape& shape, int axis, int dim) {
   Shape result;
   for (int i = 0; i <= shape.rank(); ++i) result.push_back(i == axis ? dim : shape[i - (i > axis)]);

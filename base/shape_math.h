@@ -24,6 +24,7 @@ int Product(const Shape& shape, int first, int last);
 // The row-major stride of each axis, in elements.
 Shape StridesOf(const Shape& shape);
 Shape WithoutAxis(const Shape& shape, int axis);
+Shape WithoutOnes(const Shape& shape);
 // `shape` with a new axis before `axis`. Its rank must be below the maximum.
 Shape WithAxis(const Shape& shape, int axis, int dim);
 

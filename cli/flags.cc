@@ -7,11 +7,12 @@
 #include "base/shape_math.h"
 #include "cli/text.h"
 #include "rondo/host.h"
-#include "sdk/model_access.h"
-#include "sdk/training/sample_layout.h"
 
 DEFINE_bool(fuse, true, "Fuse loops and spelled-out layers; --fuse=false keeps the file's ops");
 DEFINE_string(input_shape, "", "Sizes for dynamic dimensions, one shape per input: 4x9x3,1x4x8");
+DEFINE_string(
+    signature, "",
+    "Overrides what inspect shows of the axes and the state: x.batch=1,x.time=0,h.state=next_h");
 DEFINE_bool(json, false, "Print the result as JSON");
 DEFINE_bool(stream, false, "Take the data as consecutive calls, and carry the state between them");
 DEFINE_int32(batch_size, 0,
@@ -73,12 +74,12 @@ bool IsSet(const char* flag) { return !gflags::GetCommandLineFlagInfoOrDie(flag)
 std::vector<std::string> WithModelFlags(std::vector<std::string> flags,
                                         const std::vector<std::string>& more) {
   flags.insert(flags.end(), more.begin(), more.end());
-  flags.insert(flags.end(), {"fuse", "input_shape"});
+  flags.insert(flags.end(), {"fuse", "input_shape", "signature"});
   return flags;
 }
 
 Result<LoadOptions> LoadOptionsFromFlags() {
-  LoadOptions options{.fuse = FLAGS_fuse};
+  LoadOptions options{.fuse = FLAGS_fuse, .signature = FLAGS_signature};
   for (const std::string& text : Split(FLAGS_input_shape, ',')) {
     RONDO_ASSIGN(const Shape shape, ParseShape(text));
     options.input_shapes.push_back(shape);
@@ -130,8 +131,8 @@ Result<TrainerOptions> TrainerOptionsFromFlags(const Model& model) {
   }
   options.stream = FLAGS_stream;
   if (FLAGS_stream) {
-    RONDO_ASSIGN(const SampleLayout layout, FindSampleLayout(ModelAccess::GraphOf(model)));
-    options.batch_size = layout.samples_per_call;
+    RONDO_ASSIGN(const Signature signature, model.signature());
+    options.batch_size = signature.samples_per_call;
   }
   if (IsSet("batch_size")) options.batch_size = FLAGS_batch_size;
   if (IsSet("memory_budget")) {

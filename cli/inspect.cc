@@ -16,9 +16,11 @@ DEFINE_bool(dot, false, "Print the graph in Graphviz's DOT language");
 namespace rondo::cli {
 namespace {
 
-Json ToJson(std::span<const TensorInfo> infos) {
+// `ports` goes with `infos`, or is empty.
+Json ToJson(std::span<const TensorInfo> infos, std::span<const PortSignature> ports = {}) {
   Json list = Json::Array();
-  for (const TensorInfo& info : infos) {
+  for (std::size_t i = 0; i < infos.size(); ++i) {
+    const TensorInfo& info = infos[i];
     Json entry = Json::Object()
                      .Set("name", info.name)
                      .Set("type", rondo::NameOf(info.type))
@@ -29,6 +31,8 @@ Json ToJson(std::span<const TensorInfo> infos) {
     }
     if (!dynamic.empty()) entry.Set("dynamic_axes", Json::ArrayOf(dynamic));
     if (info.scale != 0) entry.Set("scale", info.scale).Set("zero_point", info.zero_point);
+    if (!ports.empty() && ports[i].batch_axis >= 0) entry.Set("batch_axis", ports[i].batch_axis);
+    if (!ports.empty() && ports[i].time_axis >= 0) entry.Set("time_axis", ports[i].time_axis);
     list.Add(entry);
   }
   return list;
@@ -42,10 +46,19 @@ Json ToJson(const OpCounts& counts) {
 
 void PrintJson(const InspectReport& report) {
   const Model& model = report.model;
+  const Signature& signature = report.signature;
   Json result = Json::Object()
                     .Set("format", report.format)
-                    .Set("inputs", ToJson(model.inputs()))
-                    .Set("outputs", ToJson(model.outputs()));
+                    .Set("inputs", ToJson(model.inputs(), signature.inputs))
+                    .Set("outputs", ToJson(model.outputs(), signature.outputs));
+  if (!model.optional_inputs().empty())
+    result.Set("optional_inputs", ToJson(model.optional_inputs()));
+  Json pairs = Json::Array();
+  for (int i = 0; i < std::ssize(signature.inputs); ++i) {
+    if (const int partner = signature.inputs[i].state_partner; partner >= 0)
+      pairs.Add(Json::ArrayOf(std::vector{i, partner}));
+  }
+  result.Set("state", pairs).Set("doubts", Json::ArrayOf(signature.doubts));
   result.Set("ops", ToJson(report.ops));
   if (!report.ops_before_fusion.empty())
     result.Set("ops_before_fusion", ToJson(report.ops_before_fusion));
@@ -55,7 +68,22 @@ void PrintJson(const InspectReport& report) {
   std::puts(result.Set("notes", Json::ArrayOf(report.notes)).Dump().c_str());
 }
 
-void PrintTensors(const std::string& title, std::span<const TensorInfo> infos) {
+// `partners` are the ports of the other side.
+std::vector<std::string> Meanings(std::span<const PortSignature> ports,
+                                  std::span<const TensorInfo> partners) {
+  std::vector<std::string> meanings;
+  for (const PortSignature& port : ports) {
+    std::string& text = meanings.emplace_back();
+    if (port.batch_axis >= 0) text += ", batch axis " + std::to_string(port.batch_axis);
+    if (port.time_axis >= 0) text += ", time axis " + std::to_string(port.time_axis);
+    if (port.is_state) text += ", state";
+    if (port.state_partner >= 0) text += " with " + Printable(partners[port.state_partner].name);
+  }
+  return meanings;
+}
+
+void PrintTensors(const std::string& title, std::span<const TensorInfo> infos,
+                  const std::vector<std::string>& meanings = {}) {
   std::printf("\n%s\n", title.c_str());
   int width = 0;
   for (const TensorInfo& info : infos)
@@ -64,7 +92,7 @@ void PrintTensors(const std::string& title, std::span<const TensorInfo> infos) {
     std::printf("  %-*s  %s", width, Printable(info.name).c_str(), TypeText(info).c_str());
     if (info.dynamic_axes != 0) std::printf(", shown at %s", info.shape.ToString().c_str());
     if (info.scale != 0) std::printf(", scale %g, zero point %d", info.scale, info.zero_point);
-    std::putchar('\n');
+    std::puts(meanings.empty() ? "" : meanings[&info - infos.data()].c_str());
   }
 }
 
@@ -81,8 +109,12 @@ void PrintOps(const char* title, const OpCounts& counts) {
 void PrintText(const InspectReport& report) {
   const Model& model = report.model;
   std::printf("%s model\n", report.format.c_str());
-  PrintTensors("Inputs", model.inputs());
-  PrintTensors("Outputs", model.outputs());
+  const Signature& signature = report.signature;
+  PrintTensors("Inputs", model.inputs(), Meanings(signature.inputs, model.outputs()));
+  if (!model.optional_inputs().empty()) PrintTensors("Optional inputs", model.optional_inputs());
+  PrintTensors("Outputs", model.outputs(), Meanings(signature.outputs, model.inputs()));
+  if (!signature.doubts.empty()) std::printf("\nAssumed\n");
+  for (const std::string& doubt : signature.doubts) std::printf("  %s\n", Printable(doubt).c_str());
   if (!report.variables.empty()) PrintTensors("Variables", report.variables);
   std::printf("\nGraph\n%s\nOps\n", ListGraph(model).c_str());
   if (!report.ops_before_fusion.empty()) PrintOps("before fusion", report.ops_before_fusion);

@@ -6,16 +6,16 @@
 #include <array>
 #include <cassert>
 #include <cstring>
-#include <optional>
+#include <memory>
 #include <string>
 #include <type_traits>
 #include <vector>
 
 #include "engine/tensor.h"
-#include "rondo/signature.h"
 
 namespace rondo {
 
+struct Signature;
 enum class OpCode : std::uint8_t;  // Listed in ops/op_list.inc.
 
 // An index into Graph::tensors.
@@ -113,8 +113,8 @@ struct FileInfo {
   std::vector<Port> outputs;
   std::string signature_key;
   std::vector<Metadata> metadata;
-  // What the axes mean, and which ports are state. passes/axes/signature.h works it out.
-  std::optional<Signature> signature;
+  // What the axes mean, and which ports are state. Null until passes/signature/ has run.
+  std::shared_ptr<const Signature> signature;
   // Whether the nodes were chosen for the example's ranks, which other sizes may not give.
   bool assumes_ranks = false;
   // Not saved: the file that was read, then those of its external data. No output may name them.

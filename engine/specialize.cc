@@ -121,7 +121,7 @@ int Specializer::AddBlock() {
 
 Status Specializer::VisitIn(int block, const Node& node) {
   const auto visit = [&]() -> Status {
-    if (++visits_ > kMaxNodes) {
+    if (++visits_ > options_.max_nodes) {
       return OutOfMemory(
           "the graph, with its loops unrolled, is above the limit of %d nodes (RONDO_MAX_NODES)",
           kMaxNodes);
@@ -233,7 +233,7 @@ Result<bool> Specializer::Unroll(int block, const Node& node, Ids& values) {
     RONDO_TRY(ExpectCondition(condition));
     if (!result_.tensors[condition[0]].is_constant()) return false;
     if (!IsTrue(result_.tensors[condition[0]])) break;
-    if (++visits_ > kMaxNodes)
+    if (++visits_ > options_.max_nodes)
       return OutOfMemory("the loop does not end within %d nodes (RONDO_MAX_NODES)", kMaxNodes);
     RONDO_ASSIGN(values, Inline(block, node.blocks[1], values));
   }

@@ -6,6 +6,7 @@
 #include <span>
 #include <vector>
 
+#include "base/limits.h"
 #include "engine/op.h"
 
 namespace rondo {
@@ -25,6 +26,7 @@ struct SpecializeOptions {
   bool carry_variables = false;
   // Replaces each loop whose condition folds by copies of its body, so that it has a backward.
   bool unroll_loops = false;
+  int max_nodes = kMaxNodes;
   std::size_t fold_allowance = kFoldAllowance;
 };
 

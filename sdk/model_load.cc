@@ -6,12 +6,15 @@
 #include "engine/provenance.h"
 #include "loaders/circle/reader.h"
 #include "ops/registry.h"
+#include "passes/canonical/narrow_weights.h"
 #include "passes/canonical/optional_inputs.h"
 #include "passes/canonical/parameters.h"
 #include "passes/fusion/dynamic_axes.h"
 #include "passes/fusion/normalize.h"
 #include "passes/inference/inference.h"
 #include "passes/running/work_limits.h"
+#include "passes/signature/declarations.h"
+#include "passes/signature/signature.h"
 #include "sdk/model_access.h"
 
 namespace rondo {
@@ -60,9 +63,7 @@ Result<Model> WithLastingNames(const Model& model, Graph unfused) {
 }
 #endif
 
-}  // namespace
-
-Result<Model> ModelFromLoaded(Graph graph, const LoadOptions& options) {
+Result<Model> ThroughThePasses(Graph graph, const LoadOptions& options) {
   RONDO_TRY(CheckInputShapes(graph, options.input_shapes));
   for (std::size_t i = 0; i < options.input_shapes.size(); ++i)
     graph.tensors[graph.main().inputs[i]].shape = options.input_shapes[i];
@@ -80,6 +81,24 @@ Result<Model> ModelFromLoaded(Graph graph, const LoadOptions& options) {
 #else
   return FinishModel(std::move(graph), nullptr);
 #endif
+}
+
+// For a model that nothing else holds yet.
+Result<Model> WithSignature(Model model, std::string_view declarations) {
+  Graph& graph = ModelAccess::ImplOfNew(model).graph;
+  graph.file.signature = nullptr;
+  if (!declarations.empty()) RONDO_TRY(Declare(graph, declarations));
+  const std::optional<Graph> narrow = WithNarrowWeights(graph);
+  RONDO_ASSIGN(Signature signature, SignatureOf(narrow ? *narrow : graph));
+  graph.file.signature = std::make_shared<Signature>(std::move(signature));
+  return model;
+}
+
+}  // namespace
+
+Result<Model> ModelFromLoaded(Graph graph, const LoadOptions& options) {
+  RONDO_ASSIGN(Model model, ThroughThePasses(std::move(graph), options));
+  return WithSignature(std::move(model), options.signature);
 }
 
 Result<Model> ModelFromFile(const Bytes& file, const FileReader& read, const LoadOptions& options) {
@@ -103,8 +122,11 @@ Result<Model> Model::WithOptionalInputs(int count) const {
   }
   Graph graph = impl_->graph;
   RequireOptionalInputs(graph, count);
-  return FinishModel(std::move(graph), impl_->optimize);
+  RONDO_ASSIGN(Model model, FinishModel(std::move(graph), impl_->optimize));
+  return WithSignature(std::move(model), "");
 }
+
+Result<Signature> Model::signature() const { return SignatureOf(impl_->graph); }
 
 Result<Model> Model::Load(std::span<const std::byte> file, const LoadOptions& options) {
   const auto read = [file](const LoadOptions&, bool) { return ReadCircle(Bytes(file)); };

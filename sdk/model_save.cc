@@ -2,13 +2,16 @@
 
 #include "base/error.h"
 #include "loaders/circle/writer.h"
+#include "passes/canonical/fixed_axes.h"
 #include "sdk/model_access.h"
 
 namespace rondo {
 
 Result<std::vector<std::byte>> Model::Save() const {
 #if RONDO_CONVERSION
-  return WriteCircle(impl_->graph);
+  Graph graph = impl_->graph;
+  if (graph.file.assumes_ranks) FixAxes(graph);
+  return WriteCircle(graph);
 #else
   return Unsupported("this build cannot save models (RONDO_CONVERSION); save a checkpoint");
 #endif

@@ -44,7 +44,10 @@ struct CumSum {
 
   static Result<AxisMap> MapAxis(const NodeView& node, const AxisQuery& query) {
     RONDO_ASSIGN(const int summed, AxisOf(node));
-    return AxisMap::KeptIf(query.axis != summed, query.axis);
+    if (query.axis != summed) return AxisMap{AxisMap::kKept, query.axis};
+    const int size = node.input(0).shape[summed];
+    return AxisMap::Through(
+        WindowAxis{.pixels = size, .stops = size, .taps = size, .pad_before = size - 1}, summed);
   }
 
   static Status Infer(InferContext& context) {

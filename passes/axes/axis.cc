@@ -12,20 +12,6 @@ namespace {
 
 constexpr Course kLost = {Course::kLost};
 
-// The axis of a view that moves along the input's `axis`, or -1.
-int MovingAlong(const View& view, const Shape& x, int axis) {
-  const int stride = StridesOf(x)[axis];
-  for (int i = 0; i < view.shape.rank(); ++i) {
-    const int step = std::abs(view.strides[i]);
-    if (view.shape[i] > 1 && step >= stride && step < stride * x[axis]) return i;
-  }
-  return -1;
-}
-
-bool IsReshape(const View& view, const Shape& x) {
-  return view.shape.size() == x.size() && view.is_contiguous();
-}
-
 // The rules for one node that has an input along the axis.
 class Follower {
  public:
@@ -162,21 +148,22 @@ class Follower {
   std::optional<WindowAxis> reach_;
 };
 
-int FindAxis(const Graph& graph, int input, AxisKind kind) {
-  const Shape& shape = graph.tensors[graph.main().inputs[input]].shape;
-  for (int axis = 0; axis < shape.rank(); ++axis) {
-    if (shape[axis] < 2) continue;
-    std::vector<int> axes(input + 1, -1);
-    axes[input] = axis;
-    const AxisTrace trace = FollowAxis(graph, axes, kind);
-    if (!(kind == AxisKind::kTime ? trace.stepping : trace.batching).empty()) return axis;
+std::vector<int> IntsIn(const Shape& shape) { return {shape.begin(), shape.end()}; }
+
+}  // namespace
+
+int MovingAlong(const View& view, const Shape& x, int axis) {
+  const int stride = StridesOf(x)[axis];
+  for (int i = 0; i < view.shape.rank(); ++i) {
+    const int step = std::abs(view.strides[i]);
+    if (view.shape[i] > 1 && step >= stride && step < stride * x[axis]) return i;
   }
   return -1;
 }
 
-std::vector<int> IntsIn(const Shape& shape) { return {shape.begin(), shape.end()}; }
-
-}  // namespace
+bool IsReshape(const View& view, const Shape& x) {
+  return view.shape.size() == x.size() && view.is_contiguous();
+}
 
 int AxisHolding(const Shape& shape, int stride, int size) {
   if (shape.size() == 0) return -1;
@@ -216,10 +203,7 @@ AxisTrace FollowAxis(const Graph& graph, const std::vector<int>& input_axes, Axi
     const bool lost = reads(Course::kLost);
     const bool latest = reads(Course::kLatest);
     Follower follower(graph, node, trace);
-    if (along && IsRecurrent(node.op)) {
-      if (follower.steps()) trace.stepping.push_back(index);
-      if (follower.batched_input() >= 0) trace.batching.push_back(index);
-    }
+    if (along && IsRecurrent(node.op) && follower.steps()) trace.stepping.push_back(index);
     for (int output = 0; output < std::ssize(node.outputs); ++output) {
       const TensorId id = node.outputs[output];
       if (id == kNone) continue;
@@ -248,12 +232,6 @@ int StepsOf(const Graph& graph, const Node& node) {
 
 int BatchOf(const Graph& graph, const Node& node) {
   return graph.tensors[node.inputs[0]].shape[1 - TimeAxisOf(node)];
-}
-
-int FindTimeAxis(const Graph& graph, int input) { return FindAxis(graph, input, AxisKind::kTime); }
-
-int FindBatchAxis(const Graph& graph, int input) {
-  return FindAxis(graph, input, AxisKind::kBatch);
 }
 
 void EmitResized(Emitter& emitter, const AxisTrace& trace, const Node& node, TensorId x, int size) {

@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "ops/emitter.h"
+#include "ops/movement/view.h"
 
 namespace rondo {
 
@@ -35,7 +36,6 @@ struct AxisTrace {
   std::vector<Course> courses;  // By tensor.
   // Nodes of the main block, by index.
   std::vector<int> stepping;  // Recurrent ops whose time it is.
-  std::vector<int> batching;  // Recurrent ops whose batch it is.
   int first_obstacle = -1;    // The first that mixes positions in any other way.
   Status obstacle;            // Names that one.
 
@@ -46,6 +46,10 @@ struct AxisTrace {
 // The axis of `shape` within which `size` positions at `stride` lie, or -1.
 int AxisHolding(const Shape& shape, int stride, int size);
 
+// The axis of a view of `x` that moves along its `axis`, or -1.
+int MovingAlong(const View& view, const Shape& x, int axis);
+bool IsReshape(const View& view, const Shape& x);
+
 // `input_axes` has an axis or -1 for each of the first inputs. Those axes have one size, above 1.
 AxisTrace FollowAxis(const Graph& graph, const std::vector<int>& input_axes, AxisKind kind);
 
@@ -53,10 +57,6 @@ AxisTrace FollowAxis(const Graph& graph, const std::vector<int>& input_axes, Axi
 int TimeAxisOf(const Node& node);
 int StepsOf(const Graph& graph, const Node& node);
 int BatchOf(const Graph& graph, const Node& node);
-
-// The first axis of an input that some recurrent op steps along, or that is its batch; or -1.
-int FindTimeAxis(const Graph& graph, int input);
-int FindBatchAxis(const Graph& graph, int input);
 
 // Emits a node of a trace of time without an obstacle again, for when the axis has another size in
 // `x`, the node's input 0. Its outputs keep their ids.

@@ -1,14 +1,14 @@
 #include "passes/stream/stream.h"
 
 #include <algorithm>
-#include <cstdlib>
 
-#include "ops/movement/view.h"
 #include "ops/registry.h"
+#include "ops/traits.h"
 #include "passes/axes/axis.h"
-#include "passes/axes/batch_axis.h"
+#include "passes/axes/series.h"
 #include "passes/canonical/optional_inputs.h"
 #include "passes/predicates.h"
+#include "passes/signature/signature.h"
 
 namespace rondo {
 namespace {
@@ -30,42 +30,26 @@ struct Cut {
   int window = 0;
 };
 
-// [n,1,features] may well be a batch of single steps, whatever mixes it, unless a recurrent op
-// steps along n.
-int StreamedAxis(const Graph& example, int input) {
-  const Shape& shape = example.tensors[example.main().inputs[input]].shape;
-  return shape.rank() > 1 && shape[1] == 1 ? FindTimeAxis(example, input)
-                                           : FindStepsAxis(example, input);
-}
-
-Result<Cut> FindCut(const Graph& graph, const std::vector<Shape>& shapes) {
+Result<Cut> FindCut(const Graph& graph, const Signature& signature,
+                    const std::vector<Shape>& shapes) {
   Cut cut{std::vector<int>(shapes.size(), -1)};
-  const bool traces = std::any_of(graph.main().inputs.begin(), graph.main().inputs.end(),
-                                  [&](TensorId id) { return graph.tensors[id].dynamic_axes != 0; });
-  Graph example;
-  if (traces) {
-    RONDO_ASSIGN(example, SpecializeForTracing(graph));
-  }
   for (int i = 0; i < std::ssize(shapes); ++i) {
     const Tensor& input = graph.tensors[graph.main().inputs[i]];
     const auto misfit = [&] {
       return InvalidArgument(
-          "input '%s' has shape %s, but the model takes %s, and only the steps of a stream may "
-          "differ",
+          "input '%s' has shape %s, but the model takes %s, and a stream may not differ on an axis "
+          "that is not time",
           input.name.c_str(), shapes[i].ToString().c_str(), input.shape.ToString().c_str());
     };
     if (shapes[i].rank() != input.shape.rank()) return misfit();
-    const int batch_axis = DeclaredBatchAxis(graph, i, traces ? StreamedAxis(example, i) : -1);
-    // One step with the time first, [1,batch,features], declares the wrong axis.
-    const int cells_batch_axis = traces ? FindBatchAxis(example, i) : -1;
     for (int axis = 0; axis < input.shape.rank(); ++axis) {
       const int size = shapes[i][axis];
       const bool dynamic = input.is_dynamic(axis);
-      const bool is_batch = axis == batch_axis || axis == cells_batch_axis;
-      if (dynamic ? is_batch : size == input.shape[axis]) continue;
+      const bool is_time = axis == signature.inputs[i].time_axis;
+      if (dynamic ? !is_time : size == input.shape[axis]) continue;
       // A dynamic window has no one size, so the proof takes any that is longer than a call.
       const int window = dynamic ? std::max({input.shape[axis], size + 1, 2}) : input.shape[axis];
-      if (cut.axes[i] >= 0 || size < 1 || window < 2 ||
+      if (!is_time || size < 1 || window < 2 ||
           (cut.steps > 0 && (size != cut.steps || window != cut.window)))
         return misfit();
       cut.axes[i] = axis;
@@ -76,60 +60,37 @@ Result<Cut> FindCut(const Graph& graph, const std::vector<Shape>& shapes) {
   return cut;
 }
 
-// The recurrent ops that whole windows stream along. In a model that takes one step, ops with more
-// steps run along something else, such as frequency.
-std::vector<int> WindowedOps(const Graph& graph) {
+// The recurrent ops that a stream of whole windows goes through: in a model of one step those of
+// one step, and otherwise all but those that take the steps as their batch.
+//
+// Each call has to give what a longer window would, so nothing may need the steps of the call
+// before. A file with state of its own has seen to that.
+Result<std::vector<int>> FindStreamedOps(const Graph& graph, const Signature& signature,
+                                         bool has_state) {
+  std::vector<int> axes;
+  for (const PortSignature& input : signature.inputs) axes.push_back(input.time_axis);
+  const SeriesTrace time = FollowSeries(graph, axes);
   const std::vector<Node>& nodes = graph.main().nodes;
   const bool one_step = std::any_of(nodes.begin(), nodes.end(), [&](const Node& node) {
     return IsRecurrent(node.op) && StepsOf(graph, node) == 1;
   });
-  std::vector<int> found;
+  std::vector<int> streamed;
+  std::vector<TensorId> continuous = graph.main().outputs;
   for (int i = 0; i < std::ssize(nodes); ++i) {
-    if (IsRecurrent(nodes[i].op) && (!one_step || StepsOf(graph, nodes[i]) == 1))
-      found.push_back(i);
-  }
-  return found;
-}
-
-// Whether a recurrent op runs backwards: by its own attribute, or because the views and gathers
-// that lead to it turn its steps round.
-bool RunsBackwards(const Graph& graph, int index) {
-  const std::vector<Node>& nodes = graph.main().nodes;
-  const Node& recurrent = nodes[index];
-  bool backwards = recurrent.attributes.as<RecurrentAttributes>().reverse;
-  const int steps = StepsOf(graph, recurrent);
-  TensorId x = recurrent.inputs[0];
-  int stride = StridesOf(graph.tensors[x].shape)[TimeAxisOf(recurrent)];  // Of the steps in x.
-  while (steps > 1 && --index >= 0) {
-    const Node& node = nodes[index];
-    const auto output = std::find(node.outputs.begin(), node.outputs.end(), x);
-    if (output == node.outputs.end()) continue;
-    const Shape& shape = graph.tensors[x].shape;
-    const int axis = AxisHolding(shape, stride, steps);
-    if (axis < 0) break;
-    if (node.op == OpCode::kGather && graph.tensors[node.inputs[1]].is_constant()) {
-      const Shape& table = graph.tensors[node.inputs[0]].shape;
-      const std::vector<std::int64_t> rows = IntsOf(graph.tensors[node.inputs[1]]);
-      // The indices take the place of axis `first`, as the output's axes [first, last].
-      const int first = *ResolveAxis(node.attributes.as<GatherAttributes>().axis, table.rank());
-      const int last = first + shape.rank() - table.rank();
-      const bool of_steps = axis >= first && axis <= last;
-      if (of_steps && !std::is_sorted(rows.begin(), rows.end())) return true;
-      const int source = of_steps ? first : axis < first ? axis : axis - (last - first);
-      stride = stride / StridesOf(shape)[axis] * StridesOf(table)[source];
-      x = node.inputs[0];
-      if (stride == 0) break;
+    if (!IsRecurrent(nodes[i].op) || (one_step && StepsOf(graph, nodes[i]) > 1) ||
+        std::count(time.batching.begin(), time.batching.end(), i) > 0)
       continue;
-    }
-    if (KindOf(node.op) != OpKind::kView) break;
-    const View view = (*ViewsOf(NodeView(graph.tensors, node)))[output - node.outputs.begin()];
-    x = node.inputs[0];
-    if (view.is_contiguous()) continue;
-    backwards ^= view.strides[axis] < 0;
-    stride = stride / StridesOf(shape)[axis] * std::abs(view.strides[axis]);
-    if (stride == 0) break;
+    streamed.push_back(i);
+    continuous.push_back(nodes[i].inputs[RecurrentInput::kX]);
+    if (time.RunsBackwards(nodes[i])) return Refuse(graph, nodes[i], "runs backwards in time");
   }
-  return backwards;
+  for (const TensorId id : continuous) {
+    if (const int index = time.of[id].broken_by; index >= 0 && !has_state) {
+      return Refuse(graph, nodes[index],
+                    "reads across the steps, and would lose those of the call before");
+    }
+  }
+  return streamed;
 }
 
 // Makes a variable of one state, unless it is computed, or comes from the caller or a variable.
@@ -183,14 +144,8 @@ Status ContinueMaskedOutput(const Graph& graph, Node& node) {
 }
 
 // Refuses a loop, or without any recurrent op, weights that several nodes apply as an unrolled
-// loop's do. With a variable or a second input of numbers, the state may well be in the caller's
-// hands. A mask, lengths and tokens hold no state.
+// loop's do.
 Status CheckFused(const Graph& graph) {
-  if (!graph.variables.empty()) return {};
-  for (std::size_t i = 1; i < graph.main().inputs.size(); ++i) {
-    const DType type = graph.tensors[graph.main().inputs[i]].type;
-    if (type != DType::kBool && !IsIndex(type)) return {};
-  }
   const std::vector<Node>& nodes = graph.main().nodes;
   const bool has_recurrent = std::any_of(nodes.begin(), nodes.end(),
                                          [](const Node& node) { return IsRecurrent(node.op); });
@@ -217,16 +172,36 @@ bool IsFirstPiece(const Graph& graph, const Node& node) {
          });
 }
 
-Status CarryStates(Graph& graph, const std::vector<int>& streamed) {
+// By tensor: whether it has anything of what the caller or the stream hands from call to call.
+std::vector<bool> FindCarried(const Graph& graph, const Signature& signature) {
+  std::vector<bool> carried(graph.tensors.size());
+  for (std::size_t i = 0; i < graph.main().inputs.size(); ++i)
+    carried[graph.main().inputs[i]] = i >= signature.inputs.size() || signature.inputs[i].is_state;
+  for (const Node& node : graph.main().nodes) {
+    const bool passes_on = IsRecurrent(node.op) ||
+                           std::any_of(node.inputs.begin(), node.inputs.end(),
+                                       [&](TensorId id) { return id != kNone && carried[id]; });
+    for (const TensorId id : node.outputs) {
+      if (id != kNone) carried[id] = passes_on;
+    }
+  }
+  return carried;
+}
+
+Status CarryStates(Graph& graph, const Signature& signature, const std::vector<int>& streamed) {
+  const std::vector<bool> carried = FindCarried(graph, signature);
   for (const int index : streamed) {
     const Node& node = graph.main().nodes[index];
     if (IsFirstPiece(graph, node))
       return Refuse(graph, node, "is only the first part of its layer");
+    for (const int state : {RecurrentInput::kInitialState, RecurrentInput::kInitialCell}) {
+      if (!StartsAfresh(graph, node, state) && !carried[node.inputs[state]])
+        return Refuse(graph, node, "computes its first state anew in each call");
+    }
   }
   int count = 0;
   for (const int index : streamed) {
     Node& node = graph.main().nodes[index];
-    if (RunsBackwards(graph, index)) return Refuse(graph, node, "runs backwards in time");
     RONDO_TRY(ContinueMaskedOutput(graph, node));
     const std::string name = Format("recurrent_%d/", count++);
     CarryState(graph, node, RecurrentInput::kInitialState, RecurrentOutput::kState, name + "state");
@@ -238,36 +213,51 @@ Status CarryStates(Graph& graph, const std::vector<int>& streamed) {
 
 }  // namespace
 
+Status RefuseStateInputs(const Graph& graph) {
+  RONDO_ASSIGN(const Signature signature, SignatureOf(graph));
+  for (std::size_t i = 0; i < signature.inputs.size(); ++i) {
+    if (!signature.inputs[i].is_state) continue;
+    return Unsupported(
+        "cannot stream: input '%s' is the model's state, which only its caller can carry over",
+        graph.file.inputs[i].name.c_str());
+  }
+  return {};
+}
+
 Result<Graph> SpecializeStream(Graph graph, SpecializeOptions options) {
   UseDefaults(graph);
-  RONDO_TRY(CheckFused(graph));
+  RONDO_ASSIGN(const Signature signature, SignatureOf(graph));
+  const bool has_state = !graph.variables.empty() ||
+                         std::any_of(signature.inputs.begin(), signature.inputs.end(),
+                                     [](const PortSignature& input) { return input.is_state; });
+  if (!has_state) RONDO_TRY(CheckFused(graph));
   for (int i = static_cast<int>(options.input_shapes.size()); i < graph.input_count(); ++i) {
     options.input_shapes.push_back(graph.tensors[graph.main().inputs[i]].shape);
   }
   options.carry_variables = true;
   const std::vector<Shape> call_shapes = options.input_shapes;
-  RONDO_ASSIGN(const Cut cut, FindCut(graph, call_shapes));
+  RONDO_ASSIGN(const Cut cut, FindCut(graph, signature, call_shapes));
   for (std::size_t i = 0; i < call_shapes.size(); ++i) {
     if (cut.axes[i] >= 0) options.input_shapes[i][cut.axes[i]] = cut.window;
   }
   RONDO_ASSIGN(Graph window, Specialize(graph, Float32Ops(), std::move(options)));
   if (cut.steps == 0) {
-    RONDO_TRY(CarryStates(window, WindowedOps(window)));
+    RONDO_ASSIGN(const std::vector<int> streamed, FindStreamedOps(window, signature, has_state));
+    RONDO_TRY(CarryStates(window, signature, streamed));
     return window;
   }
 
   const AxisTrace trace = FollowAxis(window, cut.axes, AxisKind::kTime);
   RONDO_TRY(
       WithContext(trace.obstacle, "cannot stream %d of a window's steps at a time", cut.steps));
-  if (trace.stepping.empty() && !WindowedOps(window).empty()) {
-    return InvalidArgument("the call's shape differs from the model's on an axis that is not time");
-  }
   for (const int index : trace.stepping) {
     const Node& node = window.main().nodes[index];
     if (node.input(RecurrentInput::kLengths) != kNone)
       return Refuse(window, node, "takes lengths for a whole window");
+    if (node.attributes.as<RecurrentAttributes>().reverse)
+      return Refuse(window, node, "runs backwards in time");
   }
-  RONDO_TRY(CarryStates(window, trace.stepping));
+  RONDO_TRY(CarryStates(window, signature, trace.stepping));
   std::vector<Node> resized;
   Emitter emitter(window, resized);
   for (const Node& node : window.main().nodes) {

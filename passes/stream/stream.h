@@ -11,6 +11,10 @@ namespace rondo {
 // that starts from a constant. The input shapes may have another number of steps than the model's.
 Result<Graph> SpecializeStream(Graph graph, SpecializeOptions options);
 
+// For a stream whose inputs are all given beforehand, so that a state among them would never be
+// that of the call before.
+Status RefuseStateInputs(const Graph& graph);
+
 }  // namespace rondo
 
 #endif  // RONDO_PASSES_STREAM_STREAM_H_

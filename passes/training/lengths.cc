@@ -10,25 +10,25 @@
 namespace rondo {
 namespace {
 
-Result<AxisTrace> FollowTime(const Graph& graph) {
-  std::vector<int> axes;
+Result<AxisTrace> FollowTime(const Graph& graph, std::vector<int> axes) {
   int steps = 0;
   for (int i = 0; i < graph.input_count(); ++i) {
-    axes.push_back(FindTimeAxis(graph, i));
     if (axes[i] < 0) continue;
     const int size = graph.tensors[graph.main().inputs[i]].shape[axes[i]];
     if (steps > 0 && size != steps)
       return Unsupported("the inputs have %d and %d steps", steps, size);
     steps = size;
   }
-  if (steps == 0) return Unsupported("no fused recurrent op steps along an axis of the inputs");
+  if (steps < 2) axes.clear();
   AxisTrace trace = FollowAxis(graph, axes, AxisKind::kTime);
   RONDO_TRY(trace.obstacle);
+  if (trace.stepping.empty())
+    return Unsupported("no fused recurrent op steps along an axis of the inputs");
   return trace;
 }
 
-Result<LengthsInfo> Rewrite(Graph& graph, int samples) {
-  RONDO_ASSIGN(const AxisTrace trace, FollowTime(graph));
+Result<LengthsInfo> Rewrite(Graph& graph, int samples, const std::vector<int>& time_axes) {
+  RONDO_ASSIGN(const AxisTrace trace, FollowTime(graph, time_axes));
   LengthsInfo info{trace.size};
   for (int i = 0; i < graph.output_count(); ++i) {
     const TensorId id = graph.main().outputs[i];
@@ -77,8 +77,8 @@ Result<LengthsInfo> Rewrite(Graph& graph, int samples) {
 
 }  // namespace
 
-Result<LengthsInfo> AddLengths(Graph& graph, int samples) {
-  Result<LengthsInfo> info = Rewrite(graph, samples);
+Result<LengthsInfo> AddLengths(Graph& graph, int samples, const std::vector<int>& time_axes) {
+  Result<LengthsInfo> info = Rewrite(graph, samples, time_axes);
   if (!info.ok()) return WithContext(info.status(), "cannot take samples of different lengths");
   return info;
 }

@@ -19,7 +19,7 @@ struct LengthsInfo {
 // Gives a specialised graph one more input after its own: int32 [samples], each from 1 to `steps`.
 // A sample's outputs are then those of its first steps alone; an output's later steps mean nothing.
 // The graph's inputs and outputs hold `samples` samples back to back.
-Result<LengthsInfo> AddLengths(Graph& graph, int samples);
+Result<LengthsInfo> AddLengths(Graph& graph, int samples, const std::vector<int>& time_axes);
 
 }  // namespace rondo
 

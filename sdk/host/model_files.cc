@@ -8,6 +8,7 @@
 #include "loaders/circle/training_metadata.h"
 #include "loaders/circle/writer.h"
 #include "ops/registry.h"
+#include "passes/canonical/fixed_axes.h"
 #include "rondo/host.h"
 #include "sdk/host/files.h"
 #include "sdk/host/stable_file.h"
@@ -84,6 +85,7 @@ Result<std::vector<std::byte>> EncodeModel(const Model& model, FileFormat format
                                            std::optional<Lowering> lowering) {
   if (format == FileFormat::kCircle && !lowering) return model.Save();
   Graph graph = ModelAccess::GraphOf(model);
+  if (graph.file.assumes_ranks) FixAxes(graph);
 #ifdef RONDO_ONNX
   if (format == FileFormat::kOnnx) {
     if (lowering == Lowering::kLoop) {

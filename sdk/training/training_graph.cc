@@ -3,6 +3,7 @@
 #include "ops/emitter.h"
 #include "ops/registry.h"
 #include "passes/canonical/narrow_weights.h"
+#include "passes/signature/signature.h"
 #include "passes/stream/stream.h"
 #include "passes/training/lengths.h"
 #include "passes/training/logits.h"
@@ -45,7 +46,7 @@ Result<TensorId> LossInput(Graph& graph, TensorId id, Loss loss) {
 
 // Replaces the graph's outputs by what the losses take.
 Status ChooseOutputs(TrainingGraph& training, const TrainerOptions& options,
-                     const SampleLayout& layout) {
+                     const Signature& signature) {
   Graph& graph = training.graph;
   if (std::ssize(options.further_losses) >= graph.output_count()) {
     return InvalidArgument("got %d losses, but the model has %d outputs",
@@ -69,7 +70,7 @@ Status ChooseOutputs(TrainingGraph& training, const TrainerOptions& options,
   graph.main().outputs = std::move(outputs);
   RemoveDeadNodes(graph);
 
-  RONDO_ASSIGN(const std::vector<Shape> shapes, PutSamplesFirst(graph, layout, model_outputs));
+  RONDO_ASSIGN(const std::vector<Shape> shapes, PutSamplesFirst(graph, signature, model_outputs));
   for (std::size_t i = 0; i < shapes.size(); ++i) {
     LossOutput& output = training.outputs[i];
     TensorInfo target{training.model.outputs()[output.model_output].name, DType::kFloat32,
@@ -96,8 +97,16 @@ Status ChooseOutputs(TrainingGraph& training, const TrainerOptions& options,
   return {};
 }
 
-Status TakeLengths(TrainingGraph& training) {
-  RONDO_ASSIGN(const LengthsInfo info, AddLengths(training.graph, training.samples_per_call));
+Status TakeLengths(TrainingGraph& training, const Signature& signature) {
+  std::vector<int> time_axes;
+  for (const PortSignature& input : signature.inputs) {
+    // A fixed batch has been moved to the front.
+    const bool passed = signature.samples_per_call > 1 && input.time_axis >= 0 &&
+                        input.time_axis < input.batch_axis;
+    time_axes.push_back(input.time_axis + (passed ? 1 : 0));
+  }
+  RONDO_ASSIGN(const LengthsInfo info,
+               AddLengths(training.graph, training.samples_per_call, time_axes));
   training.max_length = info.steps;
   for (std::size_t i = 0; i < training.outputs.size(); ++i) {
     LossOutput& output = training.outputs[i];
@@ -116,13 +125,13 @@ Result<TrainingGraph> BuildTrainingGraph(const Model& model, const TrainerOption
   Graph& canonical = selected.graph;
   if (std::optional<Graph> narrow = WithNarrowWeights(canonical)) canonical = *std::move(narrow);
 
-  RONDO_ASSIGN(const SampleLayout layout, FindSampleLayout(canonical));
-  training.samples_per_call = layout.samples_per_call;
-  RONDO_ASSIGN(std::vector<Shape> shapes, layout.CallShapes(canonical, options.sample_shapes));
-  if (!options.stream) RONDO_TRY(CheckInputShapes(canonical, shapes));
+  RONDO_ASSIGN(const Signature signature, SignatureOf(canonical));
+  training.samples_per_call = signature.samples_per_call;
+  RONDO_ASSIGN(std::vector<Shape> shapes, CallShapes(canonical, signature, options.sample_shapes));
+  RONDO_TRY(options.stream ? RefuseStateInputs(canonical) : CheckInputShapes(canonical, shapes));
   for (std::size_t i = 0; i < shapes.size(); ++i) {
     TensorInfo& input = training.inputs.emplace_back(model.inputs()[i]);
-    input.shape = WithoutAxis(shapes[i], layout.batch_axes[i]);
+    input.shape = WithoutAxis(shapes[i], signature.inputs[i].batch_axis);
     input.dynamic_axes = 0;
   }
 
@@ -134,8 +143,8 @@ Result<TrainingGraph> BuildTrainingGraph(const Model& model, const TrainerOption
   if (options.stream && training.graph.variables.empty()) {
     return Unsupported("cannot train on a stream: the model has no state of its own to carry");
   }
-  RONDO_TRY(ChooseOutputs(training, options, layout));
-  if (options.variable_lengths) RONDO_TRY(TakeLengths(training));
+  RONDO_TRY(ChooseOutputs(training, options, signature));
+  if (options.variable_lengths) RONDO_TRY(TakeLengths(training, signature));
   return training;
 }
 

@@ -114,6 +114,8 @@ TEST(DynamicSizes, RanksMayFollowTheBatch) {
   ExpectGives(*model, {Counting({2, 2})}, {2, 4}, {1, 2, 1, 2, 3, 4, 3, 4});
   const Model without_its_file = ModelAccess::Wrap(ModelAccess::GraphOf(*model), nullptr);
   EXPECT_ERROR(OutputOf(without_its_file, {Counting({2, 2})}), "has another rank at these sizes");
+  const std::vector<Model> forms = WithSavedForms(*model);
+  for (const int saved : {1, 2}) EXPECT_EQ(forms[saved].inputs()[0].dynamic_axes, 0);
 }
 
 // One arm takes 8 steps or more, and the other 2.

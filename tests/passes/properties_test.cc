@@ -124,9 +124,6 @@ TEST(AnyModel, StreamsAsTheWholeWindowOrIsRefused) {
   ForEachModel(0.1, [](const RandomModel& drawn, int seed) {
     const Window whole = WholeCall(drawn, seed);
     if (drawn.takes_state || whole.steps == 1) return false;
-    // Unless a recurrent op steps along it, a dynamic n of [n,1,F] is taken for the batch.
-    if (drawn.inputs[0] == 0 && drawn.dynamic_steps && drawn.batch == 1 && !drawn.causal)
-      return false;
     const Model model = Loaded(drawn, true);
     const int steps = whole.steps > 2 && whole.steps % 2 == 0 ? 2 : 1;
     const Result<Arrays> streamed =
@@ -204,10 +201,16 @@ std::pair<Arrays, Arrays> TrainOneStep(const Model& model, const RandomModel& dr
 TEST(AnyModel, TrainsInBatchesAsSampleBySample) {
   ForEachModel(0.8, [](const RandomModel& drawn, int seed) {
     const RandomModel single = MakeRandomModel(seed, drawn.graph.file.format, /*batch=*/1);
-    const Model model = Loaded(drawn, seed % 3 != 0);
-    // [1,B,F] may as well be one sample with B bands, and is taken for that.
-    const bool ambiguous = drawn.inputs[0] == 0 && drawn.steps == 1 && drawn.batch > 1;
-    if (model.parameters().empty() || ambiguous) return false;
+    Model model = Loaded(drawn, seed % 3 != 0);
+    if (model.parameters().empty()) return false;
+    // [1,B,F] may as well be one sample with B bands. The signature must then say what to declare.
+    const std::vector<std::string> doubts = model.signature()->doubts;
+    if (!doubts.empty() && doubts[0].find("in0.batch=1") != std::string::npos &&
+        drawn.inputs[0] == 0) {
+      model =
+          ValueOf(ModelFromLoaded(drawn.graph, {.fuse = seed % 3 != 0, .signature = "in0.batch=1"}),
+                  "declaring");
+    }
     const auto [gradients, losses] = TrainOneStep(model, drawn, 5);
     const auto expected = TrainOneStep(Loaded(single, seed % 3 != 0), single, 1);
     ExpectClose(losses, expected.second, "losses");

@@ -287,7 +287,7 @@ TEST(StreamTest, NamesTheOpThatIsInTheWay) {
                 kFeatures);
           },
           kSteps),
-      "runs backwards");
+      "GATHER node reads across the steps");
   EXPECT_ERROR(
       refusal(
           [](TestGraph& g, TensorId x) {

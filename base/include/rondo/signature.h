@@ -16,6 +16,8 @@ struct PortSignature {
   int time_axis = -1;
   // For an input, the output that is its value in the next call. For that output, the input.
   int state_partner = -1;
+  // True of partners, and of any other input that is the initial state of a recurrent layer.
+  bool is_state = false;
 
   bool operator==(const PortSignature& other) const = default;
 };
@@ -23,6 +25,8 @@ struct PortSignature {
 struct Signature {
   std::vector<PortSignature> inputs;
   std::vector<PortSignature> outputs;
+  // Above 1 only where the file fixes its batch.
+  int samples_per_call = 1;
   // The parts that the user declared, in the form of LoadOptions::signature. Saved files keep them.
   std::string declared;
   // Where the file can be read in more than one way: what was assumed, and what to declare if that

@@ -18,22 +18,6 @@ constexpr int kComparedCalls = 4;
 constexpr std::size_t kMostShapes = 8;
 constexpr std::size_t kMostSettings = 3;
 
-// For each input, the output that is its next value, or -1. The first input is the data.
-std::vector<int> FindFeedback(const Runner& runner) {
-  std::vector<int> sources(runner.inputs().size(), -1);
-  for (std::size_t input = 1; input < sources.size(); ++input) {
-    const TensorInfo& wanted = runner.inputs()[input];
-    for (int output = 0; output < std::ssize(runner.outputs()) && sources[input] < 0; ++output) {
-      const TensorInfo& found = runner.outputs()[output];
-      const bool real = found.type == DType::kFloat32 || found.scale != 0;
-      if (real && found.type == wanted.type && found.shape == wanted.shape &&
-          std::count(sources.begin(), sources.end(), output) == 0)
-        sources[input] = output;
-    }
-  }
-  return sources;
-}
-
 // In a hybrid layer, the least difference can round an input to another code.
 Model WithExactInputs(const Model& model) {
   const auto rounds = [](const Tensor& tensor) {
@@ -75,17 +59,18 @@ std::vector<std::optional<int>> SettingsOf(const Model& model) {
 }
 
 // The outputs of each call in turn.
-Result<std::vector<Array>> RunSeries(Runner& runner, int integer_limit,
+Result<std::vector<Array>> RunSeries(Runner& runner, const Signature& signature, int integer_limit,
                                      std::optional<int> setting) {
   runner.ResetState();
-  const std::vector<int> sources = FindFeedback(runner);
   Random random(0);
   std::vector<Array> all;
   std::vector<Array> outputs;
   for (int call = 0; call < kComparedCalls; ++call) {
     std::vector<Array> inputs = RandomArrays(runner.inputs(), 1, integer_limit, random);
     for (std::size_t i = 0; i < inputs.size(); ++i) {
-      if (sources[i] >= 0 && sources[i] < std::ssize(outputs)) inputs[i] = outputs[sources[i]];
+      const int source = signature.inputs[i].state_partner;
+      if (source >= 0 && call > 0 && outputs[source].size() == inputs[i].size())
+        inputs[i].data = outputs[source].data;
       if (!setting || !IsSetting(runner.inputs()[i])) continue;
       const std::int64_t value = *setting;  // Little-endian, so an int32 is its start.
       inputs[i].data =
@@ -188,12 +173,14 @@ Result<double> LargestDifference(const Model& reference, const Model& other,
   if (!ours.ok()) return largest;
   Result<Runner> theirs = prepare(WithExactInputs(other), options);
   const int integer_limit = FindIntegerLimit(reference, options);
+  RONDO_ASSIGN(const Signature signature, reference.signature());
   for (const std::optional<int> setting : SettingsOf(reference)) {
     // A model may reject made-up inputs, by dividing by an integer zero for one.
-    const Result<std::vector<Array>> expected = RunSeries(*ours, integer_limit, setting);
+    const Result<std::vector<Array>> expected = RunSeries(*ours, signature, integer_limit, setting);
     if (!expected.ok()) continue;
     RONDO_TRY(theirs.status());
-    RONDO_ASSIGN(const std::vector<Array> found, RunSeries(*theirs, integer_limit, setting));
+    RONDO_ASSIGN(const std::vector<Array> found,
+                 RunSeries(*theirs, signature, integer_limit, setting));
     RONDO_ASSIGN(const double difference, DifferenceOf(*expected, found));
     largest = std::fmax(largest, difference);
   }

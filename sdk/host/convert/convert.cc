@@ -4,6 +4,7 @@
 #include <cmath>
 
 #include "base/error.h"
+#include "passes/canonical/fixed_axes.h"
 #include "rondo/host.h"
 #include "sdk/host/convert/compare.h"
 #include "sdk/host/model_files.h"
@@ -41,7 +42,8 @@ class CopyCheck {
 
   Status Run(const Model& copy, ConvertReport& report) const {
     const Model& saved = report.quantized ? report.quantized->model : model_;
-    const bool fixes_axes = options_.lower_gru > RecurrentForm::kLoop || !HasDynamicAxes(model_);
+    const bool fixes_axes = options_.lower_gru > RecurrentForm::kLoop || !HasDynamicAxes(model_) ||
+                            (file_ == nullptr && ModelAccess::GraphOf(model_).file.assumes_ranks);
     const std::vector<Shape> example = ExampleShapes(model_);
     for (const std::vector<Shape>& shapes : ShapesToCompare(unfused_.value_or(model_))) {
       if (fixes_axes && !CheckInputShapes(ModelAccess::GraphOf(copy), shapes).ok()) continue;
@@ -96,11 +98,16 @@ class CopyCheck {
 
 Result<Model> WithFixedAxes(const Model& model) {
   Graph graph = ModelAccess::GraphOf(model);
-  for (Tensor& tensor : graph.tensors) tensor.dynamic_axes = 0;
-  for (std::vector<Port>* ports : {&graph.file.inputs, &graph.file.outputs}) {
-    for (Port& port : *ports) port.dim_names.clear();
-  }
+  FixAxes(graph);
   return FinishModel(std::move(graph), ModelAccess::PassOf(model));
+}
+
+// Saving would fix the axes of a graph that assumes its ranks. It may well be right at the others
+// too, which a check against the file can tell.
+Model WithOpenRanks(const Model& model) {
+  Graph graph = ModelAccess::GraphOf(model);
+  graph.file.assumes_ranks = false;
+  return ModelAccess::Wrap(std::move(graph), ModelAccess::PassOf(model));
 }
 
 // Sets `fails_elsewhere` if the copy is right at the example's sizes, but not at others.
@@ -121,8 +128,9 @@ Result<ConvertReport> ConvertFrom(const ModelFile* file, const Model& model,
   if (options.quantize) {
     RONDO_ASSIGN(report.quantized, Quantize(model, *options.quantize));
   }
+  const Model& saved = report.quantized ? report.quantized->model : model;
   Result<std::vector<std::byte>> encoded = EncodeModel(
-      report.quantized ? report.quantized->model : model, format, LoweringFor(options.lower_gru));
+      file != nullptr ? WithOpenRanks(saved) : saved, format, LoweringFor(options.lower_gru));
   RONDO_TRY(WithContext(encoded.status(), "%s", output.c_str()));
   const Bytes bytes = Bytes::Own(*std::move(encoded));
   report.bytes = bytes.size();

@@ -5,10 +5,12 @@
 
 #include "base/error.h"
 #include "loaders/npy/npy.h"
+#include "passes/stream/stream.h"
 #include "rondo/data_files.h"
 #include "rondo/host.h"
 #include "sdk/host/data/calls.h"
 #include "sdk/host/files.h"
+#include "sdk/model_access.h"
 
 namespace rondo {
 namespace {
@@ -62,7 +64,12 @@ Result<std::vector<std::optional<Destination>>> ClaimOutputs(const Model& model,
 
 }  // namespace
 
-Result<RunFilesReport> RunFiles(const Model& model, const RunFilesOptions& options) {
+Result<RunFilesReport> RunFiles(const Model& loaded, const RunFilesOptions& options) {
+  const auto extra = static_cast<int>(std::ssize(options.input) - std::ssize(loaded.inputs()));
+  const bool feeds_optional = extra > 0 && !loaded.optional_inputs().empty();
+  RONDO_ASSIGN(const Model model,
+               feeds_optional ? loaded.WithOptionalInputs(extra) : Result<Model>(loaded));
+  if (options.stream) RONDO_TRY(RefuseStateInputs(ModelAccess::GraphOf(model)));
   RONDO_ASSIGN(std::vector<std::optional<Destination>> files, ClaimOutputs(model, options));
   RunFilesReport report;
   RONDO_ASSIGN(const std::vector<CallData> inputs,

@@ -174,12 +174,13 @@ bool SampleSpec::LeavesStepsOpen(const DataFile& file, const Reading& reading) c
 
 Result<std::vector<SampleSpec>> SampleSpecsOf(const Model& model) {
   const Graph& graph = ModelAccess::GraphOf(model);
-  RONDO_ASSIGN(const SampleLayout layout, FindSampleLayout(graph));
-  const std::vector<Shape> allowed = layout.SampleShapes(graph, /*mark_dynamic=*/true);
-  const std::vector<Shape> usual = layout.SampleShapes(graph);
+  RONDO_ASSIGN(const Signature signature, model.signature());
+  const std::vector<Shape> allowed = SampleShapes(graph, signature, /*mark_dynamic=*/true);
+  const std::vector<Shape> usual = SampleShapes(graph, signature);
   std::vector<SampleSpec> specs;
   for (std::size_t i = 0; i < usual.size(); ++i)
-    specs.push_back({allowed[i], usual[i], layout.batch_axes[i], layout.samples_per_call});
+    specs.push_back(
+        {allowed[i], usual[i], signature.inputs[i].batch_axis, signature.samples_per_call});
   return specs;
 }
 
@@ -253,14 +254,6 @@ Status CutWindows(Samples& log, const StoredArray& labels, const Reading& readin
                                    CountOf(left_over, "row").c_str()));
   }
   return {};
-}
-
-Shape WithoutOnes(const Shape& shape) {
-  Shape result;
-  for (const int dim : shape) {
-    if (dim != 1) result.push_back(dim);
-  }
-  return result;
 }
 
 }  // namespace rondo

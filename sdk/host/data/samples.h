@@ -73,8 +73,6 @@ Result<Samples> FindSamples(DataFile file, const SampleSpec& spec, const Reading
 // `labels` is empty, or has as many rows as the log.
 Status CutWindows(Samples& log, const StoredArray& labels, const Reading& reading);
 
-Shape WithoutOnes(const Shape& shape);
-
 }  // namespace rondo
 
 #endif  // RONDO_SDK_HOST_DATA_SAMPLES_H_

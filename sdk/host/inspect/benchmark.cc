@@ -3,10 +3,8 @@
 #include <algorithm>
 #include <chrono>
 
-#include "engine/specialize.h"
+#include "base/error.h"
 #include "kernels/dispatch.h"
-#include "ops/registry.h"
-#include "passes/axes/axis.h"
 #include "rondo/trainer.h"
 #include "sdk/host/random_inputs.h"
 #include "sdk/model_access.h"
@@ -42,11 +40,11 @@ Result<BenchmarkReport> TimeCalls(double seconds, std::size_t arena_bytes, Call 
 }
 
 Result<std::vector<Shape>> OneStepShapes(const Model& model) {
-  RONDO_ASSIGN(const Graph graph, Specialize(ModelAccess::GraphOf(model), Float32Ops()));
+  RONDO_ASSIGN(const Signature signature, model.signature());
   std::vector<Shape> shapes;
-  for (int i = 0; i < graph.input_count(); ++i) {
+  for (std::size_t i = 0; i < signature.inputs.size(); ++i) {
     shapes.push_back(model.inputs()[i].shape);
-    if (const int axis = FindTimeAxis(graph, i); axis >= 0) shapes[i][axis] = 1;
+    if (const int axis = signature.inputs[i].time_axis; axis >= 0) shapes[i][axis] = 1;
   }
   return shapes;
 }

@@ -23,15 +23,19 @@ Result<InspectReport> Inspect(const Model& model) {
   constexpr const char* kFormats[] = {"Circle", "TFLite", "ONNX"};
   const Graph& graph = ModelAccess::GraphOf(model);
   RONDO_ASSIGN(const TrainerOptions options, TrainerOptions::For(model));
+  RONDO_ASSIGN(Signature signature, model.signature());
   InspectReport report{.model = model,
                        .format = kFormats[static_cast<int>(graph.file.format)],
+                       .signature = std::move(signature),
                        .ops = OpCountsOf(model),
                        .notes = graph.notes,
                        .inference_bytes = Runner::ArenaBytes(model),
                        .training = Trainer::Plan(model, options),
                        .batch_size = options.batch_size};
-  for (const Variable& variable : graph.variables)
-    report.variables.push_back(InfoOf(variable.name, variable.initial));
+  for (int i = 0; i < std::ssize(graph.variables); ++i) {
+    if (!graph.IsOptionalInput(i))
+      report.variables.push_back(InfoOf(graph.variables[i].name, graph.variables[i].initial));
+  }
   for (const TensorInfo& parameter : model.parameters())
     report.weight_count += parameter.shape.size();
   return report;

@@ -21,6 +21,7 @@ using OpCounts = std::map<std::string, int>;
 struct InspectReport {
   Model model;         // It has the inputs, the outputs and the parameters.
   std::string format;  // "Circle", "TFLite" or "ONNX"
+  Signature signature;
   std::vector<TensorInfo> variables;
   std::size_t weight_count = 0;
   OpCounts ops;

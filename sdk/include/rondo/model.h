@@ -12,6 +12,7 @@
 #include <vector>
 
 #include "rondo/shape.h"
+#include "rondo/signature.h"
 #include "rondo/status.h"
 
 #pragma GCC visibility push(default)
@@ -34,6 +35,9 @@ struct LoadOptions {
   bool fuse = true;
   // Default sizes for dynamic axes: one shape per input, or none.
   std::vector<Shape> input_shapes;
+  // Overrides parts of the signature, as in "x.batch=1,x.time=0,h.state=next_h". A port is its name
+  // or its position (in0, out1), and "none" may stand for an axis or a partner.
+  std::string signature;
 };
 
 // Immutable, cheap to copy, and safe to share between threads. Runners and trainers keep what they
@@ -52,6 +56,8 @@ class Model {
 
   std::span<const TensorInfo> inputs() const;
   std::span<const TensorInfo> outputs() const;
+  // Load has inferred it. After LoadFused each call does, and can fail.
+  Result<Signature> signature() const;
   // The inputs that the file gives a default, which they have unless they are fed.
   std::span<const TensorInfo> optional_inputs() const;
   // The model in which the first `count` of those are ordinary inputs, after the others.
