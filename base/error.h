@@ -2,6 +2,8 @@
 //
 // A message says what was found, what was expected and any remedy. It starts in lower case and
 // has no full stop, because callers put the node and the file in front of it.
+//
+// Code that firmware links keeps to %s, %d, %u and %lu: a small C library has no %zu and no reals.
 
 #ifndef RONDO_BASE_ERROR_H_
 #define RONDO_BASE_ERROR_H_
