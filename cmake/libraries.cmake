@@ -26,15 +26,6 @@ set(parts)
 rondo_collect_parts(rondo_sdk_host)
 rondo_collect_parts(rondo_sdk)
 
-set(RONDO_SEALED OFF)
-if(CMAKE_SYSTEM_NAME MATCHES "Linux|Android|BSD" AND CMAKE_OBJCOPY
-   AND NOT CMAKE_INTERPROCEDURAL_OPTIMIZATION AND NOT CMAKE_CXX_FLAGS MATCHES "-flto")
-  execute_process(COMMAND ${CMAKE_LINKER} --help OUTPUT_VARIABLE linker_help ERROR_QUIET)
-  if(linker_help MATCHES "--force-group-allocation")
-    set(RONDO_SEALED ON)
-  endif()
-endif()
-
 # What tables need. A static utf8proc is sealed in with the rest.
 set(RONDO_TABLE_LIBRARIES)
 if(TARGET rondo_loaders_csv)
@@ -42,7 +33,11 @@ if(TARGET rondo_loaders_csv)
   list(FILTER RONDO_TABLE_LIBRARIES EXCLUDE REGEX "/libc\\.[a-z]+$")
 endif()
 
-if(RONDO_SEALED)
+# Sealing joins the objects into one whose only global symbols are the public API's, so that Rondo's
+# copies of Eigen, FlatBuffers and Highway cannot meet a program's own, in a static library either.
+# It takes machine code, which link-time optimisation puts off.
+if(CMAKE_SYSTEM_NAME MATCHES "Linux|Android|BSD" AND NOT CMAKE_INTERPROCEDURAL_OPTIMIZATION
+   AND NOT CMAKE_CXX_FLAGS MATCHES "-flto")
   set(objects ${PROJECT_BINARY_DIR}/rondo.o)
   list(TRANSFORM parts REPLACE ".+" "$<TARGET_FILE:\\0>" OUTPUT_VARIABLE archives)
   if(TARGET rondo_loaders_csv AND UTF8PROC_LIBRARY MATCHES "\\.a$")
@@ -51,17 +46,18 @@ if(RONDO_SEALED)
   endif()
   add_custom_command(
     OUTPUT ${objects}
-    COMMAND ${CMAKE_LINKER} -r --unique --unique=.rodata --force-group-allocation -o whole.o
-            --whole-archive ${archives}
-    COMMAND ${CMAKE_COMMAND} -DNM=${CMAKE_NM} -DOBJCOPY=${CMAKE_OBJCOPY} -DINPUT=whole.o
-            -DOUTPUT=${objects} -P ${CMAKE_CURRENT_LIST_DIR}/seal.cmake
-    DEPENDS ${parts} ${CMAKE_CURRENT_LIST_DIR}/seal.cmake
+    COMMAND ${CMAKE_LINKER} -r --unique --unique=.rodata -o ${objects} --whole-archive ${archives}
+    # Templates of the standard library are never hidden, so only our namespace is kept. A local
+    # symbol must leave its group, which the linker would drop for the program's own.
+    COMMAND ${CMAKE_OBJCOPY} --localize-hidden --remove-section=.group --wildcard
+            --keep-global-symbol=rondo_* --keep-global-symbol=_ZN5rondo*
+            --keep-global-symbol=_ZNK5rondo* ${objects}
+    DEPENDS ${parts}
     COMMENT "Hiding all but Rondo's public symbols"
     VERBATIM)
   add_custom_target(rondo_sealed DEPENDS ${objects})
   set(parts rondo_sealed)
 else()
-  message(STATUS "With this toolchain, librondo's internal symbols stay visible")
   list(TRANSFORM parts REPLACE ".+" "$<TARGET_OBJECTS:\\0>" OUTPUT_VARIABLE objects)
 endif()
 

@@ -47,6 +47,13 @@ function(rondo_library name)
   add_library(rondo_${name} STATIC ${arg_SOURCES})
   target_include_directories(rondo_${name} PRIVATE ${PROJECT_SOURCE_DIR})
   target_link_libraries(rondo_${name} PUBLIC ${arg_USES})
+  if(RONDO_INSTALL OR RONDO_SHARED)
+    # What the public headers declare, between their visibility pragmas, is all that is exported.
+    # GCC's "unique" symbols could not be made local.
+    set_target_properties(
+      rondo_${name} PROPERTIES CXX_VISIBILITY_PRESET hidden VISIBILITY_INLINES_HIDDEN ON)
+    target_compile_options(rondo_${name} PRIVATE $<$<CXX_COMPILER_ID:GNU>:-fno-gnu-unique>)
+  endif()
   if(RONDO_SHARED)
     # One set of objects serves both libraries, and its functions still inline into each other.
     set_target_properties(rondo_${name} PROPERTIES POSITION_INDEPENDENT_CODE ON)
