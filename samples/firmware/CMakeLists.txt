@@ -25,6 +25,7 @@ function(firmware name flash)
            COMMAND ${CMAKE_COMMAND} -DSYSTEM=${CMAKE_SYSTEM_NAME} -DFLASH_KIB=${flash} -DRAM_KIB=128
                    "-DCOMMAND=${CMAKE_CROSSCOMPILING_EMULATOR};$<TARGET_FILE:firmware_${name}>"
                    -DEXPECTED=${CMAKE_CURRENT_SOURCE_DIR}/expected_${name}.txt
+                   -DPRINTED=${CMAKE_CURRENT_BINARY_DIR}/printed_${name}.txt
                    -P ${CMAKE_CURRENT_SOURCE_DIR}/check.cmake)
 endfunction()
 

@@ -1,8 +1,10 @@
 # Runs COMMAND and compares its numbers with the file EXPECTED. The host and the board are each held
 # to that file within 1e-4, and so to each other. The board must also fit FLASH_KIB and RAM_KIB.
+# The output is kept in the file PRINTED.
 
 execute_process(COMMAND ${COMMAND} INPUT_FILE /dev/null OUTPUT_VARIABLE output
                 ECHO_OUTPUT_VARIABLE TIMEOUT 300 COMMAND_ERROR_IS_FATAL ANY)
+file(WRITE ${PRINTED} "${output}")
 file(READ ${EXPECTED} expected)
 
 string(REGEX MATCHALL "[0-9]+\\.[0-9]+" found "${output}")
