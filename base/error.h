@@ -11,6 +11,7 @@
 #include <string>
 
 #include "rondo/status.h"
+#include "rondo/try.h"
 
 #define RONDO_PRINTF(format_index) __attribute__((format(printf, format_index, (format_index) + 1)))
 
@@ -28,26 +29,5 @@ RONDO_PRINTF(1) std::string Format(const char* format, ...);
 RONDO_PRINTF(2) Status WithContext(const Status& status, const char* format, ...);
 
 }  // namespace rondo
-
-// Returns the Status if it is an error.
-#define RONDO_TRY(...)                            \
-  do {                                            \
-    ::rondo::Status rondo_status = (__VA_ARGS__); \
-    if (!rondo_status.ok()) [[unlikely]] {        \
-      return rondo_status;                        \
-    }                                             \
-  } while (false)
-
-// RONDO_ASSIGN(const Shape shape, Broadcast(a, b)) takes a Result's value or returns its error.
-#define RONDO_ASSIGN(target, ...) \
-  RONDO_ASSIGN_VIA(RONDO_JOIN(rondo_result_, __LINE__), target, __VA_ARGS__)
-#define RONDO_ASSIGN_VIA(result, target, ...) \
-  auto result = (__VA_ARGS__);                \
-  if (!result.ok()) [[unlikely]] {            \
-    return result.status();                   \
-  }                                           \
-  target = *std::move(result)
-#define RONDO_JOIN(a, b) RONDO_JOIN_EXPANDED(a, b)
-#define RONDO_JOIN_EXPANDED(a, b) a##b
 
 #endif  // RONDO_BASE_ERROR_H_

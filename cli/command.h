@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "rondo/status.h"
+#include "rondo/try.h"
 
 namespace rondo::cli {
 

@@ -2,7 +2,6 @@
 
 #include <cstdio>
 
-#include "base/error.h"
 #include "cli/flags.h"
 #include "cli/text.h"
 

@@ -4,7 +4,6 @@
 #include <cmath>
 #include <cstdio>
 
-#include "base/error.h"
 #include "cli/command.h"
 #include "cli/data_flags.h"
 #include "cli/flags.h"

@@ -1,10 +1,10 @@
 #include "cli/flags.h"
 
+#include <algorithm>
 #include <charconv>
+#include <cstdint>
 #include <filesystem>
 
-#include "base/error.h"
-#include "base/shape_math.h"
 #include "cli/text.h"
 #include "rondo/host.h"
 
@@ -39,18 +39,19 @@ constexpr const char* kLossNames[] = {"sparse_cross_entropy", "cross_entropy",
 constexpr int kFirstLoss = static_cast<int>(Loss::kSparseCrossEntropy);
 
 Result<Shape> ParseShape(const std::string& text) {
-  std::vector<std::int64_t> dims;
+  Shape shape;
   for (const std::string& part : Split(text, 'x')) {
-    std::int64_t dim = 0;
+    int dim = 0;
     if (std::from_chars(part.data(), part.data() + part.size(), dim).ptr !=
             part.data() + part.size() ||
-        dim < 1) {
-      return InvalidArgument("--input_shape has '%s', expected positive sizes such as 4x9x3",
-                             text.c_str());
+        dim < 1 || shape.rank() == Shape::kMaxRank) {
+      return InvalidArgument(
+          "--input_shape has '%s', expected up to %d positive sizes, such as 4x9x3", text.c_str(),
+          Shape::kMaxRank);
     }
-    dims.push_back(dim);
+    shape.push_back(dim);
   }
-  return MakeShape(dims);
+  return shape;
 }
 
 Result<std::size_t> ParseBytes(const std::string& text) {
@@ -64,7 +65,7 @@ Result<std::size_t> ParseBytes(const std::string& text) {
   if (count == 0 || shift < 0)
     return InvalidArgument("--memory_budget is '%s', expected bytes such as 98304, 96KiB or 1MiB",
                            text.c_str());
-  return SaturatingMultiply(count, std::size_t{1} << shift);
+  return std::min(count, SIZE_MAX >> shift) << shift;
 }
 
 }  // namespace

@@ -13,6 +13,7 @@
 
 #include "rondo/model.h"
 #include "rondo/trainer_options.h"
+#include "rondo/try.h"
 
 DECLARE_bool(fuse);
 DECLARE_bool(json);

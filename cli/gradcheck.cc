@@ -5,7 +5,6 @@
 #include <algorithm>
 #include <cstdio>
 
-#include "base/error.h"
 #include "cli/command.h"
 #include "cli/flags.h"
 #include "cli/text.h"
@@ -34,8 +33,8 @@ Status PrintGradients(const Arguments& arguments) {
                 gradient.ok ? "ok" : "FAILED");
   }
   if (report.failed > 0) {
-    return InvalidFile("%d of %zu gradients are wrong or not finite", report.failed,
-                       report.gradients.size());
+    return {StatusCode::kInvalidFile, Format("%d of %zu gradients are wrong or not finite",
+                                             report.failed, report.gradients.size())};
   }
   std::printf(
       "\nAll %zu gradients agree: float64 with finite differences within %g, float32 with float64 "

@@ -5,7 +5,6 @@
 #include <algorithm>
 #include <cstdio>
 
-#include "base/error.h"
 #include "cli/command.h"
 #include "cli/flags.h"
 #include "cli/json.h"

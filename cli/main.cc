@@ -10,7 +10,6 @@
 #include <new>
 #include <string_view>
 
-#include "base/error.h"
 #include "cli/command.h"
 #include "cli/text.h"
 
@@ -79,10 +78,10 @@ Status Execute(const Command& command, int argc, char** argv) {
   try {
     RONDO_TRY(command.run(arguments));
   } catch (const std::bad_alloc&) {
-    return OutOfMemory("out of memory");
+    return {StatusCode::kOutOfMemory, "out of memory"};
   }
   if (std::fflush(stdout) != 0 || std::ferror(stdout) != 0)
-    return IoError("cannot write the results: %s", std::strerror(errno));
+    return {StatusCode::kIoError, Format("cannot write the results: %s", std::strerror(errno))};
   return {};
 }
 

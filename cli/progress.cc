@@ -7,7 +7,6 @@
 #include <cmath>
 #include <cstdio>
 
-#include "base/error.h"
 #include "cli/text.h"
 
 namespace rondo::cli {

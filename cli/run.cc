@@ -2,7 +2,6 @@
 
 #include <cstdio>
 
-#include "base/error.h"
 #include "cli/command.h"
 #include "cli/data_flags.h"
 #include "cli/flags.h"

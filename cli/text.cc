@@ -1,10 +1,38 @@
 #include "cli/text.h"
 
 #include <algorithm>
-
-#include "base/error.h"
+#include <cstdarg>
+#include <cstdio>
+#include <cstdlib>
+#include <memory>
+#include <new>
 
 namespace rondo::cli {
+namespace {
+
+std::string FormatList(const char* format, va_list arguments) {
+  char* text = nullptr;
+  if (vasprintf(&text, format, arguments) < 0) throw std::bad_alloc();
+  return std::unique_ptr<char, void (*)(void*)>(text, std::free).get();
+}
+
+}  // namespace
+
+std::string Format(const char* format, ...) {
+  va_list arguments;
+  va_start(arguments, format);
+  std::string text = FormatList(format, arguments);
+  va_end(arguments);
+  return text;
+}
+
+Status InvalidArgument(const char* format, ...) {
+  va_list arguments;
+  va_start(arguments, format);
+  const std::string text = FormatList(format, arguments);
+  va_end(arguments);
+  return {StatusCode::kInvalidArgument, text};
+}
 
 std::vector<std::string> Split(std::string_view text, char separator) {
   std::vector<std::string> parts;

@@ -8,7 +8,13 @@
 #include <string_view>
 #include <vector>
 
+#include "rondo/status.h"
+
 namespace rondo::cli {
+
+[[gnu::format(printf, 1, 2)]] std::string Format(const char* format, ...);
+// The error of a flag or an argument that is wrong.
+[[gnu::format(printf, 1, 2)]] Status InvalidArgument(const char* format, ...);
 
 // Empty text has no parts. Otherwise empty parts are kept.
 std::vector<std::string> Split(std::string_view text, char separator);

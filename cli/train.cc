@@ -3,7 +3,6 @@
 #include <cstdio>
 #include <optional>
 
-#include "base/error.h"
 #include "cli/command.h"
 #include "cli/data_flags.h"
 #include "cli/flags.h"

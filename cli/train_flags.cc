@@ -1,7 +1,7 @@
 #include "cli/train_flags.h"
 
-#include "base/error.h"
 #include "cli/flags.h"
+#include "cli/text.h"
 
 DEFINE_string(optimizer, "", "sgd, adam, adamw or rmsprop (default: the file's, or adam)");
 DEFINE_double(learning_rate, 0,

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "base/shape_math.h"
 #include "engine/analysis.h"
 #include "loaders/circle/reader.h"
 #include "ops/registry.h"
@@ -76,6 +77,7 @@ Status CheckInputShapes(const Graph& graph, std::span<const Shape> shapes) {
                              graph.file.inputs[i].name.c_str(), shapes[i].ToString().c_str(),
                              expected.ToString().c_str());
     }
+    RONDO_TRY(CheckShape(shapes[i]));
   }
   return {};
 }
