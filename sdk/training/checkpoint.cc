@@ -304,14 +304,19 @@ Result<CheckpointSummary> SummarizeCheckpoint(std::span<const std::byte> bytes) 
                            stored.place.finished != 0};
 }
 
-Status MarkRunFinished(std::span<std::byte> bytes, std::span<const std::byte> model_file) {
+Status NoteSavedFile(std::span<std::byte> bytes, std::span<const std::byte> model_file) {
   RONDO_ASSIGN(const checkpoint::Stored stored, checkpoint::Open(bytes));
   if (stored.version == 1) return {};
   checkpoint::Records records(stored.body);
-  if (!model_file.empty()) {
-    checkpoint::Amend(bytes, records.Find("model")->data() + offsetof(RunIdentity::Ids, saved_file),
-                      checkpoint::ChecksumOf(model_file));
-  }
+  checkpoint::Amend(bytes, records.Find("model")->data() + offsetof(RunIdentity::Ids, saved_file),
+                    checkpoint::ChecksumOf(model_file));
+  return {};
+}
+
+Status MarkRunFinished(std::span<std::byte> bytes) {
+  RONDO_ASSIGN(const checkpoint::Stored stored, checkpoint::Open(bytes));
+  if (stored.version == 1) return {};
+  checkpoint::Records records(stored.body);
   checkpoint::Amend(bytes, records.Find("run")->data() + offsetof(checkpoint::Place, finished),
                     std::uint32_t{1});
   return {};

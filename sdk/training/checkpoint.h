@@ -23,10 +23,11 @@ struct CheckpointSummary {
 // Fails unless the bytes are a whole checkpoint.
 Result<CheckpointSummary> SummarizeCheckpoint(std::span<const std::byte> bytes);
 
-// Notes that the run has come to an end, so that a new one may replace its checkpoint. The run can
-// then also go on from the `model_file` that it wrote, if any: one that saves over its own model
-// has no other. Version 1 has no room for this, and stays as it is.
-Status MarkRunFinished(std::span<std::byte> bytes, std::span<const std::byte> model_file);
+// Version 1 has no room for the next two notes, and stays as it is.
+// The run can also go on from this model, its result: one that saves over its own has no other.
+Status NoteSavedFile(std::span<std::byte> bytes, std::span<const std::byte> model_file);
+// The run has come to an end, so a new one may replace its checkpoint.
+Status MarkRunFinished(std::span<std::byte> bytes);
 
 // For a checkpoint whose data has been recognised by an earlier kind of id.
 Status SetDataId(std::span<std::byte> bytes, std::uint64_t data_id);

@@ -36,7 +36,7 @@ struct RunIdentity {
     std::uint64_t file = 0;        // FileIdOf
     std::uint64_t graph = 0;       // GraphIdOf
     std::uint64_t start = 0;       // Of the trainable parameters' names and starting values.
-    std::uint64_t saved_file = 0;  // Set by MarkRunFinished.
+    std::uint64_t saved_file = 0;  // Set by NoteSavedFile.
   } ids;
   std::uint64_t task = 0;            // Of the samples' shapes, and of which output has which loss.
   bool has_views = false;            // Whether a parameter is laid out as the file has it.

@@ -142,7 +142,10 @@ TEST_F(Command, ARunThatReplacedItsModelGoesOn) {
     Write("run", "");
     const std::string in_place = "train own.tflite --output=own.tflite --checkpoint=run" + data;
     Succeed(in_place + " --epochs=2");
-    ExpectRefusal(in_place + " --resume --output=new.tflite", "belongs to another model");
+    Write("copy", Read("run"));
+    Succeed(in_place + " --resume --epochs=4 --checkpoint=copy --output=new.tflite");
+    EXPECT_EQ(Succeed("run new.tflite --input=x.npy"),
+              Succeed("run unbroken.tflite --input=x.npy"));
     Succeed(in_place + " --resume --epochs=2");
     Succeed(in_place + " --resume --epochs=4");
     EXPECT_EQ(Succeed("run own.tflite --input=x.npy"),

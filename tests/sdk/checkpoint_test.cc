@@ -133,8 +133,9 @@ TEST_F(FrozenRunTest, AFinishedRunGoesOnFromTheFileThatItSaved) {
   Buffer8 checkpoint = Snapshot(first);
   Trainer resumed = TrainerOf(Must(DecodeModel(saved, "", {})), "all");
   EXPECT_ERROR(resumed.RestoreCheckpoint(checkpoint), "another model");
+  ASSERT_OK(NoteSavedFile(checkpoint, saved.view()));
   EXPECT_FALSE(Must(SummarizeCheckpoint(checkpoint)).finished);
-  ASSERT_OK(MarkRunFinished(checkpoint, saved.view()));
+  ASSERT_OK(MarkRunFinished(checkpoint));
   EXPECT_TRUE(Must(SummarizeCheckpoint(checkpoint)).finished);
   ASSERT_OK(resumed.RestoreCheckpoint(checkpoint));
   FinalLoss(resumed);

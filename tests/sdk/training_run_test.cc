@@ -90,6 +90,33 @@ TEST_F(TrainingRunTest, OnlyTheCheckpointOfAFinishedRunIsReplaced) {
                "not a Rondo checkpoint");
 }
 
+TEST_F(TrainingRunTest, ARunCutOffAsItReplacesItsModelGoesOnFromEitherFile) {
+  struct Protect final : FitObserver {
+    bool OnEpoch(const Progress& /*progress*/) override {
+      std::filesystem::permissions("model.circle", std::filesystem::perms::owner_read);
+      return true;
+    }
+  } protect;
+  ASSERT_OK(Train({.output = "result.circle"}).status());
+  const std::string files[] = {Read("model.circle"), Read("result.circle")};
+  TrainingRunOptions options{.output = "model.circle", .checkpoint = "run"};
+  Trainer trainer = Must(
+      Trainer::Prepare(Must(LoadModel("model.circle")), {.learning_rate = 0.01F, .batch_size = 4}));
+  EXPECT_ERROR(FitAndSave(trainer, data_, {.epochs = 3, .observer = &protect}, options).status(),
+               "read-only");
+  std::filesystem::permissions("model.circle", std::filesystem::perms::owner_all);
+  EXPECT_ERROR(Train(options).status(), "has not finished");
+
+  const std::string checkpoint = Read("run");
+  options.resume = true;
+  for (const std::string& file : files) {
+    Write("model.circle", file);
+    Write("run", checkpoint);
+    ASSERT_OK(Train(options).status());
+    EXPECT_EQ(LossOf("model.circle"), LossOf("result.circle"));
+  }
+}
+
 TEST_F(TrainingRunTest, AnInterruptionSavesToANameThatIsFree) {
   Write("tuned.circle.checkpoint", "notes");
   EXPECT_EQ(Must(Train({.output = "tuned.circle"}, 0.01F, 1)).checkpoint,

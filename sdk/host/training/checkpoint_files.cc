@@ -74,12 +74,13 @@ Result<std::string> WriteSpareCheckpoint(const Trainer& trainer, const std::stri
   return refusal;
 }
 
-Status MarkFinished(Destination& file, std::span<const std::byte> model_file) {
+Status AmendCheckpoint(Destination& file,
+                       const std::function<Status(std::span<std::byte>)>& amend) {
   RONDO_ASSIGN(const Bytes old, ReplacedCheckpoint(file));
   if (old.size() == 0) return {};
-  std::vector<std::byte> marked(old.view().begin(), old.view().end());
-  RONDO_TRY(MarkRunFinished(marked, model_file));
-  return file.Replace(marked);
+  std::vector<std::byte> bytes(old.view().begin(), old.view().end());
+  RONDO_TRY(amend(bytes));
+  return file.Replace(bytes);
 }
 
 Status SaveCheckpoint(const Trainer& trainer, const std::string& path) {

@@ -25,8 +25,8 @@ Status WriteCheckpoint(const Trainer& trainer, Destination& file);
 // that name.
 Result<std::string> WriteSpareCheckpoint(const Trainer& trainer, const std::string& output);
 
-// Notes in the checkpoint that its run has come to an end, and the model that it wrote, if any.
-Status MarkFinished(Destination& file, std::span<const std::byte> model_file);
+// Replaces the checkpoint, if there is one yet, by what `amend` makes of its bytes.
+Status AmendCheckpoint(Destination& file, const std::function<Status(std::span<std::byte>)>& amend);
 
 }  // namespace rondo
 

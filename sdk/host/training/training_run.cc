@@ -11,6 +11,7 @@
 #include "sdk/host/training/epoch_log.h"
 #include "sdk/host/training/version1_data_id.h"
 #include "sdk/model_access.h"
+#include "sdk/training/checkpoint.h"
 
 namespace rondo {
 namespace {
@@ -55,14 +56,14 @@ class GuardedRun final : private FitObserver {
 
     AddNotes(report);
     const Result<Bytes> file = CheckedFile(trainer_, data, options_, report);
-    if (file.ok()) RONDO_TRY(output_->Replace(file->view()));
+    if (file.ok()) {
+      // First, so that a run which is killed just as it has replaced its own model can go on.
+      Amend(report, [&](std::span<std::byte> bytes) { return NoteSavedFile(bytes, file->view()); });
+      RONDO_TRY(output_->Replace(file->view()));
+    }
     // A run that came out worse is finished too: the next try may take its checkpoint's place.
-    const bool judged = file.ok() || report.loss > report.original_loss || std::isnan(report.loss);
-    const Bytes saved = file.ok() ? *file : Bytes();
-    const Status marked =
-        checkpoint_ && judged ? MarkFinished(*checkpoint_, saved.view()) : Status();
-    if (!marked.ok())
-      report.notes.push_back(Format("The checkpoint counts as unfinished: %s.", marked.message()));
+    if (file.ok() || report.loss > report.original_loss || std::isnan(report.loss))
+      Amend(report, MarkRunFinished);
     RONDO_TRY(file.status());
     return report;
   }
@@ -105,6 +106,13 @@ class GuardedRun final : private FitObserver {
   bool KeepCheckpoint() {
     if (checkpoint_) failure_ = WriteCheckpoint(trainer_, *checkpoint_);
     return failure_.ok();
+  }
+
+  // The model matters more than a note in the checkpoint, so a failure does not end the run.
+  void Amend(TrainingRunReport& report, const std::function<Status(std::span<std::byte>)>& amend) {
+    const Status status = checkpoint_ ? AmendCheckpoint(*checkpoint_, amend) : Status();
+    if (!status.ok())
+      report.notes.push_back(Format("The checkpoint was not updated: %s.", status.message()));
   }
 
   // Saves the work of a fit that the observer interrupted, or a file that could not be written.
