@@ -1,8 +1,8 @@
 // What passes know of an op. An op states it in its own file (ops/define_op.h), and what it leaves
 // unsaid is the safe answer: nothing is merged into it, it has no weights, and it mixes every axis.
 //
-// These are two tables beside those of the kernels, so a program that only runs float models links
-// neither. Whether an op only moves data is its OpKind, since the engine needs that too.
+// These are two tables beside those of the kernels, so inference firmware links neither. Whether an
+// op only moves data is its OpKind, since the engine needs that too.
 
 #ifndef RONDO_OPS_TRAITS_H_
 #define RONDO_OPS_TRAITS_H_
@@ -41,6 +41,14 @@ enum class Role : std::uint8_t {
   kCount,
 };
 
+// What an op makes of an error as small as a denormal.
+enum class Tiny : std::uint8_t {
+  kDrowns,     // It is lost in the result, and so is the op's own.
+  kVanishes,   // An operand's is lost, but the result may be denormal.
+  kPasses,     // It stays about as small.
+  kMagnifies,  // It may change the result by any amount.
+};
+
 struct OpTraits {
   static constexpr std::uint8_t kAllInputs = 255;
 
@@ -53,6 +61,8 @@ struct OpTraits {
   bool channels_last = false;
   // Its results are elements of its inputs or means of them, so on codes it keeps their scale.
   bool keeps_scale = false;
+  // Decides where denormals may be flushed (passes/running/denormals.h).
+  Tiny tiny = Tiny::kMagnifies;
   // The input, after all others, that can hold merged activations (ops/merged_activation.h).
   int activation_input = -1;
 
@@ -70,6 +80,9 @@ inline bool IsJoin(OpCode op) { return TraitsOf(op).family == Family::kJoin; }
 inline bool IsReduction(OpCode op) { return TraitsOf(op).family == Family::kReduction; }
 inline bool IsMatrixProduct(OpCode op) { return TraitsOf(op).family == Family::kProduct; }
 inline bool IsConvolution(OpCode op) { return TraitsOf(op).family == Family::kConvolution; }
+inline bool HasWindow(OpCode op) {
+  return IsConvolution(op) || TraitsOf(op).family == Family::kPool;
+}
 
 // Some positions, such as time steps or samples, lie along an axis of a data input of a valid node.
 struct AxisQuery {

@@ -2,6 +2,9 @@
 
 #include <algorithm>
 #include <cstring>
+#include <type_traits>
+
+#include "ops/attributes.h"
 
 namespace rondo::circle {
 namespace {
@@ -32,7 +35,24 @@ constexpr char kUnreadBuiltins[] =
 constexpr int kFirstStableHlo = 162;
 constexpr int kLastStableHlo = 209;
 
+template <class... Rest>
+constexpr unsigned MarksAmong(Rest... rest) {
+  const auto bit = [](auto item) {
+    if constexpr (std::is_same_v<decltype(item), Mark>) return 1U << item;
+    return 0U;
+  };
+  return (bit(rest) | ...);
+}
+
 }  // namespace
+
+bool HasMark(Code code, Mark mark) {
+#define RONDO_BUILTIN(id, number, table, op, ...) \
+  __VA_OPT__(if (code == Code::k##id) return (MarksAmong(__VA_ARGS__) >> mark & 1) != 0;)
+#include "loaders/circle/builtin_list.inc"
+#undef RONDO_BUILTIN
+  return false;
+}
 
 const Builtin* FindBuiltin(int code) {
   for (const Builtin& builtin : kBuiltins) {

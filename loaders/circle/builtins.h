@@ -22,8 +22,12 @@ enum class Code : std::int16_t {
 #undef RONDO_BUILTIN
 };
 
-// A mark in builtin_list.inc.
-enum Int32Indices : std::uint8_t { kInt32Indices };
+// What builtin_list.inc can say of an operator's kernels in TFLite's runtimes.
+enum Mark : std::uint8_t {
+  kInt32Indices,     // They take the inputs after the first as int32 only.
+  kNoIntegerKernel,  // There is none for codes, or it ignores the scales.
+};
+bool HasMark(Code code, Mark mark);
 
 // The highest code that OperatorCode's one-byte field holds; it stands for all higher ones.
 inline constexpr int kLongCode = 127;

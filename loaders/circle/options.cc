@@ -79,7 +79,7 @@ void VisitOne(int& value, FieldCodec& codec) { codec.Int(value); }
 void VisitOne(bool& value, FieldCodec& codec) { codec.Bool(value); }
 void VisitOne(float& value, FieldCodec& codec) { codec.Float(value); }
 
-void VisitMember(Int32Indices /*mark*/, Attributes& /*attributes*/, FieldCodec& /*codec*/) {}
+void VisitMember(Mark /*mark*/, Attributes& /*attributes*/, FieldCodec& /*codec*/) {}
 
 template <class A, class T>
 void VisitMember(T A::*member, Attributes& attributes, FieldCodec& codec) {

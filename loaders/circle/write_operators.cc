@@ -2,7 +2,6 @@
 
 #include <algorithm>
 #include <limits>
-#include <type_traits>
 
 #include "loaders/circle/write_model.h"
 #include "ops/common/element.h"
@@ -33,19 +32,6 @@ bool AreAdjacent(const Tensor& axes, int rank) {
   for (int& axis : values) axis += axis < 0 ? rank : 0;
   const auto [first, last] = std::minmax_element(values.begin(), values.end());
   return values.empty() || *last - *first < std::ssize(values);
-}
-
-template <class... Rest>
-constexpr bool HasInt32Mark(Rest... /*rest*/) {
-  return (std::is_same_v<Rest, Int32Indices> || ...);
-}
-
-bool TakesInt32Indices(Code code) {
-#define RONDO_BUILTIN(id, number, table, op, ...) \
-  __VA_OPT__(if (code == Code::k##id) return HasInt32Mark(__VA_ARGS__);)
-#include "loaders/circle/builtin_list.inc"
-#undef RONDO_BUILTIN
-  return false;
 }
 
 }  // namespace
@@ -152,7 +138,7 @@ bool SubgraphWriter::ToBuiltin(const Node& node, FileOperator& op) {
     case OpCode::kMaxPool:
       return ToWindow(node, op);
     default:
-      if (TakesInt32Indices(op.code)) NarrowIndices(op);
+      if (HasMark(op.code, kInt32Indices)) NarrowIndices(op);
       return true;
   }
 }

@@ -181,27 +181,15 @@ bool SubgraphWriter::NeedsFloat(const FileOperator& op) const {
     case Code::kEqual:
     case Code::kNotEqual:
       return wide && !has(op.inputs[1], *x.quantization);
-    // LiteRT has no integer kernel for these, or one that ignores the scales.
+    // LiteRT has no 16-bit kernel for these, or one that ignores the scales.
     case Code::kElu:
     case Code::kHardSwish:
     case Code::kPrelu:
     case Code::kReluN1To1:
     case Code::kSquaredDifference:
       return wide;
-    case Code::kCeil:
-    case Code::kCos:
-    case Code::kCumSum:
-    case Code::kFloor:
-    case Code::kNeg:
-    case Code::kRelu0To1:
-    case Code::kRound:
-    case Code::kSign:
-    case Code::kSin:
-    case Code::kSqrt:
-    case Code::kSquare:
-      return true;
     default:
-      return false;
+      return HasMark(op.code, kNoIntegerKernel);
   }
 }
 

@@ -294,7 +294,7 @@ Builder::Facts Builder::Derive(const Node& node) const {
                       node.op == OpCode::kTile || node.op == OpCode::kFill;
   const TensorId copied = node.input(node.op == OpCode::kFill ? 1 : 0);
   derived.zeros = copies && copied != kNone && facts(copied).zeros;
-  derived.from_window = node.op >= OpCode::kConv && node.op <= OpCode::kMaxPool;
+  derived.from_window = HasWindow(node.op);
   return derived;
 }
 

@@ -58,41 +58,41 @@ struct Binary {
   static constexpr bool kArithmetic = requires { F::kSlopesRead; };
 
   static constexpr OpTraits Traits(OpCode /*op*/) {
-    return {.keeps_scale = requires {F::kPicksAnInput;
+    if constexpr (requires { F::kTraits; }) return F::kTraits;
+    return {};
+  }
+
+  static Status Infer(InferContext& context) {
+    return InferBinary(context, F::kTypes, !kArithmetic);
+  }
+
+  static Status Prepare(PrepareContext& context, Params& params) {
+    if constexpr (F::kTypes != kRealTypes) params.integer = &F::Integer;
+    if constexpr (kArithmetic) {
+      PrepareBinary(context, F::kSlopesRead, params);
+    } else {
+      PrepareBinary(context, SlopesRead::kNothing, params);
+    }
+    return {};
+  }
+
+  static void Forward([[maybe_unused]] Frame& frame) {
+    if constexpr (requires { F::kCombination; }) {
+      CombineInputs<T>(F::kCombination, frame);
+    } else if constexpr ((F::kTypes & kRealTypes) != 0) {
+      const T* a = frame.input<T>(0);
+      const T* b = frame.input<T>(1);
+      auto* y = frame.output<decltype(F::Real(*a, *b))>(0);
+      Walk walk(frame.params<Params>().nest, frame.calls());
+      const std::ptrdiff_t count = walk.size();
+      do {
+        for (std::ptrdiff_t i = 0; i < count; ++i) {
+          y[walk.at(0, i)] = F::Real(a[walk.at(1, i)], b[walk.at(2, i)]);
+        }
+      } while (walk.Next());
+    }
   }
 };
-}  // namespace rondo
-
-static Status Infer(InferContext& context) { return InferBinary(context, F::kTypes, !kArithmetic); }
-
-static Status Prepare(PrepareContext& context, Params& params) {
-  if constexpr (F::kTypes != kRealTypes) params.integer = &F::Integer;
-  if constexpr (kArithmetic) {
-    PrepareBinary(context, F::kSlopesRead, params);
-  } else {
-    PrepareBinary(context, SlopesRead::kNothing, params);
-  }
-  return {};
-}
-
-static void Forward([[maybe_unused]] Frame& frame) {
-  if constexpr (requires { F::kCombination; }) {
-    CombineInputs<T>(F::kCombination, frame);
-  } else if constexpr ((F::kTypes & kRealTypes) != 0) {
-    const T* a = frame.input<T>(0);
-    const T* b = frame.input<T>(1);
-    auto* y = frame.output<decltype(F::Real(*a, *b))>(0);
-    Walk walk(frame.params<Params>().nest, frame.calls());
-    const std::ptrdiff_t count = walk.size();
-    do {
-      for (std::ptrdiff_t i = 0; i < count; ++i) {
-        y[walk.at(0, i)] = F::Real(a[walk.at(1, i)], b[walk.at(2, i)]);
-      }
-    } while (walk.Next());
-  }
-}
-}
-;
 
 template <class T, class F>
 struct Arithmetic : Binary<T, F> {

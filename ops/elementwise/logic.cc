@@ -78,7 +78,9 @@ template <class T>
 struct Select {
   using Params = LoopNest;
 
-  static constexpr OpTraits Traits(OpCode /*op*/) { return {.keeps_scale = true}; }
+  static constexpr OpTraits Traits(OpCode /*op*/) {
+    return {.keeps_scale = true, .tiny = Tiny::kPasses};
+  }
 
   static Status Infer(InferContext& context) {
     RONDO_TRY(context.ExpectInputs(3));

@@ -83,6 +83,8 @@ struct Recode {
     Encoding to;
   };
 
+  static constexpr OpTraits Traits(OpCode /*op*/) { return {.tiny = Tiny::kPasses}; }
+
   static Status Infer(InferContext& context) {
     RONDO_TRY(context.ExpectInputs(1));
     const Tensor& x = context.input(0);

@@ -24,10 +24,11 @@ using Int = std::int64_t;
 
 enum class Reads : std::uint8_t { kNothing, kInput, kOutput };
 
-template <Reads kReads>
+template <Reads kReads, Tiny kTinyError = Tiny::kMagnifies>
 struct FunctionOfOne {
   static constexpr Reads kSlopeReads = kReads;
   static constexpr Family kFamily = Family::kFunction;
+  static constexpr Tiny kTiny = kTinyError;
 };
 
 template <class T>
@@ -49,6 +50,7 @@ struct Floor : Flat {
 
 // Ties go to the even neighbour.
 struct Round : Flat {
+  static constexpr Tiny kTiny = Tiny::kPasses;
   static auto Value(auto x) { return std::nearbyint(x); }
 };
 
@@ -57,19 +59,19 @@ struct Sign : Flat {
   static Int Integer(Int x) { return Value(x); }
 };
 
-struct Neg : FunctionOfOne<Reads::kNothing> {
+struct Neg : FunctionOfOne<Reads::kNothing, Tiny::kPasses> {
   static auto Value(auto x) { return -x; }
   static Int Integer(Int x) { return WrappingSubtract(0, x); }
   static int Slope(auto /*unused*/) { return -1; }
 };
 
-struct Abs : FunctionOfOne<Reads::kInput> {
+struct Abs : FunctionOfOne<Reads::kInput, Tiny::kPasses> {
   static auto Value(auto x) { return std::abs(x); }
   static Int Integer(Int x) { return x < 0 ? Neg::Integer(x) : x; }
   static auto Slope(auto x) { return Sign::Value(x); }
 };
 
-struct Square : FunctionOfOne<Reads::kInput> {
+struct Square : FunctionOfOne<Reads::kInput, Tiny::kPasses> {
   template <class T>
   static void Values(const T* x, T* y, int count) {
     kernels::Multiply(x, x, y, count);
@@ -88,7 +90,7 @@ struct Rsqrt : FunctionOfOne<Reads::kOutput> {
   static auto Slope(auto y) { return -y * y * y / 2; }
 };
 
-struct Exp : FunctionOfOne<Reads::kOutput> {
+struct Exp : FunctionOfOne<Reads::kOutput, Tiny::kVanishes> {
   template <class T>
   static void Values(const T* x, T* y, int count) {
     kernels::Exp(x, y, count);
@@ -101,17 +103,17 @@ struct Log : FunctionOfOne<Reads::kInput> {
   static auto Slope(auto x) { return 1 / x; }
 };
 
-struct Sin : FunctionOfOne<Reads::kInput> {
+struct Sin : FunctionOfOne<Reads::kInput, Tiny::kPasses> {
   static auto Value(auto x) { return std::sin(x); }
   static auto Slope(auto x) { return std::cos(x); }
 };
 
-struct Cos : FunctionOfOne<Reads::kInput> {
+struct Cos : FunctionOfOne<Reads::kInput, Tiny::kVanishes> {
   static auto Value(auto x) { return std::cos(x); }
   static auto Slope(auto x) { return -std::sin(x); }
 };
 
-struct Erf : FunctionOfOne<Reads::kInput> {
+struct Erf : FunctionOfOne<Reads::kInput, Tiny::kPasses> {
   static auto Value(auto x) { return std::erf(x); }
   template <class T>
   static T Slope(T x) {
@@ -119,34 +121,34 @@ struct Erf : FunctionOfOne<Reads::kInput> {
   }
 };
 
-struct Tanh : FunctionOfOne<Reads::kOutput> {
+struct Tanh : FunctionOfOne<Reads::kOutput, Tiny::kPasses> {
   static Activation activation() { return {ActivationKind::kTanh}; }
   static auto Slope(auto y) { return 1 - y * y; }
 };
 
-struct Logistic : FunctionOfOne<Reads::kOutput> {
+struct Logistic : FunctionOfOne<Reads::kOutput, Tiny::kVanishes> {
   static Activation activation() { return {ActivationKind::kSigmoid}; }
   static auto Slope(auto y) { return y * (1 - y); }
 };
 
-struct Softplus : FunctionOfOne<Reads::kInput> {
+struct Softplus : FunctionOfOne<Reads::kInput, Tiny::kVanishes> {
   static Activation activation() { return {ActivationKind::kSoftplus}; }
   static auto Slope(auto x) { return Sigmoid(x); }
 };
 
-struct Elu : FunctionOfOne<Reads::kOutput> {
+struct Elu : FunctionOfOne<Reads::kOutput, Tiny::kPasses> {
   static Activation activation() { return {ActivationKind::kElu, 1}; }
   static auto Slope(auto y) { return y > 0 ? 1 : y + 1; }
 };
 
-struct Relu : FunctionOfOne<Reads::kOutput> {
+struct Relu : FunctionOfOne<Reads::kOutput, Tiny::kPasses> {
   static constexpr Family kFamily = Family::kClamp;
   static Activation activation() { return {ActivationKind::kRelu}; }
   static int Slope(auto y) { return y > 0 ? 1 : 0; }
 };
 
 template <int kLow, int kHigh>
-struct Clamp : FunctionOfOne<Reads::kOutput> {
+struct Clamp : FunctionOfOne<Reads::kOutput, Tiny::kPasses> {
   static constexpr Family kFamily = Family::kClamp;
   static Activation activation() { return {ActivationKind::kClamp, kLow, kHigh}; }
   static int Slope(auto y) { return y > kLow && y < kHigh ? 1 : 0; }
@@ -156,12 +158,12 @@ using Relu0To1 = Clamp<0, 1>;
 using Relu6 = Clamp<0, 6>;
 using ReluN1To1 = Clamp<-1, 1>;
 
-struct HardSwish : FunctionOfOne<Reads::kInput> {
+struct HardSwish : FunctionOfOne<Reads::kInput, Tiny::kPasses> {
   static auto Value(auto x) { return x <= -3 ? 0 : x >= 3 ? x : x * (x + 3) / 6; }
   static auto Slope(auto x) { return x <= -3 ? 0 : x >= 3 ? 1 : (2 * x + 3) / 6; }
 };
 
-struct LeakyRelu : FunctionOfOne<Reads::kInput> {
+struct LeakyRelu : FunctionOfOne<Reads::kInput, Tiny::kPasses> {
   Activation activation() const { return {ActivationKind::kLeakyRelu, attributes.alpha}; }
   float Slope(auto x) const { return x > 0 ? 1 : attributes.alpha; }
 
@@ -169,7 +171,7 @@ struct LeakyRelu : FunctionOfOne<Reads::kInput> {
 };
 
 // x P(x), where P is the normal distribution function or (1 + tanh(u(x))) / 2.
-struct Gelu : FunctionOfOne<Reads::kInput> {
+struct Gelu : FunctionOfOne<Reads::kInput, Tiny::kPasses> {
   template <class T>
   static constexpr T kGain = std::numbers::sqrt2_v<T>* std::numbers::inv_sqrtpi_v<T>;
   template <class T>
@@ -207,7 +209,9 @@ struct Unary {
     F function;
   };
 
-  static constexpr OpTraits Traits(OpCode /*op*/) { return {.family = F::kFamily}; }
+  static constexpr OpTraits Traits(OpCode /*op*/) {
+    return {.family = F::kFamily, .tiny = F::kTiny};
+  }
 
   static Status Infer(InferContext& context) {
     return InferUnary(context, kTakesIntegers ? kNumberTypes : kRealTypes);

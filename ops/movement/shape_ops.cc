@@ -40,6 +40,8 @@ struct ShapeOf {
 
 template <class T>
 struct Fill : CopyingOp<T> {
+  static constexpr OpTraits Traits(OpCode /*op*/) { return {.tiny = Tiny::kPasses}; }
+
   static Status Infer(InferContext& context) {
     RONDO_TRY(context.ExpectInputs(2));
     RONDO_TRY(ExpectElements(context, 1, 1));

@@ -12,7 +12,7 @@ struct Recurrent {
   using Params = recurrent::Params<T>;
 
   static constexpr OpTraits Traits(OpCode /*op*/) {
-    OpTraits traits;
+    OpTraits traits = {.tiny = Tiny::kDrowns};
     traits.roles[RecurrentInput::kInputWeights] = Role::kWeights;
     traits.roles[RecurrentInput::kRecurrentWeights] = Role::kRecurrentWeights;
     traits.roles[RecurrentInput::kInputBias] = Role::kBias;

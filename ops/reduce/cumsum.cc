@@ -42,6 +42,8 @@ struct CumSum {
     return ResolveAxis(axis[0], node.input(0).shape.rank());
   }
 
+  static constexpr OpTraits Traits(OpCode /*op*/) { return {.tiny = Tiny::kPasses}; }
+
   static Result<AxisMap> MapAxis(const NodeView& node, const AxisQuery& query) {
     RONDO_ASSIGN(const int summed, AxisOf(node));
     if (query.axis != summed) return AxisMap{AxisMap::kKept, query.axis};

@@ -77,7 +77,8 @@ struct PoolRule {
   using Params = PoolParams;
 
   static constexpr OpTraits Traits(OpCode /*op*/) {
-    return {.family = Family::kPool, .keeps_scale = true, .activation_input = 1};
+    return {
+        .family = Family::kPool, .keeps_scale = true, .tiny = Tiny::kPasses, .activation_input = 1};
   }
 
   static Result<AxisMap> MapAxis(const NodeView& node, const AxisQuery& query) {

@@ -72,7 +72,8 @@ struct ReduceRule {
 
   static constexpr OpTraits Traits(OpCode op) {
     return {.family = Family::kReduction,
-            .keeps_scale = op == OpCode::kReduceMax || op == OpCode::kReduceMin};
+            .keeps_scale = op == OpCode::kReduceMax || op == OpCode::kReduceMin,
+            .tiny = op == OpCode::kReduceProd ? Tiny::kMagnifies : Tiny::kPasses};
   }
 
   static Result<AxisMap> MapAxis(const NodeView& node, const AxisQuery& query) {

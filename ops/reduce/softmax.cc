@@ -22,6 +22,10 @@ struct RowOp {
     T beta;
   };
 
+  static constexpr OpTraits Traits(OpCode op) {
+    return {.tiny = op == OpCode::kL2Normalize ? Tiny::kPasses : Tiny::kVanishes};
+  }
+
   static Result<AxisMap> MapAxis(const NodeView& node, const AxisQuery& query) {
     return AxisMap::KeptIf(query.axis < node.input(0).shape.rank() - 1, query.axis);
   }

@@ -237,11 +237,11 @@ int BatchOf(const Graph& graph, const Node& node) {
 void EmitResized(Emitter& emitter, const AxisTrace& trace, const Node& node, TensorId x, int size) {
   const Graph& graph = emitter.graph();
   const int axis = node.inputs.empty() ? -1 : trace.AxisIn(graph, node.inputs[0]);
-  if (axis < 0 || KindOf(node.op) != OpKind::kView) {
+  if (axis < 0) return;
+  if (KindOf(node.op) != OpKind::kView) {
     Node copy = node;
-    if (axis >= 0) copy.inputs[0] = x;
-    if (axis >= 0 && node.op == OpCode::kGather &&
-        trace.courses[node.outputs[0]].kind == Course::kLatest) {
+    copy.inputs[0] = x;
+    if (node.op == OpCode::kGather && trace.courses[node.outputs[0]].kind == Course::kLatest) {
       copy.inputs[1] =
           emitter.Constant(MakeConstant<int>(graph.tensors[node.inputs[1]].shape, {size - 1}));
     }

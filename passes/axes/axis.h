@@ -59,7 +59,8 @@ int StepsOf(const Graph& graph, const Node& node);
 int BatchOf(const Graph& graph, const Node& node);
 
 // Emits a node of a trace of time without an obstacle again, for when the axis has another size in
-// `x`, the node's input 0. Its outputs keep their ids.
+// `x`, the node's input 0. The new nodes take over its outputs. If `x` does not have the axis,
+// nothing is emitted.
 void EmitResized(Emitter& emitter, const AxisTrace& trace, const Node& node, TensorId x, int size);
 
 }  // namespace rondo

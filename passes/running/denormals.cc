@@ -4,19 +4,11 @@
 #include <cmath>
 
 #include "base/float_mode.h"
-#include "ops/attributes.h"
 #include "ops/common/element.h"
+#include "ops/traits.h"
 
 namespace rondo {
 namespace {
-
-// What an op makes of an error as small as a denormal.
-enum class Tiny : std::uint8_t {
-  kDrowns,     // It is lost in the result, and so is the op's own.
-  kVanishes,   // An operand's is lost, but the result may be denormal.
-  kPasses,     // It stays about as small.
-  kMagnifies,  // It may change the result by any amount.
-};
 
 constexpr float kDrowning = 0x1p-100F;  // Adding this much rounds a denormal away.
 constexpr float kMagnifying = 0x1p32F;  // Three such factors bring one to 2^-30.
@@ -48,20 +40,13 @@ Tiny TinyErrorIn(const Graph& graph, const Node& node) {
   };
   if (OnlyMoves(KindOf(node.op)) || std::none_of(node.inputs.begin(), node.inputs.end(), is_real))
     return Tiny::kPasses;
+  // What these ops make of it depends on their constants.
+  if (IsMatrixProduct(node.op) || IsConvolution(node.op))
+    return scales() ? Tiny::kMagnifies : at_least(2, kDrowning) ? Tiny::kDrowns : Tiny::kPasses;
   switch (node.op) {
-    case kGru:
-    case kLstm:
-    case kRnn:
-      return Tiny::kDrowns;
     case kAdd:
     case kSub:
       return at_least(0, kDrowning) || at_least(1, kDrowning) ? Tiny::kDrowns : Tiny::kPasses;
-    case kConv:
-    case kDense:
-    case kDepthwiseConv:
-    case kTransposeConv:
-      return scales() ? Tiny::kMagnifies : at_least(2, kDrowning) ? Tiny::kDrowns : Tiny::kPasses;
-    case kMatMul:
     case kMul:
     case kPrelu:
       return scales() ? Tiny::kMagnifies : Tiny::kPasses;
@@ -74,46 +59,8 @@ Tiny TinyErrorIn(const Graph& graph, const Node& node) {
                  : Tiny::kPasses;
     case kCast:
       return graph.tensors[node.outputs[0]].type == DType::kBool ? Tiny::kMagnifies : Tiny::kPasses;
-    case kCos:
-    case kExp:
-    case kLogistic:
-    case kLogSoftmax:
-    case kSoftmax:
-    case kSoftplus:
-      return Tiny::kVanishes;
-    case kAbs:
-    case kAveragePool:
-    case kCumSum:
-    case kDequantize:
-    case kElu:
-    case kErf:
-    case kFill:
-    case kGelu:
-    case kHardSwish:
-    case kL2Normalize:
-    case kLeakyRelu:
-    case kMaximum:
-    case kMaxPool:
-    case kMean:
-    case kMinimum:
-    case kNeg:
-    case kQuantize:
-    case kReduceMax:
-    case kReduceMin:
-    case kRelu:
-    case kRelu0To1:
-    case kRelu6:
-    case kReluN1To1:
-    case kRound:
-    case kSelect:
-    case kSin:
-    case kSquare:
-    case kSquaredDifference:
-    case kSum:
-    case kTanh:
-      return Tiny::kPasses;
-    default:  // Also any new op, which is right, if perhaps slower than need be.
-      return Tiny::kMagnifies;
+    default:
+      return TraitsOf(node.op).tiny;
   }
 }
 

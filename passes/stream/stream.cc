@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "ops/graph/editor.h"
 #include "ops/registry.h"
 #include "ops/traits.h"
 #include "passes/axes/axis.h"
@@ -258,13 +259,12 @@ Result<Graph> SpecializeStream(Graph graph, SpecializeOptions options) {
       return Refuse(window, node, "runs backwards in time");
   }
   RONDO_TRY(CarryStates(window, signature, trace.stepping));
-  std::vector<Node> resized;
-  Emitter emitter(window, resized);
+  Editor editor(window);
   for (const Node& node : window.main().nodes) {
     if (!node.blocks.empty()) return Refuse(window, node, "has a subgraph");
-    EmitResized(emitter, trace, node, node.input(0), cut.steps);
+    EmitResized(editor.EmitAt(node), trace, node, node.input(0), cut.steps);
   }
-  window.main().nodes = std::move(resized);
+  editor.Commit();
   return Specialize(
       window, Float32Ops(),
       {.input_shapes = call_shapes, .trainable = window.parameters, .carry_variables = true});

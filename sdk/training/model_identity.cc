@@ -1,7 +1,7 @@
 #include "sdk/training/model_identity.h"
 
 #include "base/checksum.h"
-#include "ops/attributes.h"
+#include "ops/traits.h"
 #include "sdk/model_access.h"
 
 namespace rondo {
@@ -46,7 +46,7 @@ void Digest::AddAttributes(const Node& node) {
       Add(activation.kind, activation.alpha, activation.beta);
     Add(cell.clip, cell.cell_clip, cell.batch_first, cell.reverse, cell.reset_after,
         cell.masked_output, cell.coupling, cell.update_admits);
-  } else if (op >= kConv && op <= kMaxPool) {
+  } else if (HasWindow(op)) {
     const auto window = attributes.as<WindowAttributes>();
     Add(window.stride, window.dilation, window.size, window.pad_before, window.pad_after,
         window.padding, window.ceil_mode, window.count_padding);
