@@ -166,7 +166,8 @@ struct Layer {
   // A mask, or lengths.
   Tensor RandomLimits(Random& random, int input, const Shape& shape) const {
     std::vector<std::int64_t> lengths(shape.size());
-    for (std::int64_t& length : lengths) length = 1 + random.Below(variant.steps + 1);
+    for (std::int64_t& length : lengths)
+      length = std::min<std::int64_t>(1 + random.Below(variant.steps + 1), variant.steps);
     if (input == in::kLengths && variant.lengths_type == DType::kInt64)
       return MakeConstant(shape, lengths);
     if (input == in::kLengths)
