@@ -5,6 +5,9 @@ if(RONDO_TRAINING)
   list(APPEND device trainer.cc trainer_steps.cc)
   list(APPEND host host_training.cc)
 endif()
+if(TARGET rondo_loaders_csv)
+  list(APPEND host host_convert.cc)
+endif()
 
 target_sources(rondo_sdk PRIVATE ${device})
 set_source_files_properties(boundary.cc TARGET_DIRECTORY rondo_sdk

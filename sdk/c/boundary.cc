@@ -100,6 +100,7 @@ Status ReadArena(void* arena, std::size_t bytes, std::span<std::byte>& result) {
 Result<LoadOptions> ReadLoadOptions(const rondo_load_options* options) {
   RONDO_ASSIGN(const rondo_load_options given, ReadGrowing("rondo_load_options", options));
   LoadOptions result{.fuse = !given.skip_fusion};
+  if (given.signature != nullptr) result.signature = given.signature;
   RONDO_TRY(ReadShapes(given.input_shapes, given.input_count, result.input_shapes));
   return result;
 }

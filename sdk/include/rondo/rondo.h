@@ -115,6 +115,7 @@ typedef struct rondo_load_options {
   bool skip_fusion;                 // Leaves loops as they are. The results agree either way.
   const rondo_shape* input_shapes;  // Default sizes for dynamic axes: one shape per input, or none.
   size_t input_count;
+  const char* signature;  // Overrides parts of it, as in "x.batch=1,x.time=0,h.state=next_h".
 } rondo_load_options;
 
 // Reads a Circle or TFLite file. Weights are not copied, so the bytes may be in flash, and must
@@ -434,6 +435,41 @@ rondo_status rondo_trainer_save_checkpoint_file(const rondo_trainer* trainer, co
                                                 rondo_error* error);
 rondo_status rondo_trainer_restore_checkpoint_file(rondo_trainer* trainer, const char* path,
                                                    rondo_error* error);
+
+// How GRU, LSTM and RNN ops are written: by default as operators where the format has them.
+typedef int rondo_recurrent_form;
+enum {
+  RONDO_RECURRENT_AUTO = 0,
+  RONDO_RECURRENT_LOOP = 1,
+  RONDO_RECURRENT_UNROLLED = 2,
+  RONDO_RECURRENT_CONV = 3
+};
+
+typedef struct rondo_convert_options {
+  size_t struct_size;
+  const rondo_load_options* load;  // For the source, and for reading the copy back.
+  rondo_recurrent_form lower_gru;
+  rondo_dtype quantize;  // RONDO_FLOAT16 or RONDO_INT8 narrows the layers' weights.
+  // With RONDO_INT8, typical calls back to back, a buffer per input, make the arithmetic integer.
+  const rondo_const_buffer* calibration;
+  size_t calibration_count;
+} rondo_convert_options;
+
+// Of the outputs, and NaN where it was not measured.
+typedef struct rondo_convert_report {
+  size_t bytes;
+  double difference;     // The largest that saving caused.
+  double largest_error;  // What quantising caused.
+  double mean_error;
+} rondo_convert_report;
+
+// As `rondo convert`: saves only a copy that computes what the source does. The report may be NULL.
+rondo_status rondo_convert_file(const char* source, const char* output,
+                                const rondo_convert_options* options, rondo_convert_report* report,
+                                rondo_error* error);
+rondo_status rondo_convert_model(const rondo_model* model, const char* output,
+                                 const rondo_convert_options* options, rondo_convert_report* report,
+                                 rondo_error* error);
 
 typedef struct rondo_training_run_options {
   size_t struct_size;
