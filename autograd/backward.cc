@@ -1,110 +1,14 @@
 #include "autograd/backward.h"
 
-#include <algorithm>
-
+#include "autograd/paths.h"
 #include "base/built_ops.h"
-#include "ops/op_code.h"
+#include "kernels/vector.h"
 
 namespace rondo {
 namespace {
 
-bool AnyOf(const std::vector<TensorId>& ids, const std::vector<bool>& flags) {
-  return std::any_of(ids.begin(), ids.end(), [&](TensorId id) { return id != kNone && flags[id]; });
-}
-
-// Finds the tensors that lie on a path from a parameter to an output. Paths end at integers and
-// booleans, whose gradient is truly zero, but not at quantised values, which stand for reals: a
-// path through those is to be refused rather than cut. So is one through a loop, whose body may
-// read parameters that are not among its inputs.
-class PathFinder {
- public:
-  PathFinder(const Graph& graph, OpSet ops)
-      : graph_(graph), ops_(ops), reached_(graph.tensors.size()), wanted_(graph.tensors.size()) {}
-
-  std::vector<bool> Find(const BackwardOptions& options) && {
-    const Block& main = graph_.main();
-    for (const Parameter& parameter : graph_.parameters) reached_[parameter.tensor] = true;
-    for (const TensorId id : main.inputs)
-      reached_[id] = options.input_gradients && IsReal(graph_.tensors[id].type);
-    Reach(main);
-    for (int i = 0; i < options.output_count; ++i) Mark(main.outputs[i], wanted_);
-    Want(main);
-    for (std::size_t id = 0; id < wanted_.size(); ++id) wanted_[id] = wanted_[id] && reached_[id];
-    return std::move(wanted_);
-  }
-
- private:
-  void Mark(TensorId id, std::vector<bool>& flags) const {
-    if (id != kNone && !IsIndex(graph_.tensors[id].type) && graph_.tensors[id].type != DType::kBool)
-      flags[id] = true;
-  }
-
-  void Reach(const Block& block) {
-    for (const Node& node : block.nodes) {
-      bool reaches_all = ops_[node.op].kind != OpKind::kBranch && AnyOf(node.inputs, reached_);
-      for (const int index : node.blocks) {
-        const Block& inner = graph_.blocks[index];
-        Reach(inner);
-        if (ops_[node.op].kind == OpKind::kLoop) reaches_all |= AnyOf(inner.outputs, reached_);
-        for (std::size_t i = 0; i < inner.outputs.size() && i < node.outputs.size(); ++i) {
-          if (reached_[inner.outputs[i]]) Mark(node.outputs[i], reached_);
-        }
-      }
-      for (const TensorId id : node.outputs) {
-        if (reaches_all) Mark(id, reached_);
-      }
-    }
-  }
-
-  void Want(const Block& block) {
-    for (auto node = block.nodes.rbegin(); node != block.nodes.rend(); ++node) {
-      if (!AnyOf(node->outputs, wanted_)) continue;
-      if (ops_[node->op].kind != OpKind::kBranch) {
-        for (const TensorId id : node->inputs) Mark(id, wanted_);
-        continue;
-      }
-      for (const int index : node->blocks) {
-        const Block& arm = graph_.blocks[index];
-        for (std::size_t i = 0; i < arm.outputs.size(); ++i) {
-          if (wanted_[node->outputs[i]]) Mark(arm.outputs[i], wanted_);
-        }
-        Want(arm);
-      }
-    }
-  }
-
-  const Graph& graph_;
-  OpSet ops_;
-  std::vector<bool> reached_;  // From a parameter.
-  std::vector<bool> wanted_;   // By an output.
-};
-
-// Whether the tensor is a real that a cast has narrowed for the moment. Its gradient is a real of
-// either width, which the casts pass straight through.
-bool IsRounded(const Graph& graph, TensorId id) {
-  const std::vector<TensorId>& outputs = graph.main().outputs;
-  const DType type = graph.tensors[id].type;
-  return (type == DType::kFloat16 || type == DType::kBFloat16) &&
-         std::count(outputs.begin(), outputs.end(), id) == 0;
-}
-
-Status CheckDifferentiable(const Graph& graph, OpSet ops, BackwardLookup backward,
-                           const std::vector<bool>& on_path) {
-  for (const Block& block : graph.blocks) {
-    for (const Node& node : block.nodes) {
-      if (!AnyOf(node.outputs, on_path)) continue;
-      const bool real = std::all_of(node.outputs.begin(), node.outputs.end(), [&](TensorId id) {
-        return id == kNone || !on_path[id] || IsReal(graph.tensors[id].type) ||
-               (node.op == OpCode::kCast && IsRounded(graph, id));
-      });
-      const OpKind kind = ops[node.op].kind;
-      if (real && (kind == OpKind::kBranch || backward(node.op) != nullptr)) continue;
-      return Unsupported("%s has no gradient%s; train only the layers after it",
-                         DescribeNode(graph.tensors, node, ops).c_str(),
-                         kind == OpKind::kLoop ? ", because its trips depend on the data" : "");
-    }
-  }
-  return {};
+std::size_t BytesOfGradient(const Tensor& tensor) {
+  return IsReal(tensor.type) ? tensor.byte_size() : tensor.shape.size() * sizeof(double);
 }
 
 // Hands out the places of gradients. A view's gradient is the same view of its owner's.
@@ -123,13 +27,13 @@ class Gradients {
     const TensorId owner = compiler_.OwnerOf(id);
     if (places_[owner].is_absent()) {
       const Tensor& tensor = graph_.tensors[owner];
-      const std::size_t bytes =
-          IsReal(tensor.type) ? tensor.byte_size() : tensor.shape.size() * sizeof(double);
+      const std::size_t bytes = BytesOfGradient(tensor) * compiler_.RowsOf(owner);
       places_[owner] = compiler_.schedule().AddLocal(bytes, compiler_.per_call(owner));
       compiler_.schedule().AddZero(phase, places_[owner], bytes);
     }
     Place place = places_[owner];
     place.offset = value.offset;
+    if (place.call_stride > 0) place.call_stride = BytesOfGradient(graph_.tensors[id]);
     return place;
   }
 
@@ -168,10 +72,9 @@ StepSpec BackwardStep(const Compiler::Prepared& prepared, Kernel kernel, Gradien
 }
 
 template <class T>
-void AccumulateKernel(Frame& frame) {
-  const T* from = frame.input<T>(0);
-  T* to = frame.output<T>(0);
-  for (std::size_t i = 0; i < frame.params<std::size_t>(); ++i) to[i] += from[i];
+void Accumulate(const std::byte* from, std::byte* to, std::size_t bytes) {
+  kernels::AddScaled<T>(reinterpret_cast<const T*>(from), 1, reinterpret_cast<T*>(to),
+                        static_cast<int>(bytes / sizeof(T)));
 }
 
 // Adds the backward steps of blocks, in the reverse order of their forward ones.
@@ -187,8 +90,10 @@ class BackwardScheduler {
 
   void AddBlock(const Block& block) {
     for (auto node = block.nodes.rbegin(); node != block.nodes.rend(); ++node) {
-      if (kHasBranches && !node->blocks.empty() && gradients_.AnyWanted(node->outputs))
-        AddBranch(*node);
+      if (!node->blocks.empty() && gradients_.AnyWanted(node->outputs)) {
+        if (kHasBranches && node->blocks.size() == 2) AddBranch(*node);
+        if (kHasScans && node->blocks.size() == 1) AddScan(*node);
+      }
       if (next_ == compiler_.prepared().rend() || next_->node != &*node) continue;
       compiler_.schedule().AddStep(Phase::kBackward,
                                    BackwardStep(*next_++, backward_(node->op), gradients_));
@@ -196,39 +101,83 @@ class BackwardScheduler {
   }
 
  private:
+  Place GradientOf(TensorId id) { return gradients_.Of(id, Phase::kBackward); }
+
+  // What a block adds to from outside must be zeroed once, whether the block runs often or never.
+  void ZeroAround(const Node& node) {
+    for (const auto* ids : {&node.inputs, &node.outputs}) {
+      for (const TensorId id : *ids) GradientOf(id);
+    }
+  }
+
+  // Adds one gradient to another, if there are both. `like` has the shape of what moves.
+  void Add(const Place& from, const Place& to, TensorId like, const Row& row = {}) {
+    const Tensor& tensor = graph_.tensors[like];
+    if (from.is_absent() || to.is_absent()) return;
+    AddTransfer(compiler_.schedule(), Phase::kBackward, from, to, tensor.byte_size(), row,
+                tensor.type == DType::kFloat64 ? Accumulate<double> : Accumulate<float>);
+  }
+
   // The gradient takes the arm that the forward run took.
   void AddBranch(const Node& node) {
+    constexpr Phase kPhase = Phase::kBackward;
     Schedule& schedule = compiler_.schedule();
-    // What outlives an arm must be zeroed whichever arm runs.
-    for (const auto* ids : {&node.inputs, &node.outputs}) {
-      for (const TensorId id : *ids) gradients_.Of(id, Phase::kBackward);
-    }
-    const int to_second = schedule.AddJump(Phase::kBackward, compiler_.PlaceOf(node.inputs[0]));
-    const int to_first = schedule.AddJump(Phase::kBackward, {});
-    schedule.SetTarget(to_second, schedule.position(Phase::kBackward));
+    ZeroAround(node);
+    const Schedule::Jump to_second = schedule.AddJump(kPhase, compiler_.PlaceOf(node.inputs[0]));
+    const Schedule::Jump to_first = schedule.AddJump(kPhase, {});
+    schedule.Land(kPhase, to_second);
     AddArm(node, graph_.blocks[node.blocks[1]]);
-    const int to_end = schedule.AddJump(Phase::kBackward, {});
-    schedule.SetTarget(to_first, schedule.position(Phase::kBackward));
+    const Schedule::Jump to_end = schedule.AddJump(kPhase, {});
+    schedule.Land(kPhase, to_first);
     AddArm(node, graph_.blocks[node.blocks[0]]);
-    schedule.SetTarget(to_end, schedule.position(Phase::kBackward));
+    schedule.Land(kPhase, to_end);
   }
 
   void AddArm(const Node& node, const Block& arm) {
-    Schedule& schedule = compiler_.schedule();
     for (std::size_t i = 0; i < arm.outputs.size(); ++i) {
-      const Place from = gradients_.Of(node.outputs[i], Phase::kBackward);
-      if (from.is_absent()) continue;
-      const Place to = gradients_.Of(arm.outputs[i], Phase::kBackward);
-      if (to.is_absent()) continue;
-      const Tensor& tensor = graph_.tensors[arm.outputs[i]];
-      schedule.AddStep(Phase::kBackward, {tensor.type == DType::kFloat64 ? AccumulateKernel<double>
-                                                                         : AccumulateKernel<float>,
-                                          schedule.AddParamsOf(tensor.shape.size()),
-                                          {from, to},
-                                          1,
-                                          1});
+      const Place from = GradientOf(node.outputs[i]);
+      if (!from.is_absent()) Add(from, GradientOf(arm.outputs[i]), arm.outputs[i]);
     }
     AddBlock(arm);
+  }
+
+  // Goes through the rows in reverse. Each is computed again from its saved carried values, and
+  // hands their gradients to the row before.
+  void AddScan(const Node& node) {
+    const Block& body = graph_.blocks[node.blocks[0]];
+    const ScanSteps* const scan = compiler_.StepsOf(node);
+    // The rows and their gradients are then views of the whole tensors and of theirs.
+    if (scan == nullptr) return AddBlock(body);
+
+    Schedule& schedule = compiler_.schedule();
+    const int carried = static_cast<int>(scan->carried.size());
+    ZeroAround(node);
+    std::vector<Place> handed(carried);
+    for (int i = 0; i < carried; ++i) {
+      handed[i] = GradientOf(node.outputs[i]);
+      if (!handed[i].is_absent() || !gradients_.AnyWanted({body.inputs[i], body.outputs[i]}))
+        continue;
+      handed[i] = schedule.AddLocal(scan->carried[i].bytes, true);
+      schedule.AddZero(Phase::kBackward, handed[i], scan->carried[i].bytes);
+    }
+    const ReverseLoop loop = scan->StartReverse(schedule);
+    for (int i = 0; i < std::ssize(body.outputs); ++i) {
+      const Place from = i < carried ? handed[i] : GradientOf(node.outputs[i]);
+      Add(from, GradientOf(body.outputs[i]), body.outputs[i], i < carried ? Row{} : loop.row);
+    }
+    AddBlock(body);
+    for (int i = 0; i < std::ssize(body.inputs); ++i) {
+      const Place own = GradientOf(body.inputs[i]);
+      if (i >= carried) {
+        Add(own, GradientOf(node.inputs[i]), body.inputs[i], loop.row.AsTarget());
+      } else if (!own.is_absent()) {
+        AddTransfer(schedule, Phase::kBackward, own, handed[i], scan->carried[i].bytes);
+      } else if (!handed[i].is_absent()) {
+        schedule.AddZero(Phase::kBackward, handed[i], scan->carried[i].bytes);
+      }
+    }
+    ScanSteps::FinishReverse(schedule, loop);
+    for (int i = 0; i < carried; ++i) Add(handed[i], GradientOf(node.inputs[i]), node.inputs[i]);
   }
 
   const Graph& graph_;
@@ -242,7 +191,7 @@ class BackwardScheduler {
 
 Result<Program> CompileWithBackward(const Graph& graph, OpSet ops, BackwardLookup backward,
                                     const BackwardOptions& options) {
-  const std::vector<bool> on_path = PathFinder(graph, ops).Find(options);
+  const std::vector<bool> on_path = FindGradientPaths(graph, ops, options);
   RONDO_TRY(CheckDifferentiable(graph, ops, backward, on_path));
   Compiler compiler(graph, ops, options.compile, on_path);
   RONDO_TRY(compiler.AddForward());

@@ -22,6 +22,7 @@ consteval bool IsBuilt([[maybe_unused]] std::string_view name) {
 
 inline constexpr bool kHasLoops = IsBuilt("WHILE");
 inline constexpr bool kHasBranches = IsBuilt("IF");
+inline constexpr bool kHasScans = IsBuilt("SCAN");
 
 }  // namespace rondo
 

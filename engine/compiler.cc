@@ -3,20 +3,19 @@
 #include <algorithm>
 #include <numeric>
 
-#include "base/built_ops.h"
 #include "base/float_mode.h"
 #include "base/limits.h"
 #include "engine/analysis.h"
-#include "engine/work.h"
 
 namespace rondo {
 namespace {
 
-int UsableCalls(const Graph& graph, int max_calls) {
-  for (const Node& node : graph.main().nodes) {
-    if (!node.blocks.empty()) return 1;
-  }
-  return max_calls;
+// Whether the data chooses the steps that run, which all calls would have to agree on.
+bool Diverges(const Graph& graph, const Block& block, OpSet ops) {
+  return std::any_of(block.nodes.begin(), block.nodes.end(), [&](const Node& node) {
+    return !node.blocks.empty() && (!kHasScans || ops[node.op].kind != OpKind::kScan ||
+                                    Diverges(graph, graph.blocks[node.blocks[0]], ops));
+  });
 }
 
 // The earliest phase that can read the place.
@@ -31,7 +30,7 @@ Compiler::Compiler(const Graph& graph, OpSet ops, const CompileOptions& options,
                    std::vector<bool> needs_gradient)
     : graph_(graph),
       ops_(ops),
-      setting_{UsableCalls(graph, options.max_calls), options.policy,
+      setting_{Diverges(graph, graph.main(), ops) ? 1 : options.max_calls, options.policy,
                std::vector<bool>(graph.tensors.size()), std::move(needs_gradient),
                std::vector<bool>(graph.tensors.size())},
       flushable_(options.flushable),
@@ -87,11 +86,19 @@ void Compiler::PlacePerCall(TensorId id, const Place& place) {
   setting_.per_call[id] = true;
 }
 
+Place Compiler::AddLocal(std::size_t bytes, bool per_call) {
+  if (!kHasScans || !per_call) return schedule_.AddLocal(bytes, per_call);
+  Place place = schedule_.AddLocal(SaturatingMultiply(bytes, current_rows_), true);
+  place.call_stride = bytes;
+  return place;
+}
+
 Status Compiler::AddBlock(int block) {
   for (const Node& node : graph_.blocks[block].nodes) {
     const OpKind kind = ops_[node.op].kind;
     const Status status = kHasLoops && kind == OpKind::kLoop        ? AddLoop(node)
                           : kHasBranches && kind == OpKind::kBranch ? AddBranch(node)
+                          : kHasScans && kind == OpKind::kScan      ? AddScan(node)
                                                                     : AddOp(node);
     if (!status.ok())
       return WithContext(status, "%s", DescribeNode(graph_.tensors, node, ops_).c_str());
@@ -137,10 +144,10 @@ Status Compiler::AddOp(const Node& node) {
         places_[id] = step.operands[0];
         owners_[id] = owners_[node.inputs[0]];
       } else {
-        places_[id] =
-            only_constants ? schedule_.AddShared(bytes) : schedule_.AddLocal(bytes, any_per_call);
+        places_[id] = only_constants ? schedule_.AddShared(bytes) : AddLocal(bytes, any_per_call);
       }
       setting_.per_call[id] = any_per_call;
+      if (kHasScans && current_rows_ > 1 && any_per_call) rows_[id] = current_rows_;
       // Any other op might read its output again in its backward step.
       setting_.expendable[id] =
           requests.offers_to_overwrite && !only_constants && readers_[id] == 1;
@@ -157,6 +164,7 @@ Status Compiler::AddOp(const Node& node) {
   step.mode = !any_per_call              ? CallMode::kOnce
               : requests.takes_all_calls ? CallMode::kAll
                                          : CallMode::kEach;
+  step.rows = any_per_call ? current_rows_ : 1;
   step.label = schedule_.AddLabel(DescribeNode(graph_.tensors, node, ops_));
   step.flushes = FloatMode::kCanFlush && !flushable_.empty() &&
                  flushable_[*std::max_element(node.outputs.begin(), node.outputs.end())];
@@ -166,8 +174,8 @@ Status Compiler::AddOp(const Node& node) {
   for (std::size_t i = 0; i < requests.buffers.size(); ++i) {
     const PrepareContext::Buffer& buffer = requests.buffers[i];
     if (buffer.kind != BufferKind::kPacked) {
-      prepared.buffers[i] = schedule_.AddLocal(
-          buffer.bytes, any_per_call && buffer.kind == BufferKind::kSavedPerCall);
+      prepared.buffers[i] =
+          AddLocal(buffer.bytes, any_per_call && buffer.kind == BufferKind::kSavedPerCall);
     }
     step.operands.push_back(buffer.kind == BufferKind::kBackwardScratch ? Place{}
                                                                         : prepared.buffers[i]);
@@ -202,72 +210,6 @@ void Compiler::AddPack(const Prepared& prepared, Kernel pack, std::vector<Place>
     step.operands.push_back(buffers[i]);
   }
   schedule_.AddStep(phase, step);
-}
-
-// The loop's values live in its outputs, which both blocks read as their inputs.
-Status Compiler::AddLoop(const Node& node) {
-  const Block& condition = graph_.blocks[node.blocks[0]];
-  const Block& body = graph_.blocks[node.blocks[1]];
-  const int label = schedule_.AddLabel(DescribeNode(graph_.tensors, node, ops_));
-  const auto bytes = [&](std::size_t i) { return graph_.tensors[node.outputs[i]].byte_size(); };
-  const std::size_t count = node.outputs.size();
-  for (std::size_t i = 0; i < count; ++i) {
-    const Place value = schedule_.AddLocal(bytes(i), true);
-    schedule_.AddCopy(Phase::kForward, PlaceOf(node.inputs[i]), value, bytes(i));
-    for (const TensorId id : {node.outputs[i], condition.inputs[i], body.inputs[i]})
-      PlacePerCall(id, value);
-    // Filling a row of an accumulator then costs a row, and not the whole of it. What a body reads
-    // from outside is among the loop's inputs too, so it has two readers and no trip overwrites it.
-    setting_.expendable[body.inputs[i]] = readers_[body.inputs[i]] == 1;
-  }
-
-  const int head = schedule_.position();
-  RONDO_TRY(AddBlock(node.blocks[0]));
-  const int exit = schedule_.AddJump(Phase::kForward, PlaceOf(condition.outputs[0]), label);
-  RONDO_TRY(AddBlock(node.blocks[1]));
-  const auto is_in_place = [&](std::size_t i) {
-    return owners_[body.outputs[i]] == body.inputs[i];
-  };
-  std::vector<Place> results;
-  for (std::size_t i = 0; i < count; ++i) {
-    results.push_back(PlaceOf(body.outputs[i]));
-    // A result in another value's place must be set aside before that is overwritten.
-    if (!is_in_place(i) &&
-        std::count(body.inputs.begin(), body.inputs.end(), owners_[body.outputs[i]]) > 0) {
-      const Place aside = schedule_.AddLocal(bytes(i), true);
-      schedule_.AddCopy(Phase::kForward, results[i], aside, bytes(i));
-      results[i] = aside;
-    }
-  }
-  for (std::size_t i = 0; i < count; ++i) {
-    if (!is_in_place(i))
-      schedule_.AddCopy(Phase::kForward, results[i], places_[node.outputs[i]], bytes(i));
-  }
-  schedule_.SetTarget(
-      schedule_.AddJump(Phase::kForward, {}, label, WorkOfBlocks(graph_, node, ops_)), head);
-  schedule_.SetTarget(exit, schedule_.position());
-  schedule_.MarkLoop(head);
-  return {};
-}
-
-Status Compiler::AddBranch(const Node& node) {
-  for (const TensorId id : node.outputs)
-    PlacePerCall(id, schedule_.AddLocal(graph_.tensors[id].byte_size(), true));
-  // Each arm starts with a jump over itself: the first if the condition fails, the second always.
-  int skip = schedule_.AddJump(Phase::kForward, PlaceOf(node.inputs[0]));
-  for (int arm = 0; arm < 2; ++arm) {
-    const Block& block = graph_.blocks[node.blocks[arm]];
-    if (!block.failure.empty()) schedule_.AddFailure(schedule_.AddLabel("IF: " + block.failure));
-    RONDO_TRY(AddBlock(node.blocks[arm]));
-    for (std::size_t i = 0; i < block.outputs.size(); ++i) {
-      schedule_.AddCopy(Phase::kForward, PlaceOf(block.outputs[i]), places_[node.outputs[i]],
-                        graph_.tensors[node.outputs[i]].byte_size());
-    }
-    const int pending = skip;
-    if (arm == 0) skip = schedule_.AddJump(Phase::kForward, {});
-    schedule_.SetTarget(pending, schedule_.position());
-  }
-  return {};
 }
 
 Result<Program> Compiler::Finish(const std::vector<Place>& input_gradients,

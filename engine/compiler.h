@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "engine/op.h"
+#include "engine/scan_steps.h"
 #include "engine/schedule.h"
 
 namespace rondo {
@@ -43,6 +44,10 @@ class Compiler {
   Schedule& schedule() { return schedule_; }
   const std::vector<Prepared>& prepared() const { return prepared_; }
   bool per_call(TensorId id) const { return setting_.per_call[id]; }
+  // How many copies of the tensor a call has: more than 1 in a scan that takes all rows at once.
+  int RowsOf(TensorId id) const { return kHasScans && !rows_.empty() ? rows_[id] : 1; }
+  // Null for a scan that takes all rows at once, or that has no backward.
+  const ScanSteps* StepsOf(const Node& scan) const;
   Place PlaceOf(TensorId id);
   // The tensor that `id` is a view of or has overwritten, or `id` itself.
   TensorId OwnerOf(TensorId id) const { return owners_[id]; }
@@ -54,8 +59,13 @@ class Compiler {
  private:
   Status AddBlock(int block);
   Status AddOp(const Node& node);
+  // In engine/compile_control.cc.
   Status AddLoop(const Node& node);
   Status AddBranch(const Node& node);
+  Status AddScan(const Node& node);
+  bool TakesAllRows(const Node& scan) const;
+  Status AddAllRows(const Node& scan);
+  Place AddLocal(std::size_t bytes, bool per_call);
   void AddPack(const Prepared& prepared, Kernel pack, std::vector<Place>& buffers);
   void PlacePerCall(TensorId id, const Place& place);
 
@@ -69,6 +79,9 @@ class Compiler {
   std::vector<TensorId> owners_;
   std::vector<int> readers_;  // Being an output of a block counts as one.
   std::vector<Prepared> prepared_;
+  std::vector<ScanSteps> scans_;
+  std::vector<int> rows_;  // By tensor, or empty.
+  int current_rows_ = 1;
   std::size_t weight_count_ = 0;
 };
 

@@ -30,6 +30,7 @@ Executor::Executor(const Program& program, const Memory& memory)
 void Executor::RunCalls(const Step& step, int calls, std::byte** addresses, Frame& frame) {
   frame.calls_ = step.mode == CallMode::kAll ? calls : 1;
   step.kernel(frame);
+  frame.calls_ = 1;
   if (step.mode != CallMode::kEach) return;
   const auto advance = [&](std::ptrdiff_t by) {
     for (int i = 0; i < step.operand_count; ++i)
@@ -59,10 +60,10 @@ Status Executor::Run(Phase phase, int calls) {
     frame.step_ = step;
     frame.addresses_ = addresses;
     float_mode.SetFlush(step->flushes);
-    if (calls == 1) {
+    if (const int all = kHasScans ? calls * step->rows : calls; all == 1) {
       step->kernel(frame);
     } else {
-      RunCalls(*step, calls, addresses, frame);
+      RunCalls(*step, all, addresses, frame);
     }
     if (!frame.interrupted_) [[likely]] {
       ++step;
@@ -77,7 +78,7 @@ Status Executor::Run(Phase phase, int calls) {
     if (!frame.status_.ok())
       return WithContext(frame.status_, "%s", program_->labels.c_str() + step->label);
     frame.interrupted_ = false;
-    step = steps.data() + frame.jump_;
+    step += frame.jump_;
   }
   return {};
 }

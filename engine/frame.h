@@ -43,6 +43,7 @@ struct Step {
   bool flushes = false;  // Whether it takes denormal numbers for zero (base/float_mode.h).
   int label = 0;         // Where the node's description starts in the program's labels.
   int operand_count = 0;
+  int rows = 1;  // Each call of the run is this many of the step: the rows of a scan without state.
 };
 
 // A run evaluates the graph for several independent calls at once. Each tensor that differs between
@@ -97,10 +98,10 @@ class Frame {
     status_ = std::move(status);
     interrupted_ = true;
   }
-  // Continues at another step of the same phase. For the engine's loops and branches. `work` is
+  // Continues this many steps further on. For the engine's loops and branches. `work` is
   // that of the trip that the jump ends.
-  void Jump(int step, Work work) {
-    jump_ = step;
+  void Jump(int steps, Work work) {
+    jump_ = steps;
     loop_work_ += work;
     interrupted_ = true;
   }

@@ -182,17 +182,32 @@ enum class OpKind : std::uint8_t {
   kMove,         // Copies elements of its real inputs in some other way, without arithmetic.
   kCompute,
   kShapeOnly,  // Reads the shapes of its inputs and not their elements, so it always folds.
-  kLoop,       // The engine runs these two itself.
+  kLoop,       // The engine runs these three itself.
   kBranch,
+  kScan,
   kTransient,  // Loaders make it and a pass must replace it: it has no kernel.
 };
+
+// A scan runs its one block for each row of some tensors, and carries values from row to row.
+//
+//   node:   first carried values, scanned [T,...], invariant -> last carried values, stacks [T,...]
+//   block:  carried values, a row of each scanned, invariant -> next carried values, a row of each
+struct ScanAttributes {
+  int carried = 0;
+  int scanned = 1;       // At least 1.
+  bool reverse = false;  // From the last row to the first. Each result still lands in its own row.
+};
+
+inline int RowCount(const Graph& graph, const Node& scan) {
+  return graph.tensors[scan.inputs[scan.attributes.as<ScanAttributes>().carried]].shape[0];
+}
 
 constexpr bool OnlyMoves(OpKind kind) { return kind == OpKind::kView || kind == OpKind::kMove; }
 
 struct OpEntry {
   const char* name;
   OpKind kind;
-  const OpDef* def;  // Null for the last three kinds.
+  const OpDef* def;  // Null for the last four kinds.
 };
 
 // The ops that a program can use, indexed by OpCode.

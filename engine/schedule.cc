@@ -8,8 +8,6 @@
 namespace rondo {
 namespace {
 
-constexpr int kForward = static_cast<int>(Phase::kForward);
-
 void CopyKernel(Frame& frame) {
   std::memmove(frame.output<std::byte>(0), frame.input<std::byte>(0), frame.params<std::size_t>());
 }
@@ -23,14 +21,14 @@ void FailureKernel(Frame& frame) {
 }
 
 struct JumpParams {
-  int target;
+  int distance;
   Work work;
 };
 
 void JumpKernel(Frame& frame) {
-  const auto [target, work] = frame.params<JumpParams>();
+  const auto [distance, work] = frame.params<JumpParams>();
   const auto* condition = frame.input<std::uint8_t>(0);
-  if (condition == nullptr || *condition == 0) frame.Jump(target, work);
+  if (condition == nullptr || *condition == 0) frame.Jump(distance, work);
 }
 
 }  // namespace
@@ -84,15 +82,22 @@ void Schedule::Touch(const Place& place) {
 }
 
 void Schedule::AddStep(Phase phase, const StepSpec& spec) {
+  if (Records(phase)) return recordings_.back().steps.push_back(spec);
   ++time_;
   program_.steps[static_cast<int>(phase)].push_back(
       {spec.kernel, nullptr, nullptr, spec.input_count, spec.output_count, spec.buffer_count,
-       spec.mode, spec.flushes, spec.label, static_cast<int>(spec.operands.size())});
+       spec.mode, spec.flushes, spec.label, static_cast<int>(spec.operands.size()), spec.rows});
   pending_[static_cast<int>(phase)].push_back(
       {spec.params, static_cast<int>(places_.size()), time_});
   for (const Place& place : spec.operands) {
     Touch(place);
     places_.push_back(place);
+  }
+  if (!(kHasLoops || kHasScans) || spec.repeats == 0) return;
+  const Pending& head = pending_[static_cast<int>(phase)].end()[-1 - spec.repeats];
+  for (std::size_t i = head.first_operand; i < places_.size(); ++i) {
+    if (places_[i].base == kLocalBase && buffers_[places_[i].buffer].first < head.time)
+      Touch(places_[i]);
   }
 }
 
@@ -114,28 +119,54 @@ void Schedule::AddZero(Phase phase, const Place& place, std::size_t bytes) {
 void Schedule::KeepAlive(const Place& place) { Touch(place); }
 
 int Schedule::position(Phase phase) const {
-  return static_cast<int>(pending_[static_cast<int>(phase)].size());
+  return static_cast<int>(Records(phase) ? recordings_.back().steps.size()
+                                         : pending_[static_cast<int>(phase)].size());
 }
 
 void Schedule::AddFailure(int label) {
   AddStep(Phase::kForward, {.kernel = FailureKernel, .params = AddParamsOf(0), .label = label});
 }
 
-int Schedule::AddJump(Phase phase, const Place& condition, int label, Work work) {
-  const int jump = AddParamsOf(JumpParams{0, work});
-  AddStep(phase, {JumpKernel, jump, {condition}, 1, 0, 0, CallMode::kOnce, label});
+Schedule::Jump Schedule::AddJump(Phase phase, const Place& condition) {
+  const Jump jump = {AddParamsOf(JumpParams{}), position(phase)};
+  AddStep(phase, {JumpKernel, jump.params, {condition}, 1});
   return jump;
 }
 
-void Schedule::SetTarget(int jump, int position) {
-  static_cast<JumpParams*>(params(jump))->target = position;
+void Schedule::Land(Phase phase, const Jump& jump) {
+  *static_cast<int*>(params(jump.params)) = position(phase) - jump.position;
 }
 
-void Schedule::MarkLoop(int position) {
-  const Pending& head = pending_[kForward][position];
-  for (std::size_t i = head.first_operand; i < places_.size(); ++i) {
-    if (places_[i].base == kLocalBase && buffers_[places_[i].buffer].first < head.time)
-      Touch(places_[i]);
+void Schedule::AddJumpBack(int head, int label, Work work) {
+  const int steps = position(Phase::kForward) - head;
+  AddStep(Phase::kForward, {.kernel = JumpKernel,
+                            .params = AddParamsOf(JumpParams{-steps, work}),
+                            .label = label,
+                            .repeats = steps});
+}
+
+void Schedule::StartRecording() {
+  recordings_.push_back({.first_buffer = static_cast<int>(buffers_.size())});
+}
+
+Recording Schedule::StopRecording() {
+  Recording recording = std::move(recordings_.back());
+  recordings_.pop_back();
+  recording.end_buffer = static_cast<int>(buffers_.size());
+  return recording;
+}
+
+Relocation Schedule::Relocate(const Recording& recording) {
+  const int shift = static_cast<int>(buffers_.size()) - recording.first_buffer;
+  for (int i = recording.first_buffer; i < recording.end_buffer; ++i)
+    buffers_.push_back({.bytes = buffers_[i].bytes, .first = -1});
+  return {recording.first_buffer, recording.end_buffer, shift};
+}
+
+void Schedule::Replay(Phase phase, const Recording& recording, const Relocation& relocation) {
+  for (StepSpec step : recording.steps) {
+    for (Place& place : step.operands) place = relocation(place);
+    AddStep(phase, step);
   }
 }
 

@@ -8,6 +8,7 @@
 #include <string>
 #include <vector>
 
+#include "base/built_ops.h"
 #include "engine/planner.h"
 #include "engine/program.h"
 
@@ -33,6 +34,29 @@ struct StepSpec {
   CallMode mode = CallMode::kOnce;
   int label = 0;  // From Schedule::AddLabel.
   bool flushes = true;
+  int rows = 1;
+  // If the step may jump back, by how many steps. What those read from before them has to last.
+  int repeats = 0;
+};
+
+// Forward steps that are set aside, to be added any number of times.
+struct Recording {
+  std::vector<StepSpec> steps;
+  int first_buffer = 0;  // Those that were added meanwhile.
+  int end_buffer = 0;
+};
+
+// Moves a recording to buffers of its own. Their lifetimes are then apart from those of any other
+// copy, so that the planner can reuse them.
+struct Relocation {
+  int first_buffer = 0;
+  int end_buffer = 0;
+  int shift = 0;
+
+  Place operator()(Place place) const {
+    if (place.buffer >= first_buffer && place.buffer < end_buffer) place.buffer += shift;
+    return place;
+  }
 };
 
 // All steps of Phase::kForward must be added before any of Phase::kBackward.
@@ -63,16 +87,26 @@ class Schedule {
   // Keeps a buffer alive until after the latest step.
   void KeepAlive(const Place& place);
 
-  // Control flow, for a max_calls of 1.
-  int position(Phase phase = Phase::kForward) const;
-  // Jumps unless the condition holds; always, if it is absent. Returns a handle for SetTarget.
-  // One that ends a trip counts that trip's work.
-  int AddJump(Phase phase, const Place& condition, int label = 0, Work work = 0);
-  void SetTarget(int jump, int position);
+  // Control flow, which all calls share.
+  struct Jump {
+    int params;
+    int position;
+  };
+  int position(Phase phase) const;
+  // Jumps unless the condition holds; always, if it is absent. Land says where to.
+  Jump AddJump(Phase phase, const Place& condition);
+  // Makes the next step the jump's target. Its params start with the int that says how far it is.
+  void Land(Phase phase, const Jump& jump);
+  // Ends a trip of a forward loop that starts at `head`, and counts that trip's work.
+  void AddJumpBack(int head, int label, Work work);
   // A forward step that ends the run with the label as its error.
   void AddFailure(int label);
-  // Says that the steps from `position` on may repeat, so what they read from before must last.
-  void MarkLoop(int position);
+
+  // Forward steps go to the recording until it stops. Recordings nest.
+  void StartRecording();
+  Recording StopRecording();
+  Relocation Relocate(const Recording& recording);
+  void Replay(Phase phase, const Recording& recording, const Relocation& relocation = {});
 
   struct Port {
     const Tensor* tensor;
@@ -89,6 +123,9 @@ class Schedule {
     int time;
   };
 
+  bool Records(Phase phase) const {
+    return kHasScans && phase == Phase::kForward && !recordings_.empty();
+  }
   void Touch(const Place& place);
   Operand Resolve(const Place& place) const;
 
@@ -98,6 +135,7 @@ class Schedule {
   std::array<std::vector<Pending>, kPhaseCount> pending_;  // Parallel to the program's steps.
   std::vector<Place> places_;                              // Parallel to its operands.
   std::vector<PlannedBuffer> buffers_;
+  std::vector<Recording> recordings_;
 };
 
 }  // namespace rondo

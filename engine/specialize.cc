@@ -128,6 +128,7 @@ Status Specializer::VisitIn(int block, const Node& node) {
     }
     RONDO_ASSIGN(Ids inputs, Resolve(node.inputs));
     const OpKind kind = ops_[node.op].kind;
+    if (kHasScans && kind == OpKind::kScan) return VisitScan(block, node, inputs);
     const bool loop = kHasLoops && kind == OpKind::kLoop;
     if (!loop && !(kHasBranches && kind == OpKind::kBranch))
       return VisitOp(block, node, std::move(inputs));
@@ -287,12 +288,15 @@ Status Specializer::VisitBranch(int block, const Node& node, const Ids& inputs) 
   if (inputs.empty()) return InvalidFile("has no condition");
   RONDO_TRY(ExpectCondition({inputs[0]}));
   for (const int arm : node.blocks) {
-    if (source_.blocks[arm].outputs.size() != node.outputs.size()) {
+    if (source_.blocks[arm].failure.empty() &&
+        source_.blocks[arm].outputs.size() != node.outputs.size()) {
       return InvalidFile("has %d outputs, but an arm returns another number",
                          static_cast<int>(node.outputs.size()));
     }
   }
-  const Ids arguments(inputs.begin() + 1, inputs.end());
+  // The arms of a graph that is specialised already read them from outside.
+  const bool passes = !source_.blocks[node.blocks[0]].inputs.empty();
+  const Ids arguments(passes ? inputs.begin() + 1 : inputs.end(), inputs.end());
   Ids results;
   if (result_.tensors[inputs[0]].is_constant()) {
     const int arm = node.blocks[IsTrue(result_.tensors[inputs[0]]) ? 0 : 1];
@@ -319,6 +323,47 @@ Status Specializer::VisitBranch(int block, const Node& node, const Ids& inputs) 
   return {};
 }
 
+Status Specializer::VisitScan(int block, const Node& node, const Ids& inputs) {
+  const auto [carried, scanned, reverse] = node.attributes.as<ScanAttributes>();
+  if (node.blocks.size() != 1 || std::count(inputs.begin(), inputs.end(), kNone) > 0)
+    return InvalidFile("lacks an input or its body");
+  const Block& body = source_.blocks[node.blocks[0]];
+  if (carried < 0 || scanned < 1 || body.inputs.size() > inputs.size() ||
+      std::ssize(body.inputs) - scanned < carried || std::ssize(body.outputs) < carried ||
+      body.outputs.size() != node.outputs.size())
+    return InvalidFile("its body takes or returns another number of values");
+
+  Node scan{node.op, inputs, {}, node.attributes, {AddBlock()}};
+  Ids arguments(inputs.begin(), inputs.begin() + std::ssize(body.inputs));
+  const Shape first = result_.tensors[inputs[carried]].shape;
+  for (int i = 0; i < carried + scanned; ++i) {
+    arguments[i] = AddComputedLike(inputs[i]);
+    result_.blocks[scan.blocks[0]].inputs.push_back(arguments[i]);
+    if (i < carried) continue;
+    Shape& shape = result_.tensors[arguments[i]].shape;
+    if (shape.rank() == 0 || shape[0] != first[0]) {
+      return InvalidFile("scans tensors of shapes %s and %s, which have no rows in common",
+                         first.ToString().c_str(), shape.ToString().c_str());
+    }
+    shape = WithoutAxis(shape, 0);
+  }
+  RONDO_ASSIGN(const Ids results, Inline(scan.blocks[0], node.blocks[0], arguments));
+  for (int i = 0; i < std::ssize(results); ++i) {
+    if (i < carried) RONDO_TRY(ExpectAlike(inputs[i], results[i], "one step and the next"));
+    scan.outputs.push_back(AddComputedLike(i < carried ? inputs[i] : results[i]));
+    Tensor& output = result_.tensors[scan.outputs[i]];
+    if (node.outputs[i] != kNone) output.name = source_.tensors[node.outputs[i]].name;
+    Bind(node.outputs[i], scan.outputs[i]);
+    if (i < carried) continue;
+    if (output.shape.rank() == Shape::kMaxRank) return Unsupported("a stack has too high a rank");
+    output.shape = WithAxis(output.shape, 0, first[0]);
+    RONDO_TRY(CheckShape(output.shape));
+  }
+  result_.blocks[scan.blocks[0]].outputs = results;
+  result_.blocks[block].nodes.push_back(std::move(scan));
+  return {};
+}
+
 // Each arm may be meant for other sizes of the dynamic axes, as when one is for each sample rate.
 // One that does not fit these sizes gets a `failure`, which is an error only if a call takes it.
 Status Specializer::EmitArm(int arm, int source_block, const Ids& arguments) {
@@ -330,7 +375,8 @@ Status Specializer::EmitArm(int arm, int source_block, const Ids& arguments) {
   }
   const auto is_dynamic = [&](TensorId id) { return source_.tensors[id].dynamic_axes != 0; };
   if (results.status().code() == StatusCode::kInvalidFile &&
-      std::any_of(source_.main().inputs.begin(), source_.main().inputs.end(), is_dynamic)) {
+      (!source_.blocks[source_block].failure.empty() ||
+       std::any_of(source_.main().inputs.begin(), source_.main().inputs.end(), is_dynamic))) {
     result_.blocks[arm] = {.failure = results.status().message()};
     std::replace_if(
         targets_.begin(), targets_.end(), [&](TensorId id) { return id >= first_new; }, kNone);
@@ -340,6 +386,8 @@ Status Specializer::EmitArm(int arm, int source_block, const Ids& arguments) {
 
 Result<Specializer::Ids> Specializer::Inline(int block, int source_block, const Ids& arguments) {
   const Block& inner = source_.blocks[source_block];
+  if (kHasBranches && !inner.failure.empty())
+    return Status(StatusCode::kInvalidFile, inner.failure);
   if (inner.inputs.size() != arguments.size()) {
     return InvalidFile("passes %d values to a subgraph that takes %d",
                        static_cast<int>(arguments.size()), static_cast<int>(inner.inputs.size()));

@@ -62,6 +62,7 @@ class Specializer {
   Result<bool> Unroll(int block, const Node& node, Ids& values);
   Status EmitLoop(int block, const Node& node, const Ids& values);
   Status VisitBranch(int block, const Node& node, const Ids& inputs);
+  Status VisitScan(int block, const Node& node, const Ids& inputs);
   Status EmitArm(int arm, int source_block, const Ids& arguments);
   Result<Ids> Inline(int block, int source_block, const Ids& arguments);
   Status ExpectCondition(const Ids& ids) const;

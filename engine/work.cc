@@ -43,7 +43,7 @@ Work WorkOfBlocks(const Graph& graph, const Node& node, OpSet ops) {
     for (const Node& inner : block.nodes)
       work += WorkOf(graph.tensors, inner, ops) + WorkOfBlocks(graph, inner, ops);
   }
-  return work;
+  return ops[node.op].kind == OpKind::kScan ? work * RowCount(graph, node) : work;
 }
 
 }  // namespace rondo

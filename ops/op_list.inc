@@ -132,6 +132,8 @@ RONDO_OP(Rnn, "RNN", kCompute)
 RONDO_ENGINE_OP(While, "WHILE", kLoop)
 // condition, arguments... -> results...; blocks: then and else, which both take the arguments
 RONDO_ENGINE_OP(If, "IF", kBranch)
+// carried..., scanned..., invariant... -> carried..., stacks...; one block; ScanAttributes
+RONDO_ENGINE_OP(Scan, "SCAN", kScan)
 
 // Lists of equally shaped tensors, which a pass turns into row updates of one tensor
 RONDO_ENGINE_OP(ListReserve, "LIST_RESERVE", kTransient)  // element shape with -1s, count; TypeAttributes

@@ -10,6 +10,7 @@
 #include "ops/registry.h"
 #include "passes/canonical/narrow_weights.h"
 #include "passes/running/denormals.h"
+#include "passes/running/hoist.h"
 #include "passes/running/work_limits.h"
 #include "sdk/model_access.h"
 #include "sdk/runner_access.h"
@@ -37,6 +38,7 @@ Result<Program> Compile(const Model& model, Result<Graph>& graph, const RunnerOp
     return InvalidArgument("the batch size is %d, expected 1 or more", options.batch_size);
   RONDO_TRY(graph.status());
   if (const InferencePass optimize = ModelAccess::PassOf(model)) RONDO_TRY(optimize(*graph));
+  HoistFromScans(*graph, /*whole_sequences=*/true);
   return CompileForward(*graph, Float32Ops(),
                         {.max_calls = graph->variables.empty() ? options.batch_size : 1,
                          .flushable = FindFlushable(*graph),

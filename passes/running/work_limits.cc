@@ -119,6 +119,10 @@ Work LeastWork(const Graph& graph, const Block& block, OpSet ops) {
     work += WorkOf(graph.tensors, node, ops);
     if (node.blocks.empty()) continue;
     const Work first = LeastWork(graph, graph.blocks[node.blocks[0]], ops);
+    if (ops[node.op].kind == OpKind::kScan) {
+      work += RowCount(graph, node) * (kStepWork + first);
+      continue;
+    }
     const Work second = LeastWork(graph, graph.blocks[node.blocks[1]], ops);
     if (ops[node.op].kind == OpKind::kBranch) {
       work += std::min(first, second);
@@ -141,6 +145,7 @@ Work BoundedWork(const Graph& graph, const Block& block, OpSet ops, Work assumed
           TripCounter(graph, node, assumed).Count().most * (inner + WorkOfBlocks(graph, node, ops));
       if (all <= allowance) inner = all;
     }
+    if (ops[node.op].kind == OpKind::kScan) inner *= RowCount(graph, node);
     work += inner;
   }
   return work;

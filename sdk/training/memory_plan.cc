@@ -8,6 +8,7 @@
 #include "ops/registry.h"
 #include "passes/axes/axis.h"
 #include "passes/running/denormals.h"
+#include "passes/running/hoist.h"
 #include "passes/running/work_limits.h"
 #include "sdk/training/options.h"
 
@@ -59,13 +60,13 @@ void LayOut(const TrainingGraph& training, const TrainerOptions& options, Memory
   }
 }
 
-Result<MemoryPlan> PlanWith(const TrainingGraph& training, const TrainerOptions& options,
-                            CompileOptions choice) {
-  choice.flushable = FindFlushable(training.graph);
-  choice.counted_work = CountedWork(training.graph, Float32Ops());
+Result<MemoryPlan> PlanWith(const TrainingGraph& training, const Graph& graph,
+                            const TrainerOptions& options, CompileOptions choice) {
+  choice.flushable = FindFlushable(graph);
+  choice.counted_work = CountedWork(graph, Float32Ops());
   MemoryPlan plan;
   RONDO_ASSIGN(plan.program,
-               CompileWithBackward(training.graph, Float32Ops(), Float32Backward,
+               CompileWithBackward(graph, Float32Ops(), Float32Backward,
                                    {choice, static_cast<int>(training.outputs.size())}));
   plan.summary.stretch = choice.policy.stretch;
   LayOut(training, options, plan);
@@ -77,8 +78,11 @@ int Balanced(int calls, int most) { return (calls - 1) / ((calls - 1) / most + 1
 
 int LongestRecurrence(const Graph& graph) {
   int steps = 0;
-  for (const Node& node : graph.main().nodes) {
-    if (IsRecurrent(node.op)) steps = std::max(steps, StepsOf(graph, node));
+  for (const Block& block : graph.blocks) {
+    for (const Node& node : block.nodes) {
+      if (IsRecurrent(node.op)) steps = std::max(steps, StepsOf(graph, node));
+      if (node.op == OpCode::kScan) steps = std::max(steps, RowCount(graph, node));
+    }
   }
   return steps;
 }
@@ -94,9 +98,9 @@ float CostOf(const CompileOptions& choice, int steps) {
 }
 
 // Tries the trades of time for memory, skipping those that would be slower than one that fits.
-Result<MemoryPlan> Search(const TrainingGraph& training, const TrainerOptions& options,
-                          int most_calls, std::size_t budget) {
-  const int steps = LongestRecurrence(training.graph);
+Result<MemoryPlan> Search(const TrainingGraph& training, const Graph& graph,
+                          const TrainerOptions& options, int most_calls, std::size_t budget) {
+  const int steps = LongestRecurrence(graph);
   std::optional<CompileOptions> best;
   std::size_t smallest = SIZE_MAX;
   for (int calls = most_calls; calls >= 1; calls = calls > 1 ? (calls + 1) / 2 : 0) {
@@ -104,16 +108,24 @@ Result<MemoryPlan> Search(const TrainingGraph& training, const TrainerOptions& o
       for (int stretch = std::max(steps, 1); stretch >= 1; stretch = stretch * 3 / 4) {
         const CompileOptions choice{calls, {pack, stretch < steps ? stretch : 0}};
         if (best && CostOf(choice, steps) >= CostOf(*best, steps)) break;
-        RONDO_ASSIGN(const MemoryPlan plan, PlanWith(training, options, choice));
+        RONDO_ASSIGN(const MemoryPlan plan, PlanWith(training, graph, options, choice));
         smallest = std::min(smallest, plan.summary.arena_bytes);
         if (plan.summary.arena_bytes <= budget) best = choice;
       }
     }
   }
-  if (best) return PlanWith(training, options, *best);
+  if (best) return PlanWith(training, graph, options, *best);
   RONDO_TRY(CheckArenaSize(smallest));
   return OutOfMemory("a budget of %lu bytes is too small: the smallest that would do is %lu bytes",
                      static_cast<unsigned long>(budget), static_cast<unsigned long>(smallest));
+}
+
+Result<int> EfficientCalls(const TrainingGraph& training, const Graph& graph,
+                           const TrainerOptions& options) {
+  const int share = (CallsPerBatch(training, options) - 1) / WorkerCount(options) + 1;
+  RONDO_ASSIGN(const MemoryPlan single, PlanWith(training, graph, options, {}));
+  const std::size_t cached = kCacheBytes / std::max(single.program.local_bytes, kArenaAlignment);
+  return Balanced(share, std::max(static_cast<int>(cached) / kEfficientCalls, 1) * kEfficientCalls);
 }
 
 }  // namespace
@@ -126,15 +138,21 @@ Result<MemoryPlan> PlanMemory(const TrainingGraph& training, const TrainerOption
     budget = std::min(budget, options.arena.size() - std::min(padding, options.arena.size()));
   }
 
-  const int share = (CallsPerBatch(training, options) - 1) / WorkerCount(options) + 1;
-  int calls = 1;
-  {
-    RONDO_ASSIGN(const MemoryPlan single, PlanWith(training, options, {}));
-    const std::size_t cached = kCacheBytes / std::max(single.program.local_bytes, kArenaAlignment);
-    calls =
-        Balanced(share, std::max(static_cast<int>(cached) / kEfficientCalls, 1) * kEfficientCalls);
+  if (!kHasScans || training.graph.blocks.size() == 1) {
+    RONDO_ASSIGN(const int calls, EfficientCalls(training, training.graph, options));
+    return Search(training, training.graph, options, calls, budget);
   }
-  return Search(training, options, calls, budget);
+  // Scans are fastest with what they can do on whole sequences, which is the first thing to give
+  // up.
+  Graph graph = training.graph;
+  HoistFromScans(graph, /*whole_sequences=*/true);
+  RONDO_ASSIGN(int calls, EfficientCalls(training, graph, options));
+  Result<MemoryPlan> fastest = PlanWith(training, graph, options, {calls});
+  if (!fastest.ok() || fastest->summary.arena_bytes <= budget) return fastest;
+  graph = training.graph;
+  HoistFromScans(graph, /*whole_sequences=*/false);
+  RONDO_ASSIGN(calls, EfficientCalls(training, graph, options));
+  return Search(training, graph, options, calls, budget);
 }
 
 }  // namespace rondo

@@ -28,4 +28,12 @@ Ids Control(Emitter& g, OpCode op, const Ids& inputs, std::size_t output_count, 
   return node.outputs;
 }
 
+Ids Scan(Emitter& g, const Ids& inputs, const ScanAttributes& attributes, const Body& body) {
+  Node node{OpCode::kScan, inputs, {}, attributes, {AddBlock(g.graph(), inputs.size(), body)}};
+  while (node.outputs.size() < g.graph().blocks[node.blocks[0]].outputs.size())
+    node.outputs.push_back(g.graph().AddTensor({.name = "scan"}));
+  g.Add(node);
+  return node.outputs;
+}
+
 }  // namespace rondo::testing
