@@ -15,21 +15,25 @@ DEFINE_bool(dot, false, "Print the graph in Graphviz's DOT language");
 namespace rondo::cli {
 namespace {
 
+Json ToJson(const TensorInfo& info) {
+  Json entry = Json::Object()
+                   .Set("name", info.name)
+                   .Set("type", rondo::NameOf(info.type))
+                   .Set("shape", Json::ArrayOf(info.shape));
+  std::vector<int> dynamic;
+  for (int axis = 0; axis < info.shape.rank(); ++axis) {
+    if (((info.dynamic_axes >> axis) & 1) != 0) dynamic.push_back(axis);
+  }
+  if (!dynamic.empty()) entry.Set("dynamic_axes", Json::ArrayOf(dynamic));
+  if (info.scale != 0) entry.Set("scale", info.scale).Set("zero_point", info.zero_point);
+  return entry;
+}
+
 // `ports` goes with `infos`, or is empty.
 Json ToJson(std::span<const TensorInfo> infos, std::span<const PortSignature> ports = {}) {
   Json list = Json::Array();
   for (std::size_t i = 0; i < infos.size(); ++i) {
-    const TensorInfo& info = infos[i];
-    Json entry = Json::Object()
-                     .Set("name", info.name)
-                     .Set("type", rondo::NameOf(info.type))
-                     .Set("shape", Json::ArrayOf(info.shape));
-    std::vector<int> dynamic;
-    for (int axis = 0; axis < info.shape.rank(); ++axis) {
-      if (((info.dynamic_axes >> axis) & 1) != 0) dynamic.push_back(axis);
-    }
-    if (!dynamic.empty()) entry.Set("dynamic_axes", Json::ArrayOf(dynamic));
-    if (info.scale != 0) entry.Set("scale", info.scale).Set("zero_point", info.zero_point);
+    Json entry = ToJson(infos[i]);
     if (!ports.empty() && ports[i].batch_axis >= 0) entry.Set("batch_axis", ports[i].batch_axis);
     if (!ports.empty() && ports[i].time_axis >= 0) entry.Set("time_axis", ports[i].time_axis);
     list.Add(entry);
@@ -62,6 +66,10 @@ void PrintJson(const InspectReport& report) {
   if (!report.ops_before_fusion.empty())
     result.Set("ops_before_fusion", ToJson(report.ops_before_fusion));
   result.Set("parameters", ToJson(model.parameters())).Set("weight_count", report.weight_count);
+  Json stored = Json::Array();
+  for (std::size_t i = 0; i < report.file_tensors.size(); ++i)
+    stored.Add(ToJson(report.file_tensors[i]).Set("parameters", Json::ArrayOf(report.holders[i])));
+  result.Set("file_tensors", stored);
   if (report.inference_bytes.ok()) result.Set("inference_bytes", *report.inference_bytes);
   if (report.training.ok()) result.Set("training_bytes", report.training->arena_bytes);
   std::puts(result.Set("notes", Json::ArrayOf(report.notes)).Dump().c_str());
@@ -95,6 +103,22 @@ void PrintTensors(const std::string& title, std::span<const TensorInfo> infos,
   }
 }
 
+// An unrolled layer may have thousands of single numbers.
+void PrintFileTensors(const InspectReport& report) {
+  std::vector<TensorInfo> shown;
+  std::vector<std::string> holders;
+  for (std::size_t i = 0; i < report.file_tensors.size(); ++i) {
+    if (report.file_tensors[i].shape.size() == 1 && report.holders[i].empty()) continue;
+    shown.push_back(report.file_tensors[i]);
+    std::string& text = holders.emplace_back();
+    for (const std::string& name : report.holders[i])
+      text += (text.empty() ? ", in " : ", ") + name;
+  }
+  PrintTensors("The file's tensors, which also train by these names", shown, holders);
+  if (const std::size_t rest = report.file_tensors.size() - shown.size(); rest > 0)
+    std::printf("  --json also lists those of one number: %zu\n", rest);
+}
+
 void PrintOps(const char* title, const OpCounts& counts) {
   std::string text;
   int total = 0;
@@ -121,6 +145,7 @@ void PrintText(const InspectReport& report) {
   if (!report.notes.empty()) std::printf("\nLeft alone\n");
   for (const std::string& note : report.notes) std::printf("  %s\n", Printable(note).c_str());
   PrintTensors(Format("Parameters (%zu weights)", report.weight_count), model.parameters());
+  PrintFileTensors(report);
 
   const auto refusal = [](const Status& status) {
     return "not possible: " + Printable(status.message());

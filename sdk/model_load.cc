@@ -91,6 +91,14 @@ Result<Model> WithSignature(Model model, std::string_view declarations) {
   const std::optional<Graph> narrow = WithNarrowWeights(graph);
   RONDO_ASSIGN(Signature signature, SignatureOf(narrow ? *narrow : graph));
   graph.file.signature = std::make_shared<Signature>(std::move(signature));
+#if RONDO_CONVERSION
+  if (std::shared_ptr<const Graph>& former = ModelAccess::ImplOfNew(model).former) {
+    Graph declared = *former;
+    if (!declarations.empty()) RONDO_TRY(Declare(declared, declarations));
+    declared.file.signature = graph.file.signature;
+    former = std::make_shared<Graph>(std::move(declared));
+  }
+#endif
   return model;
 }
 

@@ -108,6 +108,28 @@ bool SelectFileTensors(const Graph& graph, std::string_view pattern, std::vector
   return found;
 }
 
+// How often the file's tensor of this very name is read, if it is one number throughout and in no
+// layer. Loading may absorb such a tensor at one of its readers and keep it at another.
+int ReadsOfNumber(const Graph& graph, std::string_view name) {
+  if (name.starts_with(kFilePrefix)) name.remove_prefix(kFilePrefix.size());
+  std::vector<bool> holds(graph.tensors.size());
+  for (std::size_t id = 0; id < holds.size(); ++id) {
+    const Tensor& tensor = graph.tensors[id];
+    const FileTensor* stored = FileElementAt(tensor, 0).tensor;
+    if (stored == nullptr || stored->name != name) continue;
+    const auto bytes = tensor.data.view();
+    holds[id] = std::equal(bytes.begin() + SizeOf(tensor.type), bytes.end(), bytes.begin());
+  }
+  for (const Parameter& parameter : graph.parameters) holds[parameter.tensor] = false;
+  int reads = 0;
+  for (const Block& block : graph.blocks) {
+    for (const Node& node : block.nodes) {
+      for (const TensorId id : node.inputs) reads += id != kNone && holds[id] ? 1 : 0;
+    }
+  }
+  return reads;
+}
+
 // Loading absorbs constants: it merges a batch norm's, drops a state of zeros, and makes attributes
 // of an epsilon or a slope. The file is then read as it is written, and fused only if that keeps
 // what the patterns name. `missing` is the first pattern that names nothing even so.
@@ -115,18 +137,22 @@ Result<std::optional<Model>> LoadKeeping(const Model& model,
                                          std::span<const std::string_view> patterns,
                                          std::string_view& missing) {
   const ModelSource* source = ModelAccess::SourceOf(model);
-  for (const bool fuse : {true, false}) {
-    if (source == nullptr || (fuse && ModelAccess::PassOf(model) == nullptr)) continue;
-    RONDO_ASSIGN(Model literal, source->LoadLiterally(fuse));
-    const auto absent =
-        std::find_if(patterns.begin(), patterns.end(), [&](std::string_view pattern) {
-          std::vector<Tensor> views;
-          return !SelectFileTensors(ModelAccess::GraphOf(literal), pattern, views);
-        });
-    if (absent == patterns.end()) return std::optional(std::move(literal));
-    missing = *absent;
+  if (source == nullptr) return std::optional<Model>();
+  RONDO_ASSIGN(const Model unfused, source->LoadLiterally(/*fuse=*/false));
+  RONDO_ASSIGN(const Model fused, source->LoadLiterally(ModelAccess::PassOf(model) != nullptr));
+  const Graph& before = ModelAccess::GraphOf(unfused);
+  const Graph& after = ModelAccess::GraphOf(fused);
+  bool keeps = true;
+  for (const std::string_view pattern : patterns) {
+    std::vector<Tensor> views;
+    if (!SelectFileTensors(before, pattern, views)) {
+      missing = pattern;
+      return std::optional<Model>();
+    }
+    keeps = keeps && SelectFileTensors(after, pattern, views) &&
+            ReadsOfNumber(after, pattern) == ReadsOfNumber(before, pattern);
   }
-  return std::optional<Model>();
+  return std::optional(keeps ? fused : unfused);
 }
 
 // Selects by the names that are not those of the model's layers now.
@@ -140,8 +166,13 @@ Status SelectViews(const Model& model, std::string_view selection, bool add_bias
     return !SelectFileTensors(trainable.graph, pattern, views) &&
            !SelectUnmoved(trainable.graph, pattern, whole);
   });
-  if (absent != patterns.end()) {
-    std::string_view missing = *absent;
+  const auto is_number = [&](std::string_view pattern) {
+    return ModelAccess::SourceOf(model) != nullptr && ReadsOfNumber(trainable.graph, pattern) > 0;
+  };
+  const auto doubtful =
+      absent != patterns.end() ? absent : std::find_if(patterns.begin(), patterns.end(), is_number);
+  if (doubtful != patterns.end()) {
+    std::string_view missing = *doubtful;
     RONDO_ASSIGN(const std::optional<Model> literal, LoadKeeping(model, patterns, missing));
     if (!literal) return MatchesNothing(trainable.graph.parameters, missing);
     // The layers that were named may be other ones there, so they go by their elements.

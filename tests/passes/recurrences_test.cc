@@ -131,6 +131,16 @@ TEST(Recurrences, AFoldedFirstStepAndCopiedWeightsAreTiedBack) {
   }
 }
 
+// Without an activation, nothing marks where the first step's cell state ends.
+TEST(Recurrences, ALinearLstmWithHardGatesFusesFromAFoldedFirstStep) {
+  ExpectFuses({.op = kLstm,
+               .form = S::kFoldedFirstStep,
+               .biases = S::kAfterSum,
+               .gate = S::kHard2,
+               .candidate = S::kLinear,
+               .backwards = true});
+}
+
 TEST(Recurrences, EveryArrangementBecomesOneNode) {
   const Spelling arrangements[] = {
       {.name = "one step", .sequence = true, .steps = 1},

@@ -6,6 +6,7 @@
 
 #include "passes/canonical/master_weights.h"
 #include "rondo/gradcheck.h"
+#include "rondo/inspect.h"
 #include "sdk/host/model_files.h"
 #include "sdk/model_access.h"
 #include "tests/sdk/models.h"
@@ -136,6 +137,20 @@ TEST_F(FileNamesTest, LayersComeFirstAndNothingIsTakenTwice) {
   EXPECT_ERROR(Trainer::Prepare(model, {.trainable = "gamma,gama"}), "no parameter matches 'gama'");
 }
 
+TEST_F(FileNamesTest, InspectingShowsEachTensorAndWhereItWent) {
+  const InspectReport report = Must(Inspect(Decoded(mixed_)));
+  std::map<std::string, std::vector<std::string>> holders;
+  for (std::size_t i = 0; i < report.file_tensors.size(); ++i)
+    holders[report.file_tensors[i].name + report.file_tensors[i].shape.ToString()] =
+        report.holders[i];
+  EXPECT_THAT(holders.at("W[2,8,3]"),
+              ::testing::ElementsAre("lstm_0/input_weights", "lstm_1/input_weights"));
+  EXPECT_THAT(holders.at("head_weight[4,2]"), ::testing::ElementsAre("dense_0/weights"));
+  for (const char* outside : {"decay[4]", "gamma[3]", "h0[2,1,2]", "start[1,4]"})
+    EXPECT_TRUE(holders.at(outside).empty());
+  EXPECT_EQ(holders.size(), 12U);
+}
+
 TEST_F(FileNamesTest, AModelThatNoPassHasSeenHasItsConstantsToo) {
   const std::vector<std::byte> file = Must(Decoded(mixed_).Save());
   EXPECT_THAT(NamesIn(TrainerOf(Must(Model::LoadFused(file)), "decay").parameters()),
@@ -162,6 +177,30 @@ TEST_F(FileNamesTest, LayersKeepTheirNamesWhereMoreFusesThanAtFirst) {
   Floats weights(36);
   ASSERT_OK(Must(former.ToModel()).ReadParameter("dense_0/weights", weights));
   EXPECT_EQ(weights, WeightsOf(stored));
+}
+
+TEST(FileNames, ANumberThatFusingAbsorbsAtOneReaderTrainsAtAll) {
+  using enum OpCode;
+  TestGraph g;
+  const TensorId x = g.Input({1, 4});
+  const TensorId epsilon = g.Float(0.5F);
+  g.graph().tensors[epsilon].name = "epsilon";
+  const auto mean = [&](TensorId id) {
+    return g.Op(kMean, {id, g.Ints({1})}, ReduceAttributes{true});
+  };
+  const TensorId centre = mean(x);
+  const TensorId variance = mean(g.Op(kSquaredDifference, {x, centre}));
+  const TensorId normal =
+      g.Op(kMul, {g.Op(kSub, {x, centre}), g.Op(kRsqrt, {g.Op(kAdd, {variance, epsilon})})});
+  const Model unfused = Must(
+      ModelFromLoaded(g.Finish({g.Op(kMul, {g.Op(kTanh, {normal}), epsilon})}), {.fuse = false}));
+  const std::vector<std::byte> file = Must(unfused.Save());
+  const Model fused = Must(Model::Load(file));
+  ASSERT_EQ(CountOps(ModelAccess::GraphOf(fused), kLayerNorm), 1);
+  const Floats input = RandomFloats(4);
+  const Floats target = RandomFloats(4, 2);
+  ExpectNear(GradientsFor(fused, {.trainable = "epsilon"}, {1, input, target}),
+             GradientsFor(unfused, {.trainable = "epsilon"}, {1, input, target}));
 }
 
 TEST(FileNames, OneGateOfAJoinedMatrixTrainsAlone) {

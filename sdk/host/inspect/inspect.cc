@@ -2,6 +2,7 @@
 
 #include "base/error.h"
 #include "ops/op_code.h"
+#include "passes/canonical/file_tensors.h"
 #include "rondo/runner.h"
 #include "sdk/host/model_files.h"
 #include "sdk/model_access.h"
@@ -15,6 +16,23 @@ OpCounts OpCountsOf(const Model& model) {
     for (const Node& node : block.nodes) ++counts[NameOf(node.op)];
   }
   return counts;
+}
+
+void ListFileTensors(const Model& model, InspectReport& report) {
+  const Graph& graph = ModelAccess::GraphOf(model);
+  std::map<std::string, std::vector<std::string>> holders;
+  for (const Parameter& parameter : graph.parameters) {
+    for (const Tensor& view : FileTensorsIn(std::span(&graph.tensors[parameter.tensor], 1)))
+      holders[view.name].push_back(parameter.name);
+  }
+  // The model itself lacks those that loading has absorbed.
+  const ModelSource* source = ModelAccess::SourceOf(model);
+  const Result<Model> literal = source != nullptr ? source->LoadLiterally(/*fuse=*/false) : model;
+  for (const Tensor& view :
+       FileTensorsIn((literal.ok() ? ModelAccess::GraphOf(*literal) : graph).tensors)) {
+    report.file_tensors.push_back(InfoOf(view.name, view));
+    report.holders.push_back(holders[view.name]);
+  }
 }
 
 }  // namespace
@@ -38,6 +56,7 @@ Result<InspectReport> Inspect(const Model& model) {
   }
   for (const TensorInfo& parameter : model.parameters())
     report.weight_count += parameter.shape.size();
+  ListFileTensors(model, report);
   return report;
 }
 

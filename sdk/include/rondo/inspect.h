@@ -24,6 +24,10 @@ struct InspectReport {
   Signature signature;
   std::vector<TensorInfo> variables;
   std::size_t weight_count = 0;
+  // The file's own float constants, any of which can train by its name, and for each the model's
+  // parameters that hold its elements.
+  std::vector<TensorInfo> file_tensors;
+  std::vector<std::vector<std::string>> holders;
   OpCounts ops;
   OpCounts ops_before_fusion;      // Of the file's own graph, if they differ.
   std::vector<std::string> notes;  // What was left unfused, and why.
