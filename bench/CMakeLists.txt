@@ -17,7 +17,7 @@ target_compile_definitions(bench_peers PRIVATE NDEBUG)
 target_include_directories(bench_peers SYSTEM PRIVATE ${RONDO_EIGEN_DIR})
 
 add_executable(compare compare.cc rondo_engine.cc workload.cc)
-target_link_libraries(compare PRIVATE bench_peers rondo_sdk rondo_kernels nlohmann_json::nlohmann_json)
+target_link_libraries(compare PRIVATE bench_peers rondo::rondo rondo_kernels nlohmann_json::nlohmann_json)
 if(RONDO_DNNL_DIR AND RONDO_DNNL_LIBRARY)
   target_sources(compare PRIVATE onednn_gru.cc)
   target_include_directories(compare SYSTEM PRIVATE ${RONDO_DNNL_DIR})

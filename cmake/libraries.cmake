@@ -5,26 +5,7 @@ if(NOT RONDO_INSTALL AND NOT RONDO_SHARED)
 endif()
 include(GNUInstallDirs)
 
-# Appends to `parts` the target, and those of ours that it links.
-function(rondo_collect_parts target)
-  if(NOT TARGET ${target} OR target IN_LIST parts)
-    return()
-  endif()
-  get_target_property(type ${target} TYPE)
-  if(type STREQUAL STATIC_LIBRARY)
-    list(APPEND parts ${target})
-  endif()
-  get_target_property(links ${target} INTERFACE_LINK_LIBRARIES)
-  string(REGEX MATCHALL "rondo_[a-z0-9_]+" links "${links}")
-  foreach(link ${links})
-    rondo_collect_parts(${link})
-  endforeach()
-  set(parts ${parts} PARENT_SCOPE)
-endfunction()
-
-set(parts)
-rondo_collect_parts(rondo_sdk_host)
-rondo_collect_parts(rondo_sdk)
+get_property(parts GLOBAL PROPERTY RONDO_LIBRARIES)
 
 # What tables need. A static utf8proc is sealed in with the rest.
 set(RONDO_TABLE_LIBRARIES)

@@ -1,22 +1,13 @@
 # Builds of a part of Rondo. The linker drops what a program never calls; these options also spare
-# compiling it, and cut the references by which a table would keep it.
+# compiling it, and cut the references by which a table would keep it. Each leaves out whole
+# folders, which are libraries of their own.
 
 set(RONDO_OPS "" CACHE STRING "The ops to build, as `rondo inspect` names them. Empty for all")
 option(RONDO_TRAINING "Build the trainer. Without it, the library only runs models" ON)
 option(RONDO_CONVERSION "Fuse and save models. Without it, only fused files load, from memory" ON)
 
-# Regular expressions for the sources that rondo_library skips, from the root of the project.
-set(RONDO_LEFT_OUT)
-if(NOT RONDO_TRAINING)
-  list(APPEND RONDO_LEFT_OUT "(autograd|optim|sdk/training)/.*" "sdk/host/(inspect|training)/.*"
-       "passes/training/.*")
-endif()
 if(NOT RONDO_CONVERSION)
   set(RONDO_ONNX OFF)
-  list(APPEND RONDO_LEFT_OUT "loaders/(csv|npy)/.*"
-       "loaders/circle/write.*" "autograd/gradient_check"
-       "kernels/matmul_float64"
-       "passes/(fusion|inference|lower|quantize)/.*")
 endif()
 if(NOT RONDO_TRAINING OR NOT RONDO_CONVERSION)
   # These need the whole library.
@@ -40,10 +31,10 @@ function(rondo_leave_out_ops)
     cmake_path(REMOVE_EXTENSION source OUTPUT_VARIABLE stem)
     file(STRINGS ${PROJECT_SOURCE_DIR}/ops/${source} ops REGEX "^RONDO_DEFINE_OP")
     if(ops AND NOT ops MATCHES "\\((${wanted})," AND NOT EXISTS ${PROJECT_SOURCE_DIR}/ops/${stem}.h)
-      list(APPEND RONDO_LEFT_OUT ops/${stem})
+      list(APPEND unwanted ${PROJECT_SOURCE_DIR}/ops/${source})
     endif()
   endforeach()
-  set(RONDO_LEFT_OUT ${RONDO_LEFT_OUT} PARENT_SCOPE)
+  set(RONDO_UNWANTED_OPS ${unwanted} PARENT_SCOPE)
 endfunction()
 
 if(RONDO_OPS)
@@ -51,17 +42,3 @@ if(RONDO_OPS)
   list(JOIN RONDO_OPS "," names)
   add_compile_definitions(RONDO_OPS=",${names},") # For base/built_ops.h.
 endif()
-
-# rondo_filter_sources(<list>): removes from the list the files that this build leaves out.
-function(rondo_filter_sources list)
-  list(JOIN RONDO_LEFT_OUT "|" left_out)
-  set(kept)
-  foreach(source ${${list}})
-    cmake_path(ABSOLUTE_PATH source OUTPUT_VARIABLE path)
-    cmake_path(RELATIVE_PATH path BASE_DIRECTORY ${PROJECT_SOURCE_DIR})
-    if(NOT path MATCHES "^(${left_out})\\.cc$")
-      list(APPEND kept ${source})
-    endif()
-  endforeach()
-  set(${list} ${kept} PARENT_SCOPE)
-endfunction()

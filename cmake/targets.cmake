@@ -30,21 +30,30 @@ function(rondo_switch option)
   set_property(SOURCE ${ARGN} APPEND PROPERTY COMPILE_DEFINITIONS "${option}=$<BOOL:${${option}}>")
 endfunction()
 
-# rondo_library(<name> [HOST] [SOURCES <file>...] [USES <target>...])
+# rondo_link(<target> <PUBLIC or INTERFACE> <target>...): links those that this build has.
+function(rondo_link target scope)
+  list(TRANSFORM ARGN REPLACE ".+" "$<TARGET_NAME_IF_EXISTS:\\0>" OUTPUT_VARIABLE built)
+  target_link_libraries(${target} ${scope} ${built})
+endfunction()
+
+# rondo_library(<name> [HOST] [USES <target>...] [MAY_USE <target>...])
 #
-# Declares the static library rondo_<name> from SOURCES, or else from the folder's .cc files.
+# Declares the static library rondo_<name> from the .cc files in and below the current folder, except
+# in sub-folders that have a CMakeLists.txt: those are libraries that a build may leave out.
 # Unless it is HOST code, it is compiled without exceptions and RTTI.
 function(rondo_library name)
-  cmake_parse_arguments(PARSE_ARGV 1 arg "HOST" "" "SOURCES;USES")
-  if(NOT arg_SOURCES)
-    file(GLOB arg_SOURCES CONFIGURE_DEPENDS *.cc)
-  endif()
-  rondo_filter_sources(arg_SOURCES)
-  if(NOT arg_SOURCES)
-    add_library(rondo_${name} INTERFACE)
-    return()
-  endif()
-  add_library(rondo_${name} STATIC ${arg_SOURCES})
+  cmake_parse_arguments(PARSE_ARGV 1 arg "HOST" "" "USES;MAY_USE")
+  file(GLOB_RECURSE sources CONFIGURE_DEPENDS *.cc)
+  file(GLOB lists */CMakeLists.txt)
+  foreach(list ${lists})
+    cmake_path(GET list PARENT_PATH folder)
+    file(GLOB_RECURSE others ${folder}/*.cc)
+    list(REMOVE_ITEM sources ${others})
+  endforeach()
+  list(REMOVE_ITEM sources ${RONDO_UNWANTED_OPS})
+  add_library(rondo_${name} STATIC ${sources})
+  set_property(GLOBAL APPEND PROPERTY RONDO_LIBRARIES rondo_${name})
+  rondo_link(rondo_${name} PUBLIC ${arg_MAY_USE})
   target_include_directories(rondo_${name} PRIVATE ${PROJECT_SOURCE_DIR})
   target_link_libraries(rondo_${name} PUBLIC ${arg_USES})
   if(RONDO_INSTALL OR RONDO_SHARED)
@@ -61,7 +70,7 @@ function(rondo_library name)
   endif()
   # Guidance slows the code that gives it. The kernels' branches say little about a file, and only
   # the readers compare with its bytes.
-  if(RONDO_FUZZ AND NOT name STREQUAL kernels)
+  if(RONDO_FUZZ AND NOT name MATCHES "^kernels")
     target_compile_options(rondo_${name} PRIVATE -fsanitize=fuzzer-no-link)
     if(NOT name MATCHES "^(loaders_.*|sdk)$")
       target_compile_options(rondo_${name} PRIVATE -fno-sanitize-coverage=trace-cmp,stack-depth)

@@ -1,13 +1,16 @@
-file(GLOB sources CONFIGURE_DEPENDS *.cc training/*.cc)
-rondo_library(sdk SOURCES ${sources}
-              USES rondo_passes rondo_autograd rondo_optim rondo_loaders_circle)
+rondo_library(sdk USES rondo_passes rondo_loaders_circle
+              MAY_USE rondo_passes_fusion rondo_passes_inference rondo_loaders_circle_write)
 target_include_directories(rondo_sdk PUBLIC include)
-add_library(rondo::rondo ALIAS rondo_sdk)
-
-rondo_switch(RONDO_CONVERSION model.cc model_load.cc model_save.cc training/checkpoint.cc
-             training/checkpoint_migration.cc training/trainable.cc training/trainer.cc)
+rondo_switch(RONDO_CONVERSION model.cc model_load.cc model_save.cc)
 rondo_switch(RONDO_TRAINING model.cc)
 
+add_library(rondo_api INTERFACE)
+rondo_link(rondo_api INTERFACE rondo_sdk_training rondo_sdk)
+add_library(rondo::rondo ALIAS rondo_api)
+
+if(RONDO_TRAINING)
+  add_subdirectory(training)
+endif()
 if(RONDO_CONVERSION)
   add_subdirectory(host)
 endif()

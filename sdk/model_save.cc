@@ -1,7 +1,7 @@
 // Apart from model.cc so that a program which never saves links no writer.
 
 #include "base/error.h"
-#include "loaders/circle/writer.h"
+#include "loaders/circle/write/writer.h"
 #include "passes/canonical/fixed_axes.h"
 #include "sdk/model_access.h"
 

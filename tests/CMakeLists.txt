@@ -20,11 +20,8 @@ include_directories(${PROJECT_SOURCE_DIR})
 file(GLOB support CONFIGURE_DEPENDS support/*.cc)
 add_library(rondo_test_support STATIC ${support})
 target_link_libraries(rondo_test_support PUBLIC GTest::gmock GTest::gtest_main)
-foreach(library sdk_host sdk loaders_onnx loaders_circle loaders_csv loaders_npy autograd passes ops optim kernels)
-  if(TARGET rondo_${library})
-    target_link_libraries(rondo_test_support PUBLIC rondo_${library})
-  endif()
-endforeach()
+get_property(libraries GLOBAL PROPERTY RONDO_LIBRARIES)
+target_link_libraries(rondo_test_support PUBLIC ${libraries})
 
 if(CMAKE_CROSSCOMPILING)
   # What differs between instruction sets, in one program that needs no loader or pass.
@@ -37,7 +34,7 @@ if(CMAKE_CROSSCOMPILING)
   # File-local names differ only within a folder.
   set_target_properties(numeric_test PROPERTIES UNITY_BUILD_MODE GROUP)
   set_source_files_properties(${sources} PROPERTIES UNITY_GROUP kernels)
-  target_link_libraries(numeric_test PRIVATE rondo_autograd rondo_ops rondo_optim GTest::gmock
+  target_link_libraries(numeric_test PRIVATE rondo_autograd_check rondo_optim GTest::gmock
                                              GTest::gtest_main)
   add_test(NAME numeric COMMAND numeric_test)
 endif()

@@ -15,17 +15,17 @@ add_custom_command(
   VERBATIM)
 add_custom_target(rondo_circle_schema DEPENDS ${generated}/circle_generated.h)
 
-# Nothing on the reading side refers to a write*.cc file, so a program that only reads links none.
-file(GLOB sources CONFIGURE_DEPENDS *.cc)
-rondo_library(loaders_circle SOURCES ${sources} ${generated}/circle_generated.h
-              USES rondo_ops)
+include_directories(SYSTEM ${generated})
+rondo_library(loaders_circle USES rondo_ops)
 rondo_switch(RONDO_CONVERSION read_recurrent.cc)
 option(RONDO_SMALL_READER "Read only fused models without variables, to save flash" OFF)
 target_compile_definitions(rondo_loaders_circle
                            PRIVATE RONDO_SMALL_READER=$<BOOL:${RONDO_SMALL_READER}>)
 add_dependencies(rondo_loaders_circle rondo_circle_schema)
-target_include_directories(rondo_loaders_circle SYSTEM PRIVATE ${generated})
 # Only our tests get these headers, which would hide a parent project's own FlatBuffers.
 if(RONDO_BUILD_TESTS)
   target_include_directories(rondo_loaders_circle SYSTEM INTERFACE ${generated})
+endif()
+if(RONDO_CONVERSION)
+  add_subdirectory(write)
 endif()

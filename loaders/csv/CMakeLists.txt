@@ -1,7 +1,3 @@
-# A cross-compiled SDK goes without data files, to need no library of the target.
-if(NOT RONDO_CONVERSION OR NOT RONDO_TRAINING OR (CMAKE_CROSSCOMPILING AND NOT RONDO_BUILD_CLI))
-  return()
-endif()
 find_path(UTF8PROC_INCLUDE_DIR utf8proc.h REQUIRED)
 find_library(UTF8PROC_LIBRARY NAMES libutf8proc.a utf8proc REQUIRED)
 find_package(Iconv REQUIRED)

@@ -8,6 +8,7 @@
 #include "ops/common/element.h"
 #include "ops/quantized/integer_op.h"
 #include "ops/quantized/product.h"
+#include "ops/recurrent/lengths.h"
 
 namespace rondo::quantized {
 namespace {
@@ -148,6 +149,9 @@ class Gru {
   }
 
   void Forward(Frame& frame) const {
+    if (frame.input<void>(In::kLengths) != nullptr &&
+        !recurrent::CheckLengths(frame, lengths_type_ == DType::kInt64, batch_, steps_))
+      return;
     for (int row = 0; row < batch_; ++row) RunRow(frame, row);
   }
 

@@ -6,7 +6,7 @@
 #include "base/error.h"
 #include "loaders/circle/reader.h"
 #include "loaders/circle/training_metadata.h"
-#include "loaders/circle/writer.h"
+#include "loaders/circle/write/writer.h"
 #include "ops/registry.h"
 #include "passes/canonical/fixed_axes.h"
 #include "rondo/host.h"

@@ -1,7 +1,7 @@
 #include <cmath>
 
 #include "autograd/backward.h"
-#include "autograd/gradient_check.h"
+#include "autograd/check/gradient_check.h"
 #include "autograd/loss.h"
 #include "engine/specialize.h"
 #include "ops/registry.h"

@@ -6,7 +6,7 @@
 #include "engine/analysis.h"
 #include "loaders/circle/builtins.h"
 #include "loaders/circle/reader.h"
-#include "loaders/circle/writer.h"
+#include "loaders/circle/write/writer.h"
 #include "ops/registry.h"
 #include "passes/canonical/compact.h"
 #include "passes/canonical/parameters.h"

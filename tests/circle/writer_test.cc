@@ -1,4 +1,4 @@
-#include "loaders/circle/writer.h"
+#include "loaders/circle/write/writer.h"
 
 #include <algorithm>
 

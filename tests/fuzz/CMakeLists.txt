@@ -1,6 +1,6 @@
 add_compile_definitions(RONDO_SOURCE_DIR="${PROJECT_SOURCE_DIR}")
 set(targets checkpoint.cc csv.cc model.cc npy.cc)
-link_libraries(rondo_sdk_host rondo_loaders_csv)
+link_libraries(rondo::host)
 
 # One translation unit without GoogleTest, in every build.
 add_executable(fuzz_replay replay.cc ${targets})

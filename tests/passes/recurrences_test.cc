@@ -1,7 +1,7 @@
 #include <algorithm>
 
 #include "loaders/circle/reader.h"
-#include "loaders/circle/writer.h"
+#include "loaders/circle/write/writer.h"
 #include "loaders/onnx/reader.h"
 #include "ops/registry.h"
 #include "passes/lower/lower.h"

@@ -6,7 +6,7 @@
 #include <fstream>
 #include <iterator>
 
-#include "autograd/gradient_check.h"
+#include "autograd/check/gradient_check.h"
 #include "engine/arena.h"
 #include "engine/compiler.h"
 #include "engine/executor.h"

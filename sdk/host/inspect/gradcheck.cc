@@ -1,6 +1,6 @@
 #include "rondo/gradcheck.h"
 
-#include "autograd/gradient_check.h"
+#include "autograd/check/gradient_check.h"
 #include "engine/specialize.h"
 #include "ops/registry.h"
 #include "sdk/host/random_inputs.h"

@@ -1,8 +1,8 @@
 // The double product, which serves the gradient checker and is the float one's reference.
 
-#include <Eigen/Core>
-
 #include "kernels/matmul.h"
+
+#include <Eigen/Core>
 
 namespace rondo::kernels {
 

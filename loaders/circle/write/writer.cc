@@ -1,11 +1,11 @@
-#include "loaders/circle/writer.h"
+#include "loaders/circle/write/writer.h"
 
 #include <algorithm>
 #include <cstring>
 
 #include "circle_generated.h"
 #include "loaders/circle/metadata.h"
-#include "loaders/circle/write_model.h"
+#include "loaders/circle/write/model.h"
 #include "ops/merged_activation.h"
 
 namespace rondo {

@@ -3,7 +3,7 @@
 
 #include <algorithm>
 
-#include "loaders/circle/write_model.h"
+#include "loaders/circle/write/model.h"
 
 namespace rondo::circle {
 

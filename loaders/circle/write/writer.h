@@ -1,7 +1,7 @@
 // Writing Circle and TFLite files. The same graph always gives the same bytes.
 
-#ifndef RONDO_LOADERS_CIRCLE_WRITER_H_
-#define RONDO_LOADERS_CIRCLE_WRITER_H_
+#ifndef RONDO_LOADERS_CIRCLE_WRITE_WRITER_H_
+#define RONDO_LOADERS_CIRCLE_WRITE_WRITER_H_
 
 #include <cstddef>
 #include <vector>
@@ -26,4 +26,4 @@ bool IsBuiltinCell(const Graph& graph, const Links& links, const Node& node);
 
 }  // namespace rondo
 
-#endif  // RONDO_LOADERS_CIRCLE_WRITER_H_
+#endif  // RONDO_LOADERS_CIRCLE_WRITE_WRITER_H_

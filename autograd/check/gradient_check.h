@@ -1,8 +1,8 @@
 // Checks a graph's gradients in two links: the float64 backward against finite differences, and
 // the float32 backward, on the tuned kernels, against the float64 one.
 
-#ifndef RONDO_AUTOGRAD_GRADIENT_CHECK_H_
-#define RONDO_AUTOGRAD_GRADIENT_CHECK_H_
+#ifndef RONDO_AUTOGRAD_CHECK_GRADIENT_CHECK_H_
+#define RONDO_AUTOGRAD_CHECK_GRADIENT_CHECK_H_
 
 #include <cstdint>
 #include <string>
@@ -52,4 +52,4 @@ Result<std::vector<GradientReport>> CheckGradients(const Graph& graph, const Gra
 
 }  // namespace rondo
 
-#endif  // RONDO_AUTOGRAD_GRADIENT_CHECK_H_
+#endif  // RONDO_AUTOGRAD_CHECK_GRADIENT_CHECK_H_

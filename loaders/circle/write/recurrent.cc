@@ -2,8 +2,8 @@
 
 #include <algorithm>
 
-#include "loaders/circle/write_model.h"
-#include "loaders/circle/writer.h"
+#include "loaders/circle/write/model.h"
+#include "loaders/circle/write/writer.h"
 
 namespace rondo {
 namespace circle {

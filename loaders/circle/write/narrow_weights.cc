@@ -7,7 +7,7 @@
 #include <algorithm>
 #include <bit>
 
-#include "loaders/circle/write_model.h"
+#include "loaders/circle/write/model.h"
 
 namespace rondo::circle {
 namespace {

@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <limits>
 
-#include "loaders/circle/write_model.h"
+#include "loaders/circle/write/model.h"
 #include "ops/common/element.h"
 
 namespace rondo::circle {

@@ -1,4 +1,4 @@
-#include "autograd/gradient_check.h"
+#include "autograd/check/gradient_check.h"
 
 #include <algorithm>
 #include <cmath>

@@ -1,0 +1,1 @@
+rondo_library(autograd_check USES rondo_autograd rondo_kernels_float64)

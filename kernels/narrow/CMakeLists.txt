@@ -1,0 +1,1 @@
+rondo_library(kernels_narrow USES rondo_kernels)

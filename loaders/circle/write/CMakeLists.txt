@@ -1,0 +1,1 @@
+rondo_library(loaders_circle_write USES rondo_loaders_circle)

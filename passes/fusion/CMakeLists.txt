@@ -1,0 +1,1 @@
+rondo_library(passes_fusion USES rondo_passes)

@@ -1,0 +1,1 @@
+rondo_library(passes_inference USES rondo_passes)

@@ -1,0 +1,1 @@
+rondo_library(passes_lower USES rondo_passes)

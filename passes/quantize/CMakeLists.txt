@@ -1,0 +1,1 @@
+rondo_library(passes_quantize USES rondo_passes_lower)

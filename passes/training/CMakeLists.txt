@@ -1,0 +1,1 @@
+rondo_library(passes_training USES rondo_passes)

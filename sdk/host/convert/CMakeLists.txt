@@ -1,0 +1,1 @@
+rondo_library(sdk_host_convert HOST USES rondo_sdk_host_data rondo_passes_quantize)

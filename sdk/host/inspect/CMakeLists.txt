@@ -1,0 +1,1 @@
+rondo_library(sdk_host_inspect HOST USES rondo_sdk_host rondo_sdk_training rondo_autograd_check)

@@ -1,0 +1,1 @@
+rondo_library(sdk_host_training HOST USES rondo_sdk_host rondo_sdk_training)
