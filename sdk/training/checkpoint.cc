@@ -20,7 +20,12 @@ static_assert(std::endian::native == std::endian::little);
 
 // Trainer::Impl is private, so this takes it as a template argument.
 template <class Impl>
-Run RunOf(const Impl& impl) {
+Run RunOf(Impl& impl) {
+  if (RunIdentity& identity = impl.identity; !identity.scratch.empty()) {
+    identity.ids.file = FileIdOf(identity.files);
+    identity.ids.graph = GraphIdOf(ModelAccess::GraphOf(impl.training.model), identity.scratch);
+    identity.scratch.clear();
+  }
   const TrainerOptions& options = impl.options;
   const auto number = [](auto value) { return static_cast<std::uint32_t>(value); };
   const auto bits = [](float value) { return std::bit_cast<std::uint32_t>(value); };
@@ -270,7 +275,10 @@ Status CheckSettings(const Stored& stored, const Run& run) {
 }  // namespace checkpoint
 
 RunIdentity IdentifyRun(const Model& model, const TrainingGraph& training) {
-  RunIdentity identity{{FileIdOf(model), GraphIdOf(ModelAccess::GraphOf(training.model))}};
+  const Graph& graph = ModelAccess::GraphOf(training.model);
+  RunIdentity identity{
+      .files = ModelAccess::ImplOf(model).files,
+      .scratch = std::vector<std::uint64_t>(graph.tensors.size() + graph.blocks.size())};
   for (const Parameter& parameter : training.graph.parameters) {
     const Tensor& tensor = training.graph.tensors[parameter.tensor];
     Checksum start;
@@ -363,13 +371,13 @@ Status Trainer::RestoreCheckpoint(std::span<const std::byte> bytes) {
   // The run may have begun when fewer of the layers fused. Fusing can tie weights that it kept
   // apart, so it goes on as it began.
   const RunIdentity& identity = impl_->identity;
-  if (!status.ok() && identity.former != nullptr && identity.ids.file != 0) {
+  if (!status.ok() && identity.former != nullptr && !identity.files.empty()) {
     TrainerOptions options = impl_->options;
     options.arena = {};
     Result<Trainer> former =
         Prepare(ModelAccess::Wrap(*identity.former, ModelAccess::PassOf(run.model)), options);
     if (!former.ok()) return status;
-    former->impl_->identity.ids.file = identity.ids.file;
+    former->impl_->identity.files = identity.files;
     const Status second = former->RestoreCheckpoint(bytes);
     if (!second.ok()) return stored.version == 1 ? second : status;
     former->impl_->replaced = std::move(impl_);

@@ -2,7 +2,6 @@
 
 #include "base/checksum.h"
 #include "ops/traits.h"
-#include "sdk/model_access.h"
 
 namespace rondo {
 namespace {
@@ -66,8 +65,10 @@ void Digest::AddAttributes(const Node& node) {
 // Each tensor's id covers all that it is computed from.
 class GraphDigest {
  public:
-  explicit GraphDigest(const Graph& graph)
-      : graph_(graph), tensors_(graph.tensors.size()), blocks_(graph.blocks.size()) {}
+  GraphDigest(const Graph& graph, std::span<std::uint64_t> zeros)
+      : graph_(graph),
+        tensors_(zeros.first(graph.tensors.size())),
+        blocks_(zeros.last(graph.blocks.size())) {}
 
   std::uint64_t OfBlock(int index) {
     if (blocks_[index] != 0) return blocks_[index];
@@ -118,21 +119,21 @@ class GraphDigest {
   }
 
   const Graph& graph_;
-  std::vector<std::uint64_t> tensors_;
-  std::vector<std::uint64_t> blocks_;
+  std::span<std::uint64_t> tensors_;
+  std::span<std::uint64_t> blocks_;
 };
 
 }  // namespace
 
-std::uint64_t FileIdOf(const Model& model) {
+std::uint64_t FileIdOf(std::span<const Bytes> files) {
   Checksum checksum;  // That of nothing is 0.
-  for (const Bytes& file : ModelAccess::ImplOf(model).files) checksum.Add(file.view());
+  for (const Bytes& file : files) checksum.Add(file.view());
   return checksum.value();
 }
 
-std::uint64_t GraphIdOf(const Graph& graph) {
+std::uint64_t GraphIdOf(const Graph& graph, std::span<std::uint64_t> zeros) {
   Digest digest;
-  digest.Add(GraphDigest(graph).OfBlock(0));
+  digest.Add(GraphDigest(graph, zeros).OfBlock(0));
   for (const Variable& variable : graph.variables) digest.AddAll(variable.initial.data.view());
   return digest.value();
 }

@@ -38,6 +38,10 @@ struct RunIdentity {
     std::uint64_t start = 0;       // Of the trainable parameters' names and starting values.
     std::uint64_t saved_file = 0;  // Set by NoteSavedFile.
   } ids;
+  // The first checkpoint works out the first two from these, and empties `scratch`. A program that
+  // takes none pays nothing for them.
+  std::vector<Bytes> files;
+  std::vector<std::uint64_t> scratch;
   std::uint64_t task = 0;            // Of the samples' shapes, and of which output has which loss.
   bool has_views = false;            // Whether a parameter is laid out as the file has it.
   std::vector<std::string> origins;  // One per parameter, in a build that fuses.
