@@ -23,9 +23,10 @@ Status Bench(const Arguments& arguments) {
   RONDO_ASSIGN(const Model model, LoadModelWithFlags(arguments[0]));
   RONDO_ASSIGN(const TrainerOptions training, TrainerOptionsFromFlags(model));
   RONDO_ASSIGN(const std::unique_ptr<Workers> workers, WorkersFromFlags());
-  RONDO_ASSIGN(const BenchmarkReport timing,
-               Benchmark(model, {static_cast<BenchmarkMode>(mode), batch, FLAGS_seconds,
-                                 training.memory_budget, workers.get()}));
+  BenchmarkOptions options{static_cast<BenchmarkMode>(mode), batch,         FLAGS_seconds,
+                           training.memory_budget,           workers.get(), FLAGS_state};
+  if (IsSet("calls")) options.calls = FLAGS_calls;
+  RONDO_ASSIGN(const BenchmarkReport timing, Benchmark(model, options));
   if (FLAGS_json) {
     std::puts(Json::Object()
                   .Set("mode", FLAGS_mode)
@@ -52,7 +53,8 @@ Command BenchCommand() {
           "Time one call of the SDK on random data",
           "MODEL --mode=infer|step|train [--batch_size=N] [--json]",
           1,
-          WithModelFlags({"mode", "batch_size", "threads", "memory_budget", "seconds", "json"}),
+          WithModelFlags({"mode", "batch_size", "threads", "memory_budget", "seconds", "json",
+                          "state", "calls"}),
           Bench};
 }
 

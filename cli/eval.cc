@@ -81,13 +81,14 @@ Status Eval(const Arguments& arguments) {
 }  // namespace
 
 Command EvalCommand() {
-  return {
-      "eval",
-      "Measure a model's loss and accuracy",
-      "MODEL --x=X --y=Y [--json]",
-      1,
-      WithModelFlags({"x", "y", "loss", "json", "lengths", "stream", "batch_size"}, DataFlags()),
-      Eval};
+  return {"eval",
+          "Measure a model's loss and accuracy",
+          "MODEL --x=X --y=Y [--json]",
+          1,
+          WithModelFlags(
+              {"x", "y", "loss", "json", "lengths", "stream", "state", "calls", "batch_size"},
+              DataFlags()),
+          Eval};
 }
 
 }  // namespace rondo::cli

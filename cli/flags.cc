@@ -15,6 +15,10 @@ DEFINE_string(
     "Overrides what inspect shows of the axes and the state: x.batch=1,x.time=0,h.state=next_h");
 DEFINE_bool(json, false, "Print the result as JSON");
 DEFINE_bool(stream, false, "Take the data as consecutive calls, and carry the state between them");
+DEFINE_string(state, "",
+              "Carry a state from call to call: auto, or INPUT:OUTPUT,... by name or position");
+DEFINE_int32(calls, 0,
+             "With --state, the calls in a sample, if the data does not tell (for bench, 64)");
 DEFINE_int32(batch_size, 0,
              "Samples per batch (default: the file's, or 32; for bench and streams, 1)");
 DEFINE_string(x, "", "The samples: one data file per input, with the sample first");
@@ -131,6 +135,8 @@ Result<TrainerOptions> TrainerOptionsFromFlags(const Model& model) {
         static_cast<Loss>(kFirstLoss + index);
   }
   options.stream = FLAGS_stream;
+  options.state = FLAGS_state;
+  options.calls = FLAGS_calls;
   if (FLAGS_stream) {
     RONDO_ASSIGN(const Signature signature, model.signature());
     options.batch_size = signature.samples_per_call;

@@ -19,8 +19,10 @@ DECLARE_bool(fuse);
 DECLARE_bool(json);
 DECLARE_bool(stream);
 DECLARE_int32(batch_size);
+DECLARE_int32(calls);
 DECLARE_string(lengths);
 DECLARE_string(output);
+DECLARE_string(state);
 DECLARE_string(x);
 DECLARE_string(y);
 DECLARE_uint64(seed);
@@ -49,7 +51,8 @@ Result<int> Choose(const char* flag, const std::string& value,
 // As --loss spells it.
 const char* NameOf(Loss loss);
 
-// The model's defaults, with --loss, --batch_size, --stream and --memory_budget applied.
+// The model's defaults, with --loss, --batch_size, --stream, --state, --calls and --memory_budget
+// applied.
 Result<TrainerOptions> TrainerOptionsFromFlags(const Model& model);
 
 // From --threads; null for one.

@@ -20,6 +20,7 @@ namespace {
 Status PrintGradients(const Arguments& arguments) {
   RONDO_ASSIGN(const Model model, LoadModelWithFlags(arguments[0]));
   GradcheckOptions options{FLAGS_samples, FLAGS_seed};
+  options.state = FLAGS_state;
   if (IsSet("trainable")) options.trainable = FLAGS_trainable;
   RONDO_ASSIGN(const GradcheckReport report, Gradcheck(model, options));
   int width = 9;
@@ -50,7 +51,7 @@ Command GradcheckCommand() {
           "Check each parameter's gradient against finite differences in float64",
           "MODEL",
           1,
-          WithModelFlags({"samples", "seed", "trainable"}),
+          WithModelFlags({"samples", "seed", "trainable", "state"}),
           PrintGradients};
 }
 

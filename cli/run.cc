@@ -27,6 +27,8 @@ Status Run(const Arguments& arguments) {
     return InvalidArgument("run needs --input, with a data file for each of the model's inputs");
   StandardOutput text;
   RunFilesOptions options{SplitPaths(FLAGS_input), Split(FLAGS_output, ','), &text, FLAGS_stream};
+  options.state = FLAGS_state;
+  options.calls = FLAGS_calls;
   RONDO_ASSIGN(options.data, DataOptionsFromFlags());
   RONDO_ASSIGN(const RunFilesReport report, RunFiles(model, options));
   PrintNotes(report.notes);
@@ -38,9 +40,9 @@ Status Run(const Arguments& arguments) {
 Command RunCommand() {
   return {"run",
           "Run a model on data",
-          "MODEL --input=a.npy,b.npy [--output=y.npy,h.npy] [--stream]",
+          "MODEL --input=a.npy,b.npy [--output=y.npy,h.npy] [--stream] [--state=auto]",
           1,
-          WithModelFlags({"input", "output", "stream"}, DataFlags()),
+          WithModelFlags({"input", "output", "stream", "state", "calls"}, DataFlags()),
           Run};
 }
 

@@ -30,10 +30,10 @@ constexpr const char* kDecayNames[] = {"constant", "linear", "cosine", "exponent
 }  // namespace
 
 std::vector<std::string> TrainingFlags() {
-  return {"loss",          "optimizer", "learning_rate", "momentum",   "weight_decay",
-          "clip_norm",     "schedule",  "warmup_steps",  "batch_size", "epochs",
-          "shuffle",       "seed",      "trainable",     "add_biases", "stream",
-          "memory_budget", "threads",   "patience"};
+  return {"loss",      "optimizer", "learning_rate", "momentum",   "weight_decay",
+          "clip_norm", "schedule",  "warmup_steps",  "batch_size", "epochs",
+          "shuffle",   "seed",      "trainable",     "add_biases", "stream",
+          "state",     "calls",     "memory_budget", "threads",    "patience"};
 }
 
 Result<TrainerOptions> TrainingOptionsFromFlags(const Model& model) {

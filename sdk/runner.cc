@@ -26,6 +26,7 @@ Result<Graph> SpecializeAsLoaded(const Model& model, const RunnerOptions& option
 }
 
 Result<Graph> SpecializeCall(const Model& model, const RunnerOptions& options) {
+  if (!options.state.empty()) return InvalidArgument("`state` is for a stream");
   Result<Graph> graph = SpecializeAsLoaded(model, options);
   const ModelSource* source = ModelAccess::SourceOf(model);
   if (graph.ok() || source == nullptr) return graph;

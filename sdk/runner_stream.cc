@@ -2,9 +2,11 @@
 
 #include "base/error.h"
 #include "passes/canonical/narrow_weights.h"
+#include "passes/state/variables.h"
 #include "passes/stream/stream.h"
 #include "sdk/model_access.h"
 #include "sdk/runner_access.h"
+#include "sdk/state.h"
 
 namespace rondo {
 namespace {
@@ -14,17 +16,21 @@ Result<Graph> SpecializeStreamCall(const Model& model, const RunnerOptions& opti
   if (std::ssize(options.input_shapes) != graph.input_count())
     RONDO_TRY(CheckInputShapes(graph, options.input_shapes));
   const std::optional<Graph> narrow = WithNarrowWeights(graph);
+  if (!options.state.empty() && CheckInputShapes(graph, options.input_shapes).ok())
+    return SpecializeCarrying(narrow ? *narrow : graph, {.input_shapes = options.input_shapes});
   return SpecializeStream(narrow ? *narrow : graph, {.input_shapes = options.input_shapes});
 }
 
 }  // namespace
 
 Result<Runner> Runner::PrepareStream(const Model& model, const RunnerOptions& options) {
-  return RunnerAccess::Prepare(model, SpecializeStreamCall(model, options), options);
+  RONDO_ASSIGN(const Model carrying, WithStateVariables(model, options.state));
+  return RunnerAccess::Prepare(carrying, SpecializeStreamCall(carrying, options), options);
 }
 
 Result<std::size_t> Runner::StreamArenaBytes(const Model& model, const RunnerOptions& options) {
-  return RunnerAccess::ArenaBytes(model, SpecializeStreamCall(model, options), options);
+  RONDO_ASSIGN(const Model carrying, WithStateVariables(model, options.state));
+  return RunnerAccess::ArenaBytes(carrying, SpecializeStreamCall(carrying, options), options);
 }
 
 }  // namespace rondo

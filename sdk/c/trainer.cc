@@ -76,6 +76,11 @@ Result<TrainerOptions> ReadOptions(const Model& model, const rondo_trainer_optio
   RONDO_TRY(ReadShapes(given.sample_shapes, given.input_count, options.sample_shapes));
   options.variable_lengths = given.variable_lengths;
   options.stream = given.stream;
+  if (given.state != nullptr) options.state = given.state;
+  options.calls = given.calls;
+  RONDO_TRY(CheckArray("last_call_outputs", given.last_call_outputs, given.last_call_output_count));
+  options.last_call_outputs.assign(given.last_call_outputs,
+                                   given.last_call_outputs + given.last_call_output_count);
   options.keep_best = given.keep_best;
 
   options.memory_budget = given.memory_budget;

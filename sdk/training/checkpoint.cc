@@ -294,6 +294,7 @@ RunIdentity IdentifyRun(const Model& model, const TrainingGraph& training) {
     const Shape numbers = {output.model_output, static_cast<int>(output.loss), training.max_length};
     checkpoint::AddName(task, numbers.ToString());
   }
+  if (!training.calls_id.empty()) checkpoint::AddName(task, training.calls_id);
   identity.task = task.value();
   identity.has_views = !training.trainable.weights.empty();
   identity.former = ModelAccess::ImplOf(model).former;

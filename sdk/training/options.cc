@@ -37,6 +37,8 @@ Status CheckOptions(const TrainerOptions& options) {
        "the schedule's steps must not be negative"},
       {schedule.final_fraction >= 0 && schedule.final_fraction <= 1,
        "the final fraction of the rate must be from 0 to 1"},
+      {!options.state.empty() || (options.calls == 0 && options.last_call_outputs.empty()),
+       "`calls` and `last_call_outputs` go with `state`"},
       {WorkerCount(options) >= 1, "there must be at least one worker"},
   };
   for (const auto& check : checks) {

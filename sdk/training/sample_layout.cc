@@ -72,6 +72,31 @@ Result<std::vector<Shape>> CallShapes(const Graph& graph, const Signature& signa
   return shapes;
 }
 
+Result<CallSequence> SplitIntoCalls(const Graph& graph, const Signature& signature, int calls,
+                                    std::vector<Shape>& sample_shapes) {
+  const std::vector<Shape> own = SampleShapes(graph, signature, /*mark_dynamic=*/true);
+  CallSequence sequence{calls, signature.samples_per_call, std::vector<bool>(own.size())};
+  const auto is_full = [](const Shape& shape) { return shape.rank() == Shape::kMaxRank; };
+  if (std::any_of(own.begin(), own.end(), is_full))
+    return Unsupported("an input of rank %d leaves no axis for the calls", Shape::kMaxRank);
+  for (std::size_t i = 0; i < std::min(own.size(), sample_shapes.size()); ++i) {
+    Shape& shape = sample_shapes[i];
+    sequence.held[i] = i > 0 && shape.rank() == own[i].rank();
+    if (sequence.held[i]) continue;
+    const bool has_calls = shape.rank() == own[i].rank() + 1;
+    if (has_calls && sequence.calls == 0) sequence.calls = shape[0];
+    if (!has_calls || shape[0] != sequence.calls) {
+      return InvalidArgument("a sample of input '%s' has shape %s, expected %scalls of %s",
+                             graph.file.inputs[i].name.c_str(), shape.ToString().c_str(),
+                             sequence.calls == 0 ? "" : Format("%d ", sequence.calls).c_str(),
+                             own[i].ToString().c_str());
+    }
+    shape = WithoutAxis(shape, 0);
+  }
+  if (sequence.calls >= 1) return sequence;
+  return InvalidArgument("`state` needs samples of 1 call or more, from the data or from `calls`");
+}
+
 Result<std::vector<Shape>> PutSamplesFirst(Graph& graph, const Signature& signature,
                                            std::span<const int> model_outputs) {
   const int samples = signature.samples_per_call;

@@ -8,6 +8,7 @@
 #include <vector>
 
 #include "engine/graph.h"
+#include "passes/state/calls.h"
 #include "rondo/signature.h"
 #include "rondo/status.h"
 
@@ -19,6 +20,11 @@ std::vector<Shape> SampleShapes(const Graph& graph, const Signature& signature,
 // Each input's shape for one call, given those for one sample or none for the model's own.
 Result<std::vector<Shape>> CallShapes(const Graph& graph, const Signature& signature,
                                       std::span<const Shape> sample_shapes);
+
+// For samples that are runs of calls, as in TrainerOptions. Leaves in `sample_shapes` each input's
+// shape for one call of one sample.
+Result<CallSequence> SplitIntoCalls(const Graph& graph, const Signature& signature, int calls,
+                                    std::vector<Shape>& sample_shapes);
 
 // Transposes the inputs and outputs of a specialised graph so that each holds its samples back to
 // back. `model_outputs` tells which of the model's outputs each is. Returns their shapes for one

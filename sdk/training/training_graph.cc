@@ -4,10 +4,12 @@
 #include "ops/registry.h"
 #include "passes/canonical/narrow_weights.h"
 #include "passes/signature/signature.h"
+#include "passes/state/variables.h"
 #include "passes/stream/stream.h"
 #include "passes/training/lengths.h"
 #include "passes/training/logits.h"
 #include "sdk/model_access.h"
+#include "sdk/training/across_calls.h"
 #include "sdk/training/sample_layout.h"
 #include "sdk/training/trainable.h"
 
@@ -46,7 +48,7 @@ Result<TensorId> LossInput(Graph& graph, TensorId id, Loss loss) {
 
 // Replaces the graph's outputs by what the losses take.
 Status ChooseOutputs(TrainingGraph& training, const TrainerOptions& options,
-                     const Signature& signature) {
+                     const Signature& signature, const AcrossCalls& calls) {
   Graph& graph = training.graph;
   if (std::ssize(options.further_losses) >= graph.output_count()) {
     return InvalidArgument("got %d losses, but the model has %d outputs",
@@ -59,7 +61,7 @@ Status ChooseOutputs(TrainingGraph& training, const TrainerOptions& options,
     RONDO_ASSIGN(const Loss loss, ResolveLoss(graph, i, options));
     if (loss == Loss::kIgnored) continue;
     const Result<TensorId> id = LossInput(graph, graph.main().outputs[i], loss);
-    RONDO_TRY(WithContext(id.status(), "output '%s'", training.model.outputs()[i].name.c_str()));
+    RONDO_TRY(WithContext(id.status(), "output '%s'", graph.file.outputs[i].name.c_str()));
     outputs.push_back(*id);
     model_outputs.push_back(i);
     training.outputs.push_back({i, loss});
@@ -70,11 +72,11 @@ Status ChooseOutputs(TrainingGraph& training, const TrainerOptions& options,
   graph.main().outputs = std::move(outputs);
   RemoveDeadNodes(graph);
 
-  RONDO_ASSIGN(const std::vector<Shape> shapes, PutSamplesFirst(graph, signature, model_outputs));
+  RONDO_ASSIGN(std::vector<Shape> shapes, PutSamplesFirst(graph, signature, model_outputs));
+  RONDO_TRY(calls.Wrap(graph, model_outputs, shapes));
   for (std::size_t i = 0; i < shapes.size(); ++i) {
     LossOutput& output = training.outputs[i];
-    TensorInfo target{training.model.outputs()[output.model_output].name, DType::kFloat32,
-                      shapes[i]};
+    TensorInfo target{graph.file.outputs[output.model_output].name, DType::kFloat32, shapes[i]};
     if (target.shape.size() == 0) return Unsupported("output '%s' is empty", target.name.c_str());
     const bool has_classes =
         output.loss == Loss::kSparseCrossEntropy || output.loss == Loss::kCrossEntropy;
@@ -97,7 +99,14 @@ Status ChooseOutputs(TrainingGraph& training, const TrainerOptions& options,
   return {};
 }
 
-Status TakeLengths(TrainingGraph& training, const Signature& signature) {
+Status TakeLengths(TrainingGraph& training, const Signature& signature, const AcrossCalls& calls) {
+  if (calls.count() > 0) {
+    training.max_length = calls.count();
+    for (LossOutput& output : training.outputs)
+      output.rows_per_step =
+          calls.IsLastOnly(output.model_output) ? 0 : output.rows / calls.count();
+    return {};
+  }
   std::vector<int> time_axes;
   for (const PortSignature& input : signature.inputs) {
     // A fixed batch has been moved to the front.
@@ -123,28 +132,34 @@ Result<TrainingGraph> BuildTrainingGraph(const Model& model, const TrainerOption
   RONDO_ASSIGN(Trainable selected, SelectTrainable(model, options.trainable, options.add_biases));
   TrainingGraph training{std::move(selected.model), std::move(selected.constants)};
   Graph& canonical = selected.graph;
+  RONDO_ASSIGN(const AcrossCalls calls, AcrossCalls::Start(canonical, options, model));
+  training.calls_id = calls.id();
   if (std::optional<Graph> narrow = WithNarrowWeights(canonical)) canonical = *std::move(narrow);
 
   RONDO_ASSIGN(const Signature signature, SignatureOf(canonical));
   training.samples_per_call = signature.samples_per_call;
-  RONDO_ASSIGN(std::vector<Shape> shapes, CallShapes(canonical, signature, options.sample_shapes));
-  RONDO_TRY(options.stream ? RefuseStateInputs(canonical) : CheckInputShapes(canonical, shapes));
+  RONDO_ASSIGN(std::vector<Shape> shapes, CallShapes(canonical, signature, calls.call_samples()));
+  RONDO_TRY(options.stream && calls.count() == 0 ? RefuseStateInputs(canonical)
+                                                 : CheckInputShapes(canonical, shapes));
   for (std::size_t i = 0; i < shapes.size(); ++i) {
-    TensorInfo& input = training.inputs.emplace_back(model.inputs()[i]);
-    input.shape = WithoutAxis(shapes[i], signature.inputs[i].batch_axis);
+    TensorInfo& input = training.inputs.emplace_back(
+        InfoOf(canonical.file.inputs[i].name, canonical.tensors[canonical.main().inputs[i]]));
+    input.shape = calls.WithCalls(i, WithoutAxis(shapes[i], signature.inputs[i].batch_axis));
     input.dynamic_axes = 0;
   }
 
   SpecializeOptions specialize{std::move(shapes), training.trainable.parameters, false,
                                /*unroll_loops=*/!training.trainable.parameters.empty()};
-  RONDO_ASSIGN(training.graph, options.stream
-                                   ? SpecializeStream(canonical, std::move(specialize))
-                                   : Specialize(canonical, Float32Ops(), std::move(specialize)));
+  RONDO_ASSIGN(training.graph,
+               calls.count() > 0 ? SpecializeCarrying(canonical, std::move(specialize))
+               : options.stream  ? SpecializeStream(canonical, std::move(specialize))
+                                 : Specialize(canonical, Float32Ops(), std::move(specialize)));
   if (options.stream && training.graph.variables.empty()) {
     return Unsupported("cannot train on a stream: the model has no state of its own to carry");
   }
-  RONDO_TRY(ChooseOutputs(training, options, signature));
-  if (options.variable_lengths) RONDO_TRY(TakeLengths(training, signature));
+  training.graph.file.outputs = canonical.file.outputs;
+  RONDO_TRY(ChooseOutputs(training, options, signature, calls));
+  if (options.variable_lengths) RONDO_TRY(TakeLengths(training, signature, calls));
   return training;
 }
 

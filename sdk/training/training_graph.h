@@ -31,6 +31,8 @@ struct TrainingGraph {
   std::vector<TensorInfo> inputs;  // Of one sample.
   std::vector<TensorInfo> targets;
   std::vector<LossOutput> outputs;
+  std::string
+      calls_id;  // With `state`, its pairs and the outputs that end a sample, for checkpoints.
 };
 
 Result<TrainingGraph> BuildTrainingGraph(const Model& model, const TrainerOptions& options);

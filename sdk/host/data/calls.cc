@@ -6,6 +6,8 @@
 #include "base/error.h"
 #include "base/shape_math.h"
 #include "rondo/runner.h"
+#include "sdk/host/data/call_samples.h"
+#include "sdk/training/calls_runner.h"
 
 namespace rondo {
 namespace {
@@ -43,6 +45,25 @@ Result<CallData> SamplesAsCalls(DataFile file, const TensorInfo& info, SampleSpe
   return CallData{std::move(samples), std::move(dims)};
 }
 
+Result<std::vector<CallData>> SamplesOfCalls(const Model& model, std::vector<DataFile> files,
+                                             const Reading& reading) {
+  RONDO_ASSIGN(const std::vector<SampleSpec> specs, SampleSpecsOf(model));
+  std::vector<CallData> inputs;
+  for (std::size_t i = 0; i < files.size(); ++i) {
+    RONDO_TRY(files[i].CheckNumbers(/*allow_infinity=*/true));
+    RONDO_ASSIGN(Samples samples, FindCallSamples(std::move(files[i]), specs[i], reading,
+                                                  i == 0 ? nullptr : &inputs[0].samples));
+    if (samples.steps > 0) RONDO_TRY(CutWindows(samples, StoredArray(), reading));
+    const Samples& first = i == 0 ? samples : inputs[0].samples;
+    if (!samples.shared && samples.size != first.size) {
+      return InvalidArgument("%s has %zu samples, but %s has %zu", samples.file.path.c_str(),
+                             samples.size, first.file.path.c_str(), first.size);
+    }
+    inputs.push_back({std::move(samples)});
+  }
+  return inputs;
+}
+
 // A way to read the leading dimension of the data.
 enum class Leading {
   kAllInOne,    // A dynamic one is a single call's.
@@ -56,21 +77,45 @@ struct CallPlan {
   std::vector<int> stacking_axes;  // For each output, the axis along which the calls' are joined.
 };
 
+int AtOnce(std::size_t calls) {
+  return static_cast<int>(std::min<std::size_t>(calls, kCallsAtOnce));
+}
+
 Result<CallPlan> PlanCalls(const Model& model, std::vector<Shape> shapes, std::size_t calls,
-                           bool stream) {
-  const RunnerOptions options{std::move(shapes),
-                              static_cast<int>(std::min<std::size_t>(calls, kCallsAtOnce))};
-  RONDO_ASSIGN(Runner runner,
-               stream ? Runner::PrepareStream(model, options) : Runner::Prepare(model, options));
+                           const CallOptions& how = {}) {
+  RunnerOptions options{std::move(shapes), AtOnce(calls)};
+  if (how.state) options.state = "auto";
+  RONDO_ASSIGN(Runner runner, how.stream ? Runner::PrepareStream(model, options)
+                                         : Runner::Prepare(model, options));
   return CallPlan{std::move(runner), calls, std::vector<int>(model.outputs().size())};
 }
 
+// A call of this runner takes all the calls of a sample, or of a fixed batch of samples.
+Result<CallPlan> PlanBySample(const Model& model, std::span<const CallData> inputs) {
+  RONDO_ASSIGN(const Signature signature, model.signature());
+  const Samples& first = inputs[0].samples;
+  if (first.size % signature.samples_per_call != 0) {
+    return InvalidArgument("%s has %s, which is no multiple of the model's batch of %d",
+                           first.file.path.c_str(), CountOf(first.size, "sample").c_str(),
+                           signature.samples_per_call);
+  }
+  std::vector<Shape> shapes;
+  for (const CallData& input : inputs) shapes.push_back(input.samples.shape);
+  const std::size_t runs = first.size / signature.samples_per_call;
+  RONDO_ASSIGN(Runner runner, PrepareOverCalls(model, std::move(shapes), 0, AtOnce(runs)));
+  return CallPlan{std::move(runner), runs, std::vector<int>(model.outputs().size())};
+}
+
 Result<CallPlan> PlanByLeading(const Model& model, std::span<const CallData> inputs,
-                               Leading leading, bool stream) {
+                               Leading leading, const CallOptions& options) {
   std::vector<Shape> shapes;
   std::int64_t calls = 1;
   for (std::size_t i = 0; i < inputs.size(); ++i) {
     const TensorInfo& info = model.inputs()[i];
+    if (inputs[i].samples.shared) {
+      shapes.push_back(info.shape);
+      continue;
+    }
     std::vector<std::int64_t> dims = inputs[i].shape;
     const auto misfit = [&] {
       return InvalidArgument(
@@ -95,14 +140,15 @@ Result<CallPlan> PlanByLeading(const Model& model, std::span<const CallData> inp
       dims[0] = per_call;
     }
     for (int axis = 1; axis < info.shape.rank(); ++axis) {
-      if (dims[axis] != info.shape[axis] && ((info.dynamic_axes >> axis) & 1) == 0 && !stream)
+      if (dims[axis] != info.shape[axis] && ((info.dynamic_axes >> axis) & 1) == 0 &&
+          !options.stream)
         return misfit();
     }
     if (own_calls == 0 || (i > 0 && own_calls != calls)) return misfit();
     calls = own_calls;
     RONDO_ASSIGN(shapes.emplace_back(), MakeShape(dims));
   }
-  return PlanCalls(model, std::move(shapes), calls, stream);
+  return PlanCalls(model, std::move(shapes), calls, options);
 }
 
 // A dynamic batch could take all of a log's windows in one call, but would hold each row as often
@@ -126,8 +172,8 @@ std::optional<CallPlan> PlanByWindow(const Model& model, std::span<const CallDat
     of_one.push_back(*shape);
     of_two.emplace_back(*shape)[axis] = 2;
   }
-  const Result<CallPlan> pair = PlanCalls(model, std::move(of_two), 1, /*stream=*/false);
-  Result<CallPlan> plan = PlanCalls(model, std::move(of_one), log->samples.size, /*stream=*/false);
+  const Result<CallPlan> pair = PlanCalls(model, std::move(of_two), 1);
+  Result<CallPlan> plan = PlanCalls(model, std::move(of_one), log->samples.size);
   if (!pair.ok() || !plan.ok()) return std::nullopt;
   for (std::size_t i = 0; i < model.outputs().size() && !any_output_stacks; ++i) {
     Shape doubled = plan->runner.outputs()[i].shape;
@@ -148,13 +194,18 @@ std::optional<CallPlan> PlanByWindow(const Model& model, std::span<const CallDat
 Result<CallPlan> PlanRun(const Model& model, std::span<const CallData> inputs,
                          const CallOptions& options) {
   if (!options.stream) {
+    if (options.state) return PlanBySample(model, inputs);
     std::optional<CallPlan> plan = PlanByWindow(model, inputs, options.any_output_stacks);
     if (plan) return *std::move(plan);
   }
-  Result<CallPlan> first = PlanByLeading(
-      model, inputs, options.stream ? Leading::kOneEach : Leading::kAllInOne, options.stream);
+  Leading readings[] = {options.stream ? Leading::kOneEach : Leading::kAllInOne,
+                        Leading::kWholeCalls};
+  // A file that hands over its state means a call to be what it says.
+  if (options.state && (model.inputs()[0].dynamic_axes & 1) == 0)
+    std::swap(readings[0], readings[1]);
+  Result<CallPlan> first = PlanByLeading(model, inputs, readings[0], options);
   if (first.ok()) return first;
-  Result<CallPlan> second = PlanByLeading(model, inputs, Leading::kWholeCalls, options.stream);
+  Result<CallPlan> second = PlanByLeading(model, inputs, readings[1], options);
   return second.ok() ? std::move(second) : std::move(first);
 }
 
@@ -219,12 +270,17 @@ Result<std::vector<CallData>> ReadInputs(const Model& model, std::span<const std
                                          const Reading& reading) {
   RONDO_ASSIGN(const std::vector<DataFile> files,
                ReadInputFiles(model, paths, reading.TableOptions(), reading, /*reals=*/false));
+  if (reading.state && !reading.stream) return SamplesOfCalls(model, files, reading);
   std::vector<SampleSpec> specs;  // Arrays need none, and some models have none.
   std::vector<CallData> inputs;
   for (std::size_t i = 0; i < files.size(); ++i) {
     const DataFile& file = files[i];
     const TensorInfo& info = model.inputs()[i];
     RONDO_TRY(file.CheckNumbers(/*allow_infinity=*/true));
+    if (reading.state && i > 0 && file.values.size() == info.shape.size()) {
+      inputs.push_back({{.file = file, .shape = info.shape, .size = 1, .shared = true}});
+      continue;
+    }
     if (file.format == DataFormat::kNpy &&
         (std::ssize(file.values.shape()) == info.shape.rank() || info.shape.rank() == 0)) {
       inputs.push_back({{file, {}, file.values.size()}, file.values.shape()});

@@ -27,6 +27,8 @@ Result<std::vector<CallData>> ReadInputs(const Model& model, std::span<const std
 
 struct CallOptions {
   bool stream = false;
+  // The model is from WithStateVariables. Without `stream`, the inputs are samples of many calls.
+  bool state = false;
   // Windows go through one by one even if some output has no batch axis, as statistics have not.
   bool any_output_stacks = false;
   // Each output is handed over whole before the next, which meanwhile waits in memory.

@@ -8,6 +8,7 @@
 #include "ops/common/element.h"
 #include "ops/op_code.h"
 #include "passes/training/logits.h"
+#include "sdk/host/data/call_samples.h"
 #include "sdk/model_access.h"
 #include "sdk/training/training_graph.h"
 
@@ -25,6 +26,14 @@ int SoftmaxClasses(const Model& model, std::size_t output) {
   return last >= 0 && info.shape[last] > 1 && ((info.dynamic_axes >> last) & 1) == 0
              ? info.shape[last]
              : 0;
+}
+
+// Whether the model keeps all of its state itself, so that there is nothing to pair.
+bool KeepsItsState(const Model& model) {
+  const Result<Signature> signature = model.signature();
+  return ModelAccess::GraphOf(model).HasState() && signature.ok() &&
+         std::none_of(signature->inputs.begin(), signature->inputs.end(),
+                      [](const PortSignature& input) { return input.is_state; });
 }
 
 }  // namespace
@@ -49,16 +58,22 @@ Status ExampleReader::Open(const Model& model, const std::vector<std::string>& x
         "%s: there are no targets; name their file in `%s`, or their column in `label_column`",
         files[0].path.c_str(), training == nullptr ? "y" : "validation_y");
   }
+  has_calls_ = training != nullptr
+                   ? training->has_calls_
+                   : reading.state || (HoldsCalls(files[0], specs[0]) && KeepsItsState(model));
   input_infos_.assign(model.inputs().begin(), model.inputs().end());
   for (std::size_t i = 0; i < files.size(); ++i) {
     SampleSpec& spec = specs[i];
     // The windows of a stream may have any length, which the trainer checks.
-    if (reading.stream && std::ssize(files[i].values.shape()) > spec.usual.rank() &&
+    if (reading.stream && !has_calls_ && std::ssize(files[i].values.shape()) > spec.usual.rank() &&
         files[i].format == DataFormat::kNpy) {
       for (int axis = 0; axis < spec.allowed.rank(); ++axis) spec.allowed[axis] = -1;
     }
     const bool quantizes = TakesReals(input_infos_[i]) && IsFloating(files[i].values.type());
-    RONDO_ASSIGN(inputs_.emplace_back(), FindSamples(std::move(files[i]), spec, reading));
+    RONDO_ASSIGN(Samples samples, has_calls_ ? FindCallSamples(std::move(files[i]), spec, reading,
+                                                               i == 0 ? nullptr : inputs_.data())
+                                             : FindSamples(std::move(files[i]), spec, reading));
+    inputs_.push_back(std::move(samples));
     inputs_[i].quantizes = quantizes;
   }
   if (labels_in_x) {
@@ -109,6 +124,8 @@ Status ExampleReader::OpenTargets(const Model& model, const std::vector<std::str
 
 Status ExampleReader::Configure(const Model& model, const Reading& reading,
                                 TrainerOptions& options) {
+  if (has_calls_ && options.state.empty()) options.state = "auto";
+  options.last_call_outputs.clear();
   options.sample_shapes.clear();
   for (const Samples& input : inputs_) options.sample_shapes.push_back(input.shape);
   options.variable_lengths = lengths_.size > 0;
@@ -130,7 +147,9 @@ Status ExampleReader::Configure(const Model& model, const Reading& reading,
                              .trainable = "none",
                              .further_losses = options.further_losses,
                              .sample_shapes = options.sample_shapes,
-                             .stream = options.stream};
+                             .stream = options.stream,
+                             .state = options.state,
+                             .calls = options.calls};
   for (std::size_t i = 0; i < target_files_.size(); ++i) {
     if (given[i] == Loss::kIgnored || given[i] == Loss::kCustom)
       return InvalidArgument("%s: its loss takes no targets", target_files_[i].path.c_str());
@@ -139,6 +158,14 @@ Status ExampleReader::Configure(const Model& model, const Reading& reading,
     RONDO_ASSIGN(const TrainingGraph graph, BuildTrainingGraph(model, alone));
     OutputSpec output{graph.outputs[0].loss, graph.targets[0].shape};
     if (output.loss == Loss::kSparseCrossEntropy) output.shape.push_back(graph.outputs[0].columns);
+    if (has_calls_) {
+      RONDO_ASSIGN(output.last_call,
+                   TargetsLastCall(target_files_[i], inputs_[0], output.shape, given[i]));
+    }
+    if (output.last_call) {
+      output.shape = WithoutAxis(output.shape, 0);
+      options.last_call_outputs.push_back(target_outputs_[i]);
+    }
     if (given[i] == Loss::kAuto) {
       const bool named = i == 0 && !reading.options.classes.empty();
       RONDO_ASSIGN(output.loss, ChooseLoss(target_files_[i], inputs_[0], output, named));
@@ -152,7 +179,8 @@ Status ExampleReader::Configure(const Model& model, const Reading& reading,
 Status ExampleReader::AlignInputs(const Reading& reading, const TrainerOptions& options) {
   // Values that are predicted step by step change all the time, and end no window.
   const bool regression = outputs_[0].loss == Loss::kMse || outputs_[0].loss == Loss::kMae;
-  const bool by_step = regression && LabelsEachStep(target_files_[0], inputs_[0], outputs_[0]);
+  const bool by_step =
+      (regression || has_calls_) && LabelsEachStep(target_files_[0], inputs_[0], outputs_[0]);
   for (std::size_t i = 0; i < inputs_.size(); ++i) {
     Samples& input = inputs_[i];
     const char* path = input.file.path.c_str();
@@ -165,7 +193,7 @@ Status ExampleReader::AlignInputs(const Reading& reading, const TrainerOptions& 
                              input.shape.ToString().c_str(),
                              options.sample_shapes[i].ToString().c_str());
     }
-    if (input.size != size()) {
+    if (!input.shared && input.size != size()) {
       return InvalidArgument("%s has %zu samples, but %s has %zu", path, input.size,
                              inputs_[0].file.path.c_str(), size());
     }
@@ -251,8 +279,9 @@ Status ExampleReader::Read(std::size_t index, Sample& sample) {
     sample.inputs[i] = {input_infos_[i].type, input_slots_[i].data(), count};
   }
   for (std::size_t i = 0; i < targets_.size(); ++i) {
-    const bool padded = lengths_.size > 0 && inputs_[0].shape.rank() > 0 &&
-                        outputs_[i].shape.rank() > 1 && outputs_[i].shape[0] == inputs_[0].shape[0];
+    const bool padded = lengths_.size > 0 && !outputs_[i].last_call &&
+                        inputs_[0].shape.rank() > 0 && outputs_[i].shape.rank() > 1 &&
+                        outputs_[i].shape[0] == inputs_[0].shape[0];
     RONDO_TRY(targets_[i].Read(index, padded ? sample.length : 0, target_slots_[i]));
     sample.targets[i] = {targets_[i].type(), target_slots_[i].data(), targets_[i].size()};
   }

@@ -58,7 +58,8 @@ class ExampleReader final : public SampleReader {
 
   std::vector<Samples> inputs_;
   std::vector<TensorInfo> input_infos_;
-  Samples lengths_;  // Of size 0 if the samples are all whole.
+  bool has_calls_ = false;  // Whether a sample is many calls, with the state carried between them.
+  Samples lengths_;         // Of size 0 if the samples are all whole.
   // These have one entry per file of targets.
   std::vector<DataFile> target_files_;
   std::vector<int> target_outputs_;

@@ -3,6 +3,7 @@
 #include "base/error.h"
 #include "rondo/data_files.h"
 #include "sdk/host/data/example_reader.h"
+#include "sdk/state.h"
 
 namespace rondo {
 namespace {
@@ -35,16 +36,18 @@ Result<Examples> Examples::Read(const Model& model, const ExampleFiles& files,
   RONDO_TRY(CheckValidationFiles(files));
   auto impl = std::make_unique<Impl>();
   impl->options = options;
-  const Reading reading{files.data, options.stream, impl->notes};
+  const Reading reading{files.data, options.stream, impl->notes, !options.state.empty(),
+                        options.calls};
+  RONDO_ASSIGN(const Model ports, WithStateVariables(model, options.state));
   ExampleReader& reader = impl->reader;
-  RONDO_TRY(reader.Open(model, files.x, files.y, files.lengths, reading, nullptr));
+  RONDO_TRY(reader.Open(ports, files.x, files.y, files.lengths, reading, nullptr));
   RONDO_TRY(reader.Configure(model, reading, impl->options));
   RONDO_TRY(reader.Check(reading, impl->options, impl->digest));
   impl->data.emplace(reader.size(), reader);
 
   if (!files.validation_x.empty()) {
     ExampleReader& held_out = impl->validation_reader;
-    RONDO_TRY(held_out.Open(model, files.validation_x, files.validation_y, files.validation_lengths,
+    RONDO_TRY(held_out.Open(ports, files.validation_x, files.validation_y, files.validation_lengths,
                             reading, &reader));
     RONDO_TRY(held_out.Check(reading, impl->options, impl->digest));
     impl->validation.emplace(held_out.size(), held_out);

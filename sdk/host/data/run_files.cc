@@ -11,6 +11,7 @@
 #include "sdk/host/data/calls.h"
 #include "sdk/host/files.h"
 #include "sdk/model_access.h"
+#include "sdk/state.h"
 
 namespace rondo {
 namespace {
@@ -66,21 +67,25 @@ Result<std::vector<std::optional<Destination>>> ClaimOutputs(const Model& model,
 
 Result<RunFilesReport> RunFiles(const Model& loaded, const RunFilesOptions& options) {
   const auto extra = static_cast<int>(std::ssize(options.input) - std::ssize(loaded.inputs()));
-  const bool feeds_optional = extra > 0 && !loaded.optional_inputs().empty();
-  RONDO_ASSIGN(const Model model,
-               feeds_optional ? loaded.WithOptionalInputs(extra) : Result<Model>(loaded));
+  const bool state = !options.state.empty();
+  const bool feeds_optional = !state && extra > 0 && !loaded.optional_inputs().empty();
+  RONDO_ASSIGN(const Model model, feeds_optional ? loaded.WithOptionalInputs(extra)
+                                                 : WithStateVariables(loaded, options.state));
+  if (options.calls != 0 && (!state || options.stream))
+    return InvalidArgument("`calls` cuts data into samples for `state` without `stream`");
   if (options.stream) RONDO_TRY(RefuseStateInputs(ModelAccess::GraphOf(model)));
   RONDO_ASSIGN(std::vector<std::optional<Destination>> files, ClaimOutputs(model, options));
   RunFilesReport report;
   RONDO_ASSIGN(const std::vector<CallData> inputs,
-               ReadInputs(model, options.input, {options.data, options.stream, report.notes}));
+               ReadInputs(model, options.input,
+                          {options.data, options.stream, report.notes, state, options.calls}));
 
   // Outputs may share a pipe, or have a reader that takes one pipe after the other.
   const auto is_pipe = [](const std::string& path) {
     std::error_code ignored;
     return std::filesystem::is_fifo(path, ignored);
   };
-  CallOptions calls{.stream = options.stream};
+  CallOptions calls{.stream = options.stream, .state = state};
   calls.in_order =
       files.empty() || std::count_if(options.output.begin(), options.output.end(), is_pipe) > 1;
   for (const std::optional<Destination>& file : files) calls.skipped.push_back(!file);

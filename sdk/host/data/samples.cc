@@ -28,15 +28,6 @@ bool IsTable(const DataFile& file, const Reading& reading) {
          (file.values.shape().size() == 2 && reading.options.stride);
 }
 
-std::optional<Shape> FitShape(std::span<const std::int64_t> dims, const Shape& allowed) {
-  const Result<Shape> shape = MakeShape(dims);
-  const auto fits = [](int dim, int wanted) { return dim == wanted || wanted < 0; };
-  if (!shape.ok() ||
-      !std::equal(shape->begin(), shape->end(), allowed.begin(), allowed.end(), fits))
-    return std::nullopt;
-  return *shape;
-}
-
 Status FindInArray(Samples& samples, const SampleSpec& spec) {
   const std::span<const std::int64_t> dims = samples.file.values.shape();
   std::optional<Shape> shape =
@@ -136,6 +127,7 @@ std::size_t Windows::FirstRow(std::size_t window) const {
 }
 
 std::size_t Samples::Offset(std::size_t sample) const {
+  if (shared) return 0;
   return steps == 0 ? sample * shape.size() : windows.FirstRow(sample) * (shape.size() / steps);
 }
 
@@ -146,7 +138,7 @@ Status Samples::Read(std::size_t first, const TensorInfo& input, std::span<std::
   while (!out.empty()) {
     const std::size_t within = first % per_sample;
     const std::size_t count =
-        std::min(out.size() / width, steps == 0 ? kMostAtOnce : per_sample - within);
+        std::min(out.size() / width, steps == 0 && !shared ? kMostAtOnce : per_sample - within);
     RONDO_ASSIGN(const Elements part, file.values.Read(Offset(first / per_sample) + within, count));
     if (quantizes) {
       StoreCodes(part, input, out);
@@ -170,6 +162,15 @@ bool SampleSpec::LeavesStepsOpen(const DataFile& file, const Reading& reading) c
   return time >= 0 && allowed[time] < 0 && usual[time] == 1 && !reading.options.input_shape_given &&
          !reading.stream && IsTable(file, reading) &&
          std::cmp_equal(file.values.shape()[1], StepSize(*this));
+}
+
+std::optional<Shape> FitShape(std::span<const std::int64_t> dims, const Shape& allowed) {
+  const Result<Shape> shape = MakeShape(dims);
+  const auto fits = [](int dim, int wanted) { return dim == wanted || wanted < 0; };
+  if (!shape.ok() ||
+      !std::equal(shape->begin(), shape->end(), allowed.begin(), allowed.end(), fits))
+    return std::nullopt;
+  return *shape;
 }
 
 Result<std::vector<SampleSpec>> SampleSpecsOf(const Model& model) {

@@ -4,6 +4,8 @@
 #define RONDO_SDK_HOST_DATA_SAMPLES_H_
 
 #include <cstddef>
+#include <cstdint>
+#include <optional>
 #include <span>
 #include <string>
 #include <vector>
@@ -39,6 +41,7 @@ struct Samples {
   std::size_t steps = 0;
   Windows windows;
   bool quantizes = false;
+  bool shared = false;  // The file has one sample, which stands for any.
 };
 
 // What a model takes as one sample of an input.
@@ -53,6 +56,9 @@ struct SampleSpec {
   int batch_axis = -1;  // Of the input, which the shapes above lack. -1 if it has none.
   int samples_per_call = 1;
 };
+
+// The shape with these sizes, if it is one that `allowed` admits.
+std::optional<Shape> FitShape(std::span<const std::int64_t> dims, const Shape& allowed);
 
 // One per input.
 Result<std::vector<SampleSpec>> SampleSpecsOf(const Model& model);

@@ -19,6 +19,8 @@ struct OutputSpec {
   Loss loss = Loss::kAuto;
   Shape shape;  // For the cross-entropies over classes, the classes come last.
 
+  bool last_call = false;  // It is that of the last of a sample's calls.
+
   bool has_classes() const {
     return loss == Loss::kSparseCrossEntropy || loss == Loss::kCrossEntropy;
   }

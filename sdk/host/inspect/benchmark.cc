@@ -8,6 +8,8 @@
 #include "rondo/trainer.h"
 #include "sdk/host/random_inputs.h"
 #include "sdk/model_access.h"
+#include "sdk/state.h"
+#include "sdk/training/calls_runner.h"
 
 namespace rondo {
 namespace {
@@ -49,17 +51,24 @@ Result<std::vector<Shape>> OneStepShapes(const Model& model) {
   return shapes;
 }
 
+Result<Runner> RunnerToTime(const Model& model, const BenchmarkOptions& settings) {
+  RunnerOptions options{.batch_size = settings.batch_size, .state = settings.state};
+  if (settings.mode == BenchmarkMode::kStep) {
+    if (settings.state.empty()) {
+      RONDO_ASSIGN(options.input_shapes, OneStepShapes(model));
+    }
+    return Runner::PrepareStream(model, options);
+  }
+  if (settings.state.empty()) return Runner::Prepare(model, options);
+  RONDO_ASSIGN(const Model carrying, WithStateVariables(model, settings.state));
+  return PrepareOverCalls(carrying, {}, settings.calls, settings.batch_size);
+}
+
 Result<BenchmarkReport> TimeRunner(const Model& model, const BenchmarkOptions& settings) {
   if (settings.memory_budget != 0 || settings.workers != nullptr)
     return InvalidArgument("threads and a memory budget are for timing training");
   const int calls = settings.batch_size;
-  const bool stream = settings.mode == BenchmarkMode::kStep;
-  RunnerOptions options{.batch_size = calls};
-  if (stream) {
-    RONDO_ASSIGN(options.input_shapes, OneStepShapes(model));
-  }
-  RONDO_ASSIGN(Runner runner,
-               stream ? Runner::PrepareStream(model, options) : Runner::Prepare(model, options));
+  RONDO_ASSIGN(Runner runner, RunnerToTime(model, settings));
   Random random(0);
   const std::vector<Array> arrays =
       RandomArrays(runner.inputs(), calls, FindIntegerLimit(model), random);
@@ -76,9 +85,12 @@ Result<BenchmarkReport> TimeRunner(const Model& model, const BenchmarkOptions& s
 
 Result<BenchmarkReport> TimeTrainer(const Model& model, const BenchmarkOptions& settings) {
   const int samples = settings.batch_size;
-  RONDO_ASSIGN(Trainer trainer, Trainer::Prepare(model, {.batch_size = samples,
-                                                         .memory_budget = settings.memory_budget,
-                                                         .workers = settings.workers}));
+  RONDO_ASSIGN(Trainer trainer,
+               Trainer::Prepare(model, {.batch_size = samples,
+                                        .state = settings.state,
+                                        .calls = settings.state.empty() ? 0 : settings.calls,
+                                        .memory_budget = settings.memory_budget,
+                                        .workers = settings.workers}));
   // Several batches in turn, so that the model cannot learn one by heart and lose its gradients.
   constexpr std::size_t kMostSamples = 256;
   const std::size_t batches = std::max<std::size_t>(

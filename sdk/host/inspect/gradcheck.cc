@@ -3,10 +3,30 @@
 #include "autograd/check/gradient_check.h"
 #include "engine/specialize.h"
 #include "ops/registry.h"
+#include "passes/state/calls.h"
+#include "passes/state/variables.h"
 #include "sdk/host/random_inputs.h"
+#include "sdk/model_access.h"
 #include "sdk/training/trainable.h"
 
 namespace rondo {
+namespace {
+
+// The third call is the first whose state comes from one that was itself computed.
+Result<Graph> SpecializeThreeCalls(Graph canonical, const std::string& state,
+                                   SpecializeOptions options) {
+  RONDO_TRY(MakeStateVariables(canonical, state).status());
+  RONDO_TRY(WidenVariables(canonical));
+  RONDO_ASSIGN(Graph graph, SpecializeCarrying(std::move(canonical), std::move(options)));
+  std::vector<Shape> shapes;
+  for (int i = 0; i < graph.output_count(); ++i)
+    shapes.push_back(graph.tensors[graph.main().outputs[i]].shape);
+  RONDO_TRY(
+      ScanOverCalls(graph, {.calls = 3, .held = std::vector<bool>(graph.input_count())}, shapes));
+  return graph;
+}
+
+}  // namespace
 
 Result<GradcheckReport> Gradcheck(const Model& model, const GradcheckOptions& options) {
   // More than one, so that the batched kernels are the ones checked.
@@ -15,12 +35,17 @@ Result<GradcheckReport> Gradcheck(const Model& model, const GradcheckOptions& op
   RONDO_ASSIGN(const Trainable trainable, SelectTrainable(model, options.trainable));
   const std::vector<Parameter>& parameters = trainable.constants.parameters;
   if (parameters.empty()) return InvalidArgument("`trainable` selects nothing to check");
-  RONDO_ASSIGN(const Graph graph, Specialize(trainable.graph, Float32Ops(),
-                                             {.trainable = parameters, .unroll_loops = true}));
+  const SpecializeOptions specialize{.trainable = parameters, .unroll_loops = true};
+  RONDO_ASSIGN(const Graph graph,
+               options.state.empty()
+                   ? Specialize(trainable.graph, Float32Ops(), specialize)
+                   : SpecializeThreeCalls(trainable.graph, options.state, specialize));
+  std::vector<TensorInfo> inputs;
+  for (const TensorId id : graph.main().inputs) inputs.push_back(InfoOf("", graph.tensors[id]));
 
   GradientCheckOptions check{.calls = kCalls, .samples = options.samples, .seed = options.seed};
   Random random(options.seed);
-  for (const Array& input : RandomArrays(model.inputs(), kCalls, FindIntegerLimit(model), random))
+  for (const Array& input : RandomArrays(inputs, kCalls, FindIntegerLimit(model), random))
     check.inputs.push_back(input.data);
   RONDO_ASSIGN(
       const std::vector<GradientReport> results,

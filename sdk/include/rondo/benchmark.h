@@ -27,6 +27,9 @@ struct BenchmarkOptions {
   // These two go with kTrain, and are as in TrainerOptions.
   std::size_t memory_budget = 0;
   Workers* workers = nullptr;
+  // As in TrainerOptions. A step is then one call, and the other modes take samples of `calls`.
+  std::string state;
+  int calls = 64;
 };
 
 // Times are of one call to Runner::Run or Trainer::Step.

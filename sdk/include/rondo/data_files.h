@@ -54,6 +54,10 @@ struct RunFilesOptions {
   ByteSink* text = nullptr;
   bool stream = false;  // Each call continues from the one before.
   DataOptions data;
+  // As in TrainerOptions. The files are then for the unpaired inputs and outputs alone. Without
+  // `stream` they are [samples, calls, ...], and each sample starts afresh.
+  std::string state;
+  int calls = 0;
 };
 
 struct RunFilesReport {
@@ -91,7 +95,8 @@ class Examples {
   ~Examples();
 
   // For Trainer::Prepare: the options given, with what follows from the data. That is the sample
-  // shapes, variable lengths, and for Loss::kAuto the loss that suits the model and the targets.
+  // shapes, variable lengths, which targets are for a last call, and for Loss::kAuto the loss that
+  // suits the model and the targets.
   const TrainerOptions& trainer_options() const;
 
   // For Trainer::Fit and FitOptions. Data sets refer to this object, and stay valid if it moves.

@@ -18,6 +18,7 @@ struct GradcheckOptions {
   int samples = 8;
   std::uint64_t seed = 0;
   std::string trainable = "all";  // What to check, as in TrainerOptions.
+  std::string state;              // As there too. The gradients then go back through three calls.
 };
 
 // An error is the largest difference in the gradient, over the scale of that gradient.

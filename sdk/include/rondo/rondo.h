@@ -153,6 +153,9 @@ typedef struct rondo_runner_options {
   // allocates its own.
   void* arena;
   size_t arena_bytes;
+  // For a stream of a model whose state is among its inputs and outputs: "auto", or "IN:OUT,..."
+  // with names or positions. The runner carries those over, and has only the other ports.
+  const char* state;
 } rondo_runner_options;
 
 // Each call of this runner starts from a fresh state. Planning gives the arena that it would need.
@@ -274,6 +277,14 @@ typedef struct rondo_trainer_options {
   void* arena;
   size_t arena_bytes;
   rondo_workers* workers;  // The trainer keeps them alive. They serve one call at a time.
+
+  // Backprop through the calls of a model that takes a frame at a time: "auto", or "IN:OUT,...". A
+  // sample is then [calls, ...], and only the unpaired inputs and outputs count (docs/state.md).
+  const char* state;
+  // The outputs whose target is for a sample's last call. The others have one for every call.
+  const int* last_call_outputs;
+  size_t last_call_output_count;
+  int calls;  // Of a sample, unless sample_shapes tells.
 } rondo_trainer_options;
 
 // How a trainer spends its memory. The sizes after the first add up to it.

@@ -6,6 +6,7 @@
 #include <cstddef>
 #include <memory>
 #include <span>
+#include <string>
 #include <vector>
 
 #include "rondo/buffer.h"
@@ -24,6 +25,9 @@ struct RunnerOptions {
   // Working memory of at least ArenaBytes, aligned to 64 bytes, which must outlive the runner.
   // Without it the runner allocates its own.
   std::span<std::byte> arena;
+  // For a stream of a model whose state is among its inputs and outputs: "auto", or "IN:OUT,..."
+  // with names or positions. The runner carries those over, and has only the other ports.
+  std::string state;
 };
 
 // Runs a model at fixed shapes. Only preparing allocates. A runner is for one thread at a time,

@@ -90,6 +90,14 @@ struct TrainerOptions {
   // Truncated backprop through time. Sample i of each batch is the next window of stream i, and
   // starts from the state in which the window before it ended. `sample_shapes` sets the window.
   bool stream = false;
+  // Backprop through the calls of a model that takes a frame at a time: "auto", or "IN:OUT,..."
+  // with the names or positions of each state's input and output. The model's variables carry over
+  // too. A sample is then [calls, ...], and inputs, outputs and losses count the unpaired ports
+  // only. In `sample_shapes`, a later input without the calls has one value for all of them.
+  std::string state;
+  int calls = 0;  // Of a sample, unless `sample_shapes` or the data tell.
+  // The outputs whose target is for a sample's last call. The others have one for every call.
+  std::vector<int> last_call_outputs;
   // Makes room for a copy of the weights, so that a Fit ends on those that validated best.
   bool keep_best = false;
 
