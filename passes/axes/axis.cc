@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cstdlib>
+#include <utility>
 
 #include "ops/movement/view.h"
 #include "ops/registry.h"
@@ -19,31 +20,38 @@ class Follower {
       : graph_(graph), node_(node), view_(graph.tensors, node), trace_(trace) {}
 
   Course OutputOf(int output) {
+    window_.reset();
     if (KindOf(node_.op) == OpKind::kView) return ThroughView(output);
+    if (IsScan(node_.op)) return ThroughRows(output);
     return IsRecurrent(node_.op) ? ThroughRecurrent(output) : ByRule(output);
   }
 
+  // For a stream: through which window OutputOf found the positions.
+  const std::optional<WindowAxis>& window() const { return window_; }
+
   // Why OutputOf lost the positions.
   Status Obstacle() const {
-    std::string how;
-    if (reach_ && (reach_->taps > 1 || reach_->stride > 1)) {
-      how = Format(", in windows of %d with stride %d and dilation %d", reach_->taps,
-                   reach_->stride, reach_->dilation);
-    }
-    if (reach_ && (reach_->pad_before != 0 || reach_->pad_after != 0))
-      how +=
-          Format(", padding them by %d before and %d after", reach_->pad_before, reach_->pad_after);
     return Unsupported("%s reads across the steps%s",
-                       DescribeNode(graph_.tensors, node_, Float32Ops()).c_str(), how.c_str());
+                       DescribeNode(graph_.tensors, node_, Float32Ops()).c_str(),
+                       reach_ ? Describe(*reach_).c_str() : "");
   }
 
-  // For a recurrent op.
+  // Whether the node steps along the positions.
   bool steps() const {
-    const int time = TimeAxisOf(node_);
-    return (AxisAt(0) == time || AxisAt(RecurrentInput::kMask) == time) &&
-           view_.input(0).shape[time] == trace_.size;
+    if (IsScan(node_.op)) {
+      const auto scan = node_.attributes.as<ScanAttributes>();
+      for (int i = scan.carried; i < scan.carried + scan.scanned; ++i) {
+        if (Fills(i, 0)) return true;
+      }
+    }
+    if (!IsRecurrent(node_.op)) return false;
+    return Fills(0, TimeAxisOf(node_)) || Fills(RecurrentInput::kMask, TimeAxisOf(node_));
   }
-  // The first input that has the positions along the op's batch, or -1.
+
+ private:
+  bool follows_windows() const { return kKeepsHistories && trace_.kind == AxisKind::kStream; }
+
+  // The first input that has the positions along a recurrent op's batch, or -1.
   int batched_input() const {
     namespace In = RecurrentInput;
     for (const int input : {In::kX, In::kInitialState, In::kMask, In::kLengths, In::kInitialCell}) {
@@ -53,12 +61,16 @@ class Follower {
     return -1;
   }
 
- private:
+  const Course& CourseAt(int input) const { return trace_.courses[node_.inputs[input]]; }
   Course::Kind KindAt(int input) const {
-    return view_.has_input(input) ? trace_.courses[node_.inputs[input]].kind : Course::kApart;
+    return view_.has_input(input) ? CourseAt(input).kind : Course::kApart;
   }
   int AxisAt(int input) const {
     return view_.has_input(input) ? trace_.AxisIn(graph_, node_.inputs[input]) : -1;
+  }
+  // Whether that axis of the input holds the positions and nothing else.
+  bool Fills(int input, int axis) const {
+    return AxisAt(input) == axis && view_.input(input).shape[axis] == CourseAt(input).size;
   }
 
   // The axis of `input` that holds the positions has become axis `to` of the output.
@@ -67,19 +79,40 @@ class Follower {
     const Shape& y = view_.output(output).shape;
     const int from = AxisAt(input);
     if (to < 0 || y[to] != x[from]) return kLost;
-    const int inner = trace_.courses[node_.inputs[input]].stride / StridesOf(x)[from];
-    return {Course::kAlong, StridesOf(y)[to] * inner};
+    const int inner = CourseAt(input).stride / StridesOf(x)[from];
+    return {Course::kAlong, StridesOf(y)[to] * inner, CourseAt(input).size};
   }
 
-  Course ThroughView(int output) const {
+  // Likewise, by way of a window.
+  Course Slid(int input, const WindowAxis& window, int to, int output) {
+    const Shape& y = view_.output(output).shape;
+    if (!Fills(input, AxisAt(input)) || y[to] < 2 || y.size() == 0) return kLost;
+    for (int i = 0; i < view_.input_count(); ++i) {
+      if (i != input && KindAt(i) == Course::kAlong) return kLost;
+    }
+    window_ = window;
+    return {Course::kAlong, StridesOf(y)[to], y[to]};
+  }
+
+  Course ThroughView(int output) {
     const Shape& x = view_.input(0).shape;
     const View view = (*ViewsOf(view_))[output];
-    if (IsReshape(view, x)) return trace_.courses[node_.inputs[0]];
+    if (IsReshape(view, x)) return CourseAt(0);
     const int axis = AxisAt(0);
     const int stride = StridesOf(x)[axis];
     const int moving = MovingAlong(view, x, axis);
-    if (moving >= 0) return view.strides[moving] == stride ? Moved(0, moving, output) : kLost;
-    const bool last = x[axis] == trace_.size && view.offset / stride % x[axis] == x[axis] - 1;
+    const int first = view.offset / stride % x[axis];
+    if (moving >= 0 && view.strides[moving] == stride && view.shape[moving] == x[axis])
+      return Moved(0, moving, output);
+    if (moving >= 0) {
+      if (!follows_windows() || view.strides[moving] < 0) return kLost;
+      const WindowAxis slice = {.pixels = x[axis],
+                                .stops = view.shape[moving],
+                                .stride = view.strides[moving] / stride,
+                                .pad_before = -first};
+      return Slid(0, slice, moving, output);
+    }
+    const bool last = Fills(0, axis) && first == x[axis] - 1;
     return last ? Course{Course::kLatest} : kLost;
   }
 
@@ -95,23 +128,39 @@ class Follower {
     return map.ok() ? *map : AxisMap();
   }
 
+  // The window that the node slides along the positions of an input, if it is one. To a stream, so
+  // are a concatenation, which pads them, and a transposed convolution.
+  std::optional<WindowAxis> WindowOver(int input, const AxisMap& map) const {
+    const int axis = AxisAt(input);
+    if (node_.op == OpCode::kTransposeConv && input == 0 && (axis == 1 || axis == 2)) {
+      const Window window = *WindowOfLayer(view_);
+      return axis == 1 ? window.height : window.width;
+    }
+    if (node_.op != OpCode::kConcat) return map.reach;
+    WindowAxis padding = {view_.input(input).shape[axis], view_.output(0).shape[axis]};
+    if (padding.is_pointwise()) return std::nullopt;
+    for (int i = 0; i < input; ++i) padding.pad_before += view_.input(i).shape[axis];
+    padding.pad_after = padding.stops - padding.pixels - padding.pad_before;
+    return padding;
+  }
+
   // The inputs that have the positions must agree on where they go. For time, the others must be
   // the same at every step: they may have no axis that goes there too, but one of size 1.
   Course ByRule(int output) {
-    const bool time = trace_.kind == AxisKind::kTime;
+    const bool time = trace_.kind != AxisKind::kBatch;
     Course result;
     AxisMap map;
     for (int i = 0; i < view_.input_count(); ++i) {
       if (KindAt(i) != Course::kAlong) continue;
-      map = Map(i, AxisAt(i), trace_.courses[node_.inputs[i]].stride, output);
+      map = Map(i, AxisAt(i), CourseAt(i).stride, output);
       reach_ = map.reach;
-      if (map.kind == AxisMap::kLast && view_.input(i).shape[AxisAt(i)] == trace_.size)
-        return {Course::kLatest};
+      if (const auto window = follows_windows() ? WindowOver(i, map) : std::nullopt)
+        return Slid(i, *window, AxisAt(i), output);
+      if (map.kind == AxisMap::kLast && Fills(i, AxisAt(i))) return {Course::kLatest};
       if (map.kind != AxisMap::kKept || (time && map.fixes_size)) return kLost;
-      const Course course =
-          map.stride > 0 ? Course{Course::kAlong, map.stride} : Moved(i, map.axis, output);
-      if (course.kind == Course::kLost || (result.stride > 0 && result.stride != course.stride))
-        return kLost;
+      const Course course = map.stride > 0 ? Course{Course::kAlong, map.stride, CourseAt(i).size}
+                                           : Moved(i, map.axis, output);
+      if (course.kind == Course::kLost || (result.stride > 0 && result != course)) return kLost;
       result = course;
     }
     for (int i = 0; i < view_.input_count() && time; ++i) {
@@ -128,7 +177,7 @@ class Follower {
 
   Course ThroughRecurrent(int output) const {
     const bool sequence = output == RecurrentOutput::kSequence;
-    if (trace_.kind == AxisKind::kTime && KindAt(0) != Course::kAlong) return kLost;
+    if (trace_.kind != AxisKind::kBatch && KindAt(0) != Course::kAlong) return kLost;
     if (!steps()) {
       const int input = batched_input();
       return input < 0 ? kLost : Moved(input, sequence ? 1 - TimeAxisOf(node_) : 0, output);
@@ -141,14 +190,107 @@ class Follower {
     return sequence ? Moved(0, AxisAt(0), output) : Course{Course::kLatest};
   }
 
+  // A scan that steps along the positions must get nothing else that differs between them.
+  Course ThroughRows(int output) const {
+    const auto scan = node_.attributes.as<ScanAttributes>();
+    if (trace_.kind == AxisKind::kBatch) return kLost;
+    for (int i = 0; i < view_.input_count(); ++i) {
+      const bool scanned = i >= scan.carried && i < scan.carried + scan.scanned;
+      if (scanned ? !Fills(i, 0) : KindAt(i) != Course::kApart) return kLost;
+    }
+    return output < scan.carried ? Course{Course::kLatest} : Moved(scan.carried, 0, output);
+  }
+
   const Graph& graph_;
   const Node& node_;
   NodeView view_;
   const AxisTrace& trace_;
   std::optional<WindowAxis> reach_;
+  std::optional<WindowAxis> window_;
 };
 
-std::vector<int> IntsIn(const Shape& shape) { return {shape.begin(), shape.end()}; }
+// Where an axis holds the positions and then only what each of them has, a stream takes its indices
+// for the positions. So steps that a reshape cuts up or gathers into frames go on as the results.
+Course Regrouped(const Course& course, const Shape& shape) {
+  const Shape strides = StridesOf(shape);
+  for (int axis = 0; axis < shape.rank(); ++axis) {
+    if (shape[axis] > 1 && strides[axis] * shape[axis] == course.stride * course.size &&
+        (strides[axis] % course.stride == 0 || course.stride % strides[axis] == 0))
+      return {Course::kAlong, strides[axis], shape[axis]};
+  }
+  return course;
+}
+
+void FollowBlock(const Graph& graph, int block, AxisTrace& trace);
+
+// Settles the courses in the body of a scan that does not step along the positions, and returns
+// those of its outputs. A carried value that starts apart from them may take them up.
+std::vector<Course> ThroughBody(const Graph& graph, const Node& node, AxisTrace& trace) {
+  const auto scan = node.attributes.as<ScanAttributes>();
+  const Block& body = graph.blocks[node.blocks[0]];
+  std::vector<Course> outputs(node.outputs.size(), kLost);
+  for (std::size_t i = 0; i < body.inputs.size(); ++i) {
+    const Course& course = trace.courses[body.inputs[i]] = trace.courses[node.inputs[i]];
+    if (course.kind == Course::kAlong && trace.AxisIn(graph, body.inputs[i]) < 0) return outputs;
+    const bool scanned =
+        std::cmp_greater_equal(i, scan.carried) && std::cmp_less(i, scan.carried + scan.scanned);
+    if (scanned && trace.AxisIn(graph, node.inputs[i]) == 0) return outputs;
+  }
+  for (bool changed = true; std::exchange(changed, false);) {
+    FollowBlock(graph, node.blocks[0], trace);
+    for (int i = 0; i < scan.carried; ++i) {
+      Course& carried = trace.courses[body.inputs[i]];
+      const Course next = trace.courses[body.outputs[i]];
+      if (next == carried || next.kind == Course::kApart || carried == kLost) continue;
+      carried = carried.kind == Course::kApart && next.kind == Course::kAlong ? next : kLost;
+      changed = true;
+    }
+  }
+  for (int i = 0; i < std::ssize(outputs); ++i)
+    outputs[i] = trace.courses[i < scan.carried ? body.inputs[i] : body.outputs[i]];
+  return outputs;
+}
+
+void FollowBlock(const Graph& graph, int block, AxisTrace& trace) {
+  const bool stream = kKeepsHistories && trace.kind == AxisKind::kStream;
+  const std::vector<Node>& nodes = graph.blocks[block].nodes;
+  for (int index = 0; index < std::ssize(nodes); ++index) {
+    const Node& node = nodes[index];
+    const auto reads = [&](Course::Kind sought) {
+      return std::any_of(node.inputs.begin(), node.inputs.end(), [&](TensorId id) {
+        return id != kNone && trace.courses[id].kind == sought;
+      });
+    };
+    const bool along = reads(Course::kAlong);
+    const bool lost = reads(Course::kLost);
+    const bool latest = reads(Course::kLatest);
+    Follower follower(graph, node, trace);
+    if (block == 0 && follower.steps()) trace.stepping.push_back(index);
+    const bool enters = IsScan(node.op) && along && !lost && trace.kind == AxisKind::kBatch;
+    const std::vector<Course> from_body =
+        enters ? ThroughBody(graph, node, trace) : std::vector<Course>();
+    for (int output = 0; output < std::ssize(node.outputs); ++output) {
+      const TensorId id = node.outputs[output];
+      if (id == kNone) continue;
+      Course& course = trace.courses[id];
+      if (!along) {
+        course = {lost ? Course::kLost : latest ? Course::kLatest : Course::kApart};
+        continue;
+      }
+      course = lost || latest ? kLost : enters ? from_body[output] : follower.OutputOf(output);
+      if (stream && course.kind == Course::kAlong) {
+        trace.windows[id] = follower.window();
+        course = Regrouped(course, graph.tensors[id].shape);
+      }
+      if (course.kind == Course::kAlong && trace.AxisIn(graph, id) < 0) course = kLost;
+      if (course.kind == Course::kLatest && trace.kind == AxisKind::kBatch) course = kLost;
+      if (course.kind == Course::kLost && block == 0 && trace.obstacle.ok()) {
+        trace.first_obstacle = index;
+        trace.obstacle = follower.Obstacle();
+      }
+    }
+  }
+}
 
 }  // namespace
 
@@ -178,107 +320,52 @@ int AxisHolding(const Shape& shape, int stride, int size) {
 
 int AxisTrace::AxisIn(const Graph& graph, TensorId id) const {
   const bool along = id < std::ssize(courses) && courses[id].kind == Course::kAlong;
-  return along ? AxisHolding(graph.tensors[id].shape, courses[id].stride, size) : -1;
+  return along ? AxisHolding(graph.tensors[id].shape, courses[id].stride, courses[id].size) : -1;
+}
+
+Result<Window> WindowOfLayer(const NodeView& node) {
+  if (!IsConvolution(node.op()))
+    return SlidingWindowOf(node, node.attributes<WindowAttributes>().size);
+  return SlidingWindowOf(node, {node.input(1).shape[1], node.input(1).shape[2]});
+}
+
+std::string Describe(const WindowAxis& window) {
+  std::string text;
+  if (window.taps > 1 || window.stride > 1) {
+    text = Format(", in windows of %d with stride %d and dilation %d", window.taps, window.stride,
+                  window.dilation);
+  }
+  if (window.pad_before != 0 || window.pad_after != 0)
+    text += Format(", padding them by %d before and %d after", window.pad_before, window.pad_after);
+  return text;
 }
 
 AxisTrace FollowAxis(const Graph& graph, const std::vector<int>& input_axes, AxisKind kind) {
   AxisTrace trace{.kind = kind, .courses = std::vector<Course>(graph.tensors.size())};
+  if (kKeepsHistories && kind == AxisKind::kStream) trace.windows.resize(graph.tensors.size());
   for (std::size_t i = 0; i < input_axes.size(); ++i) {
     const int axis = input_axes[i];
     if (axis < 0) continue;
     const TensorId id = graph.main().inputs[i];
     trace.size = graph.tensors[id].shape[axis];
-    trace.courses[id] = graph.tensors[id].shape.size() > 0
-                            ? Course{Course::kAlong, StridesOf(graph.tensors[id].shape)[axis]}
-                            : kLost;
+    trace.courses[id] =
+        graph.tensors[id].shape.size() > 0
+            ? Course{Course::kAlong, StridesOf(graph.tensors[id].shape)[axis], trace.size}
+            : kLost;
   }
-  for (int index = 0; index < std::ssize(graph.main().nodes); ++index) {
-    const Node& node = graph.main().nodes[index];
-    const auto reads = [&](Course::Kind sought) {
-      return std::any_of(node.inputs.begin(), node.inputs.end(), [&](TensorId id) {
-        return id != kNone && trace.courses[id].kind == sought;
-      });
-    };
-    const bool along = reads(Course::kAlong);
-    const bool lost = reads(Course::kLost);
-    const bool latest = reads(Course::kLatest);
-    Follower follower(graph, node, trace);
-    if (along && IsRecurrent(node.op) && follower.steps()) trace.stepping.push_back(index);
-    for (int output = 0; output < std::ssize(node.outputs); ++output) {
-      const TensorId id = node.outputs[output];
-      if (id == kNone) continue;
-      Course& course = trace.courses[id];
-      if (!along) {
-        course.kind = lost ? Course::kLost : latest ? Course::kLatest : Course::kApart;
-        continue;
-      }
-      course = lost || latest ? kLost : follower.OutputOf(output);
-      if (course.kind == Course::kAlong && trace.AxisIn(graph, id) < 0) course = kLost;
-      if (course.kind == Course::kLatest && kind == AxisKind::kBatch) course = kLost;
-      if (course.kind == Course::kLost && trace.obstacle.ok()) {
-        trace.first_obstacle = index;
-        trace.obstacle = follower.Obstacle();
-      }
-    }
-  }
+  FollowBlock(graph, 0, trace);
   return trace;
 }
 
 int TimeAxisOf(const Node& node) { return node.attributes.as<RecurrentAttributes>().time_axis(); }
 
 int StepsOf(const Graph& graph, const Node& node) {
+  if (IsScan(node.op)) return RowCount(graph, node);
   return graph.tensors[node.inputs[0]].shape[TimeAxisOf(node)];
 }
 
 int BatchOf(const Graph& graph, const Node& node) {
   return graph.tensors[node.inputs[0]].shape[1 - TimeAxisOf(node)];
-}
-
-void EmitResized(Emitter& emitter, const AxisTrace& trace, const Node& node, TensorId x, int size) {
-  const Graph& graph = emitter.graph();
-  const int axis = node.inputs.empty() ? -1 : trace.AxisIn(graph, node.inputs[0]);
-  if (axis < 0) return;
-  if (KindOf(node.op) != OpKind::kView) {
-    Node copy = node;
-    copy.inputs[0] = x;
-    if (node.op == OpCode::kGather && trace.courses[node.outputs[0]].kind == Course::kLatest) {
-      copy.inputs[1] =
-          emitter.Constant(MakeConstant<int>(graph.tensors[node.inputs[1]].shape, {size - 1}));
-    }
-    emitter.Add(std::move(copy));
-    return;
-  }
-
-  const Shape shape = graph.tensors[node.inputs[0]].shape;
-  const int stride = StridesOf(shape)[axis];
-  const int period = stride * shape[axis];  // Strides of outer axes are multiples of this.
-  // Too large a size is refused when the graph is specialised again.
-  const auto scaled = [&](int value) {
-    return static_cast<int>(
-        std::clamp(std::int64_t{value} / trace.size * size, -2 * kMaxElements, 2 * kMaxElements));
-  };
-  std::vector<View> views = *ViewsOf(NodeView(graph.tensors, node));
-  for (std::size_t output = 0; output < views.size(); ++output) {
-    const TensorId id = node.outputs[output];
-    if (id == kNone) continue;
-    View& view = views[output];
-    const bool reshape = IsReshape(view, shape);
-    const int kept = trace.AxisIn(graph, id);
-    if (kept >= 0) view.shape[kept] = scaled(view.shape[kept]);
-    if (reshape) {
-      emitter.Add({OpCode::kReshape, {x, emitter.Ints(IntsIn(view.shape))}, {id}});
-      continue;
-    }
-    for (int i = 0; i < view.shape.rank(); ++i) {
-      if (std::abs(view.strides[i]) >= period) view.strides[i] = scaled(view.strides[i]);
-    }
-    view.offset = scaled(view.offset / period * period) +
-                  (kept >= 0 ? 0 : scaled(period) - stride) + view.offset % stride;
-    emitter.Add({OpCode::kView,
-                 {x, emitter.Ints(IntsIn(view.shape)), emitter.Ints(IntsIn(view.strides)),
-                  emitter.Ints({view.offset})},
-                 {id}});
-  }
 }
 
 }  // namespace rondo

@@ -4,12 +4,23 @@
 #ifndef RONDO_PASSES_AXES_AXIS_H_
 #define RONDO_PASSES_AXES_AXIS_H_
 
+#include <optional>
+#include <string>
 #include <vector>
 
-#include "ops/emitter.h"
+#include "base/built_ops.h"
+#include "ops/common/window.h"
 #include "ops/movement/view.h"
+#include "ops/op_code.h"
 
 namespace rondo {
+
+// A build without these ops links no code for them.
+constexpr bool IsScan(OpCode op) { return kHasScans && op == OpCode::kScan; }
+inline constexpr bool kKeepsHistories = IsBuilt("CONCATENATION");
+
+// Whether the op carries a state from step to step.
+constexpr bool TakesSteps(OpCode op) { return IsRecurrent(op) || IsScan(op); }
 
 // How a tensor relates to the axis.
 struct Course {
@@ -21,21 +32,29 @@ struct Course {
   };
   Kind kind = kApart;
   int stride = 0;
+  int size = 0;
+
+  bool operator==(const Course& other) const = default;
 };
 
 enum class AxisKind : std::uint8_t {
-  // A recurrent op may step along it, and its last position may be taken. What does not depend on
+  // An op may step along it, and its last position may be taken. What does not depend on
   // it must be the same at all positions, so that it can be given another size.
   kTime,
+  // Likewise, and windows, padding, slices and reshapes may change the number of its positions.
+  kStream,
   kBatch,  // Its positions must only stay apart.
 };
 
 struct AxisTrace {
   AxisKind kind = AxisKind::kTime;
-  int size = 0;
+  int size = 0;                 // In the inputs.
   std::vector<Course> courses;  // By tensor.
+  // For kStream, by tensor: which positions of its node's input each of its own reads, unless that
+  // is just the same one. A transposed convolution's window says the reverse.
+  std::vector<std::optional<WindowAxis>> windows;
   // Nodes of the main block, by index.
-  std::vector<int> stepping;  // Recurrent ops whose time it is.
+  std::vector<int> stepping;  // Recurrent ops and scans whose time it is.
   int first_obstacle = -1;    // The first that mixes positions in any other way.
   Status obstacle;            // Names that one.
 
@@ -50,18 +69,19 @@ int AxisHolding(const Shape& shape, int stride, int size);
 int MovingAlong(const View& view, const Shape& x, int axis);
 bool IsReshape(const View& view, const Shape& x);
 
-// `input_axes` has an axis or -1 for each of the first inputs. Those axes have one size, above 1.
+// Of a convolution or a pool.
+Result<Window> WindowOfLayer(const NodeView& node);
+// For a message: ", in windows of 3 with ..., padding them by ...", or as much of it as applies.
+std::string Describe(const WindowAxis& window);
+
+// `input_axes` has an axis or -1 for each of the first inputs. Those axes have a size above 1.
 AxisTrace FollowAxis(const Graph& graph, const std::vector<int>& input_axes, AxisKind kind);
 
-// The time axis of a recurrent node's x, and the sizes of that and of its batch axis.
+// The time axis of a recurrent node's x, and the sizes of that and of its batch axis. A scan has
+// steps too.
 int TimeAxisOf(const Node& node);
 int StepsOf(const Graph& graph, const Node& node);
 int BatchOf(const Graph& graph, const Node& node);
-
-// Emits a node of a trace of time without an obstacle again, for when the axis has another size in
-// `x`, the node's input 0. The new nodes take over its outputs. If `x` does not have the axis,
-// nothing is emitted.
-void EmitResized(Emitter& emitter, const AxisTrace& trace, const Node& node, TensorId x, int size);
 
 }  // namespace rondo
 

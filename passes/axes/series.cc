@@ -1,6 +1,8 @@
 #include "passes/axes/series.h"
 
 #include <algorithm>
+#include <cstdlib>
+#include <utility>
 
 #include "ops/movement/view.h"
 #include "ops/traits.h"
@@ -15,14 +17,21 @@ bool Tiles(const WindowAxis& window) {
          window.stops * window.stride == window.pixels;
 }
 
+void AddOnce(std::vector<int>& nodes, int index) {
+  if (nodes.empty() || nodes.back() != index) nodes.push_back(index);
+}
+
 // Where one input's series goes in one output of a node.
 class SeriesStep {
  public:
-  SeriesStep(const Graph& graph, int index, int input, int output, SeriesTrace& trace)
+  // `index` is that of the node in the main block, or of the scan that it is part of.
+  SeriesStep(const Graph& graph, const Node& node, int index, int input, int output,
+             SeriesTrace& trace)
       : trace_(trace),
-        node_(graph.main().nodes[index]),
+        node_(node),
         view_(graph.tensors, node_),
         index_(index),
+        nested_(&node != &graph.main().nodes[index]),
         input_(input),
         output_(output),
         from_(trace.of[node_.inputs[input]]),
@@ -48,8 +57,10 @@ class SeriesStep {
     }
     if (map->reach) {
       trace_.windowed = true;
-      return Tiles(*map->reach) || y_[axis_] == 1 ? To(axis_) : Broken(To(axis_));
+      const bool sums_up = y_[axis_] == 1 && map->reach->pad_before <= map->reach->pad_after;
+      return Tiles(*map->reach) || sums_up ? To(axis_) : Broken(To(axis_));
     }
+    if (map->kind == AxisMap::kLast) return {.broken_by = from_.broken_by};
     // A choice of positions, or a transposed convolution over them.
     if (KindOf(node_.op) == OpKind::kMove || (IsConvolution(node_.op) && axis_ < 3))
       return x_.rank() == y_.rank() && y_[axis_] > 1 ? Broken(To(axis_)) : Series();
@@ -67,7 +78,11 @@ class SeriesStep {
   Series To(int axis) const {
     Series series = from_;
     series.stride = StridesOf(y_)[axis] * (from_.stride / StridesOf(x_)[axis_]);
-    if (y_[axis] != x_[axis_]) series.size = x_[axis_] == from_.size ? y_[axis] : 0;
+    if (y_[axis] != x_[axis_]) {
+      const bool outermost = from_.stride * from_.size == StridesOf(x_)[axis_] * x_[axis_];
+      series.stride = StridesOf(y_)[axis];
+      series.size = outermost ? y_[axis] : 0;
+    }
     return series.size > 1 ? series : Series();
   }
 
@@ -84,7 +99,7 @@ class SeriesStep {
       return Broken({});
     }
     const int moving = MovingAlong(view, x_, axis_);
-    if (moving < 0) return {};
+    if (moving < 0) return {.broken_by = from_.broken_by};
     Series series = To(moving);
     series.reversed ^= view.strides[moving] < 0;
     const int step = std::abs(view.strides[moving]) / StridesOf(x_)[axis_];
@@ -96,8 +111,8 @@ class SeriesStep {
     const bool has_steps = input_ == RecurrentInput::kX || input_ == RecurrentInput::kMask;
     const bool steps = has_steps && axis_ == time;
     if (!steps && axis_ != (has_steps ? 1 - time : 0)) return {};
-    std::vector<int>& nodes = steps ? trace_.stepping : trace_.batching;
-    if (nodes.empty() || nodes.back() != index_) nodes.push_back(index_);
+    // One in the body of a scan starts afresh in each row.
+    if (!steps || !nested_) AddOnce(steps ? trace_.stepping : trace_.batching, index_);
     if (output_ == RecurrentOutput::kSequence) return To(steps ? time : 1 - time);
     return steps ? Series() : To(0);
   }
@@ -106,6 +121,7 @@ class SeriesStep {
   const Node& node_;
   NodeView view_;
   int index_;
+  bool nested_;
   int input_;
   int output_;
   Series from_;
@@ -114,41 +130,129 @@ class SeriesStep {
   Shape y_;
 };
 
+class SeriesFollower {
+ public:
+  SeriesFollower(const Graph& graph, const std::vector<bool>& continued, SeriesTrace& trace)
+      : graph_(graph), continued_(continued), trace_(trace) {}
+
+  void Run() {
+    for (index_ = 0; index_ < std::ssize(graph_.main().nodes); ++index_)
+      Visit(graph_.main().nodes[index_]);
+  }
+
+ private:
+  void Visit(const Node& node) {
+    if (IsScan(node.op)) return VisitScan(node);
+    for (int output = 0; output < std::ssize(node.outputs); ++output) {
+      const TensorId id = node.outputs[output];
+      if (id == kNone || graph_.tensors[id].shape.size() == 0) continue;
+      for (int input = 0; input < std::ssize(node.inputs); ++input) {
+        if (node.inputs[input] == kNone) continue;
+        // Beyond an op that the trace cannot follow, all that is known is that it is broken.
+        Series found = {.broken_by = trace_.of[node.inputs[input]].broken_by};
+        if (trace_.AxisIn(graph_, node.inputs[input]) >= 0)
+          found = SeriesStep(graph_, node, index_, input, output, trace_).Follow();
+        if (found.broken_by == index_ && id < std::ssize(continued_) && continued_[id])
+          found.broken_by = -1;
+        Merge(found, id);
+      }
+    }
+  }
+
+  void Merge(const Series& found, TensorId id) {
+    if (id == kNone) return;
+    Series& series = trace_.of[id];
+    const int broken_by = series.broken_by >= 0 ? series.broken_by : found.broken_by;
+    if (series.size == 0) series = found;
+    series.broken_by = broken_by;
+  }
+
+  void VisitScan(const Node& node) {
+    const auto scan = node.attributes.as<ScanAttributes>();
+    Series rows;  // The series, if the scan steps along it.
+    bool enters = false;
+    int broken_by = -1;
+    for (int i = 0; i < std::ssize(node.inputs); ++i) {
+      const Series& series = trace_.of[node.inputs[i]];
+      const int axis = trace_.AxisIn(graph_, node.inputs[i]);
+      const bool steps = axis == 0 && i >= scan.carried && i < scan.carried + scan.scanned;
+      if (steps && rows.size == 0) rows = series;
+      enters |= axis >= 0 && !steps;
+      if (broken_by < 0) broken_by = series.broken_by;
+    }
+    if (rows.size > 0 && &node == &graph_.main().nodes[index_]) AddOnce(trace_.stepping, index_);
+    // A body that sees the whole series, and does not just pass it on, may read any step of it.
+    if (enters && (rows.size > 0 || !Enter(node)) && broken_by < 0) broken_by = index_;
+    for (int i = 0; i < std::ssize(node.outputs); ++i) {
+      const TensorId id = node.outputs[i];
+      Series series;
+      if (id != kNone && i >= scan.carried && rows.size > 0) {
+        series = rows;
+        series.size = RowCount(graph_, node);
+        series.stride = StridesOf(graph_.tensors[id].shape)[0];
+        if (series.stride == 0) series = {};
+      }
+      series.broken_by = broken_by;
+      Merge(series, id);
+    }
+  }
+
+  // Follows the series through the body, and returns whether it comes out again.
+  bool Enter(const Node& node) {
+    const int carried = node.attributes.as<ScanAttributes>().carried;
+    const Block& body = graph_.blocks[node.blocks[0]];
+    for (std::size_t i = 0; i < body.inputs.size(); ++i)
+      Merge(trace_.of[node.inputs[i]], body.inputs[i]);
+    for (bool changed = true; std::exchange(changed, false);) {
+      for (const Node& inner : body.nodes) Visit(inner);
+      for (int i = 0; i < carried; ++i) {
+        changed |= trace_.of[body.inputs[i]].size == 0 && trace_.of[body.outputs[i]].size > 0;
+        Merge(trace_.of[body.outputs[i]], body.inputs[i]);
+      }
+    }
+    bool comes_out = false;
+    for (std::size_t i = 0; i < body.outputs.size(); ++i) {
+      Merge(trace_.of[body.outputs[i]], node.outputs[i]);
+      const int axis = trace_.AxisIn(graph_, body.outputs[i]);
+      comes_out |= axis >= 0;
+      // The last axis of a state holds its units.
+      if (axis >= 0 && axis < graph_.tensors[body.outputs[i]].shape.rank() - 1)
+        AddOnce(trace_.batching, index_);
+    }
+    return comes_out;
+  }
+
+  const Graph& graph_;
+  const std::vector<bool>& continued_;
+  SeriesTrace& trace_;
+  int index_ = 0;  // Of the present node of the main block.
+};
+
 }  // namespace
 
 int SeriesTrace::AxisIn(const Graph& graph, TensorId id) const {
   return of[id].size > 0 ? AxisHolding(graph.tensors[id].shape, of[id].stride, of[id].size) : -1;
 }
 
-bool SeriesTrace::RunsBackwards(const Node& recurrent) const {
-  return recurrent.attributes.as<RecurrentAttributes>().reverse != of[recurrent.inputs[0]].reversed;
+bool SeriesTrace::RunsBackwards(const Node& node) const {
+  if (!IsScan(node.op))
+    return node.attributes.as<RecurrentAttributes>().reverse != of[node.inputs[0]].reversed;
+  const auto scan = node.attributes.as<ScanAttributes>();
+  const auto scanned = node.inputs.begin() + scan.carried;
+  return std::any_of(scanned, scanned + scan.scanned, [&](TensorId id) {
+    return of[id].size > 0 && of[id].reversed != scan.reverse;
+  });
 }
 
-SeriesTrace FollowSeries(const Graph& graph, const std::vector<int>& input_axes) {
+SeriesTrace FollowSeries(const Graph& graph, const std::vector<int>& input_axes,
+                         const std::vector<bool>& continued) {
   SeriesTrace trace{std::vector<Series>(graph.tensors.size())};
   for (std::size_t i = 0; i < input_axes.size(); ++i) {
     const Shape& shape = graph.tensors[graph.main().inputs[i]].shape;
     if (input_axes[i] >= 0 && shape.size() > 0 && shape[input_axes[i]] > 1)
       trace.of[graph.main().inputs[i]] = {shape[input_axes[i]], StridesOf(shape)[input_axes[i]]};
   }
-  for (int index = 0; index < std::ssize(graph.main().nodes); ++index) {
-    const Node& node = graph.main().nodes[index];
-    for (int output = 0; output < std::ssize(node.outputs); ++output) {
-      const TensorId id = node.outputs[output];
-      if (id == kNone || graph.tensors[id].shape.size() == 0) continue;
-      Series& series = trace.of[id];
-      for (int input = 0; input < std::ssize(node.inputs); ++input) {
-        if (node.inputs[input] == kNone) continue;
-        // Beyond an op that the trace cannot follow, all that is known is that it is broken.
-        Series found = {.broken_by = trace.of[node.inputs[input]].broken_by};
-        if (trace.AxisIn(graph, node.inputs[input]) >= 0)
-          found = SeriesStep(graph, index, input, output, trace).Follow();
-        const int broken_by = series.broken_by >= 0 ? series.broken_by : found.broken_by;
-        if (series.size == 0) series = found;
-        series.broken_by = broken_by;
-      }
-    }
-  }
+  SeriesFollower(graph, continued, trace).Run();
   return trace;
 }
 

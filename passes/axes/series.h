@@ -24,18 +24,20 @@ struct Series {
 struct SeriesTrace {
   std::vector<Series> of;  // By tensor.
   // Nodes of the main block, by index.
-  std::vector<int> stepping;  // Recurrent ops whose time it is.
-  std::vector<int> batching;  // Recurrent ops whose batch it is.
+  std::vector<int> stepping;  // Recurrent ops and scans whose time it is.
+  std::vector<int> batching;  // Those whose batch it is.
   bool windowed = false;      // Whether a window slides along it.
 
   // The axis that holds the series, perhaps merged with others; otherwise -1.
   int AxisIn(const Graph& graph, TensorId id) const;
   // Whether one of the stepping ops takes the series from its end.
-  bool RunsBackwards(const Node& recurrent) const;
+  bool RunsBackwards(const Node& node) const;
 };
 
-// In a specialised graph. `input_axes` has an axis or -1 for each of the first inputs.
-SeriesTrace FollowSeries(const Graph& graph, const std::vector<int>& input_axes);
+// In a specialised graph. `input_axes` has an axis or -1 for each of the first inputs. The
+// nodes that write a tensor marked in `continued` break nothing: a stream gives them their history.
+SeriesTrace FollowSeries(const Graph& graph, const std::vector<int>& input_axes,
+                         const std::vector<bool>& continued = {});
 
 }  // namespace rondo
 

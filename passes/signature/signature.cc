@@ -42,8 +42,8 @@ unsigned BitOf(int axis) { return axis < 0 ? 0 : 1U << axis; }
 
 // What the graph does with the axes of one input. Each field is the first such axis, or -1.
 struct AxisEvidence {
-  int stepped = -1;   // A recurrent op steps along it, by preference forwards.
-  int batched = -1;   // It is a recurrent op's batch.
+  int stepped = -1;   // A recurrent op or a scan steps along it, by preference forwards.
+  int batched = -1;   // It is the batch of one of those.
   int windowed = -1;  // A window slides along it.
   int mixed = -1;     // Of the first two, the one that cannot be the batch.
 };
@@ -53,7 +53,7 @@ class SignatureFinder {
   SignatureFinder(const Graph& graph, const Graph& example, Signature declared)
       : graph_(graph), example_(example), result_(std::move(declared)) {
     for (const Node& node : example.main().nodes)
-      takes_one_step_ |= IsRecurrent(node.op) && StepsOf(example, node) == 1;
+      takes_one_step_ |= TakesSteps(node.op) && StepsOf(example, node) == 1;
   }
 
   Signature Find() && {
@@ -112,7 +112,7 @@ class SignatureFinder {
     // An op without a rule may well keep them apart, and so may a product, in some other layout.
     const OpCode op = example_.main().nodes[trace.first_obstacle].op;
     return !IsMatrixProduct(op) &&
-           (AxisRuleOf(op) != nullptr || KindOf(op) == OpKind::kView || IsRecurrent(op));
+           (AxisRuleOf(op) != nullptr || KindOf(op) == OpKind::kView || TakesSteps(op));
   }
 
   // The batch axis as far as the file tells: a leading axis of 1, or the first dynamic axis whose
@@ -137,6 +137,9 @@ class SignatureFinder {
     }
     const Shape& first = traced(0);
     if (first.rank() < 2) return 1;
+    // Only a scan is left to tell these. The rows of a matrix of reals hold one sample's features.
+    if (evidence_[0].batched == 0 || evidence_[0].batched == 1) return first[evidence_[0].batched];
+    if (evidence_[0].stepped == 0 && first.rank() == 2 && IsReal(input(0).type)) return 1;
     if (evidence_[0].mixed == 0) return first[1];
     const auto all_lead_alike = [&](const std::vector<TensorId>& ids) {
       return std::all_of(ids.begin(), ids.end(), [&](TensorId id) {
@@ -190,9 +193,12 @@ class SignatureFinder {
     const int batch = result_.inputs[0].batch_axis;
     const Shape& shape = traced(0);
     // Behind a leading 1, which may be a single step, nothing may mix what would be the batch.
+    // The last axis of reals holds the features, unless a layer says otherwise.
+    const bool has_features = shape.rank() == 2 && IsReal(input(0).type);
     const bool may_be_one_step =
         batch == 0 && shape.rank() > 1 && shape[0] == 1 && shape[1] > 1 &&
-        (evidence_[0].batched == 1 || FollowAxis(example_, {1}, AxisKind::kBatch).obstacle.ok());
+        (evidence_[0].batched == 1 ||
+         (!has_features && FollowAxis(example_, {1}, AxisKind::kBatch).obstacle.ok()));
     if (!may_be_one_step && (batch >= 0 || shape.rank() < 3)) return;
     result_.doubts.push_back(Format(
         "a whole call of input '%s' is taken for one sample; if it holds a batch, on axis 1 say, "

@@ -6,6 +6,7 @@
 #include "engine/op.h"
 #include "ops/attributes.h"
 #include "ops/op_code.h"
+#include "passes/axes/axis.h"
 #include "passes/signature/declarations.h"
 
 namespace rondo {
@@ -29,12 +30,24 @@ class Distances {
  private:
   static constexpr int kLayerCost = 4;
 
+  // A scan over nothing but a count generates its steps, so what it starts from is data.
+  bool ScansData(const Node& node) const {
+    const auto scan = node.attributes.as<ScanAttributes>();
+    const auto scanned = node.inputs.begin() + scan.carried;
+    return std::any_of(scanned, scanned + scan.scanned,
+                       [&](TensorId id) { return !graph_.tensors[id].is_constant(); });
+  }
+
   int Cost(const Node& node, int input, int output) {
     if (IsRecurrent(node.op) &&
         (input == RecurrentInput::kInitialState || input == RecurrentInput::kInitialCell)) {
       starts_a_cell_ |= to(node.inputs[input]) == 0;
       if ((input == RecurrentInput::kInitialCell) != (output == RecurrentOutput::kCell)) return 3;
       return output == RecurrentOutput::kSequence ? 2 : 1;
+    }
+    if (IsScan(node.op) && input < node.attributes.as<ScanAttributes>().carried) {
+      starts_a_cell_ |= to(node.inputs[input]) == 0 && ScansData(node);
+      return input == output ? 1 : 3;
     }
     if (KindOf(node.op) == OpKind::kLoop && input == output) return 1;
     return OnlyMoves(KindOf(node.op))                ? 0

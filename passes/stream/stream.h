@@ -7,8 +7,9 @@
 
 namespace rondo {
 
-// Like Specialize, with the variables carried, and one more for each state of each recurrent op
-// that starts from a constant. The input shapes may have another number of steps than the model's.
+// Like Specialize, with the variables carried. There is one more for each state of a recurrent op
+// or a scan that starts from a constant, and then one for each history of steps. The input shapes
+// may have another number of steps than the model's.
 Result<Graph> SpecializeStream(Graph graph, SpecializeOptions options);
 
 // For a stream whose inputs are all given beforehand, so that a state among them would never be

@@ -1,11 +1,13 @@
 #include "passes/training/lengths.h"
 
 #include <algorithm>
+#include <numeric>
 
 #include "engine/specialize.h"
 #include "ops/graph/editor.h"
 #include "ops/registry.h"
 #include "passes/axes/axis.h"
+#include "passes/axes/resize.h"
 
 namespace rondo {
 namespace {
@@ -23,8 +25,32 @@ Result<AxisTrace> FollowTime(const Graph& graph, std::vector<int> axes) {
   AxisTrace trace = FollowAxis(graph, axes, AxisKind::kTime);
   RONDO_TRY(trace.obstacle);
   if (trace.stepping.empty())
-    return Unsupported("no fused recurrent op steps along an axis of the inputs");
+    return Unsupported("no fused recurrent op or scan steps along an axis of the inputs");
   return trace;
+}
+
+// Has a scan skip the rows from each sample's length on.
+Status StopScan(Editor& editor, const Node& scan, TensorId lengths, int samples,
+                const AxisTrace& batch) {
+  const Graph& graph = editor.graph();
+  const int carried = scan.attributes.as<ScanAttributes>().carried;
+  std::vector<int> sample_axes;
+  if (samples > 1) {
+    for (int i = 0; i < carried; ++i) {
+      const TensorId state = graph.blocks[scan.blocks[0]].inputs[i];
+      const int axis = sample_axes.emplace_back(batch.AxisIn(graph, state));
+      if (axis < 0 || graph.tensors[state].shape[axis] != samples) {
+        return Unsupported("%s carries a value that has no axis for the samples",
+                           DescribeNode(graph.tensors, scan, Float32Ops()).c_str());
+      }
+    }
+  }
+  std::vector<int> steps(RowCount(graph, scan));
+  std::iota(steps.begin(), steps.end(), 0);
+  const TensorId rows =
+      editor.EmitAt(scan).Constant(MakeConstant({RowCount(graph, scan), 1}, steps));
+  MaskScan(editor, scan, editor.Op(OpCode::kLess, {rows, lengths}), sample_axes);
+  return {};
 }
 
 Result<LengthsInfo> Rewrite(Graph& graph, int samples, const std::vector<int>& time_axes) {
@@ -41,6 +67,10 @@ Result<LengthsInfo> Rewrite(Graph& graph, int samples, const std::vector<int>& t
     info.step_sizes.push_back(step_size);
   }
 
+  AxisTrace batch;
+  if (kHasScans && samples > 1)
+    batch = FollowAxis(graph, std::vector<int>(graph.input_count(), 0), AxisKind::kBatch);
+
   const TensorId lengths =
       graph.AddTensor({.name = "lengths", .type = DType::kInt32, .shape = {samples}});
   graph.main().inputs.insert(graph.main().inputs.begin() + graph.input_count(), lengths);
@@ -51,13 +81,16 @@ Result<LengthsInfo> Rewrite(Graph& graph, int samples, const std::vector<int>& t
     const auto refuse = [&](const char* reason) {
       return Unsupported("%s %s", DescribeNode(graph.tensors, node, Float32Ops()).c_str(), reason);
     };
-    if (!node.blocks.empty()) return refuse("has a subgraph");
+    if (!node.blocks.empty() && !IsScan(node.op)) return refuse("has a subgraph");
     const int axis = trace.AxisIn(graph, node.inputs[0]);
     const bool takes_last =
         axis >= 0 && std::any_of(node.outputs.begin(), node.outputs.end(), [&](TensorId id) {
           return id != kNone && trace.courses[id].kind == Course::kLatest;
         });
-    if (std::count(trace.stepping.begin(), trace.stepping.end(), index) > 0) {
+    const bool steps = std::count(trace.stepping.begin(), trace.stepping.end(), index) > 0;
+    if (steps && IsScan(node.op)) {
+      RONDO_TRY(StopScan(editor, node, lengths, samples, batch));
+    } else if (steps) {
       if (node.input(RecurrentInput::kLengths) != kNone) return refuse("has lengths already");
       std::vector<TensorId>& inputs = editor.Modify(node).inputs;
       inputs.resize(RecurrentInput::kCount, kNone);

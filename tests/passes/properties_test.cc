@@ -106,9 +106,9 @@ Arrays Joined(const RandomModel& drawn, Arrays streamed, const Window& whole, in
   const std::size_t calls = whole.steps / steps;
   for (std::size_t i = 0; i < streamed.size(); ++i) {
     const Numbers all = streamed[i];
-    if (drawn.outputs[i] == kNone)
+    if (drawn.streamed_outputs[i] == kNone)
       streamed[i].assign(&all[all.size() - all.size() / calls], all.data() + all.size());
-    if (drawn.outputs[i] != 1) continue;
+    if (drawn.streamed_outputs[i] != 1) continue;
     const std::size_t run = all.size() / calls / whole.samples;
     for (std::size_t call = 0; call < calls; ++call) {
       for (int sample = 0; sample < whole.samples; ++sample) {
@@ -149,6 +149,27 @@ TEST(AnyModel, StreamsWholeWindowsAsSingleSteps) {
                 Joined(drawn, stream(1), whole, 1), "streamed");
     return true;
   });
+}
+
+TEST(AnyModel, StreamsThroughLayersThatLookBack) {
+  const auto check = [](const RandomModel& drawn, int /*seed*/) {
+    if (drawn.takes_state) return false;
+    const Model model = Loaded(drawn, true);
+    const auto stream = [&](const Window& whole, int steps) -> Result<Arrays> {
+      RONDO_ASSIGN(Arrays calls, RunWindows(model, drawn, CallsOf(whole, steps), 1, true));
+      return Joined(drawn, std::move(calls), whole, steps);
+    };
+    const Window once = {drawn.batch, drawn.steps};
+    const Window twice = {drawn.batch, 2 * drawn.steps};
+    const int steps = drawn.causal ? drawn.stride : 4;
+    Result<Arrays> streamed = stream(once, steps);
+    if (!streamed.ok() && !(drawn.causal && drawn.all_fuse)) return false;
+    ExpectClose(ValueOf(std::move(streamed), "streaming"), OutputsOf(model, drawn, once), "steps");
+    ExpectClose(ValueOf(stream(twice, drawn.steps), "streaming windows"),
+                ValueOf(stream(twice, steps), "streaming"), "windows");
+    return true;
+  };
+  ForEachModel(0.1, check, std::nullopt, /*looks_back=*/true);
 }
 
 TEST(AnyModel, PassesTheGradientCheck) {

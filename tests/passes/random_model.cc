@@ -11,15 +11,15 @@ namespace rondo::testing {
 
 using enum OpCode;
 
-RandomModel MakeRandomModel(int seed, FileFormat format, int batch) {
-  return ModelDrawer(seed, format, batch).Draw();
+RandomModel MakeRandomModel(int seed, FileFormat format, int batch, bool looks_back) {
+  return ModelDrawer(seed, format, batch, looks_back).Draw();
 }
 
-ModelDrawer::ModelDrawer(int seed, FileFormat format, int batch)
-    : format_(format), random_(seed), g_(random_.Next()) {
+ModelDrawer::ModelDrawer(int seed, FileFormat format, int batch, bool looks_back)
+    : format_(format), looks_back_(looks_back), random_(seed), g_(random_.Next()) {
   model_.batch = OneOf({1, 1, 2, 3});
   if (batch > 0) model_.batch = batch;
-  model_.steps = OneOf({1, 2, 3, 3, 4, 5});
+  model_.steps = looks_back ? 8 : OneOf({1, 2, 3, 3, 4, 5});
   model_.dynamic_batch = OneIn(4);
   model_.dynamic_steps = OneIn(4);
 }
@@ -34,12 +34,14 @@ RandomModel ModelDrawer::Draw() && {
   for (int layer = 0; layer < layers; ++layer) {
     earlier_.push_back(x);
     g_.set_name(Format("layer_%d", layer));
+    while (looks_back_ && x.time != kNone && x.timeline == 0 && OneIn(2)) x = LookBack(x);
     x = layer == surely_recurrent && x.time != kNone ? Recurrent(x) : Layer(x);
     if (layer + 1 < layers && OneIn(12)) Output(x);
   }
   Output(OneIn(2) ? Dense(x, Width()) : x);
   std::reverse(outputs_.begin(), outputs_.end());
   std::reverse(model_.outputs.begin(), model_.outputs.end());
+  std::reverse(model_.streamed_outputs.begin(), model_.streamed_outputs.end());
   model_.graph = g_.Finish(outputs_);
   model_.graph.parameters.clear();
   model_.graph.file.format = format_;
@@ -76,6 +78,7 @@ TensorId ModelDrawer::Input(TimeAxis time, int width, DType type) {
 void ModelDrawer::Output(const Value& value) {
   outputs_.push_back(value.id);
   model_.outputs.push_back(value.timeline == 0 ? value.time : kNone);
+  model_.streamed_outputs.push_back(value.timeline >= 0 ? value.time : kNone);
 }
 
 ModelDrawer::Value ModelDrawer::InLayout(const Value& x, TimeAxis time) {
@@ -142,7 +145,7 @@ ModelDrawer::Value ModelDrawer::Convolution(const Value& x) {
   if (op != kTransposeConv && OneIn(4)) {
     window.stride[along] = 2;
     y.steps = (y.steps + 1) / 2;
-    y.timeline = ++timelines_;
+    y.timeline = x.timeline < 0 ? -++timelines_ : ++timelines_;
   } else if (op != kTransposeConv && !pools && OneIn(3)) {
     window.dilation[along] = 2;
   }
@@ -302,7 +305,7 @@ ModelDrawer::Value ModelDrawer::Reduction(const Value& x) {
 ModelDrawer::Value ModelDrawer::Repetition(const Value& x) {
   model_.causal = false;
   repeated_ = true;
-  const Value y = {kNone, 1, x.width, 2 + Below(2), ++timelines_};
+  const Value y = {kNone, 1, x.width, 2 + Below(2), -++timelines_};
   return y.With(g_.Op(kTile, {g_.ExpandDims(x.id, 1), g_.Ints({1, y.steps, 1})}));
 }
 

@@ -6,6 +6,7 @@
 #include <string>
 #include <vector>
 
+#include "ops/common/window.h"
 #include "tests/support/test_graph.h"
 
 namespace rondo::testing {
@@ -20,9 +21,11 @@ inline constexpr int kIntegerLimit = 6;
 struct RandomModel {
   Graph graph;  // As a loader leaves it. No layer mixes samples.
   std::vector<TimeAxis> inputs;
-  std::vector<TimeAxis> outputs;  // kNone too if its steps are not those of the inputs.
+  std::vector<TimeAxis> outputs;           // kNone too if its steps are not those of the inputs.
+  std::vector<TimeAxis> streamed_outputs;  // Likewise, but those may have been strided.
   int batch = 1;
   int steps = 1;
+  int stride = 1;  // Of a causal model: it divides the steps of a call.
   bool dynamic_batch = false;
   bool dynamic_steps = false;
 
@@ -32,18 +35,19 @@ struct RandomModel {
   bool all_fuse = true;          // There are no other recurrent layers.
   bool norms_fuse = true;        // None that is spelled out can have an element twice in its input.
   bool keeps_parameters = true;  // Fusion neither ties copies of a parameter nor adds one.
-  bool causal = true;            // Only recurrent layers look at other steps, and only back.
+  bool causal = true;            // Its layers look at other steps only as a stream can.
   bool takes_state = false;      // An initial state is an input.
 };
 
 // It has only what a file of that format can. A `batch` other than 0 gives the same layers and
-// weights for that many samples.
-RandomModel MakeRandomModel(int seed, FileFormat format, int batch = 0);
+// weights for that many samples. With `looks_back` it has more steps, and causal convolutions,
+// pools, shifts and totals between its layers, in the forms of any format.
+RandomModel MakeRandomModel(int seed, FileFormat format, int batch = 0, bool looks_back = false);
 
 // The state of MakeRandomModel. Each layer takes a value and returns the next.
 class ModelDrawer {
  public:
-  ModelDrawer(int seed, FileFormat format, int batch);
+  ModelDrawer(int seed, FileFormat format, int batch, bool looks_back);
   RandomModel Draw() &&;
 
  private:
@@ -53,7 +57,8 @@ class ModelDrawer {
     TimeAxis time = kNone;
     int width = 0;
     int steps = 0;     // Of the example.
-    int timeline = 0;  // Sequences with the same one have the same steps. The inputs' is 0.
+    int timeline = 0;  // Sequences with the same one have the same steps. The inputs' is 0,
+                       // and one that does not come from theirs is negative.
 
     int rank() const { return time == kNone ? 2 : 3; }
     Value With(TensorId other, int other_width) const {
@@ -92,6 +97,12 @@ class ModelDrawer {
   Value Reduction(const Value& x);
   Value Repetition(const Value& x);
 
+  // In random_causal.cc.
+  Value LookBack(const Value& x);
+  Value PadBefore(const Value& x, int count);
+  Value CutLast(const Value& x, int count);
+  Value Slide(const Value& x, OpCode op, const WindowAxis& steps);
+
   // In random_recurrent.cc.
   Value Recurrent(const Value& x);
   Recurrence AsOp(const Value& x, OpCode op, int units, bool reverse);
@@ -101,6 +112,7 @@ class ModelDrawer {
   void LowerMarkedLayers();
 
   FileFormat format_;
+  bool looks_back_;
   Random random_;
   TestGraph g_;
   RandomModel model_;

@@ -15,7 +15,7 @@ Model Loaded(const RandomModel& drawn, bool fuse) {
 }
 
 void ForEachModel(double least_share, const std::function<bool(const RandomModel&, int)>& check,
-                  std::optional<FileFormat> format) {
+                  std::optional<FileFormat> format, bool looks_back) {
   constexpr int kCheckedModels = 24;
   const char* seeds = std::getenv("RONDO_SEEDS");
   const int count = seeds != nullptr ? static_cast<int>(std::strtol(seeds, nullptr, 10))
@@ -28,7 +28,8 @@ void ForEachModel(double least_share, const std::function<bool(const RandomModel
     if (seeds == nullptr && checked == kCheckedModels) return;
     const int failures = result.total_part_count();
     const RandomModel drawn = MakeRandomModel(
-        seed, format.value_or(seed % 2 == 0 ? FileFormat::kTflite : FileFormat::kOnnx));
+        seed, format.value_or(seed % 2 == 0 ? FileFormat::kTflite : FileFormat::kOnnx), 0,
+        looks_back);
     try {
       checked += check(drawn, seed) ? 1 : 0;
     } catch (const std::runtime_error& error) {

@@ -22,7 +22,7 @@ using Arrays = std::vector<Numbers>;
 // model. Models are drawn until it has for 24, which must be at least `least_share` of them.
 // Without a format, TFLite and ONNX take turns.
 void ForEachModel(double least_share, const std::function<bool(const RandomModel&, int)>& check,
-                  std::optional<FileFormat> format = std::nullopt);
+                  std::optional<FileFormat> format = std::nullopt, bool looks_back = false);
 
 // An error fails the present model, and the next is tried.
 template <class T>

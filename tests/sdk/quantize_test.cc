@@ -13,6 +13,7 @@
 #include "sdk/model_access.h"
 #include "tests/sdk/models.h"
 #include "tests/sdk/scratch_folder.h"
+#include "tests/sdk/stream_layers.h"
 #include "tests/support/quantized_models.h"
 
 namespace rondo::testing {
@@ -129,6 +130,26 @@ TEST(NarrowWeights, StreamStepByStepAsInOneWindow) {
     const Model narrow = Narrowed(Tagger(kSteps), type);
     Runner stream = Must(Runner::PrepareStream(narrow, {.input_shapes = {{1, 1, kFeatures}}}));
     ExpectNear(RunAll(stream, x), OutputFor(narrow, x));
+  }
+}
+
+TEST(NarrowModels, StreamAndTrainThroughCausalLayers) {
+  const Model model = BuildModel({1, kSteps, kFeatures}, [](TestGraph& g, TensorId x) {
+    const StepLayer l(g);
+    x = l.Add(x, l.Gru(l.Conv(l.Pad(g.Op(kLogistic, {x}), 4, 0), {.taps = 3, .dilation = 2})));
+    return Ids{l.Conv(l.Window(kMaxPool, x, {.taps = 2, .before = 1}), {.taps = 3, .before = 2})};
+  });
+  const Floats x = RandomFloats(std::size_t{kSteps} * kFeatures);
+  const Floats y = RandomFloats(x.size(), 2);
+  for (const Model& narrow :
+       {Narrowed(model, DType::kFloat16), Narrowed(model, DType::kInt8), Integer(model)}) {
+    Runner stream = Must(Runner::PrepareStream(narrow, {.input_shapes = {{1, 1, kFeatures}}}));
+    ExpectNear(RunAll(stream, x), OutputFor(narrow, x));
+    Trainer at_once = Must(Trainer::Prepare(narrow));
+    Trainer in_calls = Must(Trainer::Prepare(
+        narrow, {.batch_size = 1, .sample_shapes = {{2, kFeatures}}, .stream = true}));
+    EXPECT_NEAR(Must(in_calls.Accumulate({kSteps / 2, x, y})).loss,
+                Must(at_once.Accumulate({1, x, y})).loss, 1e-4);
   }
 }
 

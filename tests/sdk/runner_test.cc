@@ -252,14 +252,15 @@ TEST(StreamTest, NamesTheOpThatIsInTheWay) {
                  return Ids{g.Op(OpCode::kMean, {Recurrent(g, x, kFeatures)[0], g.Ints({1})})};
                }),
                "MEAN node reads across the steps");
-  EXPECT_ERROR(refusal([](TestGraph& g, TensorId x) {
-                 const TensorId y =
-                     g.Op(OpCode::kConv, {g.ExpandDims(x, 1), g.Weights({2, 1, 3, kFeatures})},
-                          WindowAttributes{.padding = Padding::kSame});
-                 return Recurrent(g, g.Squeeze(y, 1), 2);
-               }),
-               "CONV_2D node reads across the steps, in windows of 3 with stride 1 and dilation 1, "
-               "padding them by 1 before and 1 after");
+  EXPECT_ERROR(
+      refusal([](TestGraph& g, TensorId x) {
+        const TensorId y =
+            g.Op(OpCode::kConv, {g.ExpandDims(x, 1), g.Weights({2, 1, 3, kFeatures})},
+                 WindowAttributes{.padding = Padding::kSame});
+        return Recurrent(g, g.Squeeze(y, 1), 2);
+      }),
+      "CONV_2D node looks 1 of its steps ahead, in windows of 3 with stride 1 and dilation 1, "
+      "padding them by 1 before and 1 after");
   EXPECT_ERROR(refusal([](TestGraph& g, TensorId x) {
                  return Recurrent(g, g.Op(OpCode::kAdd, {x, g.Weights({kSteps, 1})}), kFeatures);
                }),

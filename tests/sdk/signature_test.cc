@@ -145,9 +145,17 @@ TEST(WholeWindowStreamTest, RefusesWhatWouldNeedTheWindowBefore) {
     };
     return g.Op(OpCode::kSub, {from(1), from(0)});
   };
-  for (const Layer& layer : {causal, valid, total, difference}) {
-    EXPECT_ERROR(stream(layer, same), "would lose those of the call before");
-    EXPECT_ERROR(stream(same, layer), "would lose those of the call before");
+  for (const Layer& layer : {valid, difference}) {
+    EXPECT_ERROR(stream(layer, same), "of its steps ahead");
+    EXPECT_ERROR(stream(same, layer), "of its steps ahead");
+  }
+  // No history is kept of what has lost its steps, as to a normalisation over the window.
+  for (const Layer& layer : {causal, total}) {
+    EXPECT_OK(stream(layer, layer));
+    EXPECT_ERROR(
+        stream(same, [&](TestGraph& g,
+                         TensorId x) { return layer(g, g.Op(OpCode::kInstanceNorm, {x})); }),
+        "would lose those of the call before");
   }
   // A summary belongs to its window, whatever it is made of.
   EXPECT_OK(stream(same, [&](TestGraph& g, TensorId x) {
@@ -165,7 +173,7 @@ TEST(WholeWindowStreamTest, PassesWindowsThatLieSideBySide) {
   Runner stream = Must(Runner::PrepareStream(model(kSteps)));
   Runner whole = Must(Runner::Prepare(model(2 * kSteps)));
   ExpectNear(RunAll(stream, x), RunAll(whole, x));
-  EXPECT_ERROR(Runner::PrepareStream(model(kSteps + 1)), "would lose those");
+  EXPECT_ERROR(Runner::PrepareStream(model(kSteps + 1)), "does not divide the 7 steps");
 }
 
 TEST(WholeWindowStreamTest, RefusesAStateThatEachCallComputesAnew) {
