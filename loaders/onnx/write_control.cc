@@ -1,4 +1,5 @@
-// WHILE as Loop, and IF as If. A subgraph reads what does not change straight from outside.
+// WHILE as Loop, SCAN as Scan, and IF as If. A subgraph reads what does not change straight from
+// outside.
 
 #include <algorithm>
 
@@ -223,6 +224,48 @@ class LoopWriter {
   TensorId trips_ = kNone;  // With a counter, in the block around the loop.
 };
 
+// onnxruntime sizes a Scan's outputs by the shapes that its body declares.
+ValueInfo WithShape(ValueInfo value, const Tensor& tensor) {
+  value.shape.emplace();
+  for (int axis = 0; axis < tensor.shape.rank(); ++axis)
+    value.shape->push_back(tensor.is_dynamic(axis) ? Dimension() : Dimension{tensor.shape[axis]});
+  return value;
+}
+
+Values WriteScan(NodeWriter& w, const Node& node) {
+  const auto scan = node.attributes.as<ScanAttributes>();
+  const Block& block = w.graph().blocks[node.blocks[0]];
+  Values arguments;
+  for (const TensorId id : node.inputs) arguments.push_back(Outside(w, id));
+  const Values operands(arguments.begin(), arguments.begin() + scan.carried + scan.scanned);
+
+  w.EnterSubgraph();
+  std::vector<ValueInfo> inputs;
+  for (std::size_t i = 0; i < operands.size(); ++i) {
+    const Tensor& input = w.tensor(block.inputs[i]);
+    inputs.push_back(WithShape({w.NewName(""), EncodeType(input.type)}, input));
+    arguments[i] = {inputs.back().name};
+  }
+  std::vector<ValueInfo> outputs;
+  for (const Value& value : WriteBlock(w, block, arguments)) {
+    const Tensor& output = w.tensor(block.outputs[outputs.size()]);
+    outputs.push_back(WithShape(OutputOf(w, value, output.type), output));
+  }
+  GraphProto body = w.LeaveSubgraph();
+  body.inputs = std::move(inputs);
+  body.outputs = std::move(outputs);
+
+  std::vector<Attribute> attributes = {IntAttribute("num_scan_inputs", scan.scanned),
+                                       GraphAttribute("body", std::move(body))};
+  const std::size_t stacks = block.outputs.size() - scan.carried;
+  if (scan.reverse) {
+    attributes.push_back(IntsAttribute("scan_input_directions", Int64s(scan.scanned, 1)));
+    if (stacks > 0)
+      attributes.push_back(IntsAttribute("scan_output_directions", Int64s(stacks, 1)));
+  }
+  return w.Ops("Scan", operands, std::vector(node.outputs.size(), true), std::move(attributes));
+}
+
 Values If(NodeWriter& w, const Node& node) {
   Values arguments;
   for (std::size_t i = 1; i < node.inputs.size(); ++i)
@@ -247,6 +290,7 @@ Values If(NodeWriter& w, const Node& node) {
 
 Values WriteControl(NodeWriter& w, const Node& node) {
   if (node.op == kWhile) return LoopWriter(w, node).Write();
+  if (node.op == kScan) return WriteScan(w, node);
   return node.op == kIf ? If(w, node) : Values();
 }
 

@@ -28,6 +28,13 @@ void Editor::Learn(int block, const std::vector<int>& runs, OpSet ops) {
       if (id != kNone) known_->stored[id] = stored && is_known(id);
     }
     // The facts of a block that two nodes share are those of its last use only.
+    if (node.op == OpCode::kScan && runs[node.blocks[0]] == 1) {
+      known_->blocks.push_back(node.blocks[0]);
+      const auto scan = node.attributes.as<ScanAttributes>();
+      for (int i = scan.carried + scan.scanned; i < std::ssize(node.inputs); ++i)
+        known_->outer[graph().blocks[node.blocks[0]].inputs[i]] = node.inputs[i];
+      Learn(node.blocks[0], runs, ops);
+    }
     if (node.op != OpCode::kWhile || node.blocks.size() != 2 || runs[node.blocks[0]] > 1 ||
         runs[node.blocks[1]] > 1 || !HasFixedShapes(node, ops)) {
       continue;

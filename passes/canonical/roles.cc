@@ -28,7 +28,7 @@ class RoleFinder {
       : graph_(graph), origins_(graph.tensors.size()), visited_(graph.blocks.size()) {
     for (std::size_t id = 0; id < origins_.size(); ++id)
       origins_[id].stored = graph.tensors[id].is_constant();
-    VisitBlock(0);
+    VisitBlock(0, nullptr);
     MarkWhatRuns();
   }
 
@@ -59,7 +59,8 @@ class RoleFinder {
     }
   }
 
-  void VisitBlock(int index) {
+  // `runner` is the node whose block it is, or null.
+  void VisitBlock(int index, const Node* runner) {
     if (visited_[index]) return;
     visited_[index] = true;
     const Block& block = graph_.blocks[index];
@@ -68,13 +69,21 @@ class RoleFinder {
       const bool counter = index != 0 && IsIndex(tensor.type) && tensor.shape.size() == 1;
       origins_[id].from_data = !counter;
     }
+    if (runner != nullptr && runner->op == OpCode::kScan) {
+      // A layer may begin ahead of the SCAN, on all rows at once, and have its bias in the body.
+      const auto scan = runner->attributes.as<ScanAttributes>();
+      for (int i = scan.carried; i < scan.carried + scan.scanned; ++i) {
+        origins_[block.inputs[i]] = origin(runner->inputs[i]);
+        origins_[block.inputs[i]].stored = false;
+      }
+    }
     for (int position = 0; position < std::ssize(block.nodes); ++position) {
       const Node& node = block.nodes[position];
       const std::size_t first_inner = found_.size();
-      for (const int inner : node.blocks) VisitBlock(inner);
+      for (const int inner : node.blocks) VisitBlock(inner, &node);
       const int self = static_cast<int>(found_.size());
-      for (std::size_t i = first_inner; i < found_.size() && node.op == OpCode::kWhile; ++i)
-        found_[i].loop = self;
+      const bool loops = IsOneOf(node.op, {OpCode::kWhile, OpCode::kScan});
+      for (std::size_t i = first_inner; i < found_.size() && loops; ++i) found_[i].loop = self;
       found_.push_back({.block = index, .position = position, .owner = self});
       found_.back().roles.resize(node.inputs.size());
       const RoleOrigin result = Visit(node, found_.back());

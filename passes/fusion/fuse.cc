@@ -7,6 +7,7 @@
 #include "ops/registry.h"
 #include "passes/canonical/compact.h"
 #include "passes/fusion/passes.h"
+#include "passes/fusion/raise/raise.h"
 
 namespace rondo {
 namespace {
@@ -60,15 +61,19 @@ Status Fuse(Graph& graph, fusion::Forms& forms) {
     return [pass, &forms](Editor& editor) { pass(editor, forms); };
   };
   // Norms come first: to the cells' matcher, a scale of ones is the remains of dropout.
-  RONDO_TRY(runner
-                .Run({fusion::RestoreSelects, matching(fusion::FuseNorms),
-                      matching(fusion::FuseLoops), matching(fusion::FuseChains)})
-                .status());
+  RONDO_TRY(
+      runner
+          .Run({matching(fusion::GatherSlices), fusion::RestoreSelects, matching(fusion::FuseNorms),
+                matching(fusion::FuseLoops), matching(fusion::FuseChains)})
+          .status());
+  // Chains come before the views are simplified, which would join one stacked layer to the next.
+  RONDO_TRY(runner.Run({matching(fusion::RaiseChains)}).status());
+  RONDO_TRY(runner.RunUntilSettled({matching(fusion::RaiseLoops)}));
   // The steps of a sequence must be whole again before its last one is told apart.
   RONDO_TRY(runner.RunUntilSettled(
       {fusion::FuseDenseLayers, fusion::RollUpStacks, fusion::SimplifyViews}));
   return runner.RunUntilSettled({fusion::UseStates, fusion::AbsorbInputViews, fusion::SimplifyViews,
-                                 fusion::FuseDenseLayers, fusion::RollUpStacks});
+                                 fusion::FuseDenseLayers, fusion::RollUpStacks, fusion::TidyScans});
 }
 
 Status Fuse(Graph& graph) {

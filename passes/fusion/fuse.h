@@ -9,7 +9,7 @@
 
 namespace rondo {
 
-// Replaces loops and unrolled steps by recurrent ops, and spelled-out dense layers and
+// Replaces loops and unrolled steps by recurrent ops or SCANs, and spelled-out dense layers and
 // normalisations by theirs, keeping the file's parametrisation. For each loop or near miss that it
 // leaves alone, Graph::notes says why. Fails only if the graph is invalid.
 //

@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <cmath>
 
+#include "passes/predicates.h"
+
 namespace rondo::fusion {
 namespace {
 
@@ -128,6 +130,70 @@ std::optional<Trips::Length> Trips::LengthOf(const Elements& element, int depth)
   return Length{lengths[0]->axis_size, std::min(lengths[0]->offset, lengths[1]->offset)};
 }
 
+std::optional<Trips::Line> Trips::Line::Plus(double factor,
+                                             const std::optional<Line>& other) const {
+  if (!other || (axis_size != 0 && other->axis_size != 0 && axis_size != other->axis_size))
+    return std::nullopt;
+  return Line{slope + factor * other->slope, offset + factor * other->offset,
+              lengths + factor * other->lengths, std::max(axis_size, other->axis_size)};
+}
+
+// A value of the loop to which each trip adds the same constant.
+std::optional<Trips::Line> Trips::CounterOf(int slot, int depth) {
+  const Node* step = editor_.writer(Source(Scalar(body_.outputs[slot])).tensor);
+  std::optional<Line> line = LineOf(Scalar(loop_.inputs[slot]), depth + 1);
+  if (step == nullptr || !line) return std::nullopt;
+  const int sides = step->op == OpCode::kAdd ? 2 : step->op == OpCode::kSub ? 1 : 0;
+  for (int side = 0; side < sides; ++side) {
+    const std::optional<double> by = ConstantOf(Scalar(step->inputs[1 - side]));
+    if (!by || *by != std::floor(*by) || SlotOf(Source(Scalar(step->inputs[side])).tensor) != slot)
+      continue;
+    line->slope = step->op == OpCode::kAdd ? *by : -*by;
+    return line;
+  }
+  return std::nullopt;
+}
+
+// All its terms are whole numbers.
+std::optional<Trips::Line> Trips::LineOf(const Elements& element, int depth) {
+  if (const std::optional<double> number = ConstantOf(element))
+    return *number == std::floor(*number) ? std::optional(Line{0, *number}) : std::nullopt;
+  if (const std::optional<Length> length = LengthOf(element, depth))
+    return Line{0, length->offset, 1, length->axis_size};
+  const TensorId id = Source(element).tensor;
+  if (editor_.fact(id).shape.size() != 1 || depth >= kMaxCounterDepth) return std::nullopt;
+  if (SlotOf(id) != kNone) return CounterOf(SlotOf(id), depth);
+  const Node* node = editor_.writer(id);
+  using enum OpCode;
+  if (node == nullptr || !IsOneOf(node->op, {kAdd, kSub, kMul, kNeg})) return std::nullopt;
+  const std::optional<Line> a = LineOf(Scalar(node->inputs[0]), depth + 1);
+  if (!a || node->op == kNeg) return Line().Plus(-1, a);
+  const std::optional<Line> b = LineOf(Scalar(node->inputs[1]), depth + 1);
+  if (!b || node->op != kMul) return a->Plus(node->op == kAdd ? 1 : -1, b);
+  if (a->slope == 0 && a->lengths == 0) return Line().Plus(a->offset, b);
+  return b->slope == 0 && b->lengths == 0 ? Line().Plus(b->offset, a) : std::nullopt;
+}
+
+// A comparison whose margin shrinks by one in each trip.
+bool Trips::ReadAnyTest(const Node& test, int lag, Bounds& bounds) {
+  using enum OpCode;
+  if (!IsOneOf(test.op, {kLess, kLessEqual, kGreater, kGreaterEqual})) return false;
+  const int low = test.op == kLess || test.op == kLessEqual ? 0 : 1;
+  std::optional<Line> margin = LineOf(Scalar(test.inputs[1 - low]), 0);
+  if (margin) margin = margin->Plus(-1, LineOf(Scalar(test.inputs[low]), 0));
+  if (!margin || margin->slope != -1) return false;
+  const double trips = margin->offset + lag + (IsOneOf(test.op, {kLess, kGreater}) ? 0 : 1);
+  if (margin->lengths == 0) {
+    bounds.fixed = std::min(bounds.fixed, trips);
+    return true;
+  }
+  if (margin->lengths != 1 || (bounds.dynamic && bounds.dynamic->axis_size != margin->axis_size))
+    return false;
+  if (!bounds.dynamic || trips < bounds.dynamic->offset)
+    bounds.dynamic = Length{margin->axis_size, trips};
+  return true;
+}
+
 // A conjunction of tests `counter < bound`. One that the body works out comes a trip late.
 bool Trips::ReadCondition(TensorId id, int lag, Bounds& bounds, int depth) {
   id = Source(Scalar(id)).tensor;
@@ -143,6 +209,7 @@ bool Trips::ReadCondition(TensorId id, int lag, Bounds& bounds, int depth) {
     return ReadCondition(test->inputs[0], lag, bounds, depth + 1) &&
            ReadCondition(test->inputs[1], lag, bounds, depth + 1);
   }
+  if (test != nullptr && bounds.any_counter && ReadAnyTest(*test, lag, bounds)) return true;
   if (test == nullptr || (test->op != OpCode::kLess && test->op != OpCode::kGreater)) return false;
   const int side = test->op == OpCode::kLess ? 0 : 1;
   const std::optional<double> lead = LeadOf(Scalar(test->inputs[side]));
@@ -165,6 +232,35 @@ bool Trips::Cover(int length, bool dynamic) {
   if (!dynamic) return !bounds.dynamic && bounds.fixed == length;
   return bounds.dynamic && bounds.dynamic->axis_size == length && bounds.dynamic->offset == 0 &&
          bounds.fixed == kMaxElements;
+}
+
+std::optional<Trips::Count> Trips::CountTrips() {
+  Bounds bounds{.fixed = kMaxElements, .any_counter = true};
+  if (!ReadCondition(condition_.outputs[0], 0, bounds, 0)) return std::nullopt;
+  const bool unbounded = bounds.fixed == kMaxElements;
+  if (bounds.dynamic && bounds.dynamic->offset == 0 && unbounded)
+    return Count{bounds.dynamic->axis_size, true};
+  if (bounds.dynamic || unbounded || bounds.fixed < 1) return std::nullopt;
+  return Count{static_cast<int>(bounds.fixed), false};
+}
+
+std::optional<Trips::Walk> Trips::WalkOf(const Elements& index, Count axis, bool wraps) {
+  const std::optional<Count> trips = CountTrips();
+  const std::optional<Line> line = LineOf(index, 0);
+  if (!trips || !line || std::abs(line->slope) != 1 || trips->dynamic != axis.dynamic)
+    return std::nullopt;
+  const bool backwards = line->slope < 0;
+  if (axis.dynamic) {
+    const bool from_end =
+        (line->lengths == 1 && line->axis_size == axis.size) || (line->lengths == 0 && wraps);
+    const bool whole =
+        backwards ? from_end && line->offset == -1 : line->lengths == 0 && line->offset == 0;
+    return whole && trips->size == axis.size ? std::optional(Walk{0, backwards}) : std::nullopt;
+  }
+  double least = backwards ? line->offset - (trips->size - 1) : line->offset;
+  if (wraps && least + trips->size <= 0) least += axis.size;
+  if (line->lengths != 0 || least < 0 || least + trips->size > axis.size) return std::nullopt;
+  return Walk{static_cast<int>(least), backwards};
 }
 
 }  // namespace rondo::fusion

@@ -20,6 +20,24 @@ class Trips {
   // Whether the loop takes one trip per index of such an axis, at all sizes.
   bool Cover(int length, bool dynamic);
 
+  // A number of trips, or the length of an axis. A dynamic one is known by its trial size.
+  struct Count {
+    int size = 0;
+    bool dynamic = false;
+  };
+  // Consecutive indices, one for each trip.
+  struct Walk {
+    int least = 0;
+    bool backwards = false;
+  };
+
+  // These two take counters that start anywhere and count either way, which the matcher of cells
+  // does not. Nothing unless there is at least one trip.
+  std::optional<Count> CountTrips();
+  // How an index of the body moves along an axis: over all of it if it is dynamic. A negative index
+  // counts from the end if it `wraps`.
+  std::optional<Walk> WalkOf(const Elements& index, Count axis, bool wraps);
+
  private:
   // A value of the loop plus a constant.
   struct Shifted {
@@ -35,6 +53,17 @@ class Trips {
   struct Bounds {
     double fixed;
     std::optional<Length> dynamic;
+    bool any_counter = false;
+  };
+  // slope * trip + offset + lengths * the length of a dynamic axis
+  struct Line {
+    double slope = 0;
+    double offset = 0;
+    double lengths = 0;
+    int axis_size = 0;
+
+    // This plus `factor` times the other.
+    std::optional<Line> Plus(double factor, const std::optional<Line>& other) const;
   };
 
   Elements Source(Elements element);
@@ -43,6 +72,9 @@ class Trips {
   std::optional<double> LeadOf(const Elements& element);
   bool HoldsUnlessEmpty(TensorId condition, int depth);
   std::optional<Length> LengthOf(const Elements& element, int depth);
+  std::optional<Line> LineOf(const Elements& element, int depth);
+  std::optional<Line> CounterOf(int slot, int depth);
+  bool ReadAnyTest(const Node& test, int lag, Bounds& bounds);
   bool ReadCondition(TensorId id, int lag, Bounds& bounds, int depth);
 
   const Editor& editor_;

@@ -1,6 +1,6 @@
 // The inverse of fusion, for runtimes and accelerators that lack our larger ops.
 //
-// Both passes take a graph on which InferShapes has run, and leave it compact and inferred again.
+// Each pass takes a graph on which InferShapes has run, and leaves it compact and inferred again.
 
 #ifndef RONDO_PASSES_LOWER_LOWER_H_
 #define RONDO_PASSES_LOWER_LOWER_H_
@@ -25,7 +25,11 @@ using KeepsCell = std::function<bool(const Graph&, const Node&)>;
 
 // Replaces every GRU, RNN and LSTM node but those for which `keep` is true. Without a loop the
 // number of steps must be fixed, so the input axes that it follows stop being dynamic.
+// SCANs are then unrolled too.
 Status LowerRecurrent(Graph& graph, Lowering lowering, const KeepsCell& keep = {});
+
+// Replaces every SCAN, which Circle and TFLite lack. kConv unrolls it as it is.
+Status LowerScans(Graph& graph, Lowering lowering);
 
 // Spells out the other ops that TFLite lacks or that LiteRT fails on: the normalisations, SOFTPLUS,
 // ERF, and SQUARED_DIFFERENCE above rank 4.

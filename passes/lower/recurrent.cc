@@ -270,6 +270,9 @@ bool HasDynamicSteps(const Graph& graph, const KeepsCell& keep) {
           graph.tensors[node.inputs[In::kX]].is_dynamic(TimeAxisOf(node))) {
         return true;
       }
+      if (node.op != OpCode::kScan) continue;
+      if (graph.tensors[node.inputs[node.attributes.as<ScanAttributes>().carried]].is_dynamic(0))
+        return true;
     }
   }
   return false;
@@ -321,7 +324,10 @@ Status FixSteps(Graph& graph, const KeepsCell& keep) {
 }  // namespace
 
 Status LowerRecurrent(Graph& graph, Lowering lowering, const KeepsCell& keep) {
-  if (lowering != Lowering::kLoop) RONDO_TRY(FixSteps(graph, keep));
+  if (lowering != Lowering::kLoop) {
+    RONDO_TRY(FixSteps(graph, keep));
+    RONDO_TRY(LowerScans(graph, lowering));
+  }
   std::int64_t unrolled_steps = 0;
   return LowerNodes(graph, [&](const Node& node, Editor& emit) -> Result<Ids> {
     if (!NeedsLowering(graph, node, keep)) return Ids();

@@ -101,6 +101,8 @@ Result<std::vector<std::byte>> EncodeModel(const Model& model, FileFormat format
   // Ties what trains to the weights themselves, since lowering replaces the nodes that read them.
   RONDO_ASSIGN(const std::optional<TrainingMetadata> training, ReadTrainingMetadata(graph));
   if (training) SetTrainingMetadata(graph, *training);
+  if (lowering.value_or(Lowering::kLoop) == Lowering::kLoop)
+    RONDO_TRY(LowerScans(graph, Lowering::kLoop));
   const auto builtin = [links = Links(graph)](const Graph& shaped, const Node& node) {
     return IsBuiltinCell(shaped, links, node);
   };

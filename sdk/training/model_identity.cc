@@ -54,6 +54,9 @@ void Digest::AddAttributes(const Node& node) {
     Add(norm.axis, norm.epsilon, norm.epsilon_outside_root);
   } else if (op == kArgMax || op == kArgMin) {
     Add(attributes.as<ArgAttributes>().axis);
+  } else if (op == kScan) {
+    const auto scan = attributes.as<ScanAttributes>();
+    Add(scan.carried, scan.scanned, scan.reverse);
   } else if (op == kSoftmax) {
     Add(attributes.as<SoftmaxAttributes>().beta);
   } else if (op != kDense && op != kCast && op != kQuantize && op != kShape) {

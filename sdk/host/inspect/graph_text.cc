@@ -37,6 +37,11 @@ std::string DetailsOf(const Graph& graph, const Node& node) {
     }
     return text;
   }
+  if (node.op == OpCode::kScan) {
+    const auto scan = node.attributes.as<ScanAttributes>();
+    return Format("%d carried, %d scanned%s", scan.carried, scan.scanned,
+                  scan.reverse ? ", reverse" : "");
+  }
   if (!IsRecurrent(node.op)) return "";
   const auto attributes = node.attributes.as<RecurrentAttributes>();
   const RecurrentAttributes usual;
