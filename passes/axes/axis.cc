@@ -7,6 +7,7 @@
 #include "ops/movement/view.h"
 #include "ops/registry.h"
 #include "ops/traits.h"
+#include "passes/axes/tables.h"
 
 namespace rondo {
 namespace {
@@ -16,8 +17,8 @@ constexpr Course kLost = {Course::kLost};
 // The rules for one node that has an input along the axis.
 class Follower {
  public:
-  Follower(const Graph& graph, const Node& node, const AxisTrace& trace)
-      : graph_(graph), node_(node), view_(graph.tensors, node), trace_(trace) {}
+  Follower(const Graph& graph, const Node& node, AxisTrace& trace, bool nested)
+      : graph_(graph), node_(node), view_(graph.tensors, node), trace_(trace), nested_(nested) {}
 
   Course OutputOf(int output) {
     window_.reset();
@@ -49,7 +50,18 @@ class Follower {
   }
 
  private:
-  bool follows_windows() const { return kKeepsHistories && trace_.kind == AxisKind::kStream; }
+  bool streams() const { return kKeepsHistories && trace_.kind == AxisKind::kStream; }
+
+  // Whether a stream can give the input, which is apart from the positions, an entry for each.
+  bool TakesTable(int input, int axis, int positions) {
+    if (!streams()) return false;
+    const Tensor& table = view_.input(input);
+    const bool counts = !nested_ && node_.op == OpCode::kDiv && input == 1 &&
+                        table.shape[axis] == positions && CountsAlong(table, axis);
+    if (!counts && !IsUniformAlong(table, axis)) return false;
+    trace_.tables.push_back({&node_, input, axis, counts});
+    return true;
+  }
 
   // The first input that has the positions along a recurrent op's batch, or -1.
   int batched_input() const {
@@ -105,7 +117,7 @@ class Follower {
     if (moving >= 0 && view.strides[moving] == stride && view.shape[moving] == x[axis])
       return Moved(0, moving, output);
     if (moving >= 0) {
-      if (!follows_windows() || view.strides[moving] < 0) return kLost;
+      if (!streams() || view.strides[moving] < 0) return kLost;
       const WindowAxis slice = {.pixels = x[axis],
                                 .stops = view.shape[moving],
                                 .stride = view.strides[moving] / stride,
@@ -154,7 +166,7 @@ class Follower {
       if (KindAt(i) != Course::kAlong) continue;
       map = Map(i, AxisAt(i), CourseAt(i).stride, output);
       reach_ = map.reach;
-      if (const auto window = follows_windows() ? WindowOver(i, map) : std::nullopt)
+      if (const auto window = streams() ? WindowOver(i, map) : std::nullopt)
         return Slid(i, *window, AxisAt(i), output);
       if (map.kind == AxisMap::kLast && Fills(i, AxisAt(i))) return {Course::kLatest};
       if (map.kind != AxisMap::kKept || (time && map.fixes_size)) return kLost;
@@ -168,17 +180,23 @@ class Follower {
       const Shape& shape = view_.input(i).shape;
       for (int axis = 0; axis < shape.rank(); ++axis) {
         const AxisMap other = Map(i, axis, StridesOf(shape)[axis], output);
-        if (other.kind == AxisMap::kKept && other.axis == map.axis && shape[axis] != 1)
+        if (other.kind == AxisMap::kKept && other.axis == map.axis && shape[axis] != 1 &&
+            !TakesTable(i, axis, result.size))
           return kLost;
       }
     }
     return result;
   }
 
-  Course ThroughRecurrent(int output) const {
+  Course ThroughRecurrent(int output) {
     const bool sequence = output == RecurrentOutput::kSequence;
     if (trace_.kind != AxisKind::kBatch && KindAt(0) != Course::kAlong) return kLost;
     if (!steps()) {
+      for (const int state : {RecurrentInput::kInitialState, RecurrentInput::kInitialCell}) {
+        if (streams() && view_.has_input(state) && KindAt(state) == Course::kApart &&
+            view_.input(state).shape[0] > 1 && !TakesTable(state, 0, 0))
+          return kLost;
+      }
       const int input = batched_input();
       return input < 0 ? kLost : Moved(input, sequence ? 1 - TimeAxisOf(node_) : 0, output);
     }
@@ -204,7 +222,8 @@ class Follower {
   const Graph& graph_;
   const Node& node_;
   NodeView view_;
-  const AxisTrace& trace_;
+  AxisTrace& trace_;
+  bool nested_;  // The node is in a scan's body.
   std::optional<WindowAxis> reach_;
   std::optional<WindowAxis> window_;
 };
@@ -223,8 +242,24 @@ Course Regrouped(const Course& course, const Shape& shape) {
 
 void FollowBlock(const Graph& graph, int block, AxisTrace& trace);
 
-// Settles the courses in the body of a scan that does not step along the positions, and returns
-// those of its outputs. A carried value that starts apart from them may take them up.
+// Follows a scan's body until each carried value has the course of its next value.
+void SettleBody(const Graph& graph, const Node& node, AxisTrace& trace) {
+  const Block& body = graph.blocks[node.blocks[0]];
+  for (bool changed = true; std::exchange(changed, false);) {
+    FollowBlock(graph, node.blocks[0], trace);
+    for (int i = 0; i < node.attributes.as<ScanAttributes>().carried; ++i) {
+      Course& carried = trace.courses[body.inputs[i]];
+      const Course next = trace.courses[body.outputs[i]];
+      if (next == carried || carried == kLost) continue;
+      if (next.kind == Course::kApart && trace.kind == AxisKind::kBatch) continue;
+      carried = carried.kind == Course::kApart && next.kind == Course::kAlong ? next : kLost;
+      changed = true;
+    }
+  }
+}
+
+// The courses of the outputs of a scan that does not step along the positions. A carried value that
+// starts apart from them may take them up.
 std::vector<Course> ThroughBody(const Graph& graph, const Node& node, AxisTrace& trace) {
   const auto scan = node.attributes.as<ScanAttributes>();
   const Block& body = graph.blocks[node.blocks[0]];
@@ -236,15 +271,20 @@ std::vector<Course> ThroughBody(const Graph& graph, const Node& node, AxisTrace&
         std::cmp_greater_equal(i, scan.carried) && std::cmp_less(i, scan.carried + scan.scanned);
     if (scanned && trace.AxisIn(graph, node.inputs[i]) == 0) return outputs;
   }
-  for (bool changed = true; std::exchange(changed, false);) {
-    FollowBlock(graph, node.blocks[0], trace);
+  // Which values take them up shows when the positions only have to stay apart.
+  const AxisKind kind = std::exchange(trace.kind, AxisKind::kBatch);
+  SettleBody(graph, node, trace);
+  trace.kind = kind;
+  if (kKeepsHistories && kind == AxisKind::kStream) {
     for (int i = 0; i < scan.carried; ++i) {
       Course& carried = trace.courses[body.inputs[i]];
-      const Course next = trace.courses[body.outputs[i]];
-      if (next == carried || next.kind == Course::kApart || carried == kLost) continue;
-      carried = carried.kind == Course::kApart && next.kind == Course::kAlong ? next : kLost;
-      changed = true;
+      if (carried.kind != Course::kAlong || trace.AxisIn(graph, node.inputs[i]) >= 0) continue;
+      carried = Regrouped(carried, graph.tensors[body.inputs[i]].shape);
+      const int axis = trace.AxisIn(graph, body.inputs[i]);
+      if (!IsUniformAlong(graph.tensors[node.inputs[i]], axis)) return outputs;
+      trace.tables.push_back({&node, i, axis, false});
     }
+    SettleBody(graph, node, trace);
   }
   for (int i = 0; i < std::ssize(outputs); ++i)
     outputs[i] = trace.courses[i < scan.carried ? body.inputs[i] : body.outputs[i]];
@@ -264,9 +304,11 @@ void FollowBlock(const Graph& graph, int block, AxisTrace& trace) {
     const bool along = reads(Course::kAlong);
     const bool lost = reads(Course::kLost);
     const bool latest = reads(Course::kLatest);
-    Follower follower(graph, node, trace);
-    if (block == 0 && follower.steps()) trace.stepping.push_back(index);
-    const bool enters = IsScan(node.op) && along && !lost && trace.kind == AxisKind::kBatch;
+    Follower follower(graph, node, trace, block != 0);
+    const bool steps = follower.steps();
+    if (block == 0 && steps) trace.stepping.push_back(index);
+    const bool enters =
+        IsScan(node.op) && along && !lost && !steps && trace.kind != AxisKind::kTime;
     const std::vector<Course> from_body =
         enters ? ThroughBody(graph, node, trace) : std::vector<Course>();
     for (int output = 0; output < std::ssize(node.outputs); ++output) {
@@ -278,6 +320,9 @@ void FollowBlock(const Graph& graph, int block, AxisTrace& trace) {
         continue;
       }
       course = lost || latest ? kLost : enters ? from_body[output] : follower.OutputOf(output);
+      // A body starts anew in each row, so it can carry nothing from call to call.
+      if (block != 0 && (steps || follower.window() || course.kind == Course::kLatest))
+        course = kLost;
       if (stream && course.kind == Course::kAlong) {
         trace.windows[id] = follower.window();
         course = Regrouped(course, graph.tensors[id].shape);

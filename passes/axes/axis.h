@@ -46,6 +46,14 @@ enum class AxisKind : std::uint8_t {
   kBatch,  // Its positions must only stay apart.
 };
 
+// A constant input that has an entry for each position, and can have any number of them.
+struct StepTable {
+  const Node* node;
+  int input;
+  int axis;
+  bool counts;  // It is a divisor that counts the positions. Otherwise its entries are all alike.
+};
+
 struct AxisTrace {
   AxisKind kind = AxisKind::kTime;
   int size = 0;                 // In the inputs.
@@ -53,6 +61,7 @@ struct AxisTrace {
   // For kStream, by tensor: which positions of its node's input each of its own reads, unless that
   // is just the same one. A transposed convolution's window says the reverse.
   std::vector<std::optional<WindowAxis>> windows;
+  std::vector<StepTable> tables;  // For kStream. One may be listed twice.
   // Nodes of the main block, by index.
   std::vector<int> stepping;  // Recurrent ops and scans whose time it is.
   int first_obstacle = -1;    // The first that mixes positions in any other way.

@@ -63,7 +63,7 @@ class SeriesStep {
     if (map->kind == AxisMap::kLast) return {.broken_by = from_.broken_by};
     // A choice of positions, or a transposed convolution over them.
     if (KindOf(node_.op) == OpKind::kMove || (IsConvolution(node_.op) && axis_ < 3))
-      return x_.rank() == y_.rank() && y_[axis_] > 1 ? Broken(To(axis_)) : Series();
+      return x_.rank() <= y_.rank() && y_[axis_] > 1 ? Broken(To(axis_)) : Series();
     // What is left sums the series up, and may then scale it by that, as a normalisation does.
     return x_ == y_ && TraitsOf(node_.op).family == Family::kOther ? from_ : Series();
   }

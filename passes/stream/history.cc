@@ -5,6 +5,7 @@
 #include <cmath>
 #include <cstring>
 #include <limits>
+#include <numeric>
 
 #include "base/limits.h"
 #include "ops/common/element.h"
@@ -41,9 +42,6 @@ class HistoryWriter {
   Status Run() {
     for (int index = 0; index < std::ssize(graph_.main().nodes); ++index) {
       const Node& node = graph_.main().nodes[index];
-      in_ = JointPace(paces_, node);
-      if (in_.steps == 0) continue;
-      editor_.EmitAt(node);
       Visit(node, std::count(trace_.stepping.begin(), trace_.stepping.end(), index) > 0);
       if (bytes_ > kMaxFoldedBytes) {
         return CannotStream(
@@ -67,6 +65,9 @@ class HistoryWriter {
   }
 
   void Visit(const Node& node, bool stepping) {
+    in_ = JointPace(paces_, node);
+    if (in_.steps == 0) return;
+    editor_.EmitAt(node);
     const Strip x = StripOf(node.inputs[SlidInput(paces_, node)]);
     Node rest = node;
     for (std::size_t i = 0; i < node.outputs.size(); ++i) {
@@ -91,7 +92,43 @@ class HistoryWriter {
       const TensorId aligned = Align(node.inputs[i]);
       editor_.Modify(node).inputs[i] = aligned;
     }
+    std::vector<TensorId> inputs = node.inputs;
+    for (const StepTable& table : trace_.tables) {
+      if (table.node == &node) inputs[table.input] = Resized(table, trace_.courses[x.id].size);
+    }
+    editor_.Modify(node).inputs = std::move(inputs);
     if (stepping && in_.delay() > 0) SkipDelay(node, x);
+    const auto is_lost = [&](TensorId id) {
+      return id != kNone && trace_.courses[id].kind == Course::kLost;
+    };
+    if (stepping || !IsScan(node.op) ||
+        std::any_of(node.outputs.begin(), node.outputs.end(), is_lost))
+      return;
+    for (const Node& inner : graph_.blocks[node.blocks[0]].nodes) Visit(inner, false);
+  }
+
+  // The entries for a call, of a table for a window of so many positions.
+  TensorId Resized(const StepTable& table, int positions) {
+    const TensorId id = table.node->inputs[table.input];
+    Shape shape = graph_.tensors[id].shape;
+    Shape strides = StridesOf(shape);
+    strides[table.axis] = 0;
+    shape[table.axis] = SaturateToInt(std::int64_t{shape[table.axis]} * in_.held() / positions);
+    const TensorId first = Viewed(id, shape, strides);
+    if (!table.counts) return first;
+
+    // In integers, since float32 stops counting at 2^24.
+    Strip counts = {kNone, shape, table.axis};
+    for (int axis = 0; axis < shape.rank(); ++axis) {
+      if (axis != table.axis) counts.shape[axis] = 1;
+    }
+    std::vector<std::int64_t> from_one(counts.length());
+    std::iota(from_one.begin(), from_one.end(), 1);
+    counts.id = editor_.Constant(MakeConstant(counts.shape, from_one));
+    counts.id = editor_.Op(kAdd, {Remember(counts, Zeros(counts, 1)).id, counts.id});
+    SetNext(Cut(counts, in_.steps - 1, 1));
+    return editor_.Op(kMul,
+                      {first, editor_.Op(kCast, {counts.id}, TypeAttributes{DType::kFloat32})});
   }
 
   // An op on the elements of `like`, which keep their meaning.

@@ -38,20 +38,32 @@ class Pacer {
   Status Visit() {
     const Pace in = JointPace(paces_, node());
     if (in.steps == 0) return {};
+    const bool steps = std::count(trace_.stepping.begin(), trace_.stepping.end(), index_) > 0;
     const TensorId x = node().inputs[SlidInput(paces_, node())];
     for (const TensorId id : node().inputs) {
       if (is_along(id) && paces_[id].steps != in.steps) return Refuse("joins steps of two rates");
+      if (is_along(id) && paces_[id].lead != in.lead && IsScan(node().op) && !steps)
+        return Refuse("has a subgraph that takes steps of two delays");
     }
-    if (std::count(trace_.stepping.begin(), trace_.stepping.end(), index_) > 0) {
+
+    if (steps) {
       const bool masked =
           IsRecurrent(node().op) && (node().input(RecurrentInput::kMask) != kNone ||
                                      node().input(RecurrentInput::kLengths) != kNone);
       if (in.lead > 0 || (in.lead < 0 && masked)) return Uneven(in);
     }
+    if (in.lead < 0 &&
+        std::any_of(trace_.tables.begin(), trace_.tables.end(),
+                    [&](const StepTable& table) { return table.counts && table.node == &node(); }))
+      return Uneven(in);
+    if (IsScan(node().op) && !steps) RONDO_TRY(EnterBody(node(), in, trace_.courses[x].size));
+    has_total_ |= node().op == OpCode::kCumSum && trace_.windows[node().outputs[0]];
     for (const TensorId id : node().outputs) {
       if (id == kNone) continue;
       const Course& course = trace_.courses[id];
       if (course.kind == Course::kLost) RONDO_TRY(ExpectEven(in));
+      if (course.kind == Course::kLost && has_total_ && KindOf(node().op) == OpKind::kElementwise)
+        return Refuse("treats the steps of a running total by their place in the window");
       if (course.kind == Course::kLatest && in.tail != 0) return Uneven(in);
       if (course.kind != Course::kAlong) continue;
       const std::optional<WindowAxis>& window = trace_.windows[id];
@@ -60,6 +72,24 @@ class Pacer {
       const auto per_position =
           static_cast<std::int64_t>(graph_.tensors[id].shape.size()) / course.size;
       if (per_position * paces_[id].held() > kMaxElements) return TooLarge();
+    }
+    return {};
+  }
+
+  // All that has positions in a scan's body holds the same ones.
+  Status EnterBody(const Node& scan, const Pace& in, int positions) {
+    const auto enter = [&](const std::vector<TensorId>& ids) -> Status {
+      for (const TensorId id : ids) {
+        if (!is_along(id)) continue;
+        RONDO_ASSIGN(paces_[id], Regroup(in, positions, trace_.courses[id].size));
+      }
+      return {};
+    };
+    const Block& body = graph_.blocks[scan.blocks[0]];
+    RONDO_TRY(enter(body.inputs));
+    for (const Node& inner : body.nodes) {
+      if (IsScan(inner.op)) RONDO_TRY(EnterBody(inner, in, positions));
+      RONDO_TRY(enter(inner.outputs));
     }
     return {};
   }
@@ -175,7 +205,8 @@ class Pacer {
   const Graph& graph_;
   const AxisTrace& trace_;
   std::vector<Pace> paces_;
-  int index_ = 0;  // Of the present node.
+  int index_ = 0;           // Of the present node.
+  bool has_total_ = false;  // Whether one of the nodes so far sums along time.
 };
 
 }  // namespace

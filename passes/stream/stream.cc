@@ -11,9 +11,9 @@
 #include "passes/axes/series.h"
 #include "passes/canonical/optional_inputs.h"
 #include "passes/signature/signature.h"
-#include "passes/stream/dilations.h"
 #include "passes/stream/history.h"
 #include "passes/stream/pace.h"
+#include "passes/stream/plain_windows.h"
 #include "passes/stream/states.h"
 
 namespace rondo {
@@ -262,8 +262,15 @@ Result<Graph> SpecializeStream(Graph graph, SpecializeOptions options) {
     if (cut.axes[i] >= 0) options.input_shapes[i][cut.axes[i]] = cut.window;
   }
   RONDO_ASSIGN(Graph window, Specialize(graph, Float32Ops(), std::move(options)));
-  if (kKeepsHistories && (cut.steps > 0 || !has_state) && RestoreDilations(window)) {
-    RONDO_ASSIGN(window, SpecializeAgain(window));
+  if (kKeepsHistories && (cut.steps > 0 || !has_state)) {
+    std::vector<int> axes;
+    for (const PortSignature& input : signature.inputs) axes.push_back(input.time_axis);
+    if (RestoreDilations(window)) {
+      RONDO_ASSIGN(window, SpecializeAgain(window));
+    }
+    if (SpellOutGathers(window, axes)) {
+      RONDO_ASSIGN(window, SpecializeAgain(window));
+    }
   }
   if (cut.steps == 0) return StreamWindows(std::move(window), signature, has_state);
   RONDO_TRY(CutWindow(window, signature, cut));

@@ -68,6 +68,37 @@ TensorId StepLayer::Total(TensorId x, const CumSumAttributes& attributes) const 
   return g.Op(kCumSum, {x, g.Int(1)}, attributes);
 }
 
+TensorId StepLayer::Count(TensorId x, int start, int more) const {
+  const TensorId steps = g.Op(kGather, {g.Op(kShape, {x}), g.Int(1)});
+  return g.Op(kRange, {g.Int(start), Add(steps, g.Int(start + more)), g.Int(1)});
+}
+
+TensorId StepLayer::RunningMean(TensorId x) const {
+  const TensorId counts = g.Op(kCast, {Count(x, 1)}, TypeAttributes{DType::kFloat32});
+  return g.Op(kDiv, {Total(x, {}), g.ExpandDims(counts, 1)});
+}
+
+TensorId StepLayer::OnesLike(TensorId x) const {
+  return g.Op(kFill, {g.Op(kShape, {x}), g.Float(1)});
+}
+
+TensorId StepLayer::Unfold(TensorId x, int taps) const {
+  const TensorId within = g.Op(kRange, {g.Int(0), g.Int(taps), g.Int(1)});
+  const TensorId indices = Add(g.ExpandDims(Count(x, 0, 1 - taps), 1), within);
+  return Conv(g.Op(kSum, {g.Op(kGather, {x, indices}, GatherAttributes{1}), g.Ints({2})}), {});
+}
+
+TensorId StepLayer::Repeat(TensorId x, int factor) const {
+  const TensorId copies = g.Op(kTile, {g.ExpandDims(Count(x, 0), 1), g.Ints({1, factor})});
+  return g.Op(kGather, {x, g.Reshape(copies, {-1})}, GatherAttributes{1});
+}
+
+TensorId StepLayer::ScanBands(TensorId x) const {
+  const TensorId rows = g.Transpose(x, {2, 1, 0});
+  const TensorId first = OnesLike(g.Op(kGather, {rows, g.Int(0)}));
+  return g.Transpose(ScanFrom(first, rows, 1, false)[1], {2, 1, 0});
+}
+
 TensorId StepLayer::Gru(TensorId x) const {
   const Shape weights = {3 * kFeatures, kFeatures};
   return g.Op(kGru, {x, g.Weights(weights), g.Weights(weights), g.Weights({3 * kFeatures})},
@@ -79,16 +110,20 @@ TensorId StepLayer::Scan(TensorId x, bool reverse) const {
 }
 
 Ids StepLayer::ScanRows(TensorId rows, int batch, bool reverse) const {
+  const TensorId first = g.Constant(
+      MakeConstant({batch, kFeatures}, Floats(static_cast<std::size_t>(batch) * kFeatures, 0.25F)));
+  return ScanFrom(first, rows, kFeatures, reverse);
+}
+
+Ids StepLayer::ScanFrom(TensorId first, TensorId rows, int units, bool reverse) const {
   Graph& graph = g.graph();
   Block body;
   body.inputs = {graph.AddTensor(), graph.AddTensor()};
   Emitter inner(graph, body.nodes);
-  const TensorId mixed = inner.Op(kDense, {body.inputs[0], g.Weights({kFeatures, kFeatures})});
+  const TensorId mixed = inner.Op(kDense, {body.inputs[0], g.Weights({units, units})});
   const TensorId next = inner.Op(kTanh, {inner.Op(kAdd, {mixed, body.inputs[1]})});
   body.outputs = {next, next};
   graph.blocks.push_back(std::move(body));
-  const TensorId first = g.Constant(
-      MakeConstant({batch, kFeatures}, Floats(static_cast<std::size_t>(batch) * kFeatures, 0.25F)));
   Ids results = {graph.AddTensor(), graph.AddTensor()};
   g.Add({kScan,
          {first, rows},

@@ -35,11 +35,22 @@ struct StepLayer {
   TensorId Neighbours(TensorId x) const { return Add(Slice(x, 0, -1), Slice(x, 1, 0)); }
   TensorId Frames(TensorId x, int steps) const;
   TensorId Total(TensorId x, const CumSumAttributes& attributes) const;
+  TensorId RunningMean(TensorId x) const;
+  TensorId OnesLike(TensorId x) const;
+  // These two gather the steps. The first sums each run of `taps`.
+  TensorId Unfold(TensorId x, int taps) const;
+  TensorId Repeat(TensorId x, int factor) const;
+  // A scan of one unit along the features, whose batch is the steps.
+  TensorId ScanBands(TensorId x) const;
   TensorId Add(TensorId a, TensorId b) const { return g.Op(OpCode::kAdd, {a, b}); }
   TensorId Gru(TensorId x) const;
   TensorId Scan(TensorId x, bool reverse = false) const;
   // h' = tanh(U h + x) for rows [T,batch,kFeatures]: the last state, then all.
   Ids ScanRows(TensorId rows, int batch, bool reverse = false) const;
+
+  // start, start + 1, ..., for `more` than the steps of x.
+  TensorId Count(TensorId x, int start, int more = 0) const;
+  Ids ScanFrom(TensorId first, TensorId rows, int units, bool reverse) const;
 
   TestGraph& g;
 };

@@ -72,6 +72,11 @@ std::vector<Streamable> Streamables() {
       {"TwoSlicesOfOnePadding", LAYERS(l.Neighbours(l.Pad(x, 1, 0)))},
       {"RunningTotal", LAYERS(l.Total(l.Conv(x, {}), {}))},
       {"ExclusiveTotal", LAYERS(l.Total(l.Conv(x, {}), {.exclusive = true}))},
+      {"RunningMean", LAYERS(l.RunningMean(l.Conv(x, {})))},
+      {"FoldedOnes", LAYERS(l.Add(l.Conv(x, {.taps = 2, .before = 1}), l.OnesLike(x)))},
+      {"GatheredFrames", LAYERS(l.Unfold(l.Pad(x, 2, 0), 3))},
+      {"RepeatedSteps", LAYERS(l.Add(x, l.Repeat(l.Conv(x, {.taps = 2, .stride = 2}), 2))), 2},
+      {"ScanAlongTheFeatures", LAYERS(l.Gru(l.ScanBands(l.Conv(x, {.taps = 2, .before = 1}))))},
       {"MaxPool", LAYERS(l.Window(kMaxPool, l.Conv(x, {}), {.taps = 4, .before = 3}))},
       {"MaxPoolOfPadding", LAYERS(l.Window(kMaxPool, l.Pad(x, 3, 0, kLowest), {.taps = 4}))},
       {"MeanOfWhatThereIs",
@@ -152,6 +157,7 @@ TEST(StreamRefusal, NamesWhatLooksAhead) {
 
 TEST(StreamRefusal, NamesWhatTreatsTheEndsOfAWindowApart) {
   ExpectRefused(LAYERS(l.Conv(x, {.taps = 3, .before = 2, .after = 2})), "nothing cuts that off");
+  ExpectRefused(LAYERS(l.Add(l.Total(x, {}), l.g.Weights({kFileSteps, 1}))), "ADD node");
   ExpectRefused(LAYERS(l.Gru(l.Pad(x, 1, 0))), "PAD node leaves its steps padded by 1 before");
   ExpectRefused(LAYERS(l.Last(l.Gru(l.Slice(x, 0, -1)))), "cuts off the last 1 of its steps");
   ExpectRefused(LAYERS(l.Pad(l.Slice(x, 0, -1), 0, 1)), "cuts off the last 1 of its steps");

@@ -1,11 +1,13 @@
-#include "passes/stream/dilations.h"
+#include "passes/stream/plain_windows.h"
 
 #include <algorithm>
 #include <cstdint>
 #include <vector>
 
+#include "ops/common/element.h"
 #include "ops/graph/editor.h"
 #include "passes/axes/axis.h"
+#include "passes/axes/series.h"
 #include "passes/predicates.h"
 
 namespace rondo {
@@ -89,6 +91,61 @@ void RestoreDilation(Editor& editor, const Node& to_space) {
   editor.Add({kReshape, {y, editor.Ints({result.begin(), result.end()})}, to_space.outputs});
 }
 
+void SpellOutGather(Editor& editor, const Node& gather, int axis) {
+  const Tensor x = editor.graph().tensors[gather.inputs[0]];
+  const Tensor table = editor.graph().tensors[gather.inputs[1]];
+  const Shape y = editor.graph().tensors[gather.outputs[0]].shape;
+  if (!table.is_constant() || table.shape.size() < 2 || table.shape.rank() > 2) return;
+  const std::vector<std::int64_t> indices = IntsOf(table);
+  const int rows = table.shape[0];
+  const int taps = static_cast<int>(indices.size()) / rows;
+  const auto follows = [&](auto rule) {
+    for (int i = 0; i < std::ssize(indices); ++i) {
+      if (indices[i] != rule(i / taps, i % taps) || indices[i] < 0 || indices[i] >= x.shape[axis])
+        return false;
+    }
+    return true;
+  };
+  editor.EmitAt(gather);
+
+  if (const int factor = rows / x.shape[axis]; table.shape.rank() == 1) {
+    if (factor < 2 || x.shape.rank() == Shape::kMaxRank ||
+        !follows([&](int row, int /*tap*/) { return row / factor; }))
+      return;
+    std::vector<int> multiples(x.shape.rank() + 1, 1);
+    multiples[axis + 1] = factor;
+    const TensorId copies =
+        editor.Op(kTile, {editor.ExpandDims(gather.inputs[0], axis + 1), editor.Ints(multiples)});
+    editor.Add({kReshape, {copies, editor.Ints({y.begin(), y.end()})}, gather.outputs});
+    return;
+  }
+
+  if (rows < 2 || indices[0] != 0) return;
+  const int stride = SaturateToInt(indices[taps]);
+  const std::int64_t dilation = taps > 1 ? SaturateToInt(indices[1]) : 1;
+  if (stride < 1 ||
+      !follows([&](std::int64_t row, int tap) { return row * stride + tap * dilation; }))
+    return;
+  Shape strides = StridesOf(x.shape);
+  const int step = strides[axis];
+  strides[axis] *= stride;
+  const Shape sliced = WithoutAxis(y, axis + 1);
+  std::vector<TensorId> slices;
+  for (int tap = 0; tap < taps; ++tap) {
+    slices.push_back(
+        editor.Op(kView, {gather.inputs[0], editor.Ints({sliced.begin(), sliced.end()}),
+                          editor.Ints({strides.begin(), strides.end()}),
+                          editor.Ints({static_cast<int>(indices[tap]) * step})}));
+  }
+  editor.Add({kPack, slices, gather.outputs, AxisAttributes{axis + 1}});
+}
+
+bool CommitAny(Editor& editor) {
+  const bool edited = editor.has_edits();
+  if (edited) editor.Commit();
+  return edited;
+}
+
 }  // namespace
 
 bool RestoreDilations(Graph& graph) {
@@ -96,9 +153,20 @@ bool RestoreDilations(Graph& graph) {
   for (const Node& node : graph.main().nodes) {
     if (node.op == kBatchToSpace) RestoreDilation(editor, node);
   }
-  const bool restored = editor.has_edits();
-  if (restored) editor.Commit();
-  return restored;
+  return CommitAny(editor);
+}
+
+bool SpellOutGathers(Graph& graph, const std::vector<int>& time_axes) {
+  const SeriesTrace time = FollowSeries(graph, time_axes);
+  Editor editor(graph);
+  for (const Node& node : graph.main().nodes) {
+    if (node.op != kGather) continue;
+    const auto gather = node.attributes.as<GatherAttributes>();
+    const int axis = *ResolveAxis(gather.axis, graph.tensors[node.inputs[0]].shape.rank());
+    if (gather.batch_dims == 0 && time.AxisIn(graph, node.inputs[0]) == axis)
+      SpellOutGather(editor, node, axis);
+  }
+  return CommitAny(editor);
 }
 
 }  // namespace rondo
