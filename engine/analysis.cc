@@ -40,8 +40,14 @@ Result<Facts> Analyze(const Graph& graph, OpSet ops) {
 }
 
 Status InferShapes(Graph& graph, OpSet ops) {
-  RONDO_ASSIGN(const Trials trials, RunTrials(graph, ops));
-  NoteShapes(graph, trials);
+  // A runner specialises for its own shapes, so a build that only runs models tries no others.
+  if constexpr (RONDO_CONVERSION || RONDO_TRAINING) {
+    RONDO_ASSIGN(const Trials trials, RunTrials(graph, ops));
+    NoteShapes(graph, trials);
+  } else {
+    RONDO_ASSIGN(std::vector<Tensor> example, TensorsAt(graph, ops, {}));
+    NoteShapes(graph, {.example = std::move(example)});
+  }
   return {};
 }
 

@@ -29,7 +29,7 @@ Result<Graph> SpecializeCall(const Model& model, const RunnerOptions& options) {
   if (!options.state.empty()) return InvalidArgument("`state` is for a stream");
   Result<Graph> graph = SpecializeAsLoaded(model, options);
   const ModelSource* source = ModelAccess::SourceOf(model);
-  if (graph.ok() || source == nullptr) return graph;
+  if (!RONDO_CONVERSION || graph.ok() || source == nullptr) return graph;
   const Result<Model> reloaded = source->LoadAt(options.input_shapes);
   return reloaded.ok() ? SpecializeAsLoaded(*reloaded, options) : std::move(graph);
 }

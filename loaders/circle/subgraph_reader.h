@@ -7,6 +7,11 @@
 #include <string_view>
 #include <vector>
 
+// The same limit in 32 bits. In 64, dividing it brings 750 bytes of libgcc into firmware.
+#include "flatbuffers/base.h"
+#undef FLATBUFFERS_MAX_BUFFER_SIZE
+#define FLATBUFFERS_MAX_BUFFER_SIZE 0x7fffffffU
+
 #include "circle_generated.h"
 #include "loaders/circle/options.h"
 #include "ops/emitter.h"

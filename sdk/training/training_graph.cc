@@ -1,5 +1,6 @@
 #include "sdk/training/training_graph.h"
 
+#include "base/built_ops.h"
 #include "ops/emitter.h"
 #include "ops/registry.h"
 #include "passes/canonical/narrow_weights.h"
@@ -129,6 +130,11 @@ Status TakeLengths(TrainingGraph& training, const Signature& signature, const Ac
 }  // namespace
 
 Result<TrainingGraph> BuildTrainingGraph(const Model& model, const TrainerOptions& options) {
+  // The passes for these take a tenth of a firmware's flash, and emit VIEW nodes.
+  constexpr bool kHasSequences = IsBuilt("VIEW");
+  if (!kHasSequences && (options.stream || options.variable_lengths))
+    return Unsupported("`stream` and `variable_lengths` need VIEW among RONDO_OPS");
+  const bool stream = kHasSequences && options.stream;
   RONDO_ASSIGN(Trainable selected, SelectTrainable(model, options.trainable, options.add_biases));
   TrainingGraph training{std::move(selected.model), std::move(selected.constants)};
   Graph& canonical = selected.graph;
@@ -139,8 +145,8 @@ Result<TrainingGraph> BuildTrainingGraph(const Model& model, const TrainerOption
   RONDO_ASSIGN(const Signature signature, SignatureOf(canonical));
   training.samples_per_call = signature.samples_per_call;
   RONDO_ASSIGN(std::vector<Shape> shapes, CallShapes(canonical, signature, calls.call_samples()));
-  RONDO_TRY(options.stream && calls.count() == 0 ? RefuseStateInputs(canonical)
-                                                 : CheckInputShapes(canonical, shapes));
+  RONDO_TRY(stream && calls.count() == 0 ? RefuseStateInputs(canonical)
+                                         : CheckInputShapes(canonical, shapes));
   for (std::size_t i = 0; i < shapes.size(); ++i) {
     TensorInfo& input = training.inputs.emplace_back(
         InfoOf(canonical.file.inputs[i].name, canonical.tensors[canonical.main().inputs[i]]));
@@ -151,15 +157,15 @@ Result<TrainingGraph> BuildTrainingGraph(const Model& model, const TrainerOption
   SpecializeOptions specialize{std::move(shapes), training.trainable.parameters, false,
                                /*unroll_loops=*/!training.trainable.parameters.empty()};
   RONDO_ASSIGN(training.graph,
-               calls.count() > 0 ? SpecializeCarrying(canonical, std::move(specialize))
-               : options.stream  ? SpecializeStream(canonical, std::move(specialize))
-                                 : Specialize(canonical, Float32Ops(), std::move(specialize)));
-  if (options.stream && training.graph.variables.empty()) {
+               kHasScans && calls.count() > 0 ? SpecializeCarrying(canonical, std::move(specialize))
+               : stream                       ? SpecializeStream(canonical, std::move(specialize))
+                        : Specialize(canonical, Float32Ops(), std::move(specialize)));
+  if (stream && training.graph.variables.empty()) {
     return Unsupported("cannot train on a stream: the model has no state of its own to carry");
   }
-  training.graph.file.outputs = canonical.file.outputs;
+  training.graph.file.outputs = std::move(canonical.file.outputs);
   RONDO_TRY(ChooseOutputs(training, options, signature, calls));
-  if (options.variable_lengths) RONDO_TRY(TakeLengths(training, signature, calls));
+  if (kHasSequences && options.variable_lengths) RONDO_TRY(TakeLengths(training, signature, calls));
   return training;
 }
 
