@@ -8,7 +8,7 @@ jobs=${CMAKE_BUILD_PARALLEL_LEVEL:-$(nproc)}
 build_packages=(g++ cmake ninja-build flatbuffers-compiler libflatbuffers-dev libeigen3-dev
   libhwy-dev libgflags-dev libprotozero-dev libutf8proc-dev nlohmann-json3-dev)
 # shellcheck disable=SC2034 # For the scripts that source this one.
-test_packages=("${build_packages[@]}" libgtest-dev libgmock-dev)
+test_packages=("${build_packages[@]}" libgtest-dev libgmock-dev libsndfile1-dev)
 
 # install_packages PACKAGE...: installs those that are missing.
 install_packages() {
