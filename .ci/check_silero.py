@@ -23,6 +23,7 @@ RATES = {
     "silero_vad_op18_ifless.onnx": (16000, 8000),
 }
 LENGTHS = {16000: 576, 8000: 288}
+CALLS = 6
 random = np.random.default_rng(0)
 
 
@@ -83,6 +84,35 @@ class Checker:
         before, after = (np.mean((reference(m, feed)[0] - 1) ** 2) for m in (self.model, tuned))
         assert after < before / 2, f"the loss went from {before} to {after}"
 
+    def check_training_through_state(self, rate: int) -> None:
+        """The model learns to call a frame speech if the one before it was loud, which only its
+        state can tell. Both losses are onnxruntime's, a call at a time."""
+        loud = random.integers(0, 2, (16, CALLS + 1, 1)).astype(np.float32)
+        loud[:, 0] = 0
+        frames = random.normal(0, 1, (16, CALLS, LENGTHS[rate])) * (0.01 + 0.3 * loud[:, 1:])
+        data = {"input": frames.astype(np.float32), "sr": np.array(rate), "labels": loud[:, :-1]}
+        for name, array in data.items():
+            np.save(self.folder / name, array)
+
+        def in_onnxruntime(model: Path) -> np.ndarray:
+            session = onnxruntime.InferenceSession(model)
+            feed = {"state": np.zeros((2, 16, 128), np.float32), "sr": data["sr"]}
+            outputs = []
+            for frame in data["input"].swapaxes(0, 1):
+                output, feed["state"] = session.run(None, feed | {"input": frame})
+                outputs.append(output)
+            return np.stack(outputs, axis=1)
+
+        x = f"{self.folder}/input.npy,{self.folder}/sr.npy"
+        tuned, output = self.folder / "tuned.onnx", self.folder / "output.npy"
+        flags = ("--state=auto", f"--x={x}", f"--y={self.folder}/labels.npy", f"--output={tuned}")
+        self.call("train", self.model, *flags, "--batch_size=4", "--epochs=8")
+        self.call("run", tuned, "--state=auto", f"--input={x}", f"--output={output}")
+        found = in_onnxruntime(tuned)
+        np.testing.assert_allclose(np.load(output), found, atol=1e-4, strict=True)
+        accuracy = np.mean((found > 0.5) == data["labels"])
+        assert accuracy > 0.9, f"{accuracy:.0%} of the frames are right"
+
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
@@ -99,7 +129,8 @@ def main() -> None:
             checker.check_conversions("--input_shape=" + ",".join(shapes[n] for n in checker.names))
             for rate in rates:
                 checker.check_training(rate)
-        print(f"{name} runs, converts and trains")
+                checker.check_training_through_state(rate)
+        print(f"{name} runs, converts and trains, also through its state")
 
 
 if __name__ == "__main__":

@@ -13,6 +13,7 @@ namespace rondo {
 namespace {
 
 constexpr int kUnreached = 1 << 28;
+constexpr int kLayerCost = 4;
 
 // How much computation lies between one input and each tensor.
 class Distances {
@@ -28,8 +29,6 @@ class Distances {
   bool starts_a_cell() const { return starts_a_cell_; }
 
  private:
-  static constexpr int kLayerCost = 4;
-
   // A scan over nothing but a count generates its steps, so what it starts from is data.
   bool ScansData(const Node& node) const {
     const auto scan = node.attributes.as<ScanAttributes>();
@@ -96,20 +95,21 @@ void PairStates(const Graph& example, const FileInfo& file, Signature& signature
   std::vector<PortSignature>& outputs = signature.outputs;
   const Block& main = example.main();
   std::vector<StatePair> pairs;
+  std::vector<StatePair> data_pairs;  // Of the input that is left for the data.
   bool has_data = false;
   for (int i = 0; i < std::ssize(inputs); ++i) {
     if (inputs[i].state_partner != kUndeclared) continue;
     const Distances distances(example, main.inputs[i]);
     inputs[i].is_state = distances.starts_a_cell();
     const bool may_be_data = !inputs[i].is_state && !IsNamedAsState(file.inputs[i].name);
-    if (may_be_data && !std::exchange(has_data, true)) continue;
+    const bool is_data = may_be_data && !std::exchange(has_data, true);
     const Tensor& input = example.tensors[main.inputs[i]];
     for (int o = 0; o < std::ssize(outputs); ++o) {
       const Tensor& output = example.tensors[main.outputs[o]];
       const int distance = distances.to(main.outputs[o]);
       if (distance < kUnreached && output.type == input.type &&
           WithoutOnes(output.shape) == WithoutOnes(input.shape))
-        pairs.push_back({distance, i, o});
+        (is_data ? data_pairs : pairs).push_back({distance, i, o});
     }
   }
 
@@ -131,12 +131,21 @@ void PairStates(const Graph& example, const FileInfo& file, Signature& signature
         pairs.begin(), pairs.end(),
         [](const StatePair& a, const StatePair& b) { return a.distance < b.distance; });
     // Two outputs that are the same numbers leave no doubt.
-    const auto rival = std::find_if(pairs.begin(), pairs.end(), [&](const StatePair& other) {
+    auto rival = std::find_if(pairs.begin(), pairs.end(), [&](const StatePair& other) {
       return other.distance == best.distance &&
              (other.input == best.input) != (other.output == best.output) &&
              (other.input != best.input ||
               Distances(example, main.outputs[best.output]).to(main.outputs[other.output]) > 0);
     });
+    // The data was chosen by its place. It is the likelier state if it alone passes no layer.
+    if (rival == pairs.end() && best.distance >= kLayerCost && !inputs[best.input].is_state &&
+        !IsNamedAsState(file.inputs[best.input].name)) {
+      for (const StatePair& other : data_pairs) {
+        if (other.output == best.output && other.distance < kLayerCost) {
+          rival = pairs.insert(pairs.end(), other);  // It leaves again, with the output taken.
+        }
+      }
+    }
     if (rival != pairs.end()) {
       signature.doubts.push_back(
           Format("'%s' is taken for the next value of input '%s'; if '%s' is that of '%s', declare "

@@ -81,8 +81,7 @@ Status FitVariablesToBatch(Graph& graph, const std::vector<Shape>& input_shapes)
 
 }  // namespace
 
-Result<std::vector<PortPair>> MakeStateVariables(Graph& graph, std::string_view state) {
-  RONDO_ASSIGN(std::vector<PortPair> pairs, ReadStatePairs(graph, state));
+Status MakeStateVariables(Graph& graph, std::span<const PortPair> pairs) {
   RONDO_ASSIGN(Signature signature, SignatureOf(graph));
   Block& main = graph.main();
   const int inputs = graph.input_count();
@@ -122,6 +121,12 @@ Result<std::vector<PortPair>> MakeStateVariables(Graph& graph, std::string_view 
   signature.doubts.clear();
   graph.file.signature = std::make_shared<Signature>(std::move(signature));
   UseDefaults(graph);
+  return {};
+}
+
+Result<std::vector<PortPair>> MakeStateVariables(Graph& graph, std::string_view state) {
+  RONDO_ASSIGN(std::vector<PortPair> pairs, ReadStatePairs(graph, state));
+  RONDO_TRY(MakeStateVariables(graph, pairs));
   return pairs;
 }
 

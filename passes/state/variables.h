@@ -3,19 +3,20 @@
 #ifndef RONDO_PASSES_STATE_VARIABLES_H_
 #define RONDO_PASSES_STATE_VARIABLES_H_
 
-#include <string_view>
-#include <vector>
+#include <span>
 
 #include "engine/specialize.h"
 #include "passes/state/pairs.h"
 
 namespace rondo {
 
-// Makes a variable of each pair of ports in `state` (passes/state/pairs.h), which starts from the
-// input's default or from zeros. The canonical graph keeps the other ports, with their part of the
-// signature. If every output is paired, they all stay outputs too. Returns the pairs.
+// Makes a variable of each pair of ports, which starts from the input's default or from zeros. The
+// canonical graph keeps the other ports, with their part of the signature. If every output is
+// paired, they all stay outputs too.
 //
-// The result is for running: its file no longer is the user's. "auto" changes it no further.
+// The result is for running: its file no longer is the user's. It has no pairs left.
+Status MakeStateVariables(Graph& graph, std::span<const PortPair> pairs);
+// The same for the pairs that `state` names. Returns them.
 Result<std::vector<PortPair>> MakeStateVariables(Graph& graph, std::string_view state);
 
 // Like Specialize, for such a graph, with the variables carried and sized for the inputs' batch.

@@ -239,7 +239,7 @@ Status RefuseStateInputs(const Graph& graph) {
   for (std::size_t i = 0; i < signature.inputs.size(); ++i) {
     if (!signature.inputs[i].is_state) continue;
     return Unsupported(
-        "cannot stream: input '%s' is the model's state, which only its caller can carry over",
+        "cannot stream: input '%s' is the model's state; to carry it over, set `state` to auto",
         graph.file.inputs[i].name.c_str());
   }
   return {};

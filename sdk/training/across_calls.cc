@@ -14,7 +14,10 @@ Result<AcrossCalls> AcrossCalls::Start(Graph& canonical, const TrainerOptions& o
   calls.call_samples_ = options.sample_shapes;
   if (options.state.empty()) return calls;
   if constexpr (!kHasScans) return Unsupported("`state` needs SCAN among RONDO_OPS");
-  RONDO_ASSIGN(const std::vector<PortPair> pairs, MakeStateVariables(canonical, options.state));
+  // Training may have widened an output, so it is the file's ports that have to fit.
+  RONDO_ASSIGN(const std::vector<PortPair> pairs,
+               ReadStatePairs(ModelAccess::GraphOf(model), options.state));
+  RONDO_TRY(MakeStateVariables(canonical, pairs));
   if (options.trainable == "none") {
     calls.optimize_ = ModelAccess::PassOf(model);
   } else {

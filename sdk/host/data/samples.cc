@@ -193,9 +193,15 @@ Result<std::vector<DataFile>> ReadInputFiles(const Model& model, std::span<const
   if (paths.size() != model.inputs().size()) {
     std::vector<std::string> names;
     for (const TensorInfo& input : model.inputs()) names.push_back(input.name);
-    return InvalidArgument("got %s, but the model has %s: %s",
+    const Result<Signature> signature = model.signature();
+    const bool has_state =
+        signature.ok() &&
+        std::any_of(signature->inputs.begin(), signature->inputs.end(),
+                    [](const PortSignature& input) { return input.state_partner >= 0; });
+    return InvalidArgument("got %s, but the model has %s: %s%s",
                            CountOf(paths.size(), "input file").c_str(),
-                           CountOf(names.size(), "input").c_str(), QuotedList(names).c_str());
+                           CountOf(names.size(), "input").c_str(), QuotedList(names).c_str(),
+                           has_state ? "; with `state` set to auto, its state needs no file" : "");
   }
   std::vector<DataFile> files;
   for (std::size_t i = 0; i < paths.size(); ++i) {
