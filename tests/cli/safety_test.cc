@@ -93,7 +93,7 @@ TEST_F(Safety, NoCommandWritesToWhatItReads) {
 }
 
 TEST_F(Safety, NorToTheModelsExternalData) {
-  Bring("external/model.onnx", "model.onnx");
+  Bring("external/needs_weights.onnx", "model.onnx");
   Bring("external/weights.bin", "weights.bin");
   if (Finish(Start("inspect model.onnx")).err.find("RONDO_ONNX") != std::string::npos) GTEST_SKIP();
   std::filesystem::create_symlink("weights.bin", PathOf("link.onnx"));

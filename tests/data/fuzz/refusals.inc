@@ -1,5 +1,6 @@
-// The files here that are refused, and a part of the reason.
+// The files under tests/data that are refused, by name, and a part of the reason.
 {"lstm_without_rows.onnx", "R has fewer rows"},
+{"needs_weights.onnx", "its data is in the separate file"},
 {"resize_to_matrix.onnx", "have the shape [3,0], expected [3]"},
 {"scalar_lengths.onnx", "too few axes"},
 {"split_into_millions.onnx", "RONDO_MAX_NODES"},
