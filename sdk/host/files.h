@@ -3,6 +3,8 @@
 #ifndef RONDO_SDK_HOST_FILES_H_
 #define RONDO_SDK_HOST_FILES_H_
 
+#include <sys/stat.h>
+
 #include <string>
 #include <utility>
 
@@ -17,6 +19,7 @@ std::string ExtensionOf(const std::string& path);
 // Whether the paths lead, by any kind of link, to one file, which need not exist yet.
 bool IsSameFile(const std::string& a, const std::string& b);
 
+// The whole of a file, or an error if it changed while it was being read.
 Result<Bytes> ReadFile(const std::string& path);
 
 // Pages come in as they are read, so the file may be larger than memory. What cannot be mapped,
@@ -25,6 +28,11 @@ Result<Bytes> MapFile(const std::string& path);
 
 // "cannot <action> '<path>': <what errno says>"
 Status SystemError(const char* action, const std::string& path);
+
+Status ChangedInUse(const std::string& path);
+
+// Whether a file's size and time of change are as they were.
+bool IsSameVersion(const struct stat& a, const struct stat& b);
 
 // Closes what `open` returned.
 class FileDescriptor {

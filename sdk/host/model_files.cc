@@ -11,7 +11,6 @@
 #include "passes/canonical/fixed_axes.h"
 #include "rondo/host.h"
 #include "sdk/host/files.h"
-#include "sdk/host/stable_file.h"
 #include "sdk/model_access.h"
 
 #ifdef RONDO_ONNX
@@ -114,7 +113,7 @@ Result<std::vector<std::byte>> EncodeModel(const Model& model, FileFormat format
 }
 
 Result<ModelFile> ModelFile::Read(const std::string& path) {
-  RONDO_ASSIGN(Bytes bytes, ReadStableFile(path));
+  RONDO_ASSIGN(Bytes bytes, ReadFile(path));
   return ModelFile{path, std::move(bytes)};
 }
 

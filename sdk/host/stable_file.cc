@@ -18,15 +18,6 @@
 namespace rondo {
 namespace {
 
-Status ChangedInUse(const std::string& path) {
-  return IoError("'%s' was changed while it was in use", path.c_str());
-}
-
-bool IsSameVersion(const struct stat& a, const struct stat& b) {
-  return a.st_ino == b.st_ino && a.st_size == b.st_size && a.st_mtim.tv_sec == b.st_mtim.tv_sec &&
-         a.st_mtim.tv_nsec == b.st_mtim.tv_nsec;
-}
-
 // The first read of a block trusts the file's size and time of change. Later ones compare its hash,
 // which also shows a write that left no time, and lets a long run survive a mere `touch`.
 class PagedFile final : public ByteSource {
@@ -88,21 +79,11 @@ class PagedFile final : public ByteSource {
 
 }  // namespace
 
-Result<Bytes> ReadStableFile(const std::string& path) {
-  struct stat before = {};
-  struct stat after = {};
-  const bool regular = stat(path.c_str(), &before) == 0 && S_ISREG(before.st_mode);
-  Result<Bytes> bytes = ReadFile(path);
-  if (bytes.ok() && regular && (stat(path.c_str(), &after) != 0 || !IsSameVersion(before, after)))
-    return ChangedInUse(path);
-  return bytes;
-}
-
 Result<std::shared_ptr<ByteSource>> OpenStableFile(const std::string& path, std::size_t most_held) {
   struct stat info = {};
   if (stat(path.c_str(), &info) != 0 || !S_ISREG(info.st_mode) ||
       static_cast<std::size_t>(info.st_size) <= most_held) {
-    RONDO_ASSIGN(Bytes bytes, ReadStableFile(path));
+    RONDO_ASSIGN(Bytes bytes, ReadFile(path));
     return std::shared_ptr<ByteSource>(std::make_shared<MemorySource>(std::move(bytes)));
   }
   FileDescriptor file(open(path.c_str(), O_RDONLY | O_CLOEXEC));

@@ -12,9 +12,6 @@
 
 namespace rondo {
 
-// The whole of a file, or an error if it changed while it was being read.
-Result<Bytes> ReadStableFile(const std::string& path);
-
 // Every read gives what the file held when it was opened, or an error. A pipe, and a file of up to
 // `most_held` bytes, is read at once and held in memory. A larger one takes 1/1024 of its size.
 Result<std::shared_ptr<ByteSource>> OpenStableFile(const std::string& path,

@@ -4,7 +4,6 @@
 
 #include "base/error.h"
 #include "sdk/host/files.h"
-#include "sdk/host/stable_file.h"
 #include "sdk/training/checkpoint.h"
 
 namespace rondo {
@@ -37,7 +36,7 @@ Status ResumeFrom(const Destination& file, Trainer& trainer, std::uint64_t data_
   const char* const path = file.path().c_str();
   std::error_code ignored;
   if (!std::filesystem::exists(path, ignored)) return {};
-  RONDO_ASSIGN(Bytes bytes, ReadStableFile(path));
+  RONDO_ASSIGN(Bytes bytes, ReadFile(path));
   if (const Result<CheckpointSummary> summary = SummarizeCheckpoint(bytes.view());
       summary.ok() && summary->version == 1) {
     RONDO_ASSIGN(const std::uint64_t old_id, version1_id());
@@ -90,7 +89,7 @@ Status SaveCheckpoint(const Trainer& trainer, const std::string& path) {
 }
 
 Status RestoreCheckpoint(Trainer& trainer, const std::string& path) {
-  RONDO_ASSIGN(const Bytes file, ReadStableFile(path));
+  RONDO_ASSIGN(const Bytes file, ReadFile(path));
   return WithContext(trainer.RestoreCheckpoint(file.view()), "%s", path.c_str());
 }
 
