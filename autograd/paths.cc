@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "base/built_ops.h"
+#include "ops/common/element.h"
 #include "ops/op_code.h"
 
 namespace rondo {
@@ -119,9 +120,7 @@ class PathFinder {
 // either width, which the casts pass straight through.
 bool IsRounded(const Graph& graph, TensorId id) {
   const std::vector<TensorId>& outputs = graph.main().outputs;
-  const DType type = graph.tensors[id].type;
-  return (type == DType::kFloat16 || type == DType::kBFloat16) &&
-         std::count(outputs.begin(), outputs.end(), id) == 0;
+  return IsHalf(graph.tensors[id].type) && std::count(outputs.begin(), outputs.end(), id) == 0;
 }
 
 }  // namespace

@@ -3,7 +3,7 @@
 //
 // A line may go on with marks (builtins.h), and then with the fields of the options table in their
 // order, if those are all attributes of the op.
-// Operators that need more have code in options.cc, read_operators.cc and write_operators.cc.
+// Operators that need more have code in options.cc, read_operators.cc and write/operators.cc.
 
 RONDO_BUILTIN(Abs, 101, 78, kAbs)
 RONDO_BUILTIN(Add, 0, 11, kAdd)

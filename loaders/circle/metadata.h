@@ -4,9 +4,9 @@
 #define RONDO_LOADERS_CIRCLE_METADATA_H_
 
 #include <span>
-#include <string_view>
 #include <vector>
 
+#include "engine/metadata.h"
 #include "loaders/circle/training_metadata.h"
 
 namespace rondo::fb {
@@ -29,9 +29,6 @@ inline constexpr char kInternalPrefix[] = "rondo:";
 inline constexpr char kTrainableEntry[] = "rondo:trainable";
 // The zip archive of labels and vocabularies that TFLite's metadata tools append to a file.
 inline constexpr char kArchiveEntry[] = "rondo:archive";
-
-// Null if there is none.
-const Metadata* FindMetadata(const Graph& graph, std::string_view name);
 
 // The verified root of a CIRCLE_TRAINING entry, or null.
 const fb::Training* OpenTraining(const Bytes& data);

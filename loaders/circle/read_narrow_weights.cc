@@ -1,4 +1,4 @@
-// Integer weights of layers that compute in float: the inverse of write_narrow_weights.cc.
+// Integer weights of layers that compute in float: the inverse of write/narrow_weights.cc.
 
 #include <algorithm>
 #include <cmath>

@@ -1,7 +1,6 @@
 #include "loaders/circle/reader.h"
 
 #include <algorithm>
-#include <cstring>
 
 #include "loaders/circle/metadata.h"
 #include "loaders/circle/subgraph_reader.h"

@@ -27,7 +27,7 @@ void SeparateNames(Graph& graph, std::span<const TensorId> ends) {
 }
 
 bool Lists(const Metadata& names, const std::string& name) {
-  const std::string_view all(reinterpret_cast<const char*>(names.data.data()), names.data.size());
+  const std::string_view all = TextOf(names);
   for (std::size_t at = all.find(name); at != std::string_view::npos && !name.empty();
        at = all.find(name, at + 1)) {
     if ((at == 0 || all[at - 1] == '\0') && all[at + name.size()] == '\0') return true;
@@ -60,13 +60,6 @@ std::vector<bool> ResolveTrainable(const Graph& graph, const Metadata& names) {
 }
 
 }  // namespace
-
-const Metadata* FindMetadata(const Graph& graph, std::string_view name) {
-  for (const Metadata& entry : graph.file.metadata) {
-    if (entry.name == name) return &entry;
-  }
-  return nullptr;
-}
 
 const fb::Training* OpenTraining(const Bytes& data) {
   if (data.size() >= FLATBUFFERS_MAX_BUFFER_SIZE) return nullptr;
@@ -102,7 +95,7 @@ Status NameTrainableTensors(Graph& graph, std::span<const TensorId> ends) {
 }  // namespace circle
 
 Result<std::optional<TrainingMetadata>> ReadTrainingMetadata(const Graph& graph) {
-  const Metadata* entry = circle::FindMetadata(graph, circle::kTrainingEntry);
+  const Metadata* entry = FindMetadata(graph, circle::kTrainingEntry);
   if (entry == nullptr) return std::optional<TrainingMetadata>();
   const fb::Training* training = circle::OpenTraining(entry->data);
   if (training == nullptr) return InvalidFile("the %s metadata is damaged", circle::kTrainingEntry);
@@ -126,7 +119,7 @@ Result<std::optional<TrainingMetadata>> ReadTrainingMetadata(const Graph& graph)
     metadata.beta2 = options->beta2();
     metadata.epsilon = options->epsilon();
   }
-  const Metadata* names = circle::FindMetadata(graph, circle::kTrainableEntry);
+  const Metadata* names = FindMetadata(graph, circle::kTrainableEntry);
   metadata.trainable = names == nullptr ? std::vector<bool>(graph.parameters.size(), true)
                                         : circle::ResolveTrainable(graph, *names);
   return std::optional(std::move(metadata));

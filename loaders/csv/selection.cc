@@ -1,6 +1,5 @@
 #include <algorithm>
 #include <charconv>
-#include <unordered_map>
 
 #include "base/error.h"
 #include "loaders/csv/bookkeeping.h"

@@ -5,7 +5,7 @@
 
 #include <vector>
 
-#include "engine/op.h"
+#include "ops/op_code.h"
 
 namespace rondo {
 
@@ -19,6 +19,11 @@ struct View {
   // Whether the output is one run of the input's elements, in their order.
   bool is_contiguous() const;
 };
+
+// Whether the op changes nothing but the shape.
+constexpr bool OnlyReshapes(OpCode op) {
+  return op == OpCode::kReshape || op == OpCode::kExpandDims || op == OpCode::kSqueeze;
+}
 
 // One view per output of a node of kind kView, absent outputs included. Validates the node.
 Result<std::vector<View>> ViewsOf(const NodeView& node);

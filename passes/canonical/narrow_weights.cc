@@ -2,7 +2,7 @@
 
 #include "ops/attributes.h"
 #include "ops/linear/narrow_weights.h"
-#include "passes/predicates.h"
+#include "ops/traits.h"
 
 namespace rondo {
 namespace {

@@ -9,6 +9,7 @@
 #include <utility>
 
 #include "base/error.h"
+#include "engine/metadata.h"
 #include "engine/provenance.h"
 #include "ops/graph/editor.h"
 #include "passes/canonical/roles.h"
@@ -114,14 +115,6 @@ const char* NameOf(Role role, bool recurrent) {
 
 // A model's metadata under this name lists its layers in execution order, as in "gru_0,dense_2,".
 constexpr std::string_view kLayersEntry = "rondo.layers";
-
-std::string_view LayerList(const Graph& graph) {
-  for (const Metadata& entry : graph.file.metadata) {
-    if (entry.name == kLayersEntry)
-      return {reinterpret_cast<const char*>(entry.data.data()), entry.data.size()};
-  }
-  return {};
-}
 
 // Lists the stored constants behind each role, named by the kind and count of their layer, or else
 // from a list.
@@ -284,7 +277,8 @@ Status FindParameters(Graph& graph) {
   std::vector<NodeRoles> entries = FindRoles(graph);
   if (Unshare(graph, entries)) entries = FindRoles(graph);
   // A file that was saved with its layers spelled out may list others than it has.
-  const std::string_view list = LayerList(graph);
+  const Metadata* entry = FindMetadata(graph, kLayersEntry);
+  const std::string_view list = entry != nullptr ? TextOf(*entry) : "";
   if (!Namer(graph, entries, list).Run() && !list.empty()) Namer(graph, entries, {}).Run();
   return {};
 }
@@ -332,10 +326,7 @@ bool KeepLayerNames(Graph& graph, const Graph& former) {
     }
     list += name + ",";
   }
-  std::erase_if(graph.file.metadata,
-                [](const Metadata& entry) { return entry.name == kLayersEntry; });
-  graph.file.metadata.push_back(
-      {std::string(kLayersEntry), Bytes::Copy(std::as_bytes(std::span(list)))});
+  SetMetadata(graph, kLayersEntry, list);
   return true;
 }
 

@@ -4,7 +4,7 @@
 #include <cmath>
 #include <limits>
 
-#include "passes/predicates.h"
+#include "ops/traits.h"
 
 namespace rondo::fusion {
 namespace {

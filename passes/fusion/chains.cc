@@ -4,10 +4,10 @@
 #include <map>
 #include <set>
 
+#include "ops/traits.h"
 #include "passes/fusion/passes.h"
 #include "passes/fusion/rearrange.h"
 #include "passes/fusion/step.h"
-#include "passes/predicates.h"
 
 namespace rondo::fusion {
 namespace {

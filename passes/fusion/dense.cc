@@ -1,5 +1,4 @@
-#include <algorithm>
-
+#include "ops/movement/view.h"
 #include "passes/fusion/passes.h"
 #include "passes/fusion/weights.h"
 
@@ -72,15 +71,10 @@ void AbsorbBias(Editor& editor, Tracer& tracer, WeightStore& store, const Node& 
       emit.Op(OpCode::kDense, {dense.inputs[0], dense.inputs[1], vector}, dense.attributes));
 }
 
-bool OnlyReshapes(const Node* node) {
-  return node != nullptr && (node->op == OpCode::kReshape || node->op == OpCode::kSqueeze ||
-                             node->op == OpCode::kExpandDims);
-}
-
 // RESHAPE(FULLY_CONNECTED(RESHAPE(x))), where the result has x's leading axes again.
 bool AbsorbReshapes(Editor& editor, const Node& dense) {
   const Node* after = editor.sole_reader(dense.outputs[0]);
-  if (!OnlyReshapes(after)) return false;
+  if (after == nullptr || !OnlyReshapes(after->op)) return false;
   const Shape& weights = editor.fact(dense.inputs[1]).shape;
   Layout wanted = editor.layout(after->outputs[0]);
   if (wanted.shape.rank() == 0 || wanted.shape.back() != weights[0]) return false;
@@ -92,7 +86,7 @@ bool AbsorbReshapes(Editor& editor, const Node& dense) {
       editor.Replace(after->outputs[0], y);
       return true;
     }
-    if (!OnlyReshapes(editor.writer(x))) return false;
+    if (editor.writer(x) == nullptr || !OnlyReshapes(editor.writer(x)->op)) return false;
   }
 }
 

@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "passes/predicates.h"
+#include "ops/traits.h"
 
 namespace rondo::fusion {
 namespace {

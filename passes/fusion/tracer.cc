@@ -4,7 +4,7 @@
 #include <functional>
 #include <numeric>
 
-#include "passes/predicates.h"
+#include "ops/traits.h"
 
 namespace rondo::fusion {
 namespace {

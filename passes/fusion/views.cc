@@ -1,8 +1,8 @@
 #include <algorithm>
 
+#include "ops/traits.h"
 #include "passes/fusion/passes.h"
 #include "passes/fusion/rearrange.h"
-#include "passes/predicates.h"
 
 namespace rondo::fusion {
 namespace {

@@ -4,8 +4,8 @@
 #include <cmath>
 
 #include "ops/common/window.h"
+#include "ops/traits.h"
 #include "passes/inference/arranger.h"
-#include "passes/predicates.h"
 
 namespace rondo::inference {
 namespace {

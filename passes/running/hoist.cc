@@ -4,6 +4,7 @@
 #include <map>
 
 #include "base/built_ops.h"
+#include "ops/common/element.h"
 #include "ops/graph/editor.h"
 #include "ops/op_code.h"
 
@@ -79,9 +80,7 @@ class ScanSplitter {
   // Whether the node could take all rows at once (Compiler::TakesAllRows).
   bool IsRowWise(const Node& node) const {
     const auto is_narrow = [&](TensorId id) {
-      return id != kNone && !graph_.tensors[id].is_constant() &&
-             (graph_.tensors[id].type == DType::kFloat16 ||
-              graph_.tensors[id].type == DType::kBFloat16);
+      return id != kNone && !graph_.tensors[id].is_constant() && IsHalf(graph_.tensors[id].type);
     };
     const auto is_obstacle = [&](TensorId id) {
       return is_narrow(id) || (id != kNone && PartOf(id) == Part::kOutside && per_call_[id]);

@@ -8,8 +8,8 @@
 #include "base/limits.h"
 #include "engine/specialize.h"
 #include "engine/work.h"
-#include "ops/attributes.h"
 #include "ops/common/element.h"
+#include "ops/op_code.h"
 
 namespace rondo {
 namespace {

@@ -4,6 +4,7 @@
 #include <charconv>
 
 #include "base/error.h"
+#include "engine/metadata.h"
 
 namespace rondo {
 namespace {
@@ -92,7 +93,7 @@ Status DeclareAll(const Graph& graph, std::string_view text, Signature& signatur
   return {};
 }
 
-std::string TextOf(const Signature& signature) {
+std::string Spelled(const Signature& signature) {
   std::string text;
   for (const auto* ports : {&signature.inputs, &signature.outputs}) {
     const bool inputs = ports == &signature.inputs;
@@ -117,10 +118,8 @@ Result<Signature> DeclaredSignature(const Graph& graph) {
   Signature signature{std::vector(graph.input_count(), kOpen),
                       std::vector(graph.output_count(), kOpen)};
   if constexpr (RONDO_SMALL_READER) return signature;  // It reads no metadata.
-  for (const Metadata& entry : graph.file.metadata) {
-    if (entry.name != kEntryName) continue;
-    const std::string_view text(reinterpret_cast<const char*>(entry.data.data()),
-                                entry.data.size());
+  if (const Metadata* entry = FindMetadata(graph, kEntryName)) {
+    const std::string_view text = TextOf(*entry);
     if (!text.starts_with(kEntryVersion))
       return Unsupported("the file's signature is of a later version");
     signature.declared = text.substr(kEntryVersion.size());
@@ -133,11 +132,7 @@ Result<Signature> DeclaredSignature(const Graph& graph) {
 Status Declare(Graph& graph, std::string_view declarations) {
   RONDO_ASSIGN(Signature signature, DeclaredSignature(graph));
   RONDO_TRY(DeclareAll(graph, declarations, signature));
-  const std::string text = std::string(kEntryVersion) + TextOf(signature);
-  std::erase_if(graph.file.metadata,
-                [](const Metadata& entry) { return entry.name == kEntryName; });
-  graph.file.metadata.push_back(
-      {std::string(kEntryName), Bytes::Copy(std::as_bytes(std::span(text)))});
+  SetMetadata(graph, kEntryName, std::string(kEntryVersion) + Spelled(signature));
   return {};
 }
 

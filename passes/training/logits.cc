@@ -5,7 +5,7 @@
 #include "ops/emitter.h"
 #include "ops/linear/narrow_weights.h"
 #include "ops/movement/view.h"
-#include "passes/predicates.h"
+#include "ops/traits.h"
 
 namespace rondo {
 namespace {

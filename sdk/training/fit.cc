@@ -2,7 +2,6 @@
 // whole whenever the observer is called, so a checkpoint from there resumes exactly.
 
 #include <algorithm>
-#include <cmath>
 #include <limits>
 
 #include "base/error.h"

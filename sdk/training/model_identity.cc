@@ -1,6 +1,7 @@
 #include "sdk/training/model_identity.h"
 
 #include "base/checksum.h"
+#include "ops/movement/view.h"
 #include "ops/traits.h"
 
 namespace rondo {
@@ -101,9 +102,7 @@ class GraphDigest {
 
   void Visit(const Node& node) {
     const OpCode op = node.op;
-    const bool reshapes =
-        op == OpCode::kReshape || op == OpCode::kSqueeze || op == OpCode::kExpandDims;
-    if (reshapes && node.input(0) != kNone && node.output(0) != kNone) {
+    if (OnlyReshapes(op) && node.input(0) != kNone && node.output(0) != kNone) {
       tensors_[node.outputs[0]] = OfTensor(node.inputs[0]);
       return;
     }

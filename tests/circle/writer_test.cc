@@ -327,8 +327,7 @@ TEST(CircleWriter, MovesAnAppendedArchive) {
 std::vector<int> TrainableOperators(const Bytes& file) {
   const Result<Graph> graph = ReadCircle(file);
   const auto& positions =
-      *circle::OpenTraining(circle::FindMetadata(*graph, "CIRCLE_TRAINING")->data)
-           ->trainable_operators();
+      *circle::OpenTraining(FindMetadata(*graph, "CIRCLE_TRAINING")->data)->trainable_operators();
   return {positions.data(), positions.data() + positions.size()};
 }
 

@@ -3,6 +3,7 @@
 #ifndef RONDO_LOADERS_CIRCLE_WRITE_MODEL_H_
 #define RONDO_LOADERS_CIRCLE_WRITE_MODEL_H_
 
+#include <algorithm>
 #include <map>
 #include <set>
 #include <string>
@@ -14,6 +15,10 @@
 #include "ops/graph/links.h"
 
 namespace rondo::circle {
+
+inline bool Contains(const std::vector<TensorId>& ids, TensorId id) {
+  return std::find(ids.begin(), ids.end(), id) != ids.end();
+}
 
 struct FileOperator {
   Code code = Code::kCustom;
@@ -74,7 +79,7 @@ class SubgraphWriter {
   int Write(int block);
 
  private:
-  // write_subgraphs.cc
+  // subgraphs.cc
   void WriteNode(const Node& node);
   bool FuseActivation(const Node& node);
   void WriteOutputs(const Block& block, bool is_main);
@@ -97,7 +102,7 @@ class SubgraphWriter {
   FileOperator* ProducerOf(TensorId id);
   void Emit(FileOperator op);
 
-  // write_operators.cc. These rework `op`, or return false if no builtin says the same.
+  // operators.cc. These rework `op`, or return false if no builtin says the same.
   bool ToBuiltin(const Node& node, FileOperator& op);
   bool ToWindow(const Node& node, FileOperator& op);
   bool ToPad(const Node& node, FileOperator& op);
@@ -109,7 +114,7 @@ class SubgraphWriter {
   void NarrowIndices(FileOperator& op);
   TensorId ZeroBias(const Node& node);
 
-  // write_tflite_forms.cc. These rework `op` where LiteRT or TFLite Micro would not compute it.
+  // tflite_forms.cc. These rework `op` where LiteRT or TFLite Micro would not compute it.
   void WrapIndices(FileOperator& op, int axis);
   void StretchShape(FileOperator& op);
   void IndexEveryAxis(FileOperator& op);
@@ -119,7 +124,7 @@ class SubgraphWriter {
   TensorId Indices(DType type, const Shape& shape, const std::vector<int>& values);
   TensorId DimsOf(TensorId id, DType type);
 
-  // write_narrow_weights.cc. These rework the finished subgraph of a TFLite file.
+  // narrow_weights.cc. These rework the finished subgraph of a TFLite file.
   using Widenings = std::map<TensorId, TensorId>;  // From a DEQUANTIZE's output to its constant.
   void SpellOutWidening();
   bool MakeHybrid(FileOperator& op, const Widenings& widenings) const;
@@ -128,7 +133,7 @@ class SubgraphWriter {
   void ScaleAfterLayer(FileOperator layer, TensorId codes, TensorId plain);
   TensorId ScalesOf(TensorId codes, int rank);
 
-  // write_recurrent.cc. These emit the operators themselves.
+  // recurrent.cc. These emit the operators themselves.
   bool WriteGru(const Node& node);
   bool WriteCell(const Node& node);
   void SplitGates(TensorId joined, int count, TensorId* gates);

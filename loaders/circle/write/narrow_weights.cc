@@ -5,9 +5,9 @@
 // scale of 1 and a MUL applies theirs: to a layer's few results if it can, else to the weights.
 
 #include <algorithm>
-#include <bit>
 
 #include "loaders/circle/write/model.h"
+#include "ops/common/element.h"
 
 namespace rondo::circle {
 namespace {
@@ -45,7 +45,7 @@ bool LiteRtDequantizes(DType type) {
 Tensor Bfloat16AsFloat(const Tensor& constant) {
   std::vector<float> values;
   for (const std::uint16_t bits : constant.values<std::uint16_t>())
-    values.push_back(std::bit_cast<float>(std::uint32_t{bits} << 16));
+    values.push_back(WidenHalf(bits, constant.type));
   Tensor wide = MakeConstant(constant.shape, values);
   wide.name = constant.name;
   return wide;

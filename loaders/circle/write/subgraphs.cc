@@ -4,13 +4,10 @@
 
 #include "loaders/circle/metadata.h"
 #include "loaders/circle/write/model.h"
+#include "ops/movement/view.h"
 
 namespace rondo::circle {
 namespace {
-
-bool Contains(const std::vector<TensorId>& ids, TensorId id) {
-  return std::find(ids.begin(), ids.end(), id) != ids.end();
-}
 
 bool TakesActivation(Code code) {
   constexpr Code kCodes[] = {Code::kAdd,         Code::kSub,     Code::kMul,
@@ -23,10 +20,6 @@ bool TakesActivation(Code code) {
 bool HaveSameCodes(const Tensor& a, const Tensor& b) {
   return a.quantization && b.quantization ? *a.quantization == *b.quantization
                                           : a.quantization == b.quantization;
-}
-
-bool OnlyReshapes(OpCode op) {
-  return op == OpCode::kReshape || op == OpCode::kExpandDims || op == OpCode::kSqueeze;
 }
 
 }  // namespace

@@ -228,12 +228,10 @@ class Serializer {
       const std::vector<std::int64_t> zeros(codes->zero_points.begin(), codes->zero_points.end());
       quantization = fb::CreateQuantizationDirect(builder_, &codes->scales, &zeros, 0, codes->axis);
     }
-    const auto is_in = [id](const std::vector<TensorId>& ids) {
-      return std::find(ids.begin(), ids.end(), id) != ids.end();
-    };
-    const int type = is_in(model_.handles) ? kResourceType : FileTypeOf(tensor.type);
+    const int type = Contains(model_.handles, id) ? kResourceType : FileTypeOf(tensor.type);
     return fb::CreateTensorDirect(builder_, &shape, static_cast<std::int8_t>(type), buffer_of_[id],
-                                  tensor.name.c_str(), quantization, is_in(model_.cell_states), 0,
+                                  tensor.name.c_str(), quantization,
+                                  Contains(model_.cell_states, id), 0,
                                   tensor.dynamic_axes != 0 ? &dynamic_shape : nullptr, true);
   }
 
