@@ -31,6 +31,9 @@ TEST(AnyModel, GivesTheSameFusedAndUnfused) {
     const Model unfused = Loaded(drawn, false);
     EXPECT_EQ(CountRecurrent(unfused), drawn.recurrent_layers - drawn.spelled_layers);
     EXPECT_GE(CountRecurrent(fused), drawn.all_are_read ? drawn.recurrent_layers : 0);
+    if (drawn.all_are_read && drawn.odd_layers > 0) {
+      EXPECT_GT(CountOps(ModelAccess::GraphOf(fused), OpCode::kScan), 0);
+    }
     if (drawn.norms_fuse) {
       EXPECT_EQ(CountOps(ModelAccess::GraphOf(fused), OpCode::kRsqrt), 0);
     }

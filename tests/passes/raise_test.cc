@@ -157,6 +157,25 @@ TEST_F(Raising, UnrollsOnRequestAndRaisesThatAgain) {
   ExpectSameOutputs(GraphIn(raised), GraphIn(model));
 }
 
+// As ONNX has it: SQUEEZE(x[t:t + 1]). Without the SQUEEZE, a range past the end would be empty.
+TEST_F(Raising, TakesARangeOfOneRowForAGather) {
+  for (const int length : {1, 2}) {
+    TestGraph g;
+    const Ids last =
+        Repeat(g, 0, 3, {g.Input({2, 4}), g.Input({2})}, [&](Emitter& e, TensorId t, Ids in) {
+          const TensorId first = e.ExpandDims(t, 0);
+          const TensorId begin = e.Op(kConcat, {e.Ints({0}), first});
+          const TensorId end = e.Op(kConcat, {e.Ints({0}), e.Op(kAdd, {first, e.Ints({length})})});
+          const TensorId rows = e.Op(kStridedSlice, {in[0], begin, end, e.Ints({1, 1})},
+                                     StridedSliceAttributes{1, 1});
+          const TensorId x = length == 1 ? e.Squeeze(rows, 1) : e.Op(kSum, {rows, e.Ints({1})});
+          in[1] = e.Op(kSin, {e.Op(kAdd, {in[1], x})});
+          return in;
+        });
+    ExpectRaised(g.Finish({last[2]}), length == 1 ? 1 : 0);
+  }
+}
+
 TEST_F(Raising, TiesTheCopiesOfWeightsAndKeepsTheNamesAfterThem) {
   TestGraph g;
   const OddLayer layer{

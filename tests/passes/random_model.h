@@ -31,6 +31,7 @@ struct RandomModel {
 
   int spelled_layers = 0;        // Recurrent ones in plain ops, which must fuse.
   int recurrent_layers = 0;      // Those, and the ones that are an op already.
+  int odd_layers = 0;            // Other cells, which must become a SCAN.
   bool all_are_read = true;      // No cut can have dropped one of them, or some of its steps.
   bool all_fuse = true;          // There are no other recurrent layers.
   bool norms_fuse = true;        // None that is spelled out can have an element twice in its input.
@@ -107,6 +108,7 @@ class ModelDrawer {
   Value Recurrent(const Value& x);
   Recurrence AsOp(const Value& x, OpCode op, int units, bool reverse);
   Recurrence AsSpelled(const Value& x, OpCode op, int units, bool reverse);
+  Recurrence AsOddCell(const Value& x, OpCode op, int units, bool reverse);
   TensorId InitialState(int units);
   TensorId Mask(const Value& x);
   void LowerMarkedLayers();

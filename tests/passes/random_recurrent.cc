@@ -4,6 +4,7 @@
 #include "ops/registry.h"
 #include "passes/fusion/normalize.h"
 #include "passes/lower/lower.h"
+#include "tests/passes/odd_cells.h"
 #include "tests/passes/random_model.h"
 #include "tests/passes/spellings.h"
 
@@ -26,7 +27,8 @@ using enum OpCode;
 ModelDrawer::Value ModelDrawer::Recurrent(const Value& x) {
   const OpCode op = OneOf({kGru, kGru, kLstm, kRnn});
   const int units = OneIn(4) ? x.width : Width();
-  const auto direction = OneIn(2) ? &ModelDrawer::AsOp : &ModelDrawer::AsSpelled;
+  const auto direction = OneOf({&ModelDrawer::AsOp, &ModelDrawer::AsOp, &ModelDrawer::AsSpelled,
+                                &ModelDrawer::AsSpelled, &ModelDrawer::AsOddCell});
   const bool both_ways = OneIn(6);
   const bool reverse = !both_ways && OneIn(6);
   const bool sequence = !OneIn(3);
@@ -180,6 +182,31 @@ ModelDrawer::Recurrence ModelDrawer::AsSpelled(const Value& x, OpCode op, int un
   const Value sequence = rows.With(outputs[RecurrentOutput::kSequence], units);
   return {OneIn(4) ? sequence : InLayout(sequence, x.time),
           {outputs[RecurrentOutput::kState], kNone, units}};
+}
+
+ModelDrawer::Recurrence ModelDrawer::AsOddCell(const Value& x, OpCode /*op*/, int units,
+                                               bool reverse) {
+  const Value rows = InLayout(x, 0);
+  const TensorId state = InitialState(units);
+  const TensorId mask = Mask(rows);
+  OddLayer layer = {.cell = static_cast<OddLayer::Cell>(Below(OddLayer::kCellCount)),
+                    .form = static_cast<OddLayer::Form>(
+                        Below(model_.dynamic_steps ? OddLayer::kUnrolled : OddLayer::kFormCount)),
+                    .backwards = reverse,
+                    .steps = x.steps,
+                    .features = x.width,
+                    .units = units};
+  // Exporters fold only what has a fixed shape, and ONNX has no such slice.
+  if (layer.form == OddLayer::kFoldedZeroes && model_.dynamic_batch)
+    layer.form = OddLayer::kUnrolled;
+  if (layer.form == OddLayer::kSlicingLoop && format_ == FileFormat::kOnnx)
+    layer.form = OddLayer::kLoop;
+  const bool raised = layer.is_loop() || x.steps > 3;
+  model_.odd_layers += raised ? 1 : 0;
+  model_.all_fuse = false;
+  const std::vector<TensorId> outputs =
+      SpellOddLayer(layer, g_, rows.id, state, mask == kNone ? kNone : g_.ExpandDims(mask, 2));
+  return {InLayout(rows.With(outputs[0], units), x.time), {outputs[1], kNone, units}};
 }
 
 void ModelDrawer::LowerMarkedLayers() {

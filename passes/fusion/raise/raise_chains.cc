@@ -9,6 +9,7 @@
 #include "passes/fusion/raise/pattern.h"
 #include "passes/fusion/raise/raise.h"
 #include "passes/fusion/raise/scan_builder.h"
+#include "passes/fusion/rearrange.h"
 
 namespace rondo::fusion {
 namespace {
@@ -231,6 +232,17 @@ void Share(Editor& editor, ScanBuilder& builder, TensorId id, int depth) {
   }
 }
 
+// A result without the axis that it gets in order to be joined with the other steps'.
+TensorId BeforeStacking(const Editor& editor, const Pattern& pattern, int result) {
+  const TensorId id = pattern.values[result].id;
+  const Node& node = *editor.writer(id);
+  const Layout layout = editor.layout(id);
+  const bool adds_axis =
+      node.op == OpCode::kExpandDims || (node.op == OpCode::kReshape && layout.dynamic_axes == 0 &&
+                                         editor.fact(node.inputs[0]).dynamic_axes == 0);
+  return adds_axis && layout.shape.size() > 0 ? node.inputs[0] : id;
+}
+
 void EmitScan(Editor& editor, const Unrolled& chain) {
   const Pattern& pattern = chain.pattern;
   ScanBuilder builder(editor.EmitAt(*pattern.nodes.back()));
@@ -254,14 +266,23 @@ void EmitScan(Editor& editor, const Unrolled& chain) {
     }
     builder.copier().Copy(*node);
   }
-  std::size_t stack = outputs.size();
-  for (const auto& result : chain.results) outputs.push_back(pattern.values[result.first].id);
+  const std::size_t carried = outputs.size();
+  std::vector<TensorId> sources;
+  for (const auto& result : chain.results) {
+    sources.push_back(BeforeStacking(editor, pattern, result.first));
+    outputs.push_back(sources.back());
+  }
   for (TensorId& id : outputs) id = builder.copier().CopyOf(id);
   outputs = builder.Finish(std::move(outputs));
+  std::size_t index = 0;
   for (const auto& result : chain.results) {
-    const std::vector<TensorId> rows =
-        editor.Ops(OpCode::kUnpack, {outputs[stack++]}, static_cast<int>(chain.steps.size()));
-    for (const auto& [t, id] : result.second) editor.Replace(id, rows[t]);
+    const std::vector<TensorId> rows = editor.Ops(OpCode::kUnpack, {outputs[carried + index]},
+                                                  static_cast<int>(chain.steps.size()));
+    for (const auto& [t, id] : result.second) {
+      editor.Describe(rows[t], editor.layout(sources[index]));
+      editor.Replace(id, Reshape(editor, rows[t], editor.layout(id)));
+    }
+    ++index;
   }
 }
 

@@ -102,6 +102,14 @@ Result<Model> WithFixedAxes(const Model& model) {
   return FinishModel(std::move(graph), ModelAccess::PassOf(model));
 }
 
+// The step of a SCAN stays in float, but each of its copies can be calibrated and made integer.
+Result<Model> WithUnrolledScans(const Model& model) {
+  Graph graph = ModelAccess::GraphOf(model);
+  RONDO_TRY(
+      LowerRecurrent(graph, Lowering::kUnrolled, [](const Graph&, const Node&) { return true; }));
+  return FinishModel(std::move(graph), ModelAccess::PassOf(model));
+}
+
 // Saving would fix the axes of a graph that assumes its ranks. It may well be right at the others
 // too, which a check against the file can tell.
 Model WithOpenRanks(const Model& model) {
@@ -126,7 +134,9 @@ Result<ConvertReport> ConvertFrom(const ModelFile* file, const Model& model,
 
   ConvertReport report{.source_bytes = file != nullptr ? file->bytes.size() : 0};
   if (options.quantize) {
-    RONDO_ASSIGN(report.quantized, Quantize(model, *options.quantize));
+    const bool unrolls = options.lower_gru > RecurrentForm::kLoop;
+    RONDO_ASSIGN(const Model steps, unrolls ? WithUnrolledScans(model) : model);
+    RONDO_ASSIGN(report.quantized, Quantize(steps, *options.quantize));
   }
   const Model& saved = report.quantized ? report.quantized->model : model;
   Result<std::vector<std::byte>> encoded = EncodeModel(
