@@ -32,7 +32,8 @@ Status InferShapes(Graph& graph, OpSet ops);
 void NoteShapes(Graph& graph, const Trials& trials);
 
 // Example sizes for the axes that a file leaves open (Port::unsettled_axes), in the order to try.
-inline constexpr int kGuessedSizes[] = {16, 64, 256, 1, 512, 1024, 4096, 16384};
+// The last two hold whole frames of 10 ms at the usual sample rates, and any small factor.
+inline constexpr int kGuessedSizes[] = {16, 64, 256, 1, 512, 1024, 4096, 16384, 9600, 8820};
 
 // Changes those axes' example sizes to the first guess with which the graph is valid.
 Status GuessUnsettledAxes(Graph& graph, OpSet ops);

@@ -6,6 +6,7 @@
 #include <map>
 #include <string_view>
 
+#include "loaders/onnx/float_pair.h"
 #include "loaders/onnx/tensor_data.h"
 
 namespace rondo::onnx {
@@ -14,7 +15,7 @@ namespace {
 using enum OpCode;
 using Doubles = std::vector<double>;
 
-// What float32 data is assumed to reach. A product of two is then past kLarge.
+// The size that float32 data counts as. A product of two is then past kLarge.
 constexpr double kDataSize = 40;
 // From these sizes on, float32 is off by about 1e-4 and by about 0.1.
 constexpr double kLarge = 0x1p10;
@@ -30,6 +31,7 @@ constexpr std::string_view kComparing = " Equal Greater GreaterOrEqual Less Less
 constexpr std::string_view kRounding = " Ceil Floor Round ";
 constexpr std::string_view kPeriodic = " Cos Mod Sin Tan ";
 constexpr std::string_view kBounding = " Cos Erf Log LogSoftmax Sigmoid Sign Sin Softmax Tanh ";
+constexpr std::string_view kLayers = " Conv ConvTranspose Einsum GRU Gemm LSTM MatMul RNN ";
 
 Doubles ValuesOf(const Tensor& tensor) {
   const auto copy = [](const auto& values) { return Doubles(values.begin(), values.end()); };
@@ -105,9 +107,9 @@ class PreciseReader {
     if (Is(kMoving)) {
       Move();
     } else if (!WorkOut() && !ComputeOnIntegers()) {
-      AddBackRounding();
       ExpectEnoughDigits();
       Estimate();
+      if (HasPairs()) ComputeOnPairs();
     }
     return out_;
   }
@@ -144,6 +146,20 @@ class PreciseReader {
   std::optional<Tensor> FromBits(TensorId bits) const {
     if (!b_.HasFixedValue(bits)) return std::nullopt;
     return MakeConstant(DType::kFloat64, b_.ExampleShape(bits), b_.Example(bits).data);
+  }
+
+  static bool Grows(const Stated& x) { return x.growth != Growth::kSteady; }
+  static bool HasDigits(const Stated& x) { return x.exact || x.known || x.low != kNone; }
+  bool HasPairs() const { return All(HasDigits) && std::any_of(in_.begin(), in_.end(), Grows); }
+
+  FloatPair PairOf(const Stated& x) const {
+    if (x.exact || !x.known) return {x.id, x.low};
+    const Tensor& example = b_.Example(x.id);
+    const Doubles high = ValuesOf(example.is_constant() ? example : Converted<float>(*x.known));
+    Doubles rest = ValuesOf(*x.known);
+    for (std::size_t i = 0; i < rest.size(); ++i)
+      rest[i] = std::isfinite(high[i]) ? rest[i] - high[i] : 0;
+    return {x.id, b_.Constant(Converted<float>(MakeConstant(x.known->shape, rest)))};
   }
 
   [[noreturn]] static void RefuseLoss(const char* reason) {
@@ -197,6 +213,8 @@ class PreciseReader {
     } else if (IsIndex(type)) {
       y.exact = false;
       y.size = type == DType::kInt64 ? kLargestWhole : INT32_MAX;
+    } else if (IsReal(type)) {
+      y.growth = Growth::kScaled;
     }
     if (!IsReal(type)) y.whole = b_.Cast(x, DType::kInt64);
     return y;
@@ -207,7 +225,9 @@ class PreciseReader {
     if (x.known && !AnyKnown(x, overflows)) return Whole(x);
     if (x.whole != kNone) return x.divisor == kNone ? x.whole : b_.Op(kDiv, {x.whole, x.divisor});
     if (!x.exact && x.size > kHuge) RefuseLoss("is too coarse to give integers of this size");
-    return x.id;
+    if (x.low == kNone) return x.id;
+    const FloatPair whole = pairs_.Trunc(PairOf(x));
+    return b_.Op(kAdd, {b_.Cast(whole.high, DType::kInt64), b_.Cast(whole.low, DType::kInt64)});
   }
 
   void Move() {
@@ -222,6 +242,10 @@ class PreciseReader {
     if (!out_[0].known && All(IsWhole)) {
       const Ids wholes = Translate([&](const Stated& x) { return Whole(x); });
       for (std::size_t i = 0; i < out_.size(); ++i) out_[i].whole = wholes[i];
+    }
+    if (!out_[0].exact && HasPairs()) {
+      const Ids lows = Translate([&](const Stated& x) { return pairs_.LowOrZeros(PairOf(x)); });
+      for (std::size_t i = 0; i < out_.size(); ++i) out_[i].low = lows[i];
     }
   }
 
@@ -312,18 +336,36 @@ class PreciseReader {
     return true;
   }
 
-  // A sum with a large constant also takes what rounding the constant has left over.
-  void AddBackRounding() {
-    for (int i = 0; Is(" Add Sub ") && i < 2; ++i) {
-      Stated& x = in_[i];
-      if (!x.known || x.exact || x.size < kDataSize) continue;
-      Doubles rest = ValuesOf(*x.known);
-      for (double& value : rest)
-        value = std::abs(value) <= FLT_MAX ? value - static_cast<float>(value) : 0;
-      const TensorId low = b_.Constant(Converted<float>(MakeConstant(x.known->shape, rest)));
-      out_[0].id = b_.Op(Is(" Sub ") && i == 1 ? kSub : kAdd, {out_[0].id, low});
-      x.exact = true;
+  void ComputeOnPairs() {
+    Stated& result = out_[0];
+    if (result.exact && result.is_double()) return;
+    const FloatPair x = PairOf(in_.front()), y = PairOf(in_.back());
+    const Node* const producer = b_.Producer(result.id);
+    FloatPair pair = {result.id};
+    if (Is(" CumSum ReduceMax ReduceMean ReduceMin ReduceSum ")) {
+      if (producer != nullptr && producer->input(0) == x.high)
+        pair = pairs_.Reduce(Node(*producer), x);
+    } else if (Is(kComparing) && (x.low != kNone || y.low != kNone)) {
+      pair = {translate_(pairs_.Comparable(x, y))[0]};
+    } else if (Is(" Add Sub ")) {
+      pair = Is(" Add ") ? pairs_.Add(x, y) : pairs_.Sub(x, y);
+    } else if (Is(" Div Mul ")) {
+      pair = Is(" Div ") ? pairs_.Div(x, y) : pairs_.Mul(x, y);
+    } else if (Is(" Abs Neg ")) {
+      pair = Is(" Abs ") ? pairs_.Abs(x) : pairs_.Neg(x);
+    } else if (Is(" Ceil Floor ")) {
+      pair = Is(" Ceil ") ? pairs_.Neg(pairs_.Floor(pairs_.Neg(x))) : pairs_.Floor(x);
+    } else if (Is(" Mod ")) {
+      pair = pairs_.Sub(x, pairs_.Mul(pairs_.Trunc(pairs_.Div(x, y)), y));
+    } else if (Is(" Sqrt ")) {
+      pair = pairs_.Sqrt(x);
+    } else if (Is(" Pow ") && b_.ConstantFloat(y.high) == 2 && b_.Rank(y.high) <= b_.Rank(x.high)) {
+      pair = pairs_.Mul(x, x);
+    } else if (Is(" Cos Log Sin ") && x.low != kNone) {
+      pair = {Is(" Cos ") ? pairs_.Cos(x) : Is(" Log ") ? pairs_.Log(x) : pairs_.Sin(x)};
     }
+    result.id = pair.high;
+    result.low = pair.low;
   }
 
   void ExpectEnoughDigits() const {
@@ -336,21 +378,38 @@ class PreciseReader {
       }
     }
     if (All([](const Stated& x) { return x.exact; })) return;
+    if (Is(" Div Log ") && All([](const Stated& x) { return x.growth == Growth::kExponential; }))
+      RefuseLoss("does not reach as far as an exponential of the data");
+    const bool is_coarse = !All([](const Stated& x) { return !Grows(x) || HasDigits(x); });
     const auto all_above = [&](double size) {
       return All([&](const Stated& x) { return x.size > size; });
     };
     const auto coarse_above = [&](double size) {
       return !All([&](const Stated& x) { return x.exact || x.size <= size; });
     };
-    if ((Is(" Sub ") && all_above(kLarge)) ||
+    const bool may_cancel = All([](const Stated& x) { return Grows(x) || x.size > kLarge; });
+    if ((Is(" Sub ") && (all_above(kLarge) || (is_coarse && may_cancel))) ||
         ((Is(kComparing) || Is(" Add ArgMax ArgMin LayerNormalization Sum ")) &&
          all_above(kHuge))) {
       RefuseLoss("would lose the difference between values this large");
     }
-    if ((Is(kPeriodic) && coarse_above(4 * kLarge)) || (Is(kRounding) && coarse_above(kHuge)) ||
-        (Is(" If Loop Scan ") && coarse_above(kHuge)) || Is(" Range ")) {
+    if ((Is(kPeriodic) && (is_coarse || coarse_above(4 * kLarge))) ||
+        (Is(kRounding) && coarse_above(kHuge)) || (Is(" If Loop Scan ") && coarse_above(kHuge)) ||
+        Is(" Range ")) {
       RefuseLoss("is too coarse for its operand");
     }
+  }
+
+  Growth GrowthOfResult() const {
+    Growth most = Growth::kSteady;
+    for (const Stated& x : in_) most = std::max(most, x.growth);
+    if (Is(" Exp ")) return most == Growth::kScaled ? Growth::kExponential : Growth::kSteady;
+    if (Is(kBounding) || Is(kLayers) || (Is(" Div ") && !Grows(in_[0]))) return Growth::kSteady;
+    const auto is_positive = [](const Stated& x) {
+      return x.known && !AnyKnown(x, [](double value) { return value <= 0; });
+    };
+    const bool scales = Is(" Div Mul ") && std::any_of(in_.begin(), in_.end(), is_positive);
+    return most == Growth::kScaled && !Is(kMoving) && !scales ? Growth::kComputed : most;
   }
 
   void Estimate() {
@@ -369,11 +428,16 @@ class PreciseReader {
                        All([](const Stated& operand) { return operand.exact; });
     for (Stated& result : out_) {
       if (result.id != kNone && IsReal(b_.Type(result.id)))
-        result = {result.id, DType::kFloat64, exact, size};
+        result = {.id = result.id,
+                  .type = DType::kFloat64,
+                  .exact = exact,
+                  .size = size,
+                  .growth = GrowthOfResult()};
     }
   }
 
   Builder& b_;
+  PairArithmetic pairs_{b_};
   const NodeProto& node_;
   std::vector<Stated> in_;
   const std::function<Ids(const Ids&)>& translate_;

@@ -1,8 +1,8 @@
 // The file's float64, float16 and bfloat16 values, all of which a float32 tensor stands for.
 //
-// float64 is followed exactly where it holds constants, integers or quotients of integers. Other
-// arithmetic is done in float32, unless that is likely to lose the digits that the file chose
-// float64 for: then the node is refused.
+// float64 is followed exactly where it holds constants, integers or quotients of integers, and as a
+// pair of float32 through the arithmetic on data that may cancel. The rest is done in float32,
+// unless that could lose the digits that the file chose float64 for: then the node is refused.
 
 #ifndef RONDO_LOADERS_ONNX_PRECISION_H_
 #define RONDO_LOADERS_ONNX_PRECISION_H_
@@ -14,6 +14,9 @@
 #include "loaders/onnx/builder.h"
 
 namespace rondo::onnx {
+
+// How a value grows with float32 data, whose size is unknown. A layer's result counts as steady.
+enum class Growth : std::uint8_t { kSteady, kScaled, kComputed, kExponential };
 
 // A value that the file names.
 struct Stated {
@@ -27,6 +30,8 @@ struct Stated {
   std::optional<Tensor> known;  // The elements, if they never change.
   TensorId whole = kNone;       // The value as int64, or its numerator.
   TensorId divisor = kNone;
+  Growth growth = Growth::kSteady;
+  TensorId low = kNone;  // What `id` lacks, if that is followed.
 
   bool is_double() const { return type == DType::kFloat64; }
 };

@@ -70,6 +70,38 @@ TEST(OnnxPrecision, Float64ConstantsKeepTheirDigits) {
                  {std::tanh(0.1)});
 }
 
+TEST(OnnxPrecision, Float32DataOfAnySizeKeepsItsDigits) {
+  const Tensor large = Vector<float>({1e7F, 1e7F + 1, 1e7F + 3});
+  const onnx::NodeProto scaled = {"Mul", {"d", "a"}, {"q"}};
+  ExpectElements(InDouble(large, {{"ReduceMean", {"d"}, {"m"}}, {"Sub", {"d", "m"}, {"r"}}}, 0),
+                 {-4.0 / 3, -1.0 / 3, 5.0 / 3});
+  ExpectElements(
+      InDouble(large, {scaled, {"ReduceMin", {"q"}, {"m"}}, {"Sub", {"q", "m"}, {"r"}}}, 0.3),
+      {0, 0.3, 0.9});
+  ExpectElements(InDouble(large,
+                          {{"Div", {"d", "a"}, {"q"}},
+                           {"Identity", {"q"}, {"k"}},
+                           {"Floor", {"k"}, {"m"}},
+                           {"Sub", {"k", "m"}, {"r"}}},
+                          7),
+                 {3.0 / 7, 4.0 / 7, 6.0 / 7});
+  ExpectElements(InDouble(large, {scaled, {"Sin", {"q"}, {"r"}}}, 0.1),
+                 {std::sin(1e6), std::sin(1e6 + 0.1), std::sin(1e6 + 0.3)});
+  ExpectElements(InDouble(large, {{"Sqrt", {"d"}, {"q"}}, {"Sub", {"q", "a"}, {"r"}}}, 3162),
+                 {0.27766017, 0.27781828, 0.27813451});
+  ExpectElements(InDouble(Vector<float>({1e8F, 1, -1e8F}), {{"ReduceSum", {"d"}, {"r"}}}, 0), {1});
+  ExpectElements(
+      InDouble(Vector<float>({1e-9F}),
+               {{"Add", {"d", "a"}, {"q"}}, {"Log", {"q"}, {"k"}}, {"Div", {"k", "d"}, {"r"}}}, 1),
+      {1});
+  // An infinity has no rounding error to take back.
+  ExpectElements(
+      InDouble(Vector<float>({-INFINITY, 0}),
+               {{"Add", {"d", "a"}, {"q"}}, {"Mul", {"q", "a"}, {"k"}}, {"Tanh", {"k"}, {"r"}}},
+               0.1),
+      {-1, std::tanh(0.01)});
+}
+
 TEST(OnnxPrecision, WhatFloat32WouldRuinIsRefused) {
   const Tensor x = Vector<float>({1, 2});
   const Tensor seconds = Vector<std::int64_t>({1700000001});
@@ -81,6 +113,8 @@ TEST(OnnxPrecision, WhatFloat32WouldRuinIsRefused) {
             0),
         InDouble(x, {{"Add", {"d", "a"}, {"q"}}, {"Log", {"q"}, {"r"}}}, 1e-300),
         InDouble(x, {{"Mul", {"d", "a"}, {"q"}}, {"Log", {"q"}, {"r"}}}, 1e300),
+        InDouble(x, {{"ReduceL2", {"d"}, {"q"}}, {"Sub", {"q", "a"}, {"r"}}}, 6371000),
+        InDouble(x, {{"Exp", {"d"}, {"q"}}, {"ReduceSum", {"q"}, {"s"}}, {"Log", {"s"}, {"r"}}}, 0),
         InDouble(seconds, {{"Sub", {"d", "a"}, {"r"}}}, 1700000000.5),
         InDouble(seconds, {{"Sin", {"d"}, {"r"}}}, 0)}) {
     EXPECT_ERROR(output, "needs float64");
@@ -120,6 +154,17 @@ TEST(OnnxEdges, AResizeThatKeepsEverySizeCopies) {
     if (width > 0) continue;
     ExpectElements(OutputOf(model, {MakeConstant<float>({1, 5}, {0, 12, 24, 36, 48})}),
                    {0, 9, 19, 29, 39, 48});
+  }
+}
+
+TEST(OnnxEdges, ADynamicAxisMayHaveToHoldWholeFrames) {
+  for (const int frame : {160, 441}) {
+    const auto model = ModelOf({Declared("x", {1, -1})}, {{"Reshape", {"x", "s"}, {"y"}}},
+                               {onnx::EncodeTensor("s", Vector<std::int64_t>({-1, frame}))});
+    const Result<Tensor> y =
+        OutputOf(model, {MakeConstant({1, 2 * frame}, std::vector<float>(2 * frame))});
+    ASSERT_OK(y);
+    EXPECT_EQ(y->shape, Shape({2, frame}));
   }
 }
 
