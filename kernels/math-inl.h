@@ -55,15 +55,17 @@ RONDO_INLINE V ExpOfRemainder(V x, V n) {
   return MulAdd(square, high, r) + Splat<V>(1);
 }
 
-// exp(x) for x <= 0. A result too small to be a normal float may be zero.
+// exp(x) for x <= 0.
 template <class V>
 RONDO_INLINE V ExpOfNegative(V x) {
   if constexpr (std::is_same_v<V, double>) {
     return std::exp(x);
   } else {
-    x = AtLeast(x, Splat<V>(-88));
-    const V rounded = MulAdd(x, Splat<V>(1.44269504F), Splat<V>(kRounder));
-    return ExpOfRemainder(x, rounded - Splat<V>(kRounder)) * ShiftIntoExponent(rounded);
+    // 2^(n + 32) is a normal float even where the result is denormal.
+    x = AtLeast(x, Splat<V>(-105));
+    const V rounder = Splat<V>(kRounder + 32);
+    const V rounded = MulAdd(x, Splat<V>(1.44269504F), rounder);
+    return ExpOfRemainder(x, rounded - rounder) * ShiftIntoExponent(rounded) * Splat<V>(0x1p-32F);
   }
 }
 

@@ -61,6 +61,14 @@ TEST(DenormalsTest, AreKeptWhereAnOpMagnifiesThemWhateverTheCallersMode) {
   }
 }
 
+TEST(DenormalsTest, ComeOutOfTheTailsOfProbabilities) {
+  for (const OpCode op : {OpCode::kSoftmax, OpCode::kLogistic, OpCode::kSoftplus}) {
+    const Floats y = OnePass(
+        [&](TestGraph& g, TensorId in) { return g.Op(OpCode::kLog, {g.Op(op, {in})}); }, {0, -92});
+    EXPECT_NEAR(y[1], -92, 1e-3);
+  }
+}
+
 TEST(DenormalsTest, AreKeptInTraining) {
   // y = sqrt(w x + 1e-40) at x = 0, whose slope would be infinite without the epsilon.
   const Model model = BuildModel({1, 1}, [](TestGraph& g, TensorId x) {
