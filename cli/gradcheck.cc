@@ -31,16 +31,27 @@ Status PrintGradients(const Arguments& arguments) {
   for (const CheckedGradient& gradient : report.gradients) {
     std::printf("%-*s  %9.2e  %13.1e  %13.1e  %s\n", width, Printable(gradient.name).c_str(),
                 gradient.largest, gradient.float64_error, gradient.float32_error,
-                gradient.ok ? "ok" : "FAILED");
+                !gradient.ok            ? "FAILED"
+                : gradient.largest == 0 ? "not reached"
+                                        : "ok");
   }
   if (report.failed > 0) {
     return {StatusCode::kInvalidFile, Format("%d of %zu gradients are wrong or not finite",
                                              report.failed, report.gradients.size())};
   }
+  const std::size_t reached = report.gradients.size() - report.unreached;
   std::printf(
-      "\nAll %zu gradients agree: float64 with finite differences within %g, float32 with float64 "
+      "\n%s%zu gradients agree: float64 with finite differences within %g, float32 with float64 "
       "within %g.\n",
-      report.gradients.size(), report.float64_tolerance, report.float32_tolerance);
+      report.unreached == 0 ? "All " : "", reached, report.float64_tolerance,
+      report.float32_tolerance);
+  if (report.unreached > 0) {
+    std::printf(
+        "The other %d are unchecked: they were 0 at all the inputs tried. A branch may need "
+        "another "
+        "--input_shape or --seed.\n",
+        report.unreached);
+  }
   return {};
 }
 

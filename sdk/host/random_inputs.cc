@@ -6,6 +6,8 @@
 
 #include "base/error.h"
 #include "base/shape_math.h"
+#include "ops/op_code.h"
+#include "sdk/model_access.h"
 
 namespace rondo {
 namespace {
@@ -34,6 +36,10 @@ std::uint64_t RandomBits(const TensorInfo& info, int integer_limit, Random& rand
     default:
       return info.scale != 0 ? random.Next() : random.Below(integer_limit);
   }
+}
+
+bool IsSetting(const TensorInfo& input) {
+  return IsIndex(input.type) && input.scale == 0 && input.shape.size() == 1;
 }
 
 }  // namespace
@@ -67,6 +73,36 @@ int FindIntegerLimit(const Model& model, const RunnerOptions& options) {
     if (RunCalls(*runner, BuffersOf(inputs), kCalls).ok()) return limit / 2;
   }
   return 1;
+}
+
+std::vector<std::optional<int>> SettingsOf(const Model& model) {
+  constexpr std::size_t kMostSettings = 3;
+  std::vector<std::optional<int>> settings = {std::nullopt};
+  if (std::none_of(model.inputs().begin(), model.inputs().end(), IsSetting)) return settings;
+  const Graph& graph = ModelAccess::GraphOf(model);
+  for (const Node& node : graph.main().nodes) {
+    if (node.op != OpCode::kEqual && node.op != OpCode::kNotEqual) continue;
+    for (const TensorId id : node.inputs) {
+      const Tensor& tensor = graph.tensors[id];
+      if (!tensor.is_constant() || !IsIndex(tensor.type) || tensor.shape.size() != 1) continue;
+      const auto value = static_cast<int>(IntsOf(tensor)[0]);
+      if (settings.size() <= kMostSettings &&
+          std::count(settings.begin(), settings.end(), value) == 0)
+        settings.emplace_back(value);
+    }
+  }
+  return settings;
+}
+
+void ApplySetting(std::span<const TensorInfo> infos, int setting, std::vector<Array>& arrays) {
+  const std::int64_t value = setting;  // Little-endian, so an int32 is its start.
+  for (std::size_t i = 0; i < infos.size(); ++i) {
+    if (!IsSetting(infos[i])) continue;
+    const std::size_t width = SizeOf(infos[i].type);
+    std::vector<std::byte> bytes(arrays[i].data.size());
+    for (std::size_t at = 0; at < bytes.size(); at += width) std::memcpy(&bytes[at], &value, width);
+    arrays[i].data = Bytes::Own(std::move(bytes));
+  }
 }
 
 std::vector<ConstBuffer> BuffersOf(const std::vector<Array>& arrays) {

@@ -3,6 +3,7 @@
 #ifndef RONDO_SDK_HOST_RANDOM_INPUTS_H_
 #define RONDO_SDK_HOST_RANDOM_INPUTS_H_
 
+#include <optional>
 #include <span>
 #include <vector>
 
@@ -20,6 +21,11 @@ std::vector<Array> RandomArrays(std::span<const TensorInfo> infos, int count, in
 // The largest of a few limits for RandomArrays with which the model runs. Its integer inputs may
 // be indices or lengths, whose range no file states.
 int FindIntegerLimit(const Model& model, const RunnerOptions& options = {});
+
+// The values to give an input that is one integer: none for random ones, and then those that the
+// graph tests for. No random one would be the sample rate that picks a branch.
+std::vector<std::optional<int>> SettingsOf(const Model& model);
+void ApplySetting(std::span<const TensorInfo> infos, int setting, std::vector<Array>& arrays);
 
 std::vector<ConstBuffer> BuffersOf(const std::vector<Array>& arrays);
 

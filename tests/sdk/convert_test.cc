@@ -9,7 +9,9 @@
 #include "rondo/host.h"
 #include "rondo/inspect.h"
 #include "sdk/host/convert/compare.h"
+#include "sdk/model_access.h"
 #include "tests/sdk/scratch_folder.h"
+#include "tests/support/control.h"
 
 namespace rondo::testing {
 namespace {
@@ -94,6 +96,25 @@ TEST(Gradcheck, ReportsEachParameter) {
   EXPECT_EQ(report.gradients[0].name, model.parameters()[0].name);
   EXPECT_GT(report.gradients[0].largest, 0);
   EXPECT_ERROR(Gradcheck(model, {.samples = -1}), "`samples`");
+}
+
+TEST(Gradcheck, TakesTheArmThatASettingPicksAndCountsWhatItCannotReach) {
+  for (const OpCode test : {OpCode::kEqual, OpCode::kGreater}) {
+    TestGraph g;
+    const TensorId x = g.Input({1, 2});
+    const TensorId picks = g.Op(test, {g.Input({1}, DType::kInt32), g.Ints({16000})});
+    const auto arm = [&](int units) {
+      return [weights = g.Weights({units, 2})](Emitter& inner, const Ids& in) {
+        const TensorId y = inner.Op(OpCode::kDense, {in[0], weights});
+        return Ids{inner.Op(OpCode::kSum, {y, inner.Ints({1})}, ReduceAttributes{})};
+      };
+    };
+    const Ids y = Control(g, OpCode::kIf, {picks, x}, 1, arm(3), arm(4));
+    const GradcheckReport report = Must(Gradcheck(Must(ModelFromLoaded(g.Finish(y), {}))));
+    EXPECT_EQ(report.gradients.size(), 2);
+    EXPECT_EQ(report.failed, 0);
+    EXPECT_EQ(report.unreached, test == OpCode::kEqual ? 0 : 1);
+  }
 }
 
 TEST(Benchmark, MeasuresTheRunnerThatWasAskedFor) {

@@ -6,7 +6,6 @@
 
 #include "base/error.h"
 #include "engine/trials.h"
-#include "ops/op_code.h"
 #include "ops/registry.h"
 #include "sdk/host/random_inputs.h"
 #include "sdk/model_access.h"
@@ -16,7 +15,6 @@ namespace {
 
 constexpr int kComparedCalls = 4;
 constexpr std::size_t kMostShapes = 8;
-constexpr std::size_t kMostSettings = 3;
 
 // In a hybrid layer, the least difference can round an input to another code.
 Model WithExactInputs(const Model& model) {
@@ -34,30 +32,6 @@ Model WithExactInputs(const Model& model) {
   return ModelAccess::Wrap(std::move(graph), ModelAccess::PassOf(model));
 }
 
-bool IsSetting(const TensorInfo& input) {
-  return IsIndex(input.type) && input.scale == 0 && input.shape.size() == 1;
-}
-
-// The values to give an input that is one integer: none for random ones, and then those that the
-// graph tests for. No random one would be the sample rate that picks a branch.
-std::vector<std::optional<int>> SettingsOf(const Model& model) {
-  std::vector<std::optional<int>> settings = {std::nullopt};
-  if (std::none_of(model.inputs().begin(), model.inputs().end(), IsSetting)) return settings;
-  const Graph& graph = ModelAccess::GraphOf(model);
-  for (const Node& node : graph.main().nodes) {
-    if (node.op != OpCode::kEqual && node.op != OpCode::kNotEqual) continue;
-    for (const TensorId id : node.inputs) {
-      const Tensor& tensor = graph.tensors[id];
-      if (!tensor.is_constant() || !IsIndex(tensor.type) || tensor.shape.size() != 1) continue;
-      const auto value = static_cast<int>(IntsOf(tensor)[0]);
-      if (settings.size() <= kMostSettings &&
-          std::count(settings.begin(), settings.end(), value) == 0)
-        settings.emplace_back(value);
-    }
-  }
-  return settings;
-}
-
 // The outputs of each call in turn.
 Result<std::vector<Array>> RunSeries(Runner& runner, const Signature& signature, int integer_limit,
                                      std::optional<int> setting) {
@@ -71,11 +45,8 @@ Result<std::vector<Array>> RunSeries(Runner& runner, const Signature& signature,
       const int source = signature.inputs[i].state_partner;
       if (source >= 0 && call > 0 && outputs[source].size() == inputs[i].size())
         inputs[i].data = outputs[source].data;
-      if (!setting || !IsSetting(runner.inputs()[i])) continue;
-      const std::int64_t value = *setting;  // Little-endian, so an int32 is its start.
-      inputs[i].data =
-          Bytes::Copy(std::as_bytes(std::span(&value, 1)).first(SizeOf(inputs[i].type)));
     }
+    if (setting) ApplySetting(runner.inputs(), *setting, inputs);
     RONDO_ASSIGN(outputs, RunCalls(runner, BuffersOf(inputs), 1));
     all.insert(all.end(), outputs.begin(), outputs.end());
   }

@@ -1,7 +1,10 @@
 #include "rondo/gradcheck.h"
 
+#include <algorithm>
+
 #include "autograd/check/gradient_check.h"
 #include "engine/specialize.h"
+#include "ops/op_code.h"
 #include "ops/registry.h"
 #include "passes/state/calls.h"
 #include "passes/state/variables.h"
@@ -31,6 +34,7 @@ Result<Graph> SpecializeThreeCalls(Graph canonical, const std::string& state,
 Result<GradcheckReport> Gradcheck(const Model& model, const GradcheckOptions& options) {
   // More than one, so that the batched kernels are the ones checked.
   constexpr int kCalls = 2;
+  constexpr std::size_t kMostDraws = 6;
   if (options.samples < 0) return InvalidArgument("`samples` must not be negative");
   RONDO_ASSIGN(const Trainable trainable, SelectTrainable(model, options.trainable));
   const std::vector<Parameter>& parameters = trainable.constants.parameters;
@@ -43,13 +47,38 @@ Result<GradcheckReport> Gradcheck(const Model& model, const GradcheckOptions& op
   std::vector<TensorInfo> inputs;
   for (const TensorId id : graph.main().inputs) inputs.push_back(InfoOf("", graph.tensors[id]));
 
-  GradientCheckOptions check{.calls = kCalls, .samples = options.samples, .seed = options.seed};
+  const int integer_limit = FindIntegerLimit(model);
   Random random(options.seed);
-  for (const Array& input : RandomArrays(inputs, kCalls, FindIntegerLimit(model), random))
-    check.inputs.push_back(input.data);
-  RONDO_ASSIGN(
-      const std::vector<GradientReport> results,
-      CheckGradients(graph, {Float32Ops(), Float32Backward, Float64Ops(), Float64Backward}, check));
+  const auto check_with = [&](std::optional<int> setting) {
+    std::vector<Array> inputs = RandomArrays(model.inputs(), kCalls, integer_limit, random);
+    if (setting) ApplySetting(model.inputs(), *setting, inputs);
+    GradientCheckOptions check{.calls = kCalls, .samples = options.samples, .seed = options.seed};
+    for (const Array& input : inputs) check.inputs.push_back(input.data);
+    return CheckGradients(graph, {Float32Ops(), Float32Backward, Float64Ops(), Float64Backward},
+                          check);
+  };
+  const auto is_unreached = [](const GradientReport& one) { return one.largest == 0 && one.ok(); };
+
+  // An arm may reject the sizes that suit the other, so one draw that runs is enough.
+  std::vector<std::optional<int>> settings = SettingsOf(model);
+  const auto branches = [](const Node& node) { return node.op == OpCode::kIf; };
+  if (std::any_of(graph.main().nodes.begin(), graph.main().nodes.end(), branches))
+    settings.resize(kMostDraws);
+  std::vector<GradientReport> results;
+  Status failure;
+  for (const std::optional<int> setting : settings) {
+    const Result<std::vector<GradientReport>> drawn = check_with(setting);
+    if (!drawn.ok()) {
+      if (failure.ok()) failure = drawn.status();
+      continue;
+    }
+    if (results.empty()) results = *drawn;
+    for (std::size_t i = 0; i < results.size(); ++i) {
+      if (is_unreached(results[i]) || !(*drawn)[i].ok()) results[i] = (*drawn)[i];
+    }
+    if (std::none_of(results.begin(), results.end(), is_unreached)) break;
+  }
+  if (results.empty()) RONDO_TRY(failure);
 
   GradcheckReport report{.float64_tolerance = kFloat64Tolerance,
                          .float32_tolerance = kFloat32Tolerance};
@@ -57,6 +86,7 @@ Result<GradcheckReport> Gradcheck(const Model& model, const GradcheckOptions& op
     report.gradients.push_back(
         {result.name, result.largest, result.float64_error, result.float32_error, result.ok()});
     report.failed += result.ok() ? 0 : 1;
+    report.unreached += is_unreached(result) ? 1 : 0;
   }
   return report;
 }

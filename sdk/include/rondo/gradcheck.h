@@ -35,10 +35,11 @@ struct GradcheckReport {
   int failed = 0;
   double float64_tolerance = 0;
   double float32_tolerance = 0;
+  int unreached = 0;  // The gradients that were 0 at all the inputs tried, which proves nothing.
 };
 
-// Differentiates a random projection of the outputs at random inputs. A wrong gradient is a finding
-// of the report, and no error.
+// Differentiates a random projection of the outputs at random inputs, and again at others while
+// a branch hides parameters. A wrong gradient is a finding of the report, and no error.
 Result<GradcheckReport> Gradcheck(const Model& model, const GradcheckOptions& options = {});
 
 }  // namespace rondo
