@@ -30,12 +30,17 @@ constexpr std::string_view kPossibleTimeNames =
     "line packet day tempo temps ";
 constexpr std::string_view kPossibleLabelNames =
     " gt truth class target category activity gesture action exercise annotation outcome output "
-    "result tag ";
+    "result tag cls lbl species diagnosis anomaly ";
+constexpr std::string_view kPossibleIdNames =
+    " subject user participant person patient session trial recording customer serial key run "
+    "episode series segment clip repetition rep ";
+constexpr std::string_view kNumberings = " no nr num number ";
 // What is measured may well rise steadily.
 constexpr std::string_view kQuantities =
     " temperature temp pressure humidity altitude elevation height depth position pos distance "
     "odometer speed velocity angle heading voltage current charge battery energy power level "
-    "volume weight mass load force price total cumulative ramp trend ";
+    "volume weight mass load force price total cumulative ramp trend frequency freq lat latitude "
+    "lon longitude ";
 // What programs call a column that has no name, with or without its number.
 constexpr std::string_view kPlaceholders = " c col column v var field unnamed ";
 
@@ -98,6 +103,22 @@ bool IsIdName(const ColumnName& name) {
          name.EndsIn(" id uuid idx ");
 }
 
+// As "run" and "subject_no" do.
+bool MayNameAnId(const ColumnName& name) {
+  const std::size_t count = name.words.size();
+  return (count == 1 || (count == 2 && name.EndsIn(kNumberings))) &&
+         IsIn(kPossibleIdNames, name.words[0]);
+}
+
+// Of the years 2001 to 2065, in seconds or in any of their thousandths.
+bool HoldsUnixTimes(const Trend& trend) {
+  const auto in_unit = [&](double unit) {
+    return trend.least >= 1e9 * unit && trend.most < 3e9 * unit;
+  };
+  return in_unit(1) || in_unit(1e3) || in_unit(1e6) || in_unit(1e9);
+}
+
+bool MostlyFalls(const Trend& trend) { return trend.falls >= 2 && trend.rises * 8 <= trend.falls; }
 bool MostlyRises(const Trend& trend) { return trend.rises >= 2 && trend.falls * 8 <= trend.rises; }
 
 bool CouldBeClasses(const Trend& trend) {
@@ -183,6 +204,8 @@ Status RefuseBookkeeping(const Layout& layout, const Selection& selection,
     return std::count_if(trends.begin(), trends.end(), has_trait);
   };
   const bool few_rise = 2 * count(MostlyRises) <= trends.size();
+  const bool few_fall = 2 * count(MostlyFalls) <= trends.size();
+  const bool few_unix = 2 * count(HoldsUnixTimes) <= trends.size();
   const bool few_classes = 2 * count(CouldBeClasses) <= trends.size();
   const bool one_whole = count([](const Trend& trend) { return trend.whole; }) == 1;
   const bool has_axes = std::any_of(layout.names.begin(), layout.names.end(),
@@ -200,14 +223,19 @@ Status RefuseBookkeeping(const Layout& layout, const Selection& selection,
     const bool named_as_time = (name.has_words && name.words.empty()) || name.HasOneOf(" time ") ||
                                IsIn(kPossibleTimeNames, name.joined) ||
                                IsIn(kTimeNames, name.joined) || (trend.whole && IsIdName(name));
-    const bool measured = name.HasOneOf(kQuantities) && !named_as_time;
+    const bool measured =
+        (name.HasOneOf(kQuantities) && !named_as_time) || name.HasOneOf(" sin cos ");
     const bool named_as_label = name.joined == "y" ? !has_axes : name.HasOneOf(kPossibleLabelNames);
     if (measured) continue;
     const char* role = nullptr;
     if (few_rise && MostlyRises(trend) && (named_as_time || RunsLikeAClock(trend, setting))) {
       role = "rises like a time or an index";
+    } else if (!options.holds_targets && ((few_fall && MostlyFalls(trend) && named_as_time) ||
+                                          (few_unix && HoldsUnixTimes(trend)))) {
+      role = "looks like a time or an index";
     } else if (!options.holds_targets &&
-               ((named_as_label && few_classes && CouldBeClasses(trend)) ||
+               ((trend.whole && !IsIndex(options.type) && MayNameAnId(name)) ||
+                (named_as_label && few_classes && CouldBeClasses(trend)) ||
                 (one_whole && trend.whole && !(selection.label && setting.last) &&
                  RunsLikeALabel(trend, setting)))) {
       role = "looks like a label or an id";

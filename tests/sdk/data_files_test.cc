@@ -62,6 +62,31 @@ class FilesOfData : public ScratchFolder, public ByteSink {
   std::string printed_;
 };
 
+TEST_F(FilesOfData, TimesInAnyOrderAndNumberedRunsAreNoFeatures) {
+  const auto run = [&](const std::string& name, const std::vector<int>& values) {
+    std::string text = name + ",a,b\n";
+    for (const int value : values) text += std::to_string(value) + ",0.5,1.5\n";
+    Put("x.csv", text);
+    return Printed(Echo({1, 3}), {{"x.csv"}});
+  };
+  using ::testing::HasSubstr;
+  EXPECT_THAT(run("t", {30, 20, 10}), HasSubstr("looks like a time"));
+  EXPECT_THAT(run("created", {1700000500, 1700000100, 1700000300}), HasSubstr("looks like a time"));
+  for (const char* name : {"run", "subject_no", "cls"})
+    EXPECT_THAT(run(name, {2, 1, 2}), HasSubstr("looks like a label or an id")) << name;
+  for (const char* name : {"run_speed", "sin_time"})
+    EXPECT_EQ(run(name, {3, 2, 1}), "3,0.5,1.5\n2,0.5,1.5\n1,0.5,1.5\n") << name;
+}
+
+TEST_F(FilesOfData, OutputsReplaceNoModelAndNoCheckpoint) {
+  Put("x.csv", "1.5,2.5\n");
+  for (const auto& [name, text] : {std::pair{"other.onnx", "weights"}, {"run.bin", "RONDOCKP.."}}) {
+    Put(name, text);
+    EXPECT_ERROR(RunFiles(Echo({1, 2}), {{"x.csv"}, {name}}), "is not replaced");
+    EXPECT_EQ(Read(name), text);
+  }
+}
+
 TEST_F(FilesOfData, ZerosAndOnesAreClassesOnlyWhereSomethingSaysSo) {
   Put("x.csv", "1,1\n1,2\n");
   Put("y.csv", "level\n0\n1\n");

@@ -12,6 +12,7 @@
 #include "sdk/host/files.h"
 #include "sdk/model_access.h"
 #include "sdk/state.h"
+#include "sdk/training/checkpoint.h"
 
 namespace rondo {
 namespace {
@@ -44,6 +45,18 @@ Status WriteAsNamed(const Elements& part, Destination& file) {
   return file.Write(part.bytes);
 }
 
+// Results never take the place of trained weights.
+Status RefuseToLoseWeights(const Destination& file) {
+  if (!file.replaces()) return {};
+  const std::string extension = ExtensionOf(file.path());
+  const Result<Bytes> old = MapFile(file.path());
+  const bool is_checkpoint = old.ok() && StartsLikeCheckpoint(old->view());
+  if (!is_checkpoint && extension != ".circle" && extension != ".onnx" && extension != ".tflite")
+    return {};
+  return InvalidArgument("%s: a %s is not replaced by a run's output; name another file",
+                         file.path().c_str(), is_checkpoint ? "checkpoint" : "model");
+}
+
 Result<std::vector<std::optional<Destination>>> ClaimOutputs(const Model& model,
                                                              const RunFilesOptions& options) {
   const std::vector<std::string>& paths = options.output;
@@ -58,6 +71,7 @@ Result<std::vector<std::optional<Destination>>> ClaimOutputs(const Model& model,
   for (std::size_t i = 0; i < paths.size(); ++i) {
     if (paths[i].empty()) continue;
     RONDO_ASSIGN(files[i], Destination::Claim(paths[i], taken));
+    RONDO_TRY(RefuseToLoseWeights(*files[i]));
     taken.push_back(paths[i]);
   }
   return files;
