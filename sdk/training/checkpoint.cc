@@ -366,8 +366,8 @@ Status Trainer::SaveCheckpoint(ByteSink& sink) const {
 Status Trainer::RestoreCheckpoint(std::span<const std::byte> bytes) {
   RONDO_ASSIGN(const checkpoint::Stored stored, checkpoint::Open(bytes));
   const checkpoint::Run run = checkpoint::RunOf(*impl_);
-  const Status status =
-      stored.version == 1 ? RestoreVersion1(stored, run) : checkpoint::RestoreVersion2(stored, run);
+  const Status status = stored.version == 1 ? RestoreVersion1(stored, run, *this)
+                                            : checkpoint::RestoreVersion2(stored, run);
 #if RONDO_CONVERSION
   // The run may have begun when fewer of the layers fused. Fusing can tie weights that it kept
   // apart, so it goes on as it began.

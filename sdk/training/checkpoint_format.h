@@ -120,7 +120,7 @@ Status OtherParameters();
 // fails and changes nothing.
 
 Status OpenVersion1(ByteSpan whole, Stored& stored);
-Status RestoreVersion1(const Stored& stored, const Run& run);
+Status RestoreVersion1(const Stored& stored, const Run& run, Trainer& trainer);
 
 // The bytes of an origin record: which elements of the model's file the parameter holds.
 std::string EncodeOrigin(const std::string& name, const Tensor& parameter);

@@ -137,15 +137,16 @@ Status OpenVersion1(ByteSpan whole, Stored& stored) {
   return {};
 }
 
-Status RestoreVersion1(const Stored& stored, const Run& run) {
+Status RestoreVersion1(const Stored& stored, const Run& run, Trainer& trainer) {
   const auto model = ReadAs<std::uint64_t>(stored.body);
   const auto names = ReadAs<std::uint64_t>(stored.body.subspan(sizeof(model)));
   const ByteSpan rest = stored.body.subspan(sizeof(HeaderOfVersion1) - sizeof(Header));
-  const ByteSpan streams = rest.last(std::min(rest.size(), run.streams.size()));
-  const ByteSpan arrays = rest.first(rest.size() - streams.size());
   const std::size_t pitch = run.weight_count * sizeof(float);
+  const ByteSpan arrays = rest.first(std::min(rest.size(), pitch * run.array_count));
+  // It has no histories, which come after the other states: its windows began with their padding.
+  const ByteSpan streams = rest.subspan(arrays.size());
   const bool fits =
-      streams.size() == run.streams.size() && arrays.size() == pitch * run.array_count;
+      streams.size() <= run.streams.size() && arrays.size() == pitch * run.array_count;
   // A run that saved over its own model left there the weights that it ended on.
   const bool its_result =
       fits && pitch > 0 &&
@@ -156,6 +157,7 @@ Status RestoreVersion1(const Stored& stored, const Run& run) {
   if (!fits || names != ChecksumOfNames(run.parameters)) return OtherParameters();
   for (std::size_t k = 0; k < run.array_count && pitch > 0; ++k)
     std::memcpy(run.arrays[k], &arrays[k * pitch], pitch);
+  trainer.ResetState();
   std::copy(streams.begin(), streams.end(), run.streams.begin());
   return {};
 }

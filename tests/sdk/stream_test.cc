@@ -5,6 +5,7 @@
 #include <limits>
 #include <ostream>
 
+#include "sdk/host/model_files.h"
 #include "sdk/model_access.h"
 #include "tests/sdk/models.h"
 #include "tests/sdk/stream_layers.h"
@@ -240,6 +241,25 @@ TEST(StreamHistory, GoesThroughACheckpoint) {
   ASSERT_OK(second.RestoreCheckpoint(checkpoint));
   EXPECT_EQ(Must(second.Step(data.Slice(2, 2))).loss, Must(first.Step(data.Slice(2, 2))).loss);
   EXPECT_EQ(WeightsOf(second), WeightsOf(first));
+}
+
+// The command of the first release saved it after two epochs, in which no history carried over.
+TEST(StreamHistory, StartsAfreshFromACheckpointOfVersion1) {
+  if (!ReadsOnnx()) GTEST_SKIP();
+  const std::string folder = "tests/data/causal/conv_gru_windows/";
+  const Floats x = ReadFloats(folder + "input_0.npy");
+  const Floats y = ReadFloats(folder + "output_0.npy");
+  const Bytes checkpoint = ReadSourceFile("tests/data/frozen/v1_causal_stream.checkpoint");
+  const Model model = Must(DecodeModel(ReadSourceFile(folder + "model.onnx"), "", {}));
+  Trainer trainer =
+      Must(Trainer::Prepare(model, {.loss = Loss::kMse, .batch_size = 1, .stream = true}));
+  const auto resume = [&] {
+    EXPECT_OK(trainer.RestoreCheckpoint(checkpoint.view()));
+    EXPECT_EQ(trainer.progress().epoch, 2);
+    return Must(trainer.Step(DataSet(3, x, y).Slice(1, 1))).loss;
+  };
+  const float loss = resume();
+  EXPECT_EQ(resume(), loss);  // Though the step has left a history.
 }
 
 TEST(ScanAxes, AreThoseOfARecurrentOp) {
