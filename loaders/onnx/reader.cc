@@ -218,24 +218,6 @@ Graph Translate(const ModelProto& model, Graph graph, OpSet ops, const OnnxOptio
   return graph;
 }
 
-void ListExternalFiles(const GraphProto& graph, const std::string& folder,
-                       std::set<std::string>& paths) {
-  const auto list = [&](const std::vector<TensorProto>& tensors) {
-    for (const TensorProto& tensor : tensors) {
-      for (const KeyValue& entry : tensor.external) {
-        if (entry.key == "location") paths.insert(folder + "/" + entry.value);
-      }
-    }
-  };
-  list(graph.initializers);
-  for (const NodeProto& node : graph.nodes) {
-    for (const Attribute& attribute : node.attributes) {
-      list(attribute.tensors);
-      for (const GraphProto& nested : attribute.graphs) ListExternalFiles(nested, folder, paths);
-    }
-  }
-}
-
 // The outline at each of the sizes to try for the axes that the file leaves open. Those of the
 // later inputs may be a batch after all, as in a state [layers,batch,units].
 std::vector<Graph> Guesses(const Graph& outline) {
@@ -294,6 +276,21 @@ Graph TranslateAtAnySizes(const ModelProto& model, std::span<const OptionalInput
                  first_failure.message(), kGuessedSizes[0])});
 }
 
+void ListExternal(GraphProto& graph, std::vector<TensorProto*>& found) {
+  const auto list = [&](std::vector<TensorProto>& tensors) {
+    for (TensorProto& tensor : tensors) {
+      if (tensor.is_external) found.push_back(&tensor);
+    }
+  };
+  list(graph.initializers);
+  for (NodeProto& node : graph.nodes) {
+    for (Attribute& attribute : node.attributes) {
+      list(attribute.tensors);
+      for (GraphProto& nested : attribute.graphs) ListExternal(nested, found);
+    }
+  }
+}
+
 using FileVersion = std::pair<std::filesystem::file_time_type, std::uintmax_t>;
 
 FileVersion VersionOf(const std::string& path) {
@@ -302,14 +299,41 @@ FileVersion VersionOf(const std::string& path) {
           std::filesystem::file_size(path, ignored)};
 }
 
-Graph Read(const Bytes& file, OpSet ops, const OnnxOptions& options) {
-  const ModelProto model = Parse(file);
-  CheckSupport(model);
-  // External data is read tensor by tensor, and must not change in between.
-  std::set<std::string> external;
-  ListExternalFiles(model.graph, options.folder, external);
+// Gives the external tensors their elements, from `data` if it has them and otherwise from their
+// files, which must not change in between. Returns those files.
+std::vector<std::string> FetchExternal(GraphProto& graph, const std::string& folder,
+                                       std::vector<Bytes>& data) {
+  std::vector<TensorProto*> tensors;
+  ListExternal(graph, tensors);
   std::map<std::string, FileVersion> versions;
-  for (const std::string& path : external) versions[path] = VersionOf(path);
+  for (std::size_t i = 0; i < tensors.size(); ++i) {
+    TensorProto& tensor = *tensors[i];
+    for (const KeyValue& entry : tensor.external) {
+      const std::string path = folder + "/" + entry.value;
+      if (entry.key == "location") versions.try_emplace(path, VersionOf(path));
+    }
+    try {
+      if (i == data.size()) data.push_back(DecodeExactly(tensor, folder).data);
+    } catch (const Refusal&) {
+      data.emplace_back();  // It stays external, and is refused if the translation needs it.
+    }
+    if (data[i].size() > 0) tensor = {tensor.name, tensor.element_type, tensor.dims, data[i]};
+  }
+  std::vector<std::string> paths;
+  for (const auto& [path, version] : versions) {
+    if (VersionOf(path) != version)
+      Refuse(IoError("its data file '%s' was changed while it was in use", path.c_str()));
+    paths.push_back(path);
+  }
+  return paths;
+}
+
+Graph Read(const Bytes& file, OpSet ops, const OnnxOptions& options) {
+  ModelProto model = Parse(file);
+  CheckSupport(model);
+  std::vector<Bytes> unkept;
+  std::vector<std::string> paths = FetchExternal(
+      model.graph, options.folder, options.external != nullptr ? *options.external : unkept);
   const std::vector<OptionalInput> optional = FindOptionalInputs(model);
   Graph graph;
   try {
@@ -319,11 +343,7 @@ Graph Read(const Bytes& file, OpSet ops, const OnnxOptions& options) {
     if (optional.empty()) throw;
     graph = TranslateAtAnySizes(model, {}, ops, options);
   }
-  for (const auto& [path, version] : versions) {
-    if (VersionOf(path) != version)
-      Refuse(IoError("its data file '%s' was changed while it was in use", path.c_str()));
-  }
-  graph.file.paths.assign(external.begin(), external.end());
+  graph.file.paths = std::move(paths);
   return graph;
 }
 

@@ -20,6 +20,9 @@ struct OnnxOptions {
   std::string folder;               // Where external data lies. Empty refuses external data.
   // Neither merges real constants nor drops those of telling values, so that any can train.
   bool literally = false;
+  // If given, the first reading of a file fills this with its external tensors' elements. Later
+  // ones take them from here, whatever has become of their files.
+  std::vector<Bytes>* external = nullptr;
 };
 
 // The graph's constants may share `file`.

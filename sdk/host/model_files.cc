@@ -1,6 +1,7 @@
 #include "sdk/host/model_files.h"
 
 #include <filesystem>
+#include <memory>
 #include <string_view>
 
 #include "base/error.h"
@@ -33,12 +34,13 @@ const char* AdviceOn(const Bytes& file) {
 
 Result<Graph> ReadAnyFormat(const Bytes& file, [[maybe_unused]] const std::string& folder,
                             [[maybe_unused]] const LoadOptions& options,
-                            [[maybe_unused]] bool literally) {
+                            [[maybe_unused]] bool literally,
+                            [[maybe_unused]] std::vector<Bytes>& external) {
   if (file.size() == 0) return InvalidFile("the file is empty");
   if (IsCircleOrTflite(file.view())) return ReadCircle(file);
 #ifdef RONDO_ONNX
   if (LooksLikeOnnx(file.view()))
-    return ReadOnnx(file, Float32Ops(), {options.input_shapes, folder, literally});
+    return ReadOnnx(file, Float32Ops(), {options.input_shapes, folder, literally, &external});
   return InvalidFile("not a Circle, TFLite or ONNX model%s", AdviceOn(file));
 #else
   return InvalidFile("not a Circle or TFLite model, and this build leaves out ONNX (RONDO_ONNX)%s",
@@ -50,18 +52,15 @@ Result<Graph> ReadAnyFormat(const Bytes& file, [[maybe_unused]] const std::strin
 
 Result<Model> DecodeModel(const Bytes& file, const std::string& folder, const LoadOptions& options,
                           const std::string& path) {
+  const auto external = std::make_shared<std::vector<Bytes>>();
   const auto read = [=](const LoadOptions& given, bool literally) {
-    Result<Graph> graph = ReadAnyFormat(file, folder, given, literally);
+    Result<Graph> graph = ReadAnyFormat(file, folder, given, literally, *external);
     if (graph.ok() && !path.empty()) graph->file.paths.insert(graph->file.paths.begin(), path);
     return graph;
   };
   RONDO_ASSIGN(Model model, ModelFromFile(file, read, options));
-  const std::vector<std::string>& paths = ModelAccess::GraphOf(model).file.paths;
-  for (std::size_t i = path.empty() ? 0 : 1; i < paths.size(); ++i) {
-    // Loading has not needed one that cannot be read.
-    if (Result<Bytes> external = MapFile(paths[i]); external.ok())
-      ModelAccess::ImplOfNew(model).files.push_back(*std::move(external));
-  }
+  std::vector<Bytes>& files = ModelAccess::ImplOfNew(model).files;
+  files.insert(files.end(), external->begin(), external->end());
   return model;
 }
 
