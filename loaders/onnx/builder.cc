@@ -5,6 +5,7 @@
 #include "base/limits.h"
 #include "engine/provenance.h"
 #include "loaders/onnx/tensor_data.h"
+#include "ops/common/element.h"
 #include "ops/traits.h"
 
 namespace rondo::onnx {
@@ -83,7 +84,7 @@ TensorId Builder::Widen(TensorId stored) {
 }
 
 TensorId Builder::Constant(Tensor tensor) {
-  const bool narrow = IsNarrowFloat(tensor.type) || tensor.quantization != nullptr;
+  const bool narrow = IsHalf(tensor.type) || tensor.quantization != nullptr;
   Identify(tensor, tensor.name);
   const TensorId stored = AddConstant(std::move(tensor));
   return narrow ? Widen(stored) : stored;

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "loaders/onnx/tensor_data.h"
+#include "ops/common/element.h"
 
 namespace rondo::onnx {
 namespace {
@@ -232,7 +233,7 @@ std::string NodeWriter::Store(const Value& value) {
 }
 
 Value NodeWriter::Widen(const Value& narrow, const Tensor& tensor) {
-  if (IsNarrowFloat(tensor.type)) return Cast(narrow, DType::kFloat32);
+  if (IsHalf(tensor.type)) return Cast(narrow, DType::kFloat32);
   if (tensor.quantization == nullptr) return narrow;
   const Quantization& grid = *tensor.quantization;
   const Shape shape = IsPerAxis(tensor) ? Shape{static_cast<int>(grid.scales.size())} : Shape{};

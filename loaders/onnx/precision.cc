@@ -8,6 +8,7 @@
 
 #include "loaders/onnx/float_pair.h"
 #include "loaders/onnx/tensor_data.h"
+#include "ops/common/element.h"
 
 namespace rondo::onnx {
 namespace {
@@ -99,7 +100,7 @@ class PreciseReader {
     for (const TensorId id : Translate([](const Stated& x) { return x.id; })) out_.push_back({id});
     if (Is(" Cast CastLike ")) return {Cast()};
     if (Is(" Constant ConstantOfShape ")) return {Constant(folder)};
-    if (Is(kMoving) && !Is(" Concat Where ") && IsNarrowFloat(in_[0].type)) {
+    if (Is(kMoving) && !Is(" Concat Where ") && IsHalf(in_[0].type)) {
       for (Stated& y : out_) y.type = in_[0].type;
     }
     if (std::none_of(in_.begin(), in_.end(), [](const Stated& x) { return x.is_double(); }))
@@ -187,12 +188,11 @@ class PreciseReader {
     if (to == x.type && to != DType::kFloat32) return x;
     const DType computed = b_.Type(out_[0].id);
     // As in onnxruntime, a narrow float is rounded if it is cast again, and not for arithmetic.
-    const TensorId id = IsNarrowFloat(x.type) ? Rounded(x) : x.id;
+    const TensorId id = IsHalf(x.type) ? Rounded(x) : x.id;
     if (to == DType::kFloat64) return Widened(id);
     if (x.is_double() && !IsReal(computed) && computed != DType::kBool)
       return {b_.Cast(Truncated(x), computed)};
-    return {id == x.id ? out_[0].id : b_.Cast(id, computed),
-            IsNarrowFloat(to) ? to : DType::kFloat32};
+    return {id == x.id ? out_[0].id : b_.Cast(id, computed), IsHalf(to) ? to : DType::kFloat32};
   }
 
   TensorId Rounded(const Stated& x) const {

@@ -5,6 +5,7 @@
 
 #include "loaders/onnx/node_reader.h"
 #include "loaders/onnx/tensor_data.h"
+#include "ops/common/element.h"
 
 namespace rondo::onnx {
 namespace {
@@ -164,7 +165,7 @@ TensorId CastTo(Builder& b, NodeReader& node, DType type) {
   // These two concern the 8-bit floats alone.
   node.Disregard("saturate");
   node.Disregard("round_mode");
-  return b.Cast(node.Input(0), IsReal(type) || IsNarrowFloat(type) ? DType::kFloat32 : type);
+  return b.Cast(node.Input(0), IsReal(type) || IsHalf(type) ? DType::kFloat32 : type);
 }
 
 Ids Cast(Builder& b, NodeReader& node) { return {CastTo(b, node, DecodeType(node.Int("to")))}; }

@@ -11,6 +11,7 @@
 #include "loaders/onnx/node_reader.h"
 #include "loaders/onnx/optional_inputs.h"
 #include "loaders/onnx/tensor_data.h"
+#include "ops/common/element.h"
 
 namespace rondo {
 namespace onnx {
@@ -196,7 +197,7 @@ Graph Translate(const ModelProto& model, Graph graph, OpSet ops, const OnnxOptio
   for (const TensorId id : graph.main().inputs) {
     const std::string name = graph.tensors[id].name;
     b.set_name(name);
-    reader.Bind(name, IsNarrowFloat(b.Type(id)) ? b.Cast(id, DType::kFloat32) : id);
+    reader.Bind(name, IsHalf(b.Type(id)) ? b.Cast(id, DType::kFloat32) : id);
   }
   std::set<std::string_view> defaults;
   for (const Variable& variable : graph.variables) defaults.insert(variable.name);
@@ -205,7 +206,7 @@ Graph Translate(const ModelProto& model, Graph graph, OpSet ops, const OnnxOptio
     const ValueInfo& declared = model.graph.outputs[i];
     const DType found = b.Type(outputs[i]);
     const DType type = declared.element_type == 0 ? found : DecodeType(declared.element_type);
-    if (type != found && !(IsNarrowFloat(type) && found == DType::kFloat32)) {
+    if (type != found && !(IsHalf(type) && found == DType::kFloat32)) {
       Refuse(Unsupported("output '%s' is declared %s, but computed as %s", declared.name.c_str(),
                          NameOf(type), NameOf(found)));
     }

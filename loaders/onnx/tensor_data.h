@@ -9,10 +9,6 @@
 
 namespace rondo::onnx {
 
-constexpr bool IsNarrowFloat(DType type) {
-  return type == DType::kFloat16 || type == DType::kBFloat16;
-}
-
 // Refuses the types that we have no counterpart of, by name.
 DType DecodeType(std::int64_t element_type);
 int EncodeType(DType type);
