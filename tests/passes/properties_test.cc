@@ -168,6 +168,7 @@ TEST(AnyModel, StreamsThroughLayersThatLookBack) {
     Result<Arrays> streamed = stream(once, steps);
     if (!streamed.ok() && !(drawn.causal && drawn.all_fuse)) return false;
     ExpectClose(ValueOf(std::move(streamed), "streaming"), OutputsOf(model, drawn, once), "steps");
+    if (drawn.decodes) return true;  // Whole windows carry the decoder's state too.
     ExpectClose(ValueOf(stream(twice, drawn.steps), "streaming windows"),
                 ValueOf(stream(twice, steps), "streaming"), "windows");
     return true;

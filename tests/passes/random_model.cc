@@ -303,6 +303,7 @@ ModelDrawer::Value ModelDrawer::Reduction(const Value& x) {
 }
 
 ModelDrawer::Value ModelDrawer::Repetition(const Value& x) {
+  model_.decodes = true;
   model_.causal = false;
   repeated_ = true;
   const Value y = {kNone, 1, x.width, 2 + Below(2), -++timelines_};

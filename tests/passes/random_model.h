@@ -37,6 +37,7 @@ struct RandomModel {
   bool norms_fuse = true;        // None that is spelled out can have an element twice in its input.
   bool keeps_parameters = true;  // Fusion neither ties copies of a parameter nor adds one.
   bool causal = true;            // Its layers look at other steps only as a stream can.
+  bool decodes = false;          // A vector is repeated into steps of its own.
   bool takes_state = false;      // An initial state is an input.
 };
 
