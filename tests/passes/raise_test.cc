@@ -216,6 +216,25 @@ TEST_F(Raising, LeavesAFirstStepThatNoStateExplains) {
   }
 }
 
+// sin(W x + (U h + c) + b), whose first step is sin(W x + merged).
+TEST_F(Raising, TakesAFirstStepWhoseBiasesWereMergedIfTheyAddUp) {
+  for (const float merged : {0.75F, 0.5F}) {
+    TestGraph g;
+    const auto vector = [&](float last) { return g.Constant(MakeConstant<float>({2}, {0, last})); };
+    const TensorId x = g.Input({5, 2, 3});
+    const Ids stored = {g.Weights({2, 3}), g.Weights({2, 2}), vector(0.25F), vector(0.5F)};
+    TensorId h =
+        g.Op(kSin, {g.Op(kDense, {g.Op(kGather, {x, g.Int(0)}), stored[0], vector(merged)})});
+    for (int t = 1; t < 5; ++t) {
+      const TensorId input = g.Op(kDense, {g.Op(kGather, {x, g.Int(t)}), stored[0]});
+      const TensorId sum = g.Op(kAdd, {input, g.Op(kDense, {h, stored[1], stored[2]})});
+      h = g.Op(kSin, {g.Op(kAdd, {sum, stored[3]})});
+    }
+    const Model model = ExpectRaised(g.Finish({h}));
+    EXPECT_EQ(RowCount(GraphIn(model), ScanIn(model)), merged == 0.75F ? 5 : 4);
+  }
+}
+
 TEST_F(Raising, LeavesStepsThatShareNoWeightsOrFeedTheirOwnRows) {
   for (const bool shares : {false, true}) {
     TestGraph g;

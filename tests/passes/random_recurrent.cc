@@ -203,7 +203,7 @@ ModelDrawer::Recurrence ModelDrawer::AsOddCell(const Value& x, OpCode /*op*/, in
     layer.form = OddLayer::kLoop;
   const bool raised = layer.is_loop() || x.steps > 3;
   model_.odd_layers += raised ? 1 : 0;
-  model_.all_fuse = false;
+  model_.all_fuse &= raised;
   const std::vector<TensorId> outputs =
       SpellOddLayer(layer, g_, rows.id, state, mask == kNone ? kNone : g_.ExpandDims(mask, 2));
   return {InLayout(rows.With(outputs[0], units), x.time), {outputs[1], kNone, units}};

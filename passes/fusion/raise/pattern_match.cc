@@ -1,7 +1,7 @@
 // An exporter simplifies the first step of a chain, whose state is constant: it works out what
 // depends on the state alone, and drops products with zeros and sums with them. So where that step
-// differs from the pattern, the match claims that a value of the pattern is the constant found
-// there, or zero. The claims are then checked by folding the pattern on the first state.
+// differs from the pattern, the match claims that values of the pattern add up to the constant
+// found there, or are zero. The claims are then checked by folding the pattern on the first state.
 
 #include <algorithm>
 #include <cmath>
@@ -17,17 +17,34 @@ namespace {
 // An exporter folds with kernels of its own.
 constexpr float kFoldingTolerance = 1e-6F;
 
-// Whether `found`, repeated over leading axes, has the elements of `expected`.
-bool Repeats(const Tensor& found, const Tensor& expected) {
-  if (found.type != DType::kFloat32 || expected.type != DType::kFloat32) return false;
-  const std::span<const float> ours = expected.values<float>();
-  const std::span<const float> theirs = found.values<float>();
-  for (std::size_t i = 0; i < ours.size(); ++i) {
-    const float other = theirs[i % theirs.size()];
-    if (ours[i] != other && !(std::abs(ours[i] - other) <= kFoldingTolerance * std::abs(ours[i])))
+// Whether the terms add up to `found`. Each is repeated over the leading axes that it lacks.
+bool AddUpTo(const std::vector<Tensor>& terms, const Tensor& found) {
+  std::size_t size = found.shape.size();
+  for (const Tensor& term : terms) {
+    if (!term.is_constant() || term.type != DType::kFloat32 || term.shape.size() == 0) return false;
+    size = std::max(size, term.shape.size());
+  }
+  if (found.type != DType::kFloat32) return false;
+  const auto at = [](const Tensor& tensor, std::size_t i) {
+    return tensor.values<float>()[i % tensor.shape.size()];
+  };
+  float largest = 0;
+  for (const float value : found.values<float>())
+    largest = std::isfinite(value) ? std::max(largest, std::abs(value)) : largest;
+  for (std::size_t i = 0; i < size; ++i) {
+    float sum = 0;
+    for (const Tensor& term : terms) sum += at(term, i);
+    if (sum != at(found, i) && !(std::abs(sum - at(found, i)) <= kFoldingTolerance * largest))
       return false;
   }
   return true;
+}
+
+// Whether broadcasting `part` to `whole` only repeats it.
+bool IsTailOf(const Shape& part, const Shape& whole) {
+  const int* first = std::find_if(part.begin(), part.end(), [](int dim) { return dim != 1; });
+  const auto rank = part.end() - first;
+  return rank <= whole.rank() && std::equal(first, part.end(), whole.end() - rank);
 }
 
 class PatternMatcher {
@@ -66,8 +83,8 @@ class PatternMatcher {
  private:
   using Kind = Pattern::Kind;
   struct Claim {
-    int value;
-    TensorId constant;  // kNone for zeros.
+    std::vector<int> terms;
+    TensorId constant = kNone;  // Their sum, or kNone if the one term is zeros.
   };
 
   // Undoes what `attempt` has bound and claimed, unless it succeeds.
@@ -141,12 +158,43 @@ class PatternMatcher {
     for (int side = 0; side < sides; ++side) {
       const int dropped = pattern_.IndexOf(node.inputs[1 - side]);
       const auto without = [&] {
-        claims_.push_back({dropped, kNone});
+        claims_.push_back({{dropped}});
         return Match(pattern_.IndexOf(node.inputs[side]), id, false) && Bind(index, id);
       };
       if (MayVanish(dropped, 0) && Try(without)) return true;
     }
-    return false;
+    return node.op == OpCode::kAdd && Try([&] { return MatchMergedBias(index, id); });
+  }
+
+  // TFLite's converter makes W x + U h + b one FULLY_CONNECTED once U h is a constant.
+  bool MatchMergedBias(int index, TensorId id) {
+    constexpr std::size_t kMaxSummands = 16;
+    const Node* dense = search_.FreeWriter(id);
+    if (dense == nullptr || dense->op != OpCode::kDense || dense->input(2) == kNone ||
+        !editor_.is_known(dense->inputs[2])) {
+      return false;
+    }
+    Claim claim{.constant = dense->inputs[2]};
+    const Node* product = nullptr;
+    std::vector<int> pending = {index};
+    for (std::size_t i = 0; i < pending.size() && i < kMaxSummands; ++i) {
+      const Pattern::Value& term = pattern_.values[pending[i]];
+      const Node* node = term.kind == Kind::kComputed ? editor_.writer(term.id) : nullptr;
+      if (!IsTailOf(editor_.fact(term.id).shape, editor_.fact(id).shape)) return false;
+      if (!term.on_rows || node == nullptr || !IsOneOf(node->op, {OpCode::kAdd, OpCode::kDense})) {
+        claim.terms.push_back(pending[i]);
+      } else if (node->op == OpCode::kAdd) {
+        for (const TensorId input : node->inputs) pending.push_back(pattern_.IndexOf(input));
+      } else {
+        if (product != nullptr || !HaveSameForm(editor_, term.id, id)) return false;
+        product = node;
+        if (node->input(2) != kNone) claim.terms.push_back(pattern_.IndexOf(node->inputs[2]));
+      }
+    }
+    claims_.push_back(std::move(claim));
+    return product != nullptr && pending.size() <= kMaxSummands &&
+           Match(pattern_.IndexOf(product->inputs[0]), dense->inputs[0], false) &&
+           Match(pattern_.IndexOf(product->inputs[1]), dense->inputs[1], false) && Bind(index, id);
   }
 
   bool MayVanish(int index, int depth) const {
@@ -163,11 +211,8 @@ class PatternMatcher {
     if (!editor_.is_known(id) || !MayVanish(index, 0)) return false;
     const Shape& ours = editor_.fact(pattern_.values[index].id).shape;
     const Shape& theirs = editor_.fact(id).shape;
-    const int* first = std::find_if(theirs.begin(), theirs.end(), [](int dim) { return dim != 1; });
-    const auto rank = theirs.end() - first;
-    const bool trailing = rank <= ours.rank() && std::equal(first, theirs.end(), ours.end() - rank);
-    if (theirs.size() == 0 || (broadcasts ? !trailing : theirs != ours)) return false;
-    claims_.push_back({index, id});
+    if (theirs.size() == 0 || (broadcasts ? !IsTailOf(theirs, ours) : theirs != ours)) return false;
+    claims_.push_back({{index}, id});
     return true;
   }
 
@@ -234,10 +279,10 @@ class PatternMatcher {
       }
     }
     return std::all_of(claims_.begin(), claims_.end(), [&](const Claim& claim) {
-      const Tensor& value = values[claim.value];
-      return claim.constant == kNone
-                 ? IsAllZero(value)
-                 : value.is_constant() && Repeats(editor_.fact(claim.constant), value);
+      std::vector<Tensor> terms;
+      for (const int term : claim.terms) terms.push_back(values[term]);
+      return claim.constant == kNone ? IsAllZero(terms[0])
+                                     : AddUpTo(terms, editor_.fact(claim.constant));
     });
   }
 
