@@ -9,7 +9,8 @@ namespace rondo {
 Result<Model> WithStateVariables(const Model& model, std::string_view state) {
   if (state.empty()) return model;
   Graph graph = ModelAccess::GraphOf(model);
-  RONDO_TRY(MakeStateVariables(graph, state).status());
+  RONDO_ASSIGN(const std::vector<PortPair> pairs, ReadStatePairs(graph, state));
+  RONDO_TRY(MakeStateVariables(graph, pairs));
   return ModelAccess::Wrap(std::move(graph), ModelAccess::PassOf(model));
 }
 

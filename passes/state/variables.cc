@@ -124,12 +124,6 @@ Status MakeStateVariables(Graph& graph, std::span<const PortPair> pairs) {
   return {};
 }
 
-Result<std::vector<PortPair>> MakeStateVariables(Graph& graph, std::string_view state) {
-  RONDO_ASSIGN(std::vector<PortPair> pairs, ReadStatePairs(graph, state));
-  RONDO_TRY(MakeStateVariables(graph, pairs));
-  return pairs;
-}
-
 Result<Graph> SpecializeCarrying(Graph graph, SpecializeOptions options) {
   RONDO_TRY(FitVariablesToBatch(graph, options.input_shapes));
   options.carry_variables = true;

@@ -16,8 +16,6 @@ namespace rondo {
 //
 // The result is for running: its file no longer is the user's. It has no pairs left.
 Status MakeStateVariables(Graph& graph, std::span<const PortPair> pairs);
-// The same for the pairs that `state` names. Returns them.
-Result<std::vector<PortPair>> MakeStateVariables(Graph& graph, std::string_view state);
 
 // Like Specialize, for such a graph, with the variables carried and sized for the inputs' batch.
 // A call is exactly the file's: unlike in SpecializeStream, nothing else carries over.

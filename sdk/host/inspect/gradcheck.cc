@@ -10,15 +10,18 @@
 #include "passes/state/variables.h"
 #include "sdk/host/random_inputs.h"
 #include "sdk/model_access.h"
+#include "sdk/state.h"
 #include "sdk/training/trainable.h"
 
 namespace rondo {
 namespace {
 
 // The third call is the first whose state comes from one that was itself computed.
-Result<Graph> SpecializeThreeCalls(Graph canonical, const std::string& state,
+Result<Graph> SpecializeThreeCalls(const Model& model, Graph canonical, const std::string& state,
                                    SpecializeOptions options) {
-  RONDO_TRY(MakeStateVariables(canonical, state).status());
+  RONDO_ASSIGN(const std::vector<PortPair> pairs,
+               ReadStatePairs(ModelAccess::GraphOf(model), state));
+  RONDO_TRY(MakeStateVariables(canonical, pairs));
   RONDO_TRY(WidenVariables(canonical));
   RONDO_ASSIGN(Graph graph, SpecializeCarrying(std::move(canonical), std::move(options)));
   std::vector<Shape> shapes;
@@ -43,15 +46,16 @@ Result<GradcheckReport> Gradcheck(const Model& model, const GradcheckOptions& op
   RONDO_ASSIGN(const Graph graph,
                options.state.empty()
                    ? Specialize(trainable.graph, Float32Ops(), specialize)
-                   : SpecializeThreeCalls(trainable.graph, options.state, specialize));
-  std::vector<TensorInfo> inputs;
-  for (const TensorId id : graph.main().inputs) inputs.push_back(InfoOf("", graph.tensors[id]));
+                   : SpecializeThreeCalls(model, trainable.graph, options.state, specialize));
+  RONDO_ASSIGN(const Model ports, WithStateVariables(model, options.state));
+  std::vector<TensorInfo> fed;
+  for (const TensorId id : graph.main().inputs) fed.push_back(InfoOf("", graph.tensors[id]));
 
   const int integer_limit = FindIntegerLimit(model);
   Random random(options.seed);
   const auto check_with = [&](std::optional<int> setting) {
-    std::vector<Array> inputs = RandomArrays(model.inputs(), kCalls, integer_limit, random);
-    if (setting) ApplySetting(model.inputs(), *setting, inputs);
+    std::vector<Array> inputs = RandomArrays(fed, kCalls, integer_limit, random);
+    if (setting) ApplySetting(ports.inputs(), *setting, inputs);
     GradientCheckOptions check{.calls = kCalls, .samples = options.samples, .seed = options.seed};
     for (const Array& input : inputs) check.inputs.push_back(input.data);
     return CheckGradients(graph, {Float32Ops(), Float32Backward, Float64Ops(), Float64Backward},
@@ -62,8 +66,9 @@ Result<GradcheckReport> Gradcheck(const Model& model, const GradcheckOptions& op
   // An arm may reject the sizes that suit the other, so one draw that runs is enough.
   std::vector<std::optional<int>> settings = SettingsOf(model);
   const auto branches = [](const Node& node) { return node.op == OpCode::kIf; };
-  if (std::any_of(graph.main().nodes.begin(), graph.main().nodes.end(), branches))
-    settings.resize(kMostDraws);
+  for (const Block& block : graph.blocks) {
+    if (std::any_of(block.nodes.begin(), block.nodes.end(), branches)) settings.resize(kMostDraws);
+  }
   std::vector<GradientReport> results;
   Status failure;
   for (const std::optional<int> setting : settings) {
