@@ -1,4 +1,4 @@
-// Reductions, and the normalisations that are built on them.
+// Reductions, and the normalisations and losses that are built on them.
 
 #include <algorithm>
 
@@ -204,6 +204,48 @@ Ids LpNormalization(Builder& b, NodeReader& node) {
   return {b.Op(kDiv, {x, order == 1 ? norm : b.Op(kSqrt, {norm})})};
 }
 
+// -weights[label] x[label] for log probabilities x [N,...,C], or 0 where the label is ignored. The
+// mean divides by the sum of those weights.
+TensorId LossOfLabels(Builder& b, NodeReader& node, TensorId x) {
+  TensorId labels = node.Input(1);
+  const int rank = b.Rank(labels);
+  if (b.Rank(x) != rank + 1) Refuse(InvalidFile("its labels must have one axis fewer than x"));
+  const DType type = b.Type(labels);
+  const TensorId ignored = b.Cast(b.Longs({node.Int("ignore_index", INT32_MIN)}), type);
+  const TensorId counts = b.Op(kNotEqual, {labels, ignored});
+  labels = b.Op(kSelect, {counts, labels, b.Scalar(0, type)});
+  const auto masked = [&](TensorId values) { return b.Op(kSelect, {counts, values, b.Scalar(0)}); };
+  const TensorId table = node.OptionalInput(2);
+  const TensorId weights = masked(table == kNone ? b.Scalar(1) : b.Op(kGather, {table, labels}));
+  const TensorId chosen = b.Op(kGather, {x, labels}, GatherAttributes{rank, rank});
+  const TensorId losses = b.Op(kMul, {masked(b.Op(kNeg, {chosen})), weights});
+
+  const auto sum = [&](TensorId values) {
+    return b.Op(kSum, {values, b.Ints(IdentityMap(rank))}, ReduceAttributes{false});
+  };
+  const std::string reduction = node.String("reduction", "mean");
+  if (reduction == "none") return losses;
+  if (reduction == "sum") return sum(losses);
+  if (reduction != "mean") Refuse(InvalidFile("the reduction '%s' is unknown", reduction.c_str()));
+  return b.Op(kDiv, {sum(losses), sum(weights)});
+}
+
+TensorId ClassesLast(Builder& b, TensorId x) {
+  if (b.Rank(x) < 2) Refuse(InvalidFile("its scores must be [N,C,...]"));
+  return b.Rearrange(x, MoveAxis(b.Rank(x), 1, b.Rank(x) - 1));
+}
+
+Ids NegativeLogLikelihoodLoss(Builder& b, NodeReader& node) {
+  return {LossOfLabels(b, node, ClassesLast(b, node.Input(0)))};
+}
+
+Ids SoftmaxCrossEntropyLoss(Builder& b, NodeReader& node) {
+  const TensorId x = b.Op(kLogSoftmax, {ClassesLast(b, node.Input(0))});
+  const TensorId loss = LossOfLabels(b, node, x);
+  if (!node.HasOutput(1)) return {loss};
+  return {loss, b.Rearrange(x, MoveAxis(b.Rank(x), b.Rank(x) - 1, 1))};
+}
+
 constexpr Translation kReductionTranslations[] = {
     {"ArgMax", 1, &Arg<kArgMax>},
     {"ArgMin", 1, &Arg<kArgMin>},
@@ -215,6 +257,7 @@ constexpr Translation kReductionTranslations[] = {
     {"LayerNormalization", 3, &LayerNormalization},
     {"LogSoftmax", 1, &Softmax<kLogSoftmax>},
     {"LpNormalization", 1, &LpNormalization},
+    {"NegativeLogLikelihoodLoss", 3, &NegativeLogLikelihoodLoss},
     {"RMSNormalization", 2, &RmsNormalization},
     {"ReduceL1", 2, &SumOf<kAbs>},
     {"ReduceL2", 2, &ReduceL2},
@@ -227,6 +270,7 @@ constexpr Translation kReductionTranslations[] = {
     {"ReduceSum", 2, &Reduce<kSum>},
     {"ReduceSumSquare", 2, &SumOf<kSquare>},
     {"Softmax", 1, &Softmax<kSoftmax>},
+    {"SoftmaxCrossEntropyLoss", 3, &SoftmaxCrossEntropyLoss},
 };
 
 }  // namespace

@@ -1,0 +1,35 @@
+// The ops that PyTorch exports for cross_entropy and nll_loss.
+
+#include <cmath>
+
+#include "tests/onnx/models.h"
+
+namespace rondo::testing {
+namespace {
+
+TEST(OnnxLosses, WeighTheLabelsThatAreNotIgnored) {
+  // Two classes at three steps.
+  const std::vector<Tensor> inputs = {MakeConstant<float>({1, 2, 3}, {0, 1, 2, 3, 1, -1}),
+                                      MakeConstant<std::int64_t>({1, 3}, {1, -100, 0}),
+                                      Vector<float>({2, 0.5})};
+  const auto expect = [&](const char* op, const char* reduction, const Shape& shape,
+                          const std::vector<double>& expected) {
+    onnx::NodeProto node{op, {"x", "labels", "w"}, {"y"}};
+    node.attributes = {onnx::IntAttribute("ignore_index", -100),
+                       onnx::StringAttribute("reduction", reduction)};
+    const Result<Graph> graph = Read(ModelOf(
+        {Declared("x", {1, 2, 3}), Declared("labels", {1, 3}, DType::kInt64), Declared("w", {2})},
+        {node}));
+    ASSERT_OK(graph);
+    const Result<std::vector<Tensor>> outputs = RunGraph(*graph, inputs);
+    ASSERT_OK(outputs);
+    ExpectValues(outputs->front(), shape, expected);
+  };
+  expect("NegativeLogLikelihoodLoss", "none", {1, 3}, {-1.5, 0, -4});
+  expect("NegativeLogLikelihoodLoss", "sum", {}, {-5.5});
+  expect("NegativeLogLikelihoodLoss", "mean", {}, {-5.5 / 2.5});
+  expect("SoftmaxCrossEntropyLoss", "sum", {}, {2.5 * std::log1p(std::exp(-3))});
+}
+
+}  // namespace
+}  // namespace rondo::testing
