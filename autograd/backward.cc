@@ -198,7 +198,7 @@ Result<Program> CompileWithBackward(const Graph& graph, OpSet ops, BackwardLooku
   Schedule& schedule = compiler.schedule();
   const Block& main = graph.main();
 
-  // The loss comes between the phases. It reads the outputs and adds to their gradients.
+  // Between the phases, the caller reads the outputs and adds to their gradients.
   Gradients gradients(graph, compiler, on_path);
   std::vector<Place> output_gradients(main.outputs.size());
   for (int i = 0; i < options.output_count; ++i)
@@ -214,7 +214,8 @@ Result<Program> CompileWithBackward(const Graph& graph, OpSet ops, BackwardLooku
   for (const TensorId id : main.inputs)
     input_gradients.push_back(gradients.Of(id, Phase::kBackward));
   for (const Place& place : input_gradients) schedule.KeepAlive(place);
-  for (std::size_t i = options.output_count; i < main.outputs.size(); ++i)
+  for (std::size_t i = options.output_count + options.forward_output_count; i < main.outputs.size();
+       ++i)
     schedule.KeepAlive(compiler.PlaceOf(main.outputs[i]));
   return std::move(compiler).Finish(input_gradients, output_gradients);
 }

@@ -15,6 +15,8 @@ struct BackwardOptions {
   int output_count = 0;
   // Whether the real inputs get gradients, as the graph's parameters always do.
   bool input_gradients = false;
+  // How many of those later outputs, from the first, are read only between the phases.
+  int forward_output_count = 0;
 };
 
 // Compiles a specialised graph with its backward phase. An op that stands between a parameter and

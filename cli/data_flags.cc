@@ -36,7 +36,11 @@ Result<DataOptions> DataOptionsFromFlags() {
 }
 
 Result<ExampleFiles> ExampleFilesFromFlags() {
-  ExampleFiles files{.x = SplitPaths(FLAGS_x), .y = SplitPaths(FLAGS_y), .lengths = FLAGS_lengths};
+  ExampleFiles files{.x = SplitPaths(FLAGS_x),
+                     .y = SplitPaths(FLAGS_y),
+                     .lengths = FLAGS_lengths,
+                     .sample_weights = FLAGS_sample_weights,
+                     .balance_classes = BalancesClasses()};
   RONDO_ASSIGN(files.data, DataOptionsFromFlags());
   return files;
 }

@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <charconv>
 #include <cstdint>
+#include <cstdlib>
+#include <cstring>
 #include <filesystem>
 
 #include "cli/text.h"
@@ -29,8 +31,13 @@ DEFINE_string(output, "",
               ".npy, .csv or .tsv file per output");
 DEFINE_uint64(seed, 0, "The seed of all that is random (default 0)");
 DEFINE_string(loss, "",
-              "cross_entropy, sparse_cross_entropy, binary_cross_entropy, mse or mae; one per --y "
-              "file, or one for all (default: to suit the model and labels)");
+              "cross_entropy, sparse_cross_entropy, binary_cross_entropy, mse, mae, huber, ctc, or "
+              "a model file from (output, target) to one value; one per --y file, or one for all "
+              "(default: to suit the model and labels)");
+DEFINE_string(class_weights, "",
+              "A weight for each class, such as 1,4,0.5; or balanced, from the labels' counts");
+DEFINE_string(sample_weights, "", "A file with a weight for each sample");
+DEFINE_double(label_smoothing, 0, "Spread this share of each label evenly over the classes");
 DEFINE_string(memory_budget, "", "The most bytes to train in, such as 98304, 96KiB or 1MiB");
 DEFINE_int32(threads, 1, "Threads to share each batch among (default 1)");
 
@@ -38,8 +45,8 @@ namespace rondo::cli {
 namespace {
 
 // In the order of Loss, from kSparseCrossEntropy on.
-constexpr const char* kLossNames[] = {"sparse_cross_entropy", "cross_entropy",
-                                      "binary_cross_entropy", "mse", "mae"};
+constexpr const char* kLossNames[] = {
+    "sparse_cross_entropy", "cross_entropy", "binary_cross_entropy", "mse", "mae", "huber", "ctc"};
 constexpr int kFirstLoss = static_cast<int>(Loss::kSparseCrossEntropy);
 
 Result<Shape> ParseShape(const std::string& text) {
@@ -70,6 +77,39 @@ Result<std::size_t> ParseBytes(const std::string& text) {
     return InvalidArgument("--memory_budget is '%s', expected bytes such as 98304, 96KiB or 1MiB",
                            text.c_str());
   return std::min(count, SIZE_MAX >> shift) << shift;
+}
+
+bool NamesAFile(const std::string& loss) { return loss.find_first_of("./") != std::string::npos; }
+
+std::vector<std::string> SplitLosses() {
+  return NamesAFile(FLAGS_loss) ? SplitPaths(FLAGS_loss) : Split(FLAGS_loss, ',');
+}
+
+Result<Loss> ReadLoss(const std::string& text, std::vector<LossGraph>& graphs) {
+  if (!NamesAFile(text)) {
+    const Result<int> index = Choose("loss", text, kLossNames);
+    if (index.ok()) return static_cast<Loss>(kFirstLoss + *index);
+    return InvalidArgument("%s, or a file such as loss.onnx", index.status().message());
+  }
+  RONDO_ASSIGN(const Model model, LoadModel(text));
+  const Result<LossGraph> graph = LossGraph::From(model);
+  if (!graph.ok()) return InvalidArgument("%s: %s", text.c_str(), graph.status().message());
+  graphs.push_back(*graph);
+  return Loss::kGraph;
+}
+
+Result<std::vector<float>> ParseClassWeights() {
+  std::vector<float> weights;
+  if (BalancesClasses()) return weights;
+  for (const std::string& part : Split(FLAGS_class_weights, ',')) {
+    char* end = nullptr;
+    weights.push_back(std::strtof(part.c_str(), &end));
+    if (end == part.c_str() || end[std::strspn(end, " ")] != '\0') {
+      return InvalidArgument(
+          "--class_weights has '%s', expected balanced or numbers such as 1,4,0.5", part.c_str());
+    }
+  }
+  return weights;
 }
 
 }  // namespace
@@ -124,16 +164,29 @@ Result<int> Choose(const char* flag, const std::string& value,
   return InvalidArgument("--%s is '%s', expected %s", flag, value.c_str(), all.c_str());
 }
 
-const char* NameOf(Loss loss) { return kLossNames[static_cast<int>(loss) - kFirstLoss]; }
+const char* NameOf(Loss loss) {
+  return loss == Loss::kGraph ? "graph" : kLossNames[static_cast<int>(loss) - kFirstLoss];
+}
+
+bool BalancesClasses() { return FLAGS_class_weights == "balanced"; }
+
+std::vector<std::string> LossFiles() {
+  std::vector<std::string> files;
+  for (const std::string& loss : SplitLosses()) {
+    if (NamesAFile(loss)) files.push_back(loss);
+  }
+  return files;
+}
 
 Result<TrainerOptions> TrainerOptionsFromFlags(const Model& model) {
   RONDO_ASSIGN(TrainerOptions options, TrainerOptions::For(model));
-  const std::vector<std::string> losses = Split(FLAGS_loss, ',');
+  const std::vector<std::string> losses = SplitLosses();
   for (std::size_t i = 0; i < losses.size(); ++i) {
-    RONDO_ASSIGN(const int index, Choose("loss", losses[i], kLossNames));
-    (i == 0 ? options.loss : options.further_losses.emplace_back()) =
-        static_cast<Loss>(kFirstLoss + index);
+    RONDO_ASSIGN(const Loss loss, ReadLoss(losses[i], options.loss_graphs));
+    (i == 0 ? options.loss : options.further_losses.emplace_back()) = loss;
   }
+  RONDO_ASSIGN(options.class_weights, ParseClassWeights());
+  options.label_smoothing = static_cast<float>(FLAGS_label_smoothing);
   options.stream = FLAGS_stream;
   options.state = FLAGS_state;
   options.calls = FLAGS_calls;

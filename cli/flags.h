@@ -23,6 +23,7 @@ DECLARE_int32(calls);
 DECLARE_string(lengths);
 DECLARE_string(output);
 DECLARE_string(state);
+DECLARE_string(sample_weights);
 DECLARE_string(x);
 DECLARE_string(y);
 DECLARE_uint64(seed);
@@ -50,6 +51,10 @@ Result<int> Choose(const char* flag, const std::string& value,
 
 // As --loss spells it.
 const char* NameOf(Loss loss);
+// The models that --loss names.
+std::vector<std::string> LossFiles();
+// Whether --class_weights leaves them to the labels.
+bool BalancesClasses();
 
 // The model's defaults, with --loss, --batch_size, --stream, --state, --calls and --memory_budget
 // applied.

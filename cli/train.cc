@@ -1,7 +1,9 @@
 // rondo train
 
+#include <algorithm>
 #include <cstdio>
 #include <optional>
+#include <set>
 
 #include "cli/command.h"
 #include "cli/data_flags.h"
@@ -16,6 +18,7 @@
 DEFINE_string(validation_x, "", "Samples to validate on after each epoch");
 DEFINE_string(validation_y, "", "Their targets");
 DEFINE_string(validation_lengths, "", "The validation samples' lengths, with --lengths");
+DEFINE_string(validation_sample_weights, "", "The validation samples' weights (default 1)");
 DEFINE_double(validation_split, 0,
               "Or validate on this share of the samples, drawn by --seed; of a stream, its end");
 DEFINE_bool(keep_best, true,
@@ -57,9 +60,11 @@ Result<TrainingRunOptions> RunOptionsFromFlags() {
                              .resume = FLAGS_resume,
                              .log = FLAGS_log,
                              .validation_split = FLAGS_validation_split,
-                             .allow_worse = FLAGS_allow_worse};
-  for (const std::string& list : {FLAGS_x, FLAGS_y, FLAGS_lengths, FLAGS_validation_x,
-                                  FLAGS_validation_y, FLAGS_validation_lengths}) {
+                             .allow_worse = FLAGS_allow_worse,
+                             .inputs = LossFiles()};
+  for (const std::string& list :
+       {FLAGS_x, FLAGS_y, FLAGS_lengths, FLAGS_validation_x, FLAGS_validation_y,
+        FLAGS_validation_lengths, FLAGS_sample_weights, FLAGS_validation_sample_weights}) {
     for (const std::string& path : SplitPaths(list)) options.inputs.push_back(path);
   }
   RONDO_ASSIGN(options.load, LoadOptionsFromFlags());
@@ -88,6 +93,37 @@ void PrintPlan(const TrainingPlan& plan, const TrainerOptions& options) {
     std::printf("Backprop recomputes the activations in stretches of %d steps.\n", plan.stretch);
 }
 
+// A line for each layer that trains, and for each other tensor. A fixed transform that the file
+// stores as a layer's weights shows up here by its share.
+void ListTrainable(const Trainer& trainer, std::size_t total) {
+  struct Entry {
+    std::string name;
+    std::size_t size = 0;
+    std::string parts;
+  };
+  std::set<std::string> in_layers;
+  for (const TensorInfo& parameter : trainer.model().parameters()) in_layers.insert(parameter.name);
+  std::vector<Entry> entries;
+  int width = 0;
+  for (const TensorInfo& parameter : trainer.parameters()) {
+    const std::string text = Printable(parameter.name);
+    const std::size_t slash = in_layers.contains(parameter.name) ? text.rfind('/') : text.npos;
+    const std::string name = text.substr(0, slash);
+    if (entries.empty() || entries.back().name != name) entries.push_back({name});
+    Entry& entry = entries.back();
+    entry.size += parameter.shape.size();
+    if (!entry.parts.empty()) entry.parts += ", ";
+    if (slash != text.npos) entry.parts += text.substr(slash + 1) + " ";
+    entry.parts += parameter.shape.ToString();
+    width = std::max(width, static_cast<int>(name.size()));
+  }
+  for (const Entry& entry : entries) {
+    std::fprintf(stderr, "  %-*s %9zu %5.1f%%  %s\n", width, entry.name.c_str(), entry.size,
+                 100.0 * static_cast<double>(entry.size) / static_cast<double>(total),
+                 entry.parts.c_str());
+  }
+}
+
 // Shows the run on standard error, and interrupts it at a signal.
 class TrainMonitor final : public FitObserver {
  public:
@@ -105,6 +141,7 @@ class TrainMonitor final : public FitObserver {
                  weights, samples, HumanBytes(trainer_.plan().arena_bytes).c_str(),
                  NameOf(trainer_.loss()), NameOf(options.optimizer), options.rate(),
                  options.batch_size);
+    ListTrainable(trainer_, weights);
     display_.emplace(epochs_, samples, progress);
   }
   bool OnStep(const Progress& progress) override {
@@ -179,6 +216,7 @@ Status Train(const Arguments& arguments) {
     files.validation_x = SplitPaths(FLAGS_validation_x);
     files.validation_y = SplitPaths(FLAGS_validation_y);
     files.validation_lengths = FLAGS_validation_lengths;
+    files.validation_sample_weights = FLAGS_validation_sample_weights;
     RONDO_ASSIGN(examples, Examples::Read(model, files, options));
     PrintNotes(examples->notes());
     options = examples->trainer_options();
@@ -201,9 +239,10 @@ Status Train(const Arguments& arguments) {
 Command TrainCommand() {
   std::vector<std::string> flags = TrainingFlags();
   flags.insert(flags.begin(), {"x", "y", "output"});
-  flags.insert(flags.end(), {"validation_x", "validation_y", "validation_split", "keep_best",
-                             "lengths", "validation_lengths", "checkpoint", "checkpoint_every",
-                             "resume", "log", "allow_worse", "dry_run", "json"});
+  flags.insert(flags.end(),
+               {"validation_x", "validation_y", "validation_split", "keep_best", "lengths",
+                "validation_lengths", "validation_sample_weights", "checkpoint", "checkpoint_every",
+                "resume", "log", "allow_worse", "dry_run", "json"});
   return {"train", "Fine-tune a model and save it",    "MODEL --x=X --y=Y --output=OUT",
           1,       WithModelFlags(flags, DataFlags()), Train};
 }

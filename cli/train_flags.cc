@@ -14,6 +14,7 @@ DEFINE_bool(shuffle, true, "Take the samples in another order each epoch (defaul
 DEFINE_string(trainable, "",
               "all, last:N layers, or names of layers or of the file's tensors, with *, such as "
               "dense_0,gru_*/*_bias (default: the file's, or all)");
+DEFINE_string(freeze, "", "What does not train although --trainable has it, named in the same way");
 DEFINE_bool(add_biases, false, "Give a bias to each layer that lacks one");
 DEFINE_string(schedule, "constant",
               "How the rate decays: constant (the default), linear, cosine or exponential");
@@ -30,10 +31,11 @@ constexpr const char* kDecayNames[] = {"constant", "linear", "cosine", "exponent
 }  // namespace
 
 std::vector<std::string> TrainingFlags() {
-  return {"loss",      "optimizer", "learning_rate", "momentum",   "weight_decay",
-          "clip_norm", "schedule",  "warmup_steps",  "batch_size", "epochs",
-          "shuffle",   "seed",      "trainable",     "add_biases", "stream",
-          "state",     "calls",     "memory_budget", "threads",    "patience"};
+  return {"loss",          "class_weights", "sample_weights", "label_smoothing", "optimizer",
+          "learning_rate", "momentum",      "weight_decay",   "clip_norm",       "schedule",
+          "warmup_steps",  "batch_size",    "epochs",         "shuffle",         "seed",
+          "trainable",     "freeze",        "add_biases",     "stream",          "state",
+          "calls",         "memory_budget", "threads",        "patience"};
 }
 
 Result<TrainerOptions> TrainingOptionsFromFlags(const Model& model) {
@@ -45,6 +47,7 @@ Result<TrainerOptions> TrainingOptionsFromFlags(const Model& model) {
   if (IsSet("learning_rate")) options.learning_rate = static_cast<float>(FLAGS_learning_rate);
   if (IsSet("weight_decay")) options.weight_decay = static_cast<float>(FLAGS_weight_decay);
   if (IsSet("trainable")) options.trainable = FLAGS_trainable;
+  options.freeze = FLAGS_freeze;
   options.momentum = static_cast<float>(FLAGS_momentum);
   options.clip_norm = static_cast<float>(FLAGS_clip_norm);
   options.add_biases = FLAGS_add_biases;

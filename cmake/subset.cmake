@@ -38,6 +38,9 @@ function(rondo_leave_out_ops)
 endfunction()
 
 if(RONDO_OPS)
+  if(RONDO_TRAINING)
+    list(APPEND RONDO_OPS LOSS) # No model lists it, and every trainer has it.
+  endif()
   rondo_leave_out_ops()
   list(JOIN RONDO_OPS "," names)
   add_compile_definitions(RONDO_OPS=",${names},") # For base/built_ops.h.

@@ -128,6 +128,10 @@ RONDO_OP(Gru, "GRU", kCompute)
 RONDO_OP(Lstm, "LSTM", kCompute)
 RONDO_OP(Rnn, "RNN", kCompute)
 
+// In a trainer's graph only: LossInput, LossAttributes (ops/loss/losses.h)
+RONDO_OP(Loss, "LOSS", kCompute)
+RONDO_OP(CtcLoss, "CTC_LOSS", kCompute)
+
 // values... -> values...; blocks: the condition and the body, which both take all the values
 RONDO_ENGINE_OP(While, "WHILE", kLoop)
 // condition, arguments... -> results...; blocks: then and else, which both take the arguments

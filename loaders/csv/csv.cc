@@ -178,15 +178,18 @@ class TableBuilder {
     if (const std::optional<int> index = classes_.Find(cell)) {
       label = static_cast<float>(*index);
       std::memcpy(out.data(), &label, sizeof(label));
-    } else if (options_.classes.empty() || (!classes_.has_numbers() && ParseNumber(cell, 0))) {
+    } else if (const std::optional<Number> number =
+                   options_.classes.empty() ? std::nullopt : ParseNumber(cell, 0);
+               options_.classes.empty() ||
+               (number && (!classes_.has_numbers() || number->value == -1))) {
       RONDO_TRY(ReadValue(record, column, DType::kFloat32, out).status());
       std::memcpy(&label, out.data(), sizeof(label));
     } else {
       return Refuse(record, column, "is not one of `classes`: " + QuotedList(options_.classes));
     }
     const int count = options_.class_count;
-    if (count == 0 ||
-        (label >= 0 && label < static_cast<float>(count) && label == std::trunc(label))) {
+    if (count == 0 ||  // A label of -1 means that there is none.
+        (label >= -1 && label < static_cast<float>(count) && label == std::trunc(label))) {
       return {};
     }
     return Refuse(record, column,

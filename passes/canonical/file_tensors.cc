@@ -188,7 +188,7 @@ Status ReadView(const Graph& graph, const Tensor& view, std::span<float> values)
 }
 
 Result<TrainedConstants> TrainViews(Graph& graph, std::vector<Parameter> whole,
-                                    std::span<const Tensor> views) {
+                                    std::span<const Tensor> views, std::span<const Tensor> frozen) {
   TrainedConstants trained{whole, std::move(whole)};
   std::set<TensorId> skipped;
   std::vector<int> starts = {0};
@@ -201,6 +201,8 @@ Result<TrainedConstants> TrainViews(Graph& graph, std::vector<Parameter> whole,
   std::iota(trained.weights.begin(), trained.weights.end(), 0);
 
   RONDO_ASSIGN(ElementSlots slots, FindElements(graph, views, skipped));
+  for (const Tensor& view : frozen)
+    ForEachSlot(view, slots, [](int, ElementSlot& slot) { slot.held = false; });
   const auto constant_count = static_cast<TensorId>(graph.tensors.size());
   for (const Tensor& view : views) {
     std::vector<float> values;
@@ -250,6 +252,19 @@ Result<TrainedConstants> TrainViews(Graph& graph, std::vector<Parameter> whole,
   graph.main().nodes.insert(graph.main().nodes.begin(), nodes.begin(), nodes.end());
   PassIntoBlocks(graph, computed);
   return trained;
+}
+
+std::vector<std::size_t> CountElementsIn(std::span<const Tensor> views, const Graph& graph,
+                                         std::span<const Parameter> parameters) {
+  ElementSlots slots = SlotsFor(views);
+  for (const Tensor& view : views)
+    ForEachSlot(view, slots, [](int, ElementSlot& slot) { slot.held = true; });
+  std::vector<std::size_t> counts(parameters.size());
+  for (std::size_t i = 0; i < counts.size(); ++i) {
+    ForEachSlot(graph.tensors[parameters[i].tensor], slots,
+                [&](int, ElementSlot& slot) { counts[i] += slot.held ? 1 : 0; });
+  }
+  return counts;
 }
 
 std::vector<int> WeightsOfView(const Graph& graph, const TrainedConstants& trained,

@@ -42,10 +42,15 @@ struct TrainedConstants {
 
 // Makes a parameter of each view, beside the `whole` constants, and has the graph compute from it
 // the constants that hold its elements. An element that lies in several of those thus stays one
-// weight. A view loses the elements that the graph lacks, or that train already. Everything that
-// changes is widened.
+// weight. A view loses the elements that the graph lacks, that train already or that are in a
+// `frozen` view. Everything that changes is widened.
 Result<TrainedConstants> TrainViews(Graph& graph, std::vector<Parameter> whole,
-                                    std::span<const Tensor> views);
+                                    std::span<const Tensor> views,
+                                    std::span<const Tensor> frozen = {});
+
+// For each parameter, how many of its elements are in any of the views.
+std::vector<std::size_t> CountElementsIn(std::span<const Tensor> views, const Graph& graph,
+                                         std::span<const Parameter> parameters);
 
 // The weight that each element of the view is, given the graph from before TrainViews. Empty unless
 // all of them train.

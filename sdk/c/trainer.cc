@@ -2,10 +2,12 @@
 
 #include "sdk/c/trainer.h"
 
+#include <algorithm>
+
 namespace rondo::c {
 namespace {
 
-static_assert(RONDO_LOSS_MAE == static_cast<int>(Loss::kMae));
+static_assert(RONDO_LOSS_GRAPH == static_cast<int>(Loss::kGraph));
 static_assert(RONDO_DECAY_EXPONENTIAL == static_cast<int>(Decay::kExponential));
 static_assert(RONDO_OPTIMIZER_RMSPROP == static_cast<int>(Optimizer::kRmsProp) + 1);
 
@@ -48,10 +50,21 @@ Result<TrainerOptions> ReadOptions(const Model& model, const rondo_trainer_optio
     RONDO_ASSIGN(options, TrainerOptions::For(model));
   }
   if (given.loss != RONDO_LOSS_AUTO)
-    RONDO_TRY(ReadEnum("loss", given.loss, Loss::kMae, options.loss));
+    RONDO_TRY(ReadEnum("loss", given.loss, Loss::kGraph, options.loss));
   RONDO_TRY(CheckArray("further_losses", given.further_losses, given.further_loss_count));
   for (const rondo_loss loss : std::span(given.further_losses, given.further_loss_count))
-    RONDO_TRY(ReadEnum("loss", loss, Loss::kMae, options.further_losses.emplace_back()));
+    RONDO_TRY(ReadEnum("loss", loss, Loss::kGraph, options.further_losses.emplace_back()));
+  RONDO_TRY(CheckArray("class_weights", given.class_weights, given.class_weight_count));
+  options.class_weights.assign(given.class_weights, given.class_weights + given.class_weight_count);
+  options.label_smoothing = given.label_smoothing;
+  options.max_labels = given.max_labels;
+  RONDO_TRY(CheckArray("loss_graphs", given.loss_graphs, given.loss_graph_count, sizeof(void*),
+                       alignof(void*)));
+  for (const rondo_loss_graph* loss_graph : std::span(given.loss_graphs, given.loss_graph_count)) {
+    RONDO_REQUIRE(loss_graph);
+    options.loss_graphs.push_back(loss_graph->graph);
+  }
+  if (given.freeze != nullptr) options.freeze = given.freeze;
   if (given.trainable != nullptr) options.trainable = given.trainable;
   options.add_biases = given.add_biases;
 
@@ -129,6 +142,27 @@ rondo_status rondo_workers_create(int count, rondo_parallel_fn run, void* contex
 }
 
 void rondo_workers_free(rondo_workers* workers) { delete workers; }
+
+rondo_status rondo_loss_graph_create(const rondo_model* model, rondo_loss_graph** graph,
+                                     rondo_error* error) {
+  return Make(graph, error, [&]() -> Result<LossGraph> {
+    RONDO_REQUIRE(model);
+    return LossGraph::From(model->model);
+  });
+}
+
+void rondo_loss_graph_free(rondo_loss_graph* graph) { delete graph; }
+
+rondo_status rondo_balanced_class_weights(const int32_t* labels, size_t count, float* weights,
+                                          int classes, rondo_error* error) {
+  return Call(error, [&]() -> Status {
+    RONDO_REQUIRE_ARRAY(labels, count);
+    RONDO_REQUIRE_ARRAY(weights, std::max(classes, 0));
+    RONDO_ASSIGN(const std::vector<float> values, BalancedClassWeights({labels, count}, classes));
+    std::copy(values.begin(), values.end(), weights);
+    return {};
+  });
+}
 
 rondo_status rondo_trainer_prepare(const rondo_model* model, const rondo_trainer_options* options,
                                    rondo_trainer** trainer, rondo_error* error) {

@@ -13,6 +13,10 @@ struct rondo_workers {
   std::shared_ptr<rondo::Workers> workers;
 };
 
+struct rondo_loss_graph {
+  rondo::LossGraph graph;
+};
+
 struct rondo_trainer {
   std::shared_ptr<rondo::Workers> workers;
   rondo::Trainer trainer;

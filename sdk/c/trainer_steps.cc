@@ -41,7 +41,10 @@ class CallerData final : public SampleReader, public CustomLoss {
     RONDO_REQUIRE(data);
     RONDO_ASSIGN(given_, ReadGrowing("rondo_data", data));
     RONDO_ASSIGN(const DataSet all, given_.read != nullptr ? FromReader() : FromBuffers());
+    const std::size_t weights = given_.weights != nullptr ? given_.samples : 0;
+    RONDO_TRY(CheckArray("weights", given_.weights, weights));
     return (given_.shuffled ? all.Shuffled(given_.seed) : all)
+        .Weighted({given_.weights, weights})
         .Slice(given_.first, given_.count != 0 ? given_.count : given_.samples);
   }
 

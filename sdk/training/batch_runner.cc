@@ -4,6 +4,7 @@
 #include <cmath>
 #include <cstring>
 
+#include "base/built_ops.h"
 #include "base/error.h"
 #include "kernels/dispatch.h"
 #include "kernels/vector.h"
@@ -40,12 +41,6 @@ Metrics Totals::Means() const {
   return metrics;
 }
 
-LossKind KindOf(Loss loss) {
-  constexpr LossKind kKinds[] = {LossKind::kSparseCrossEntropy, LossKind::kCrossEntropy,
-                                 LossKind::kBinaryCrossEntropy, LossKind::kMse, LossKind::kMae};
-  return kKinds[static_cast<int>(loss) - static_cast<int>(Loss::kSparseCrossEntropy)];
-}
-
 BatchRunner::BatchRunner(const TrainingGraph& training, const MemoryPlan& plan,
                          const TrainerOptions& options, std::byte* arena)
     : training_(training),
@@ -62,6 +57,7 @@ BatchRunner::BatchRunner(const TrainingGraph& training, const MemoryPlan& plan,
         Executor(plan.program, {arena + plan.layout.shared, arena + own.local,
                                 arena + plan.layout.weights, arena + own.gradients});
     workers_[i].data.resize(buffers_.size());
+    workers_[i].weights.resize(plan.summary.samples_at_once);
     std::memset(arena + own.gradients, 0, plan.program.weight_count * sizeof(float));
   }
 }
@@ -154,6 +150,7 @@ Status BatchRunner::Load(int index) {
       const std::size_t chosen = Locate(*job_, worker.first + slot);
       RONDO_TRY(InSample(SampleSource::Read(job_->data, training_, chosen, sample), chosen));
     }
+    worker.weights[slot] = sample.weight;
     if (training_.max_length > 0)
       reinterpret_cast<std::int32_t*>(arena_ + own.lengths)[slot] = sample.length;
     for (std::size_t i = 0; i < buffers_.size(); ++i) {
@@ -182,18 +179,23 @@ Status BatchRunner::Compute(int index) {
     worker.executor.BindInput(inputs, worker.data[inputs]);
   if (training_.max_length > 0)
     worker.executor.BindInput(inputs++, arena_ + plan_.layout.workers[index].lengths);
+  for (std::size_t i = training_.inputs.size(); i < worker.data.size(); ++i)
+    worker.executor.BindInput(inputs++, worker.data[i]);
   ForEachState(states, [&](int variable, std::byte* values, std::size_t bytes) {
     worker.executor.BindInput(inputs + variable, values + first_call * bytes);
   });
 
   RONDO_TRY(worker.executor.Run(Phase::kForward, calls));
-  RONDO_TRY(AddLosses(index));
+  for (int slot = 0; slot < worker.count; ++slot) {
+    const Status status = Score(index, slot);
+    if (!status.ok()) return InSample(status, Locate(*job_, worker.first + slot));
+  }
   if (job_->backward) RONDO_TRY(worker.executor.Run(Phase::kBackward, calls));
 
   // No gradient flows into the carried state, which is what truncates the backprop. A state that
   // is not finite would spoil every later window, so its stream keeps the one before.
   ForEachState(states, [&](int variable, std::byte* values, std::size_t bytes) {
-    const ProgramPort& port = plan_.program.outputs[training_.outputs.size() + variable];
+    const ProgramPort& port = plan_.program.outputs[training_.first_state_output() + variable];
     for (int call = 0; call < calls; ++call) {
       const std::size_t used =
           bytes * std::min(per_call, worker.count - call * per_call) / per_call;
@@ -207,40 +209,52 @@ Status BatchRunner::Compute(int index) {
   return {};
 }
 
-Status BatchRunner::AddLosses(int index) {
+Status BatchRunner::Score(int index, int slot) {
   Worker& worker = workers_[index];
   const auto* const lengths =
       reinterpret_cast<const std::int32_t*>(arena_ + plan_.layout.workers[index].lengths);
+  const float weight = worker.weights[slot];
+  const int call = slot / training_.samples_per_call;
+  // This sample's part of a port that has `size` elements for each, or null.
+  const auto part = [&](const Operand& operand, int size) {
+    return operand.base == kNullBase ? nullptr
+                                     : worker.executor.At<float>(operand, call) +
+                                           slot % training_.samples_per_call * size;
+  };
+  bool labelled = false;
   for (std::size_t i = 0; i < training_.outputs.size(); ++i) {
     const LossOutput& output = training_.outputs[i];
     const ProgramPort& port = plan_.program.outputs[i];
-    Tally tally;
-    if (i == 0) tally.confusion = job_->confusion;
-    for (int slot = 0; slot < worker.count; ++slot) {
-      const int call = slot / training_.samples_per_call;
-      const int start = slot % training_.samples_per_call * output.rows * output.columns;
-      const float* const values = worker.executor.At<float>(port.value, call) + start;
-      float* gradient = job_->backward ? worker.executor.At<float>(port.gradient, call) : nullptr;
-      if (gradient != nullptr) gradient += start;
-      const int rows =
-          output.rows_per_step > 0 ? output.rows_per_step * lengths[slot] : output.rows;
-      if (output.loss == Loss::kCustom) {
-        const auto size = static_cast<std::size_t>(rows);
-        worker.totals.loss += job_->custom_loss->Compute(worker.first + slot, output.model_output,
-                                                         {values, size}, {gradient, size});
-        continue;
-      }
-      const std::byte* const targets = worker.data[training_.inputs.size() + output.target] +
-                                       slot * SampleBytes(training_.targets[output.target]);
-      const Result<float> loss =
-          ComputeLoss(KindOf(output.loss), values, targets, rows, output.columns, gradient, tally);
-      if (!loss.ok()) return InSample(loss.status(), Locate(*job_, worker.first + slot));
-      worker.totals.loss += *loss;
+    const int rows = output.rows_per_step > 0 ? output.rows_per_step * lengths[slot] : output.rows;
+    labelled |= !IsCrossEntropy(output.loss);
+    if (output.loss == Loss::kCustom) {
+      if (weight != 1) return InvalidArgument("a custom loss must apply its weight itself");
+      const auto size = static_cast<std::size_t>(rows);
+      worker.totals.loss += job_->custom_loss->Compute(worker.first + slot, output.model_output,
+                                                       {part(port.value, output.rows), size},
+                                                       {part(port.gradient, output.rows), size});
+      continue;
     }
-    if (i == 0)
-      worker.totals.Add(
-          {0, static_cast<std::uint64_t>(worker.count), tally.correct, tally.predictions});
+    worker.totals.loss += weight * *part(port.value, 1);
+    if (float* const gradient = part(port.gradient, 1)) *gradient += weight;
+
+    const TensorInfo& target = training_.targets[output.target];
+    const std::byte* const labels =
+        worker.data[training_.inputs.size() + output.target] + slot * SampleBytes(target);
+    if (IsBuilt("CTC_LOSS") && output.loss == Loss::kCtc) {
+      RONDO_TRY(CheckCtcLabels({reinterpret_cast<const std::int32_t*>(labels), target.shape.size()},
+                               rows, output.columns));
+    }
+    if (!IsCrossEntropy(output.loss)) continue;
+    const float* const logits = i > 0 ? nullptr
+                                      : part(plan_.program.outputs[training_.outputs.size()].value,
+                                             output.rows * output.columns);
+    Tally tally{.confusion = job_->confusion};
+    RONDO_TRY(TallyLabels(output.loss, logits, labels, rows, output.columns, tally));
+    labelled |= tally.predictions > 0;
+    if (i == 0) worker.totals.Add({0, 0, tally.correct, tally.predictions});
   }
+  worker.totals.samples += labelled ? 1 : 0;
   return {};
 }
 

@@ -5,7 +5,6 @@
 
 #include <vector>
 
-#include "autograd/loss.h"
 #include "base/permutation.h"
 #include "engine/executor.h"
 #include "rondo/trainer.h"
@@ -16,7 +15,7 @@ namespace rondo {
 // Sums, from which Metrics are means. Checkpoints hold it as it is.
 struct Totals {
   double loss = 0;
-  std::uint64_t samples = 0;
+  std::uint64_t samples = 0;  // Without those that have no label.
   std::uint64_t correct = 0;
   std::uint64_t predictions = 0;
 
@@ -34,9 +33,6 @@ struct Job {
   CustomLoss* custom_loss = nullptr;
   std::span<std::uint32_t> confusion;
 };
-
-// For a built-in loss.
-LossKind KindOf(Loss loss);
 
 class BatchRunner {
  public:
@@ -57,6 +53,7 @@ class BatchRunner {
   struct Worker {
     Executor executor;
     std::vector<const std::byte*> data;  // The samples in hand, for each input and target.
+    std::vector<float> weights;          // Theirs.
     std::size_t first = 0;               // Their place in the job.
     int count = 0;
     Totals totals;
@@ -66,7 +63,8 @@ class BatchRunner {
   Status RunRounds();
   Status Load(int index);
   Status Compute(int index);
-  Status AddLosses(int index);
+  // Between the phases: adds a sample to the totals, and gives its losses their gradient.
+  Status Score(int index, int slot);
   void GatherGradients();
   void ResetStates(std::byte* states) const;
   // Calls visit(variable, its values for all calls of a batch, the bytes of one call).

@@ -25,11 +25,25 @@ struct Header {
 
 // What a run must share with the one it continues. Each is an integer or the bits of a float. A new
 // one goes at the end, and is 0 for what runs did before it.
-inline constexpr const char* kSettingNames[] = {
-    "loss",     "optimizer",      "learning rate", "batch size",
-    "momentum", "weight decay",   "clipping norm", "beta1",
-    "beta2",    "epsilon",        "reduction",     "decay",
-    "warm-up",  "final fraction", "streaming",     "keeping of the best weights"};
+inline constexpr const char* kSettingNames[] = {"loss",
+                                                "optimizer",
+                                                "learning rate",
+                                                "batch size",
+                                                "momentum",
+                                                "weight decay",
+                                                "clipping norm",
+                                                "beta1",
+                                                "beta2",
+                                                "epsilon",
+                                                "reduction",
+                                                "decay",
+                                                "warm-up",
+                                                "final fraction",
+                                                "streaming",
+                                                "keeping of the best weights",
+                                                "label smoothing",
+                                                "class weights",
+                                                "loss graph"};
 using Settings = std::array<std::uint32_t, std::size(kSettingNames)>;
 
 struct Place {

@@ -51,6 +51,7 @@ Status Trainer::Impl::StartFit(const DataSet& data, const FitOptions& fit_option
 Status Trainer::Impl::Validate(const DataSet& data) {
   const Result<Totals> totals = runner.Run({.data = data, .count = data.size()});
   RONDO_TRY(WithContext(totals.status(), "validation"));
+  if (totals->samples == 0) return InvalidArgument("no validation sample has a label");
   fit.validation = *totals;
   if (const float loss = totals->Means().loss; loss < fit.best_loss) {
     fit.best_loss = loss;
@@ -90,8 +91,12 @@ Status Trainer::Impl::FitBatch(const DataSet& data, const FitOptions& fit_option
   if (fit.position < data.size()) return {};
   fit.position = 0;
   ++fit.epoch;
+  if (fit.training.samples == 0 && fit.skipped == 0)
+    return InvalidArgument("no sample has a label");
   if (fit.training.samples == 0)
-    return WithContext(status, "every batch of epoch %d failed", static_cast<int>(fit.epoch));
+    return WithContext(
+        status.ok() ? Status(StatusCode::kNotFinite, "a loss is not finite") : status,
+        "every batch of epoch %d failed", static_cast<int>(fit.epoch));
   return fit_options.validation != nullptr ? Validate(*fit_options.validation) : Status();
 }
 

@@ -67,7 +67,9 @@ Result<MemoryPlan> PlanWith(const TrainingGraph& training, const Graph& graph,
   MemoryPlan plan;
   RONDO_ASSIGN(plan.program,
                CompileWithBackward(graph, Float32Ops(), Float32Backward,
-                                   {choice, static_cast<int>(training.outputs.size())}));
+                                   {.compile = choice,
+                                    .output_count = static_cast<int>(training.outputs.size()),
+                                    .forward_output_count = training.has_logits() ? 1 : 0}));
   plan.summary.stretch = choice.policy.stretch;
   LayOut(training, options, plan);
   return plan;

@@ -39,6 +39,15 @@ Status CheckOptions(const TrainerOptions& options) {
        "the final fraction of the rate must be from 0 to 1"},
       {!options.state.empty() || (options.calls == 0 && options.last_call_outputs.empty()),
        "`calls` and `last_call_outputs` go with `state`"},
+      {std::all_of(options.class_weights.begin(), options.class_weights.end(), is_size),
+       "`class_weights` must be finite and not negative"},
+      {options.class_weights.empty() ||
+           std::count(options.class_weights.begin(), options.class_weights.end(), 0.0F) <
+               std::ssize(options.class_weights),
+       "`class_weights` are all 0"},
+      {options.label_smoothing >= 0 && options.label_smoothing <= 1,
+       "`label_smoothing` must be from 0 to 1"},
+      {options.max_labels >= 0, "`max_labels` must not be negative"},
       {WorkerCount(options) >= 1, "there must be at least one worker"},
   };
   for (const auto& check : checks) {

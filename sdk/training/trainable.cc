@@ -76,6 +76,23 @@ bool SelectUnmoved(const Graph& graph, std::string_view pattern, std::vector<Par
   return found;
 }
 
+void RemoveParameters(std::vector<Parameter>& parameters, const std::vector<Parameter>& unwanted) {
+  for (const Parameter& one : unwanted)
+    std::erase_if(parameters, [&](const Parameter& other) { return other.tensor == one.tensor; });
+}
+
+// What `freeze` names.
+struct Frozen {
+  std::string_view selection;
+  std::vector<Parameter> whole;
+  std::vector<std::string_view> others;  // The patterns that name no layer's parameter.
+};
+
+Status FreezesAll(const Frozen& frozen) {
+  return InvalidArgument("`freeze` of '%s' leaves nothing to train",
+                         std::string(frozen.selection).c_str());
+}
+
 #if RONDO_CONVERSION
 // Adds the parameters of layers that are now part of a fused one, and takes the patterns that name
 // them out of `others`.
@@ -155,10 +172,42 @@ Result<std::optional<Model>> LoadKeeping(const Model& model,
   return std::optional(keeps ? fused : unfused);
 }
 
-// Selects by the names that are not those of the model's layers now.
+// The elements that the frozen patterns name other than by a layer's name. A constant that loading
+// has absorbed has none, and trains only if it is named.
+Result<std::vector<Tensor>> FrozenViews(const Model& model, const Graph& graph, Frozen& frozen) {
+  std::vector<Tensor> views;
+  RONDO_TRY(SelectFormer(model, frozen.selection, frozen.others, views));
+  for (std::string_view pattern : frozen.others) {
+    if (SelectFileTensors(graph, pattern, views) || SelectUnmoved(graph, pattern, frozen.whole))
+      continue;
+    const std::string_view patterns[] = {pattern};
+    RONDO_ASSIGN(const std::optional<Model> literal, LoadKeeping(model, patterns, pattern));
+    if (!literal) return MatchesNothing(graph.parameters, pattern);
+    SelectFileTensors(ModelAccess::GraphOf(*literal), pattern, views);
+  }
+  return views;
+}
+
+// Drops the parameters that are all frozen. Those that are so in part go on as views.
+void ThinOut(const Graph& graph, std::span<const Tensor> frozen, std::vector<Parameter>& whole,
+             std::vector<Tensor>& views) {
+  const std::vector<std::size_t> counts = CountElementsIn(frozen, graph, whole);
+  std::vector<Parameter> kept;
+  for (std::size_t i = 0; i < whole.size(); ++i) {
+    if (counts[i] == 0) {
+      kept.push_back(whole[i]);
+    } else if (counts[i] < graph.tensors[whole[i].tensor].shape.size()) {
+      views.push_back(ViewOf(graph, whole[i]));
+    }
+  }
+  whole = std::move(kept);
+}
+
+// Selects and freezes by the names that are not those of the model's layers now.
 Status SelectViews(const Model& model, std::string_view selection, bool add_biases,
-                   std::vector<std::string_view> patterns, Trainable& trainable) {
+                   std::vector<std::string_view> patterns, Frozen& frozen, Trainable& trainable) {
   std::vector<Parameter>& whole = trainable.constants.parameters;
+  RONDO_ASSIGN(const std::vector<Tensor> frozen_views, FrozenViews(model, trainable.graph, frozen));
   std::vector<Tensor> views;
   RONDO_TRY(SelectFormer(model, selection, patterns, views));
   const std::size_t former_count = views.size();
@@ -166,6 +215,10 @@ Status SelectViews(const Model& model, std::string_view selection, bool add_bias
     return !SelectFileTensors(trainable.graph, pattern, views) &&
            !SelectUnmoved(trainable.graph, pattern, whole);
   });
+  RemoveParameters(whole, frozen.whole);
+  std::vector<Tensor> excluded = frozen_views;
+  for (const Parameter& parameter : frozen.whole)
+    excluded.push_back(ViewOf(trainable.graph, parameter));
   const auto is_number = [&](std::string_view pattern) {
     return ModelAccess::SourceOf(model) != nullptr && ReadsOfNumber(trainable.graph, pattern) > 0;
   };
@@ -186,9 +239,11 @@ Status SelectViews(const Model& model, std::string_view selection, bool add_bias
     for (const std::string_view pattern : patterns)
       SelectFileTensors(trainable.graph, pattern, views);
   }
+  ThinOut(trainable.graph, frozen_views, whole, views);
   if (views.empty()) return {};
-  RONDO_ASSIGN(trainable.constants, TrainViews(trainable.graph, whole, views));
+  RONDO_ASSIGN(trainable.constants, TrainViews(trainable.graph, whole, views, excluded));
   if (!trainable.constants.parameters.empty()) return {};
+  if (!excluded.empty()) return FreezesAll(frozen);
   return InvalidArgument("'%s' is a copy of weights that are now those of one fused layer; name it",
                          views[0].name.c_str());
 }
@@ -232,24 +287,34 @@ Result<std::vector<Parameter>> SelectLayers(const std::vector<Parameter>& parame
   return selected;
 }
 
-Result<Trainable> SelectTrainable(const Model& model, std::string_view selection, bool add_biases) {
+Result<Trainable> SelectTrainable(const Model& model, std::string_view selection, bool add_biases,
+                                  std::string_view freeze) {
   RONDO_ASSIGN(const Model biased, add_biases ? WithBiases(model) : Result<Model>(model));
   Trainable trainable{biased, ModelAccess::GraphOf(biased)};
   Graph& graph = trainable.graph;
   TrainedConstants& constants = trainable.constants;
   std::vector<std::string_view> others;
   RONDO_ASSIGN(constants.parameters, SelectLayers(graph.parameters, selection, others));
+  Frozen frozen{freeze.empty() || selection == "none" ? "none" : freeze};
+  RONDO_ASSIGN(frozen.whole, SelectLayers(graph.parameters, frozen.selection, frozen.others));
 #if RONDO_CONVERSION
-  RONDO_TRY(SelectViews(model, selection, add_biases, std::move(others), trainable));
+  RONDO_TRY(SelectViews(model, selection, add_biases, std::move(others), frozen, trainable));
   if (!constants.holders.empty()) return trainable;
 #else
   for (const std::string_view pattern : others) {
     if (!SelectUnmoved(graph, pattern, constants.parameters))
       return MatchesNothing(graph.parameters, pattern);
   }
+  for (const std::string_view pattern : frozen.others) {
+    if (!SelectUnmoved(graph, pattern, frozen.whole))
+      return MatchesNothing(graph.parameters, pattern);
+  }
+  RemoveParameters(constants.parameters, frozen.whole);
 #endif
-  if (constants.parameters.empty() && selection != "none")
-    return Unsupported("the model has no parameters to train");
+  if (constants.parameters.empty() && selection != "none") {
+    return frozen.selection == "none" ? Unsupported("the model has no parameters to train")
+                                      : FreezesAll(frozen);
+  }
   constants.holders = constants.parameters;
   RONDO_TRY(WidenParameters(graph, constants.holders));
   return trainable;

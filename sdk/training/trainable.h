@@ -20,9 +20,10 @@ struct Trainable {
   TrainedConstants constants;
 };
 
-// The layers' parameters come first, in the model's order. Only "none" may select nothing.
+// What `selection` names and `freeze` does not. The layers' parameters come first, in the model's
+// order. Only "none" may select nothing.
 Result<Trainable> SelectTrainable(const Model& model, std::string_view selection,
-                                  bool add_biases = false);
+                                  bool add_biases = false, std::string_view freeze = {});
 
 // The graph of Trainable::model with these values of the parameters, back to back. StoreParameters
 // rounds them.

@@ -31,16 +31,23 @@ Status CheckPlan(const TrainingGraph& training, const Program& program,
   }
   for (std::size_t i = 0; i < training.graph.variables.size(); ++i) {
     const Variable& variable = training.graph.variables[i];
-    if (program.outputs[training.outputs.size() + i].bytes != variable.initial.byte_size()) {
+    if (program.outputs[training.first_state_output() + i].bytes != variable.initial.byte_size()) {
       return Unsupported("a call changes the size of variable '%s'", variable.name.c_str());
     }
   }
+  bool any_reached = false;
   for (std::size_t i = 0; i < training.outputs.size(); ++i) {
-    if (training.outputs[i].loss == Loss::kCustom &&
-        program.outputs[i].gradient.base == kNullBase) {
+    const bool reached = program.outputs[i].gradient.base != kNullBase;
+    if (training.outputs[i].loss == Loss::kCustom && !reached) {
       return InvalidArgument("output %d has a custom loss, but no trainable parameter affects it",
                              training.outputs[i].model_output);
     }
+    any_reached |= reached;
+  }
+  if (!any_reached && !training.graph.parameters.empty()) {
+    return InvalidArgument("no trainable parameter, such as '%s', affects the loss of output '%s'",
+                           training.graph.parameters[0].name.c_str(),
+                           training.outputs[0].name.c_str());
   }
   return {};
 }
@@ -101,7 +108,8 @@ Result<Totals> Trainer::Impl::Accumulate(const Job& job) {
   Result<Totals> totals = runner.Run(job);
   if (totals.ok() && !std::isfinite(static_cast<float>(totals->loss))) totals = NotFinite("loss");
   if (totals.ok()) {
-    held_samples += job.count;
+    holds_gradients = true;
+    held_samples += static_cast<std::size_t>(totals->samples);
   } else {
     DropGradients();
   }
@@ -109,7 +117,11 @@ Result<Totals> Trainer::Impl::Accumulate(const Job& job) {
 }
 
 Status Trainer::Impl::Update(std::int64_t position, std::int64_t length) {
-  if (held_samples == 0) return InvalidArgument("no gradients are held: call Accumulate first");
+  if (!holds_gradients) return InvalidArgument("no gradients are held: call Accumulate first");
+  if (held_samples == 0) {  // None had a label.
+    DropGradients();
+    return {};
+  }
   constexpr optim::Decay kDecays[] = {optim::Decay::kConstant, optim::Decay::kLinear,
                                       optim::Decay::kCosine, optim::Decay::kExponential};
   const RateSchedule& schedule = options.schedule;
@@ -131,6 +143,7 @@ Status Trainer::Impl::Update(std::int64_t position, std::int64_t length) {
   }
   optim::Update(config, ++step, rate, scale, weights(), gradients(), optimizer_state());
   runner.WeightsChanged();
+  holds_gradients = false;
   held_samples = 0;
   latest_rate = rate;
   return {};
@@ -138,6 +151,7 @@ Status Trainer::Impl::Update(std::int64_t position, std::int64_t length) {
 
 void Trainer::Impl::DropGradients() {
   std::fill_n(gradients().data(), gradients().size(), 0.0F);
+  holds_gradients = false;
   held_samples = 0;
 }
 
@@ -168,10 +182,7 @@ std::span<const TensorInfo> Trainer::targets() const { return impl_->training.ta
 std::span<const TensorInfo> Trainer::parameters() const { return impl_->parameters; }
 Loss Trainer::loss() const { return impl_->training.outputs[0].loss; }
 
-int Trainer::class_count() const {
-  return loss() == Loss::kCustom ? 0
-                                 : ClassCount(KindOf(loss()), impl_->training.outputs[0].columns);
-}
+int Trainer::class_count() const { return ClassCount(loss(), impl_->training.outputs[0].columns); }
 
 Result<Metrics> Trainer::Step(const DataSet& batch, CustomLoss* custom_loss) {
   RONDO_ASSIGN(const Metrics metrics, Accumulate(batch, custom_loss));

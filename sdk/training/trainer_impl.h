@@ -96,7 +96,8 @@ struct Trainer::Impl {
   // The one that this took the place of for an old checkpoint. Callers may still refer to it.
   std::unique_ptr<Impl> replaced;
 
-  std::size_t held_samples = 0;  // Whose gradients have not been applied yet.
+  bool holds_gradients = false;  // That have not been applied yet.
+  std::size_t held_samples = 0;  // Those of their samples that have a label.
   std::int64_t step = 0;
   float latest_rate = 0;
   FitState fit;

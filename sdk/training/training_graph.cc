@@ -11,6 +11,7 @@
 #include "passes/training/logits.h"
 #include "sdk/model_access.h"
 #include "sdk/training/across_calls.h"
+#include "sdk/training/losses.h"
 #include "sdk/training/sample_layout.h"
 #include "sdk/training/trainable.h"
 
@@ -22,7 +23,7 @@ Result<Loss> ResolveLoss(const Graph& graph, int output, const TrainerOptions& o
   const Loss loss = output == 0 ? options.loss
                     : listed    ? options.further_losses[output - 1]
                                 : Loss::kIgnored;
-  if (loss > Loss::kMae)
+  if (loss > Loss::kGraph)
     return InvalidArgument("there is no loss number %d", static_cast<int>(loss));
   if (loss != Loss::kAuto) return loss;
   const std::optional<OpCode> activation = FinalActivation(graph, graph.main().outputs[output]);
@@ -31,9 +32,8 @@ Result<Loss> ResolveLoss(const Graph& graph, int output, const TrainerOptions& o
 }
 
 // The float32 tensor that the loss takes.
-Result<TensorId> LossInput(Graph& graph, TensorId id, Loss loss) {
-  if (loss == Loss::kSparseCrossEntropy || loss == Loss::kCrossEntropy ||
-      loss == Loss::kBinaryCrossEntropy) {
+Result<TensorId> ValuesForLoss(Graph& graph, TensorId id, Loss loss) {
+  if (IsCrossEntropy(loss) || loss == Loss::kCtc) {
     RONDO_ASSIGN(id, LogitsOf(graph, id));
   }
   const Tensor tensor = graph.tensors[id];
@@ -47,60 +47,103 @@ Result<TensorId> LossInput(Graph& graph, TensorId id, Loss loss) {
   return real;
 }
 
+// The passes for streams and lengths take a tenth of a firmware's flash, and emit VIEW nodes.
+constexpr bool kHasSequences = IsBuilt("VIEW");
+
+// What the transforms work on.
+struct Draft {
+  const TrainerOptions& options;
+  TrainingGraph training;
+  Graph canonical;
+  AcrossCalls calls;
+  Signature signature;
+};
+
+// Makes the training graph: that of one call, or of one window of a stream.
+Status SpecializeForSamples(Draft& draft) {
+  auto& [options, training, canonical, calls, signature] = draft;
+  const bool stream = kHasSequences && options.stream;
+  RONDO_ASSIGN(calls, AcrossCalls::Start(canonical, options, training.model));
+  training.calls_id = calls.id();
+  if (std::optional<Graph> narrow = WithNarrowWeights(canonical)) canonical = *std::move(narrow);
+
+  RONDO_ASSIGN(signature, SignatureOf(canonical));
+  training.samples_per_call = signature.samples_per_call;
+  RONDO_ASSIGN(std::vector<Shape> shapes, CallShapes(canonical, signature, calls.call_samples()));
+  RONDO_TRY(stream && calls.count() == 0 ? RefuseStateInputs(canonical)
+                                         : CheckInputShapes(canonical, shapes));
+  for (std::size_t i = 0; i < shapes.size(); ++i) {
+    TensorInfo& input = training.inputs.emplace_back(
+        InfoOf(canonical.file.inputs[i].name, canonical.tensors[canonical.main().inputs[i]]));
+    input.shape = calls.WithCalls(i, WithoutAxis(shapes[i], signature.inputs[i].batch_axis));
+    input.dynamic_axes = 0;
+  }
+
+  SpecializeOptions specialize{std::move(shapes), training.trainable.parameters, false,
+                               /*unroll_loops=*/!training.trainable.parameters.empty()};
+  RONDO_ASSIGN(training.graph,
+               kHasScans && calls.count() > 0 ? SpecializeCarrying(canonical, std::move(specialize))
+               : stream                       ? SpecializeStream(canonical, std::move(specialize))
+                        : Specialize(canonical, Float32Ops(), std::move(specialize)));
+  if (stream && training.graph.variables.empty()) {
+    return Unsupported("cannot train on a stream: the model has no state of its own to carry");
+  }
+  return {};
+}
+
 // Replaces the graph's outputs by what the losses take.
-Status ChooseOutputs(TrainingGraph& training, const TrainerOptions& options,
-                     const Signature& signature, const AcrossCalls& calls) {
-  Graph& graph = training.graph;
-  if (std::ssize(options.further_losses) >= graph.output_count()) {
-    return InvalidArgument("got %d losses, but the model has %d outputs",
-                           static_cast<int>(options.further_losses.size()) + 1,
+Status ChooseOutputs(Draft& draft) {
+  Graph& graph = draft.training.graph;
+  const auto given = static_cast<int>(draft.options.further_losses.size()) + 1;
+  if (given > graph.output_count()) {
+    return InvalidArgument("got %d losses, but the model has %d outputs", given,
                            graph.output_count());
   }
   std::vector<TensorId> outputs;
-  std::vector<int> model_outputs;
   for (int i = 0; i < graph.output_count(); ++i) {
-    RONDO_ASSIGN(const Loss loss, ResolveLoss(graph, i, options));
+    RONDO_ASSIGN(const Loss loss, ResolveLoss(graph, i, draft.options));
     if (loss == Loss::kIgnored) continue;
-    const Result<TensorId> id = LossInput(graph, graph.main().outputs[i], loss);
-    RONDO_TRY(WithContext(id.status(), "output '%s'", graph.file.outputs[i].name.c_str()));
+    const std::string& name = draft.canonical.file.outputs[i].name;
+    const Result<TensorId> id = ValuesForLoss(graph, graph.main().outputs[i], loss);
+    RONDO_TRY(WithContext(id.status(), "output '%s'", name.c_str()));
     outputs.push_back(*id);
-    model_outputs.push_back(i);
-    training.outputs.push_back({i, loss});
+    draft.training.outputs.push_back({i, loss, name});
   }
   if (outputs.empty()) return InvalidArgument("no output has a loss");
   outputs.insert(outputs.end(), graph.main().outputs.begin() + graph.output_count(),
                  graph.main().outputs.end());
   graph.main().outputs = std::move(outputs);
   RemoveDeadNodes(graph);
+  return {};
+}
 
-  RONDO_ASSIGN(std::vector<Shape> shapes, PutSamplesFirst(graph, signature, model_outputs));
-  RONDO_TRY(calls.Wrap(graph, model_outputs, shapes));
+// Puts the samples first, and takes each through all of its calls.
+Status ArrangeSamples(Draft& draft) {
+  TrainingGraph& training = draft.training;
+  std::vector<int> model_outputs;
+  for (const LossOutput& output : training.outputs) model_outputs.push_back(output.model_output);
+  RONDO_ASSIGN(std::vector<Shape> shapes,
+               PutSamplesFirst(training.graph, draft.signature, model_outputs));
+  RONDO_TRY(draft.calls.Wrap(training.graph, model_outputs, shapes));
   for (std::size_t i = 0; i < shapes.size(); ++i) {
     LossOutput& output = training.outputs[i];
-    TensorInfo target{graph.file.outputs[output.model_output].name, DType::kFloat32, shapes[i]};
-    if (target.shape.size() == 0) return Unsupported("output '%s' is empty", target.name.c_str());
-    const bool has_classes =
-        output.loss == Loss::kSparseCrossEntropy || output.loss == Loss::kCrossEntropy;
-    output.columns = has_classes && target.shape.rank() > 0 ? target.shape.back() : 1;
-    output.rows = static_cast<int>(target.shape.size()) / output.columns;
-    if (has_classes && output.columns < 2) {
+    const Shape& shape = output.shape = shapes[i];
+    if (shape.size() == 0) return Unsupported("output '%s' is empty", output.name.c_str());
+    output.columns = HasClassAxis(output.loss) && shape.rank() > 0 ? shape.back() : 1;
+    output.rows = static_cast<int>(shape.size()) / output.columns;
+    if (HasClassAxis(output.loss) && output.columns < 2) {
       return InvalidArgument(
           "output '%s' has one class, whose cross-entropy is always 0; use the binary "
           "cross-entropy",
-          target.name.c_str());
+          output.name.c_str());
     }
-    if (output.loss == Loss::kCustom) continue;
-    if (output.loss == Loss::kSparseCrossEntropy) {
-      target.type = DType::kInt32;
-      target.shape = WithoutAxis(target.shape, target.shape.rank() - 1);
-    }
-    output.target = static_cast<int>(training.targets.size());
-    training.targets.push_back(std::move(target));
   }
   return {};
 }
 
-Status TakeLengths(TrainingGraph& training, const Signature& signature, const AcrossCalls& calls) {
+Status TakeLengths(Draft& draft) {
+  auto& [options, training, canonical, calls, signature] = draft;
+  if (!kHasSequences || !options.variable_lengths) return {};
   if (calls.count() > 0) {
     training.max_length = calls.count();
     for (LossOutput& output : training.outputs)
@@ -127,46 +170,30 @@ Status TakeLengths(TrainingGraph& training, const Signature& signature, const Ac
   return {};
 }
 
+Status TakeLosses(Draft& draft) { return AddLosses(draft.training, draft.options); }
+
+// With nothing to train, the graph is a runner's with the losses at its end.
+Status OptimizeIfFrozen(Draft& draft) {
+  const InferencePass optimize = ModelAccess::PassOf(draft.training.model);
+  Graph& graph = draft.training.graph;
+  return optimize != nullptr && graph.parameters.empty() ? optimize(graph) : Status();
+}
+
+constexpr Status (*kTransforms[])(Draft& draft) = {
+    SpecializeForSamples, ChooseOutputs, ArrangeSamples, TakeLengths, TakeLosses, OptimizeIfFrozen};
+
 }  // namespace
 
 Result<TrainingGraph> BuildTrainingGraph(const Model& model, const TrainerOptions& options) {
-  // The passes for these take a tenth of a firmware's flash, and emit VIEW nodes.
-  constexpr bool kHasSequences = IsBuilt("VIEW");
   if (!kHasSequences && (options.stream || options.variable_lengths))
     return Unsupported("`stream` and `variable_lengths` need VIEW among RONDO_OPS");
-  const bool stream = kHasSequences && options.stream;
-  RONDO_ASSIGN(Trainable selected, SelectTrainable(model, options.trainable, options.add_biases));
-  TrainingGraph training{std::move(selected.model), std::move(selected.constants)};
-  Graph& canonical = selected.graph;
-  RONDO_ASSIGN(const AcrossCalls calls, AcrossCalls::Start(canonical, options, model));
-  training.calls_id = calls.id();
-  if (std::optional<Graph> narrow = WithNarrowWeights(canonical)) canonical = *std::move(narrow);
-
-  RONDO_ASSIGN(const Signature signature, SignatureOf(canonical));
-  training.samples_per_call = signature.samples_per_call;
-  RONDO_ASSIGN(std::vector<Shape> shapes, CallShapes(canonical, signature, calls.call_samples()));
-  RONDO_TRY(stream && calls.count() == 0 ? RefuseStateInputs(canonical)
-                                         : CheckInputShapes(canonical, shapes));
-  for (std::size_t i = 0; i < shapes.size(); ++i) {
-    TensorInfo& input = training.inputs.emplace_back(
-        InfoOf(canonical.file.inputs[i].name, canonical.tensors[canonical.main().inputs[i]]));
-    input.shape = calls.WithCalls(i, WithoutAxis(shapes[i], signature.inputs[i].batch_axis));
-    input.dynamic_axes = 0;
-  }
-
-  SpecializeOptions specialize{std::move(shapes), training.trainable.parameters, false,
-                               /*unroll_loops=*/!training.trainable.parameters.empty()};
-  RONDO_ASSIGN(training.graph,
-               kHasScans && calls.count() > 0 ? SpecializeCarrying(canonical, std::move(specialize))
-               : stream                       ? SpecializeStream(canonical, std::move(specialize))
-                        : Specialize(canonical, Float32Ops(), std::move(specialize)));
-  if (stream && training.graph.variables.empty()) {
-    return Unsupported("cannot train on a stream: the model has no state of its own to carry");
-  }
-  training.graph.file.outputs = std::move(canonical.file.outputs);
-  RONDO_TRY(ChooseOutputs(training, options, signature, calls));
-  if (kHasSequences && options.variable_lengths) RONDO_TRY(TakeLengths(training, signature, calls));
-  return training;
+  RONDO_ASSIGN(Trainable selected,
+               SelectTrainable(model, options.trainable, options.add_biases, options.freeze));
+  Draft draft{options,
+              {std::move(selected.model), std::move(selected.constants)},
+              std::move(selected.graph)};
+  for (const auto transform : kTransforms) RONDO_TRY(transform(draft));
+  return std::move(draft.training);
 }
 
 }  // namespace rondo

@@ -1,12 +1,14 @@
-// The graph that a trainer runs: samples in, and the values that its losses take out.
+// The graph that a trainer runs: samples and targets in, and their losses out.
 
 #ifndef RONDO_SDK_TRAINING_TRAINING_GRAPH_H_
 #define RONDO_SDK_TRAINING_TRAINING_GRAPH_H_
 
+#include <string>
 #include <vector>
 
 #include "passes/canonical/file_tensors.h"
 #include "rondo/trainer_options.h"
+#include "sdk/training/labels.h"
 
 namespace rondo {
 
@@ -14,6 +16,8 @@ namespace rondo {
 struct LossOutput {
   int model_output = 0;
   Loss loss = Loss::kMse;
+  std::string name;
+  Shape shape;  // Of one sample.
   int rows = 0;
   int columns = 0;
   int rows_per_step = 0;  // With variable lengths, if the output has steps. Otherwise 0.
@@ -21,18 +25,25 @@ struct LossOutput {
 };
 
 struct TrainingGraph {
+  // Whether the graph gives the logits of the first of `outputs`, for the accuracy.
+  bool has_logits() const { return IsCrossEntropy(outputs[0].loss); }
+  std::size_t first_state_output() const { return outputs.size() + (has_logits() ? 1 : 0); }
+
   Model model;  // As in Trainable.
   TrainedConstants trainable;
-  // Specialised. Its inputs are the model's, the lengths if any, and the variables. Its outputs are
-  // those of `outputs`, then the variables.
+  // Specialised. Its inputs are the model's, any lengths, the targets and the variables. For each
+  // of `outputs` it gives the samples' losses, or for a custom loss the values. Any logits and the
+  // variables follow.
   Graph graph;
   int samples_per_call = 1;
   int max_length = 0;              // 0 without variable lengths.
   std::vector<TensorInfo> inputs;  // Of one sample.
   std::vector<TensorInfo> targets;
   std::vector<LossOutput> outputs;
-  std::string
-      calls_id;  // With `state`, its pairs and the outputs that end a sample, for checkpoints.
+  // For checkpoints. The first tells the pairs of `state`, and the outputs that end a sample.
+  std::string calls_id;
+  std::uint32_t class_weights_id = 0;
+  std::uint32_t loss_graphs_id = 0;
 };
 
 Result<TrainingGraph> BuildTrainingGraph(const Model& model, const TrainerOptions& options);

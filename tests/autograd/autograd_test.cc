@@ -2,7 +2,6 @@
 
 #include "autograd/backward.h"
 #include "autograd/check/gradient_check.h"
-#include "autograd/loss.h"
 #include "engine/specialize.h"
 #include "ops/registry.h"
 #include "tests/support/checks.h"
@@ -118,52 +117,6 @@ TEST(BackwardTest, EveryOpOnRealsHasOne) {
       continue;
     EXPECT_TRUE(Float32Backward(op) != nullptr && Float64Backward(op) != nullptr) << NameOf(op);
   }
-}
-
-TEST(LossTest, ValuesAndGradients) {
-  const std::vector<double> z = {0.5, -1, 2, 0.1, 0.3, -0.2};
-  const std::vector<double> y = {0, 0.25, 0.75, 1, 0, 0};
-  const std::int32_t labels[] = {2, 0};
-  // From PyTorch's functional losses.
-  const std::pair<LossKind, double> cases[] = {{LossKind::kSparseCrossEntropy, 0.6636253072},
-                                               {LossKind::kCrossEntropy, 1.0386253072},
-                                               {LossKind::kBinaryCrossEntropy, 0.7101929094},
-                                               {LossKind::kMse, 0.7191666667},
-                                               {LossKind::kMae, 0.7333333333}};
-  for (const auto& [kind, expected] : cases) {
-    const void* targets =
-        kind == LossKind::kSparseCrossEntropy ? static_cast<const void*>(labels) : y.data();
-    Tally tally;
-    std::vector<double> gradient(z.size());
-    EXPECT_NEAR(*ComputeLoss(kind, z.data(), targets, 2, 3, gradient.data(), tally), expected,
-                1e-9);
-    for (std::size_t i = 0; i < z.size(); ++i) {
-      double difference = 0;
-      for (const double sign : {1.0, -1.0}) {
-        std::vector<double> moved = z;
-        moved[i] += sign * 1e-6;
-        difference +=
-            sign * *ComputeLoss<double>(kind, moved.data(), targets, 2, 3, nullptr, tally);
-      }
-      EXPECT_NEAR(gradient[i], difference / 2e-6, 1e-8);
-    }
-  }
-}
-
-TEST(LossTest, HugeLogitsStayFiniteAndPredictionsAreTallied) {
-  const float z[] = {1000, -1000, -1000, 1000};
-  const std::int32_t labels[] = {1, 1};
-  std::vector<std::uint32_t> confusion(4);
-  Tally tally{.confusion = confusion};
-  EXPECT_FLOAT_EQ(
-      *ComputeLoss<float>(LossKind::kSparseCrossEntropy, z, labels, 2, 2, nullptr, tally), 1000);
-  EXPECT_EQ(confusion, (std::vector<std::uint32_t>{0, 0, 1, 1}));
-  const float y[] = {0, 0, 0, 1};
-  EXPECT_FLOAT_EQ(*ComputeLoss<float>(LossKind::kBinaryCrossEntropy, z, y, 4, 1, nullptr, tally),
-                  250);
-  const std::int32_t outside[] = {2};
-  EXPECT_ERROR(ComputeLoss<float>(LossKind::kSparseCrossEntropy, z, outside, 1, 2, nullptr, tally),
-               "label 2 is outside the model's 2 classes");
 }
 
 }  // namespace

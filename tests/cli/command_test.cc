@@ -72,8 +72,9 @@ TEST_F(Command, TrainsLogsAndEvaluates) {
           "--output=tuned.tflite --learning_rate=0.03 --epochs=15 --log=log --threads=2");
   const std::string log = Read("log");
   EXPECT_EQ(std::count(log.begin(), log.end(), '\n'), 15);
-  EXPECT_THAT(Read("err"),
-              HasSubstr("cross_entropy, adam at 0.03, batches of 2\nepoch 1/15  loss "));
+  EXPECT_THAT(Read("err"), HasSubstr("cross_entropy, adam at 0.03, batches of 2\n  gru_0        "
+                                     "1560  94.9%  input_weights [60,4], "));
+  EXPECT_THAT(Read("err"), HasSubstr("]\nepoch 1/15  loss "));
   EXPECT_THAT(Succeed("eval tuned.tflite --x=x.npy --y=y.npy --json"),
               HasSubstr("\"accuracy\":1.0,"));
   EXPECT_THAT(Succeed("eval model --x=x.npy --y=y.npy"), HasSubstr("Confusion matrix"));

@@ -1,6 +1,8 @@
 #include "sdk/host/data/example_reader.h"
 
 #include <algorithm>
+#include <bit>
+#include <cfloat>
 #include <cmath>
 
 #include "base/error.h"
@@ -49,6 +51,7 @@ Status ExampleReader::Open(const Model& model, const std::vector<std::string>& x
   if (training != nullptr) {
     for (const Samples& input : training->inputs_) same_as.push_back(input.file.names);
     outputs_ = training->outputs_;
+    validates_ = true;
   }
   RONDO_ASSIGN(std::vector<DataFile> files,
                ReadInputFiles(model, x, options, reading, /*reals=*/true, same_as));
@@ -86,9 +89,20 @@ Status ExampleReader::Open(const Model& model, const std::vector<std::string>& x
   if (training != nullptr && target_outputs_ != training->target_outputs_)
     return InvalidArgument("`validation_y` must have targets for the same outputs as `y`");
   if (lengths.empty()) return {};
-  RONDO_ASSIGN(DataFile file, ReadDataFile(lengths, {.header = options.header}, reading));
+  RONDO_ASSIGN(lengths_, OpenNumbers(lengths, reading));
+  return {};
+}
+
+// A file of one number for each sample.
+Result<Samples> ExampleReader::OpenNumbers(const std::string& path, const Reading& reading) const {
+  RONDO_ASSIGN(DataFile file, ReadDataFile(path, {.header = reading.options.header}, reading));
   RONDO_TRY(CheckGapsAgree(inputs_[0].file, file));
-  RONDO_ASSIGN(lengths_, FindSamples(std::move(file), {}, {reading.options, false, reading.notes}));
+  return FindSamples(std::move(file), {}, {reading.options, false, reading.notes});
+}
+
+Status ExampleReader::OpenWeights(const std::string& path, const Reading& reading) {
+  if (path.empty()) return {};
+  RONDO_ASSIGN(weights_, OpenNumbers(path, reading));
   return {};
 }
 
@@ -154,17 +168,31 @@ Status ExampleReader::Configure(const Model& model, const Reading& reading,
     if (given[i] == Loss::kIgnored || given[i] == Loss::kCustom)
       return InvalidArgument("%s: its loss takes no targets", target_files_[i].path.c_str());
     TrainerOptions alone = probe;
-    loss_of(alone, target_outputs_[i]) = given[i];
+    const bool has_graph = given[i] == Loss::kGraph;
+    loss_of(alone, target_outputs_[i]) = has_graph ? Loss::kMse : given[i];
     RONDO_ASSIGN(const TrainingGraph graph, BuildTrainingGraph(model, alone));
-    OutputSpec output{graph.outputs[0].loss, graph.targets[0].shape};
-    if (output.loss == Loss::kSparseCrossEntropy) output.shape.push_back(graph.outputs[0].columns);
-    if (has_calls_) {
-      RONDO_ASSIGN(output.last_call,
-                   TargetsLastCall(target_files_[i], inputs_[0], output.shape, given[i]));
+    OutputSpec output{graph.outputs[0].loss, graph.outputs[0].shape};
+    if (has_calls_ && given[i] != Loss::kCtc) {
+      const Result<bool> last =
+          TargetsLastCall(target_files_[i], inputs_[0], output.shape, given[i]);
+      // A loss graph's targets need not be like the output.
+      if (!has_graph) RONDO_TRY(last.status());
+      output.last_call = last.ok() && *last;
     }
     if (output.last_call) {
       output.shape = WithoutAxis(output.shape, 0);
       options.last_call_outputs.push_back(target_outputs_[i]);
+    }
+    if (has_graph) {
+      loss_of(alone, target_outputs_[i]) = output.loss = Loss::kGraph;
+      alone.last_call_outputs = options.last_call_outputs;
+      const auto before =
+          std::count(given.begin(), given.begin() + static_cast<int>(i), Loss::kGraph);
+      if (!options.loss_graphs.empty())
+        alone.loss_graphs = {options.loss_graphs[before % std::ssize(options.loss_graphs)]};
+      RONDO_ASSIGN(const TrainingGraph with_loss, BuildTrainingGraph(model, alone));
+      output.shape = with_loss.targets[0].shape;
+      output.graph_type = with_loss.targets[0].type;
     }
     if (given[i] == Loss::kAuto) {
       const bool named = i == 0 && !reading.options.classes.empty();
@@ -178,7 +206,7 @@ Status ExampleReader::Configure(const Model& model, const Reading& reading,
 
 Status ExampleReader::AlignInputs(const Reading& reading, const TrainerOptions& options) {
   // Values that are predicted step by step change all the time, and end no window.
-  const bool regression = outputs_[0].loss == Loss::kMse || outputs_[0].loss == Loss::kMae;
+  const bool regression = outputs_[0].is_regression();
   const bool by_step =
       (regression || has_calls_) && LabelsEachStep(target_files_[0], inputs_[0], outputs_[0]);
   for (std::size_t i = 0; i < inputs_.size(); ++i) {
@@ -198,9 +226,13 @@ Status ExampleReader::AlignInputs(const Reading& reading, const TrainerOptions& 
                              inputs_[0].file.path.c_str(), size());
     }
   }
-  if (lengths_.size == 0 || lengths_.size == size()) return {};
-  return InvalidArgument("%s has %zu lengths, but %s has %zu samples", lengths_.file.path.c_str(),
-                         lengths_.size, inputs_[0].file.path.c_str(), size());
+  for (const Samples* numbers : {&lengths_, &weights_}) {
+    if (numbers->file.path.empty() || numbers->size == size()) continue;
+    return InvalidArgument("%s has %zu %s, but %s has %zu samples", numbers->file.path.c_str(),
+                           numbers->size, numbers == &lengths_ ? "lengths" : "weights",
+                           inputs_[0].file.path.c_str(), size());
+  }
+  return {};
 }
 
 // Whatever its name, a column that repeats the class of every row is no feature.
@@ -209,9 +241,8 @@ Status ExampleReader::RefuseLabelsAmongFeatures() const {
   const DataFile& table = inputs_[0].file;
   const std::size_t rows = table.values.rows();
   const std::size_t columns = table.values.size() / rows;
-  const Loss loss = outputs_[0].loss;
-  if (table.format != DataFormat::kCsv || loss == Loss::kMse || loss == Loss::kMae ||
-      rows < kFewestRows || columns < 2 || target_files_[0].values.size() != rows)
+  if (table.format != DataFormat::kCsv || outputs_[0].is_regression() || rows < kFewestRows ||
+      columns < 2 || target_files_[0].values.size() != rows)
     return {};
   RONDO_ASSIGN(const Elements values, table.values.Read(0, rows * columns));
   RONDO_ASSIGN(const Elements labels, target_files_[0].values.Read(0, rows));
@@ -239,6 +270,7 @@ Status ExampleReader::Check(const Reading& reading, const TrainerOptions& option
                                 i == 0 ? reading.options.classes : std::vector<std::string>()));
     target_slots_.emplace_back(targets.size() * SizeOf(targets.type()));
     targets_.push_back(std::move(targets));
+    censuses_.emplace_back(outputs_[i]);
   }
   for (std::size_t i = 0; i < inputs_.size(); ++i) {
     RONDO_TRY(inputs_[i].file.CheckNumbers(/*allow_infinity=*/false));
@@ -249,13 +281,59 @@ Status ExampleReader::Check(const Reading& reading, const TrainerOptions& option
   std::vector<ConstBuffer> targets(target_slots_.size());
   Sample sample{inputs, targets};
   digest.Add(size());
+  bool any_weight = false;
   for (std::size_t i = 0; i < size(); ++i) {
     RONDO_TRY(Read(i, sample));
     for (const std::vector<std::byte>& slot : input_slots_) digest.Add(slot);
     for (const std::vector<std::byte>& slot : target_slots_) digest.Add(slot);
     digest.Add(sample.length);
+    if (weights_.size > 0) digest.Add(std::bit_cast<std::uint32_t>(sample.weight));
+    any_weight |= sample.weight > 0;
+    for (std::size_t k = 0; k < censuses_.size(); ++k)
+      censuses_[k].Add(target_slots_[k], StepsThatCount(k, sample));
+  }
+  if (weights_.size > 0 && !any_weight)
+    return InvalidArgument("%s: every weight is 0", weights_.file.path.c_str());
+  for (std::size_t i = 0; i < censuses_.size(); ++i) {
+    const bool settled = validates_ || !reading.options.classes.empty();
+    RONDO_TRY(censuses_[i].Check(target_files_[i].path, settled, reading.notes));
   }
   return {};
+}
+
+Result<std::vector<float>> ExampleReader::BalancedWeights() const {
+  if (censuses_[0].counts().empty())
+    return InvalidArgument("balanced `class_weights` need a cross-entropy as `loss`");
+  return WeightsFromCounts(censuses_[0].counts());
+}
+
+int ExampleReader::max_labels() const {
+  std::size_t most = 0;
+  for (std::size_t i = 0; i < targets_.size(); ++i) {
+    if (outputs_[i].loss == Loss::kCtc) most = std::max(most, targets_[i].size());
+  }
+  return static_cast<int>(most);
+}
+
+void ExampleReader::PadLabels(int size) {
+  for (std::size_t i = 0; i < targets_.size(); ++i) {
+    targets_[i].PadLabels(size);
+    target_slots_[i].resize(targets_[i].size() * SizeOf(targets_[i].type()));
+  }
+}
+
+Result<float> ExampleReader::WeightOf(std::size_t index) const {
+  RONDO_ASSIGN(const Elements part, weights_.file.values.Read(index, 1));
+  if (part[index] >= 0 && part[index] <= FLT_MAX) return static_cast<float>(part[index]);
+  return weights_.file.Refuse(part, index, "is not a weight, which is finite and not negative");
+}
+
+int ExampleReader::StepsThatCount(std::size_t target, const Sample& sample) const {
+  const OutputSpec& output = outputs_[target];
+  const bool padded = lengths_.size > 0 && !output.last_call && output.loss != Loss::kGraph &&
+                      inputs_[0].shape.rank() > 0 && output.shape.rank() > 1 &&
+                      output.shape[0] == inputs_[0].shape[0];
+  return padded ? sample.length : 0;
 }
 
 // The trainer knows which axis is time, and checks again.
@@ -273,16 +351,16 @@ Status ExampleReader::Read(std::size_t index, Sample& sample) {
   if (lengths_.size > 0) {
     RONDO_ASSIGN(sample.length, LengthOf(index));
   }
+  if (weights_.size > 0) {
+    RONDO_ASSIGN(sample.weight, WeightOf(index));
+  }
   for (std::size_t i = 0; i < inputs_.size(); ++i) {
     const std::size_t count = inputs_[i].shape.size();
     RONDO_TRY(inputs_[i].Read(index * count, input_infos_[i], input_slots_[i]));
     sample.inputs[i] = {input_infos_[i].type, input_slots_[i].data(), count};
   }
   for (std::size_t i = 0; i < targets_.size(); ++i) {
-    const bool padded = lengths_.size > 0 && !outputs_[i].last_call &&
-                        inputs_[0].shape.rank() > 0 && outputs_[i].shape.rank() > 1 &&
-                        outputs_[i].shape[0] == inputs_[0].shape[0];
-    RONDO_TRY(targets_[i].Read(index, padded ? sample.length : 0, target_slots_[i]));
+    RONDO_TRY(targets_[i].Read(index, StepsThatCount(i, sample), target_slots_[i]));
     sample.targets[i] = {targets_[i].type(), target_slots_[i].data(), targets_[i].size()};
   }
   return {};

@@ -1,3 +1,4 @@
+#include <algorithm>
 #include <optional>
 
 #include "base/error.h"
@@ -10,7 +11,8 @@ namespace {
 
 Status CheckValidationFiles(const ExampleFiles& files) {
   if (files.validation_x.empty()) {
-    return files.validation_y.empty() && files.validation_lengths.empty()
+    return files.validation_y.empty() && files.validation_lengths.empty() &&
+                   files.validation_sample_weights.empty()
                ? Status()
                : InvalidArgument("the validation data needs `validation_x`");
   }
@@ -41,17 +43,27 @@ Result<Examples> Examples::Read(const Model& model, const ExampleFiles& files,
   RONDO_ASSIGN(const Model ports, WithStateVariables(model, options.state));
   ExampleReader& reader = impl->reader;
   RONDO_TRY(reader.Open(ports, files.x, files.y, files.lengths, reading, nullptr));
+  RONDO_TRY(reader.OpenWeights(files.sample_weights, reading));
   RONDO_TRY(reader.Configure(model, reading, impl->options));
   RONDO_TRY(reader.Check(reading, impl->options, impl->digest));
   impl->data.emplace(reader.size(), reader);
+  if (files.balance_classes) {
+    if (!options.class_weights.empty())
+      return InvalidArgument("give `class_weights` or `balance_classes`, not both");
+    RONDO_ASSIGN(impl->options.class_weights, reader.BalancedWeights());
+  }
 
   if (!files.validation_x.empty()) {
     ExampleReader& held_out = impl->validation_reader;
     RONDO_TRY(held_out.Open(ports, files.validation_x, files.validation_y, files.validation_lengths,
                             reading, &reader));
+    RONDO_TRY(held_out.OpenWeights(files.validation_sample_weights, reading));
     RONDO_TRY(held_out.Check(reading, impl->options, impl->digest));
     impl->validation.emplace(held_out.size(), held_out);
   }
+  impl->options.max_labels = std::max(reader.max_labels(), impl->validation_reader.max_labels());
+  for (ExampleReader* each : {&reader, &impl->validation_reader})
+    each->PadLabels(impl->options.max_labels);
   return Examples(std::move(impl));
 }
 

@@ -9,6 +9,8 @@
 #include "base/error.h"
 #include "base/shape_math.h"
 #include "ops/common/element.h"
+#include "ops/loss/losses.h"
+#include "sdk/training/labels.h"
 
 namespace rondo {
 namespace {
@@ -23,6 +25,13 @@ int HotColumn(const Elements& values, std::size_t first, int columns) {
     hot = column;
   }
   return hot;
+}
+
+bool IsUnlabelledRow(const Elements& values, std::size_t first, std::size_t columns) {
+  for (std::size_t column = 0; column < columns; ++column) {
+    if (values[first + column] != kUnlabelled) return false;
+  }
+  return true;
 }
 
 // What holds for all of a file's values, in rows of some length.
@@ -130,16 +139,26 @@ Result<Targets> Targets::Match(DataFile file, const Samples& input, const Output
   };
   const Shape indices =
       output.has_classes() ? WithoutAxis(output.shape, output.shape.rank() - 1) : output.shape;
-  const bool indexed = output.has_classes() && has_shape(indices);
+  const bool is_ctc = output.loss == Loss::kCtc;
+  const bool indexed = is_ctc || (output.has_classes() && has_shape(indices));
+  if (is_ctc && (samples.shape.rank() > 1 || samples.shape.size() == 0)) {
+    return InvalidArgument(
+        "%s: the file has shape %s, but for an output of %s, CTC takes [samples,labels], padded "
+        "with -1",
+        samples.file.path.c_str(), DimsToString(samples.file.values.shape()).c_str(),
+        output.shape.ToString().c_str());
+  }
   if (!indexed && !has_shape(output.shape)) {
     const std::string or_indices =
-        output.has_classes() ? Format(", or %s for class indices", indices.ToString().c_str()) : "";
+        output.has_classes() ? Format(", or %s for class indices", indices.ToString().c_str())
+        : output.loss == Loss::kGraph ? ", which the loss graph takes"
+                                      : "";
     return InvalidArgument(
         "%s: the file has shape %s, so a sample's target has shape %s; expected %s%s",
         samples.file.path.c_str(), DimsToString(samples.file.values.shape()).c_str(),
         samples.shape.ToString().c_str(), output.shape.ToString().c_str(), or_indices.c_str());
   }
-  const int class_count = output.has_classes() ? output.shape.back()
+  const int class_count = HasClassAxis(output.loss) ? output.shape.back()
                           : output.loss == Loss::kBinaryCrossEntropy
                               ? std::max<int>(output.shape.rank() > 0 ? output.shape.back() : 1, 2)
                               : 0;
@@ -153,11 +172,15 @@ Result<Targets> Targets::Match(DataFile file, const Samples& input, const Output
 }
 
 DType Targets::type() const {
-  return output_.loss == Loss::kSparseCrossEntropy ? DType::kInt32 : DType::kFloat32;
+  if (output_.loss == Loss::kGraph) return output_.graph_type;
+  const bool indices = output_.loss == Loss::kSparseCrossEntropy || output_.loss == Loss::kCtc;
+  return indices ? DType::kInt32 : DType::kFloat32;
 }
 
 std::size_t Targets::size() const {
-  return output_.shape.size() / (type() == DType::kInt32 ? output_.shape.back() : 1);
+  if (output_.loss == Loss::kCtc) return std::max(samples_.shape.size(), padded_labels_);
+  return output_.shape.size() /
+         (output_.loss == Loss::kSparseCrossEntropy ? output_.shape.back() : 1);
 }
 
 Result<double> Targets::LookUp(const Elements& part, std::size_t index) const {
@@ -165,6 +188,7 @@ Result<double> Targets::LookUp(const Elements& part, std::size_t index) const {
   if (!classes_.has_numbers()) return label;
   if (const std::optional<int> found = classes_.Find(Format("%.17g", label)))
     return static_cast<double>(*found);
+  if (label == kUnlabelled) return label;
   return samples_.file.Refuse(part, index, "is not one of `classes`");
 }
 
@@ -172,28 +196,48 @@ Result<int> Targets::ClassAt(const Elements& part, std::size_t index) const {
   const int count = output_.shape.back();
   if (!indexed_) {
     if (const int hot = HotColumn(part, index, count); hot >= 0) return hot;
+    if (IsUnlabelledRow(part, index, count)) return kUnlabelled;
     return samples_.file.Refuse(
         part, index,
         "starts a row that is not one-hot; as `loss`, cross_entropy takes probabilities");
   }
   RONDO_ASSIGN(const double label, LookUp(part, index));
-  if (label >= 0 && label < count && label == std::trunc(label)) return static_cast<int>(label);
+  if (label >= kUnlabelled && label < count && label == std::trunc(label))
+    return static_cast<int>(label);
   return samples_.file.Refuse(part, index, Format("is not a class from 0 to %d", count - 1));
+}
+
+Status Targets::ReadCtcLabels(const Elements& part, std::size_t sample, int steps,
+                              std::span<std::byte> out) const {
+  const std::span labels(reinterpret_cast<std::int32_t*>(out.data()), size());
+  std::fill(labels.begin(), labels.end(), kUnlabelled);
+  for (std::size_t i = 0; i < samples_.shape.size(); ++i) {
+    RONDO_ASSIGN(labels[i], ClassAt(part, samples_.Offset(sample) + i));
+  }
+  const int classes = output_.shape.back();
+  if (steps == 0) steps = static_cast<int>(output_.shape.size()) / classes;
+  return WithContext(CheckCtcLabels(labels, steps, classes), "%s: sample %zu",
+                     samples_.file.path.c_str(), sample);
 }
 
 Status Targets::Read(std::size_t sample, int steps, std::span<std::byte> out) const {
   std::fill(out.begin(), out.end(), std::byte{0});
   const std::size_t first = samples_.Offset(sample);
   RONDO_ASSIGN(const Elements part, samples_.file.values.Read(first, samples_.shape.size()));
+  if (output_.loss == Loss::kCtc) return ReadCtcLabels(part, sample, steps, out);
+  if (output_.loss == Loss::kGraph && type() != DType::kFloat32)
+    return WithContext(ConvertElements(part, type(), out), "%s", samples_.file.path.c_str());
   std::size_t count = output_.shape.size();
   if (steps > 0) count = std::min(count, count / output_.shape[0] * steps);
+  const std::size_t columns = output_.has_classes() ? output_.shape.back() : 1;
 
   if (indexed_ || output_.loss == Loss::kSparseCrossEntropy) {
-    const std::size_t columns = output_.shape.back();
     for (std::size_t row = 0; row < count / columns; ++row) {
       RONDO_ASSIGN(const int label, ClassAt(part, first + (indexed_ ? row : row * columns)));
       if (output_.loss == Loss::kSparseCrossEntropy) {
         StoreTarget<std::int32_t>(out, row, label);
+      } else if (label == kUnlabelled) {
+        StoreTarget<float>(out, row * columns, kUnlabelled);
       } else {
         StoreTarget(out, row * columns + label, 1.0F);
       }
@@ -207,19 +251,24 @@ Status Targets::Read(std::size_t sample, int steps, std::span<std::byte> out) co
   const bool two_classes = output_.loss == Loss::kBinaryCrossEntropy &&
                            (output_.shape.rank() == 0 || output_.shape.back() == 1);
   for (std::size_t i = 0; i < count; ++i) {
+    if (output_.has_classes() && i % columns == 0 && IsUnlabelledRow(part, first + i, columns)) {
+      StoreTarget<float>(out, i, kUnlabelled);
+      i += columns - 1;
+      continue;
+    }
     double value = part[first + i];
     if (two_classes) {
       RONDO_ASSIGN(value, LookUp(part, first + i));
     }
     if (!(std::abs(value) <= FLT_MAX))
       return samples_.file.Refuse(part, first + i, "is not a finite float32");
-    if (probabilities && (value < 0 || value > 1)) {
+    const bool unlabelled = value == kUnlabelled && !output_.has_classes();
+    if (probabilities && (value < 0 || value > 1) && !unlabelled) {
       return samples_.file.Refuse(
           part, first + i, "is not a probability from 0 to 1, which the cross-entropy needs");
     }
     StoreTarget(out, i, static_cast<float>(value));
     if (output_.loss != Loss::kCrossEntropy) continue;
-    const std::size_t columns = output_.shape.back();
     row_sum = (i % columns == 0 ? 0 : row_sum) + value;
     if ((i + 1) % columns == 0 && std::abs(row_sum - 1) > 0.05) {
       return samples_.file.Refuse(

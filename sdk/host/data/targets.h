@@ -17,10 +17,12 @@ namespace rondo {
 // An output of the model, for one sample, with its loss.
 struct OutputSpec {
   Loss loss = Loss::kAuto;
-  Shape shape;  // For the cross-entropies over classes, the classes come last.
+  Shape shape;  // Any classes come last. With a loss graph, it is the shape of the target.
+  DType graph_type = DType::kFloat32;  // Of a loss graph's target.
+  bool last_call = false;              // It is that of the last of a sample's calls.
 
-  bool last_call = false;  // It is that of the last of a sample's calls.
-
+  bool is_regression() const { return loss >= Loss::kMse && loss != Loss::kCtc; }
+  // Whether each of its rows has a target class.
   bool has_classes() const {
     return loss == Loss::kSparseCrossEntropy || loss == Loss::kCrossEntropy;
   }
@@ -45,6 +47,8 @@ class Targets {
   // Of one sample's target, as Trainer::targets() describes it.
   DType type() const;
   std::size_t size() const;
+  // For CTC, makes that size larger than the file's.
+  void PadLabels(std::size_t size) { padded_labels_ = size; }
 
   // Fills `out` with that, or names the value that cannot be a target.
   // Unless `steps` is 0, targets from that step on are padding: they may be anything, and become 0.
@@ -59,13 +63,16 @@ class Targets {
 
   // This element's place among the classes if they are numbers, and otherwise the element itself.
   Result<double> LookUp(const Elements& part, std::size_t index) const;
-  // The class of the label that starts at this element: an index, or a one-hot row.
+  // The class of the label that starts at this element, an index or a one-hot row; or -1 for none.
   Result<int> ClassAt(const Elements& part, std::size_t index) const;
+  Status ReadCtcLabels(const Elements& part, std::size_t sample, int steps,
+                       std::span<std::byte> out) const;
 
   Samples samples_;
   OutputSpec output_;
   ClassIndex classes_;
   bool indexed_;  // The file has a class index where the output has a row of classes.
+  std::size_t padded_labels_ = 0;
 };
 
 }  // namespace rondo

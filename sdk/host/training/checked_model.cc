@@ -23,7 +23,7 @@ constexpr float kCostlyRounding = 0.05F;
 // Evaluates the model with the trainer's losses, in no more memory than a share of its batch takes.
 Result<Trainer> EvaluatorLike(const Trainer& trainer, const Model& model) {
   TrainerOptions options = trainer.options();
-  options.loss = trainer.loss();
+  if (options.loss == Loss::kAuto) options.loss = trainer.loss();
   options.trainable = "none";
   options.add_biases = options.keep_best = false;
   options.memory_budget = 0;

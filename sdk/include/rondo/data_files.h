@@ -80,6 +80,12 @@ struct ExampleFiles {
   std::string validation_lengths;
 
   DataOptions data;
+
+  // A weight for each sample, which multiplies its loss. Without a file, all are 1.
+  std::string sample_weights;
+  std::string validation_sample_weights;
+  // Sets TrainerOptions::class_weights as BalancedClassWeights does, from the labels in `y`.
+  bool balance_classes = false;
 };
 
 // Files made ready for a trainer. For one thread at a time.
@@ -102,7 +108,7 @@ class Examples {
   // For Trainer::Fit and FitOptions. Data sets refer to this object, and stay valid if it moves.
   const DataSet& data() const;
   const DataSet* validation() const;  // Null if there is none.
-  // A checksum of every input, target and length as the trainer gets them, validation included.
+  // A checksum of every input, target, length and weight, validation included.
   std::uint64_t data_id() const;
 
   const std::vector<std::string>& notes() const;

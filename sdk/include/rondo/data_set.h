@@ -21,6 +21,7 @@ struct Sample {
   std::span<ConstBuffer> targets;
   // With TrainerOptions::variable_lengths, how many of its steps count. The rest must be finite.
   int length = 0;
+  float weight = 1;  // Multiplies its loss. Means are still divided by the number of samples.
 };
 
 // For data that is not all in memory.
@@ -65,6 +66,14 @@ class DataSet {
     return mixed;
   }
 
+  // The same samples with a Sample::weight each. The weights go with the data before any slicing or
+  // shuffling.
+  DataSet Weighted(std::span<const float> weights) const {
+    DataSet weighted = *this;
+    weighted.weights_ = weights;
+    return weighted;
+  }
+
  private:
   friend class SampleSource;
 
@@ -76,6 +85,7 @@ class DataSet {
   std::span<const ConstBuffer> inputs_;
   std::span<const ConstBuffer> targets_;
   std::span<const std::int32_t> lengths_;
+  std::span<const float> weights_;
   SampleReader* reader_ = nullptr;
 };
 

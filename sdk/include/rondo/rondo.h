@@ -215,8 +215,23 @@ enum {
   RONDO_LOSS_CROSS_ENTROPY = 4,         // float32, shaped like the output.
   RONDO_LOSS_BINARY_CROSS_ENTROPY = 5,
   RONDO_LOSS_MSE = 6,
-  RONDO_LOSS_MAE = 7
+  RONDO_LOSS_MAE = 7,
+  RONDO_LOSS_HUBER = 8,  // With a delta of 1.
+  RONDO_LOSS_CTC = 9,    // Targets are int32 classes from 1, padded with -1. Class 0 is the blank.
+  RONDO_LOSS_GRAPH = 10  // One of loss_graphs, whose second input describes the target.
 };
+
+// A loss that is a model: from one sample's output and its target to one value. It keeps what it
+// needs of the model, and a trainer keeps what it needs of it.
+typedef struct rondo_loss_graph rondo_loss_graph;
+rondo_status rondo_loss_graph_create(const rondo_model* model, rondo_loss_graph** graph,
+                                     rondo_error* error);
+void rondo_loss_graph_free(rondo_loss_graph* graph);
+
+// Sets each of `classes` weights to labels / (classes * the labels of that class), without those
+// that are -1. A class that never occurs gets 1.
+rondo_status rondo_balanced_class_weights(const int32_t* labels, size_t count, float* weights,
+                                          int classes, rondo_error* error);
 
 typedef int rondo_optimizer;
 enum {
@@ -285,6 +300,15 @@ typedef struct rondo_trainer_options {
   const int* last_call_outputs;
   size_t last_call_output_count;
   int calls;  // Of a sample, unless sample_shapes tells.
+
+  const char* freeze;  // What does not train although `trainable` has it, named in the same way.
+  const float* class_weights;  // For the first loss, which must be a cross-entropy.
+  size_t class_weight_count;
+  float label_smoothing;  // For the cross-entropies, from 0 to 1.
+  int max_labels;         // The size of a target for CTC. (The output's steps.)
+  // One for each output with RONDO_LOSS_GRAPH, or one for all.
+  const rondo_loss_graph* const* loss_graphs;
+  size_t loss_graph_count;
 } rondo_trainer_options;
 
 // How a trainer spends its memory. The sizes after the first add up to it.
@@ -344,6 +368,8 @@ typedef struct rondo_data {
   uint64_t seed;
   size_t first;
   size_t count;
+
+  const float* weights;  // NULL, or one for each of `samples`, which multiplies its loss.
 } rondo_data;
 
 typedef struct rondo_metrics {

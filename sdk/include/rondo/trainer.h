@@ -21,7 +21,7 @@ namespace rondo {
 struct Metrics {
   float loss = 0;                 // The mean over the samples.
   std::optional<float> accuracy;  // From 0 to 1, if the first loss is a cross-entropy.
-  std::size_t samples = 0;
+  std::size_t samples = 0;        // Without those that have no label.
 };
 
 // The loss of the outputs marked Loss::kCustom.
@@ -114,7 +114,7 @@ class Trainer {
   const Model& model() const;
   const TrainerOptions& options() const;
   const TrainingPlan& plan() const;
-  // Of one sample. There is one target per output that has a built-in loss.
+  // Of one sample. There is one target per output that has a loss other than a custom one.
   std::span<const TensorInfo> inputs() const;
   std::span<const TensorInfo> targets() const;
   Loss loss() const;        // The first output's, never kAuto.

@@ -5,6 +5,7 @@
 
 #include <cstddef>
 #include <cstdint>
+#include <memory>
 #include <optional>
 #include <span>
 #include <string>
@@ -16,9 +17,12 @@
 
 namespace rondo {
 
-// A sample's loss is a mean over its steps and, for the last three, its elements. The
-// cross-entropies start from the logits before a final softmax or sigmoid; without one, the
-// outputs are the logits.
+// With the values of torch.nn.functional. A sample's loss is a mean over its steps and, for the
+// losses of single elements, over those. The cross-entropies and CTC start from the logits before a
+// final softmax or sigmoid; without one, the outputs are the logits.
+//
+// For the cross-entropies, -1 as a class, as a binary target or at the start of a row means that
+// there is no label. Means leave those out, and so they do a sample that has no label at all.
 enum class Loss : std::uint8_t {
   kAuto = 0,  // After a softmax the sparse cross-entropy, after a sigmoid the binary one, else MSE.
   kIgnored = 1,             // The output has no target.
@@ -28,7 +32,31 @@ enum class Loss : std::uint8_t {
   kBinaryCrossEntropy = 5,
   kMse = 6,
   kMae = 7,
+  kHuber = 8,  // With a delta of 1.
+  // Targets are int32 [max_labels]: classes from 1, padded with -1. Class 0 is the blank. The loss
+  // is divided by the number of labels.
+  kCtc = 9,
+  kGraph = 10,  // One of `loss_graphs`, whose second input tells the target's type and shape.
 };
+
+// A loss that is a model: from one sample's output and its target to one value. It gets the output
+// as the model gives it, and its own constants never train. Cheap to copy. Only a program that
+// makes one links the code for it.
+class LossGraph {
+ public:
+  static Result<LossGraph> From(const Model& model);
+
+ private:
+  friend struct LossGraphAccess;
+  struct [[gnu::visibility("hidden")]] Impl;
+  explicit LossGraph(std::shared_ptr<const Impl> impl) : impl_(std::move(impl)) {}
+
+  std::shared_ptr<const Impl> impl_;
+};
+
+// For TrainerOptions::class_weights: labels / (classes * the labels of that class), without those
+// that are -1. A class that never occurs gets 1.
+Result<std::vector<float>> BalancedClassWeights(std::span<const std::int32_t> labels, int classes);
 
 // With the formulas of torch.optim.
 enum class Optimizer : std::uint8_t { kSgd = 0, kAdam = 1, kAdamW = 2, kRmsProp = 3 };
@@ -108,6 +136,16 @@ struct TrainerOptions {
   // Without it the trainer allocates its own.
   std::span<std::byte> arena;
   Workers* workers = nullptr;  // Must outlive the trainer.
+
+  // What does not train although `trainable` has it, named in the same way.
+  std::string freeze;
+  // For the first loss, which must be a cross-entropy: none, or a weight for each class. They
+  // multiply the terms of the loss, and do not change what it is divided by.
+  std::vector<float> class_weights;
+  // From 0 to 1. The cross-entropies spread this share of each label evenly over the classes.
+  float label_smoothing = 0;
+  int max_labels = 0;  // The size of a target for Loss::kCtc. 0 takes the output's steps.
+  std::vector<LossGraph> loss_graphs;  // One for each output with Loss::kGraph, or one for all.
 };
 
 // How a trainer spends its memory. The sizes after the first add up to it.
