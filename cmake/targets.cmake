@@ -58,6 +58,7 @@ function(rondo_library name)
   target_link_libraries(rondo_${name} PUBLIC ${arg_USES})
   if(RONDO_INSTALL OR RONDO_SHARED)
     # What the public headers declare, between their visibility pragmas, is all that is exported.
+    # sdk/c repeats them: GCC takes a C function in a namespace for another than the header's.
     # GCC's "unique" symbols could not be made local.
     set_target_properties(
       rondo_${name} PROPERTIES CXX_VISIBILITY_PRESET hidden VISIBILITY_INLINES_HIDDEN ON)

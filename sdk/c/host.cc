@@ -3,6 +3,7 @@
 #include "sdk/c/boundary.h"
 
 namespace rondo::c {
+#pragma GCC visibility push(default)
 extern "C" {
 
 rondo_status rondo_model_load_file(const char* path, const rondo_load_options* options,
@@ -23,4 +24,5 @@ rondo_status rondo_model_save_file(const rondo_model* model, const char* path, r
 }
 
 }  // extern "C"
+#pragma GCC visibility pop
 }  // namespace rondo::c

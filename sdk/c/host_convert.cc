@@ -34,6 +34,7 @@ Status TellConverted(const Result<ConvertReport>& result, rondo_convert_report* 
 
 }  // namespace
 
+#pragma GCC visibility push(default)
 extern "C" {
 
 rondo_status rondo_convert_file(const char* source, const char* output,
@@ -59,4 +60,5 @@ rondo_status rondo_convert_model(const rondo_model* model, const char* output,
 }
 
 }  // extern "C"
+#pragma GCC visibility pop
 }  // namespace rondo::c

@@ -38,6 +38,7 @@ Result<FitReport> FitCallerRun(void* context, Trainer& trainer, const DataSet& d
 
 }  // namespace
 
+#pragma GCC visibility push(default)
 extern "C" {
 
 rondo_status rondo_trainer_fit_and_save(rondo_trainer* trainer, const rondo_data* data,
@@ -80,4 +81,5 @@ rondo_status rondo_workers_create_pool(int count, rondo_workers** workers, rondo
 }
 
 }  // extern "C"
+#pragma GCC visibility pop
 }  // namespace rondo::c

@@ -12,6 +12,7 @@ std::span<const TensorInfo> TensorsOf(const Model& model, rondo_role role) {
 
 }  // namespace
 
+#pragma GCC visibility push(default)
 extern "C" {
 
 rondo_status rondo_model_load(const void* bytes, size_t size, const rondo_load_options* options,
@@ -66,4 +67,5 @@ rondo_status rondo_model_write(const rondo_model* model, rondo_write_fn write, v
 }
 
 }  // extern "C"
+#pragma GCC visibility pop
 }  // namespace rondo::c

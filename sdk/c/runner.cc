@@ -48,6 +48,7 @@ Status CheckState(const rondo_runner* runner, std::size_t index) {
 
 }  // namespace
 
+#pragma GCC visibility push(default)
 extern "C" {
 
 rondo_status rondo_runner_prepare(const rondo_model* model, const rondo_runner_options* options,
@@ -135,4 +136,5 @@ rondo_status rondo_runner_write_state(rondo_runner* runner, size_t index,
 }
 
 }  // extern "C"
+#pragma GCC visibility pop
 }  // namespace rondo::c

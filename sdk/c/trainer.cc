@@ -130,6 +130,7 @@ Status CheckParameter(const rondo_trainer* trainer, const char* name, const floa
 
 }  // namespace
 
+#pragma GCC visibility push(default)
 extern "C" {
 
 rondo_status rondo_workers_create(int count, rondo_parallel_fn run, void* context,
@@ -282,4 +283,5 @@ rondo_status rondo_trainer_restore_checkpoint(rondo_trainer* trainer, const void
 }
 
 }  // extern "C"
+#pragma GCC visibility pop
 }  // namespace rondo::c

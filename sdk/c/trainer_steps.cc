@@ -148,6 +148,7 @@ Status Fit(rondo_trainer* trainer, const rondo_data* data, const rondo_fit_optio
   return result.status();
 }
 
+#pragma GCC visibility push(default)
 extern "C" {
 
 rondo_status rondo_trainer_fit(rondo_trainer* trainer, const rondo_data* data,
@@ -202,4 +203,5 @@ void rondo_trainer_reset_state(rondo_trainer* trainer) {
 }
 
 }  // extern "C"
+#pragma GCC visibility pop
 }  // namespace rondo::c

@@ -11,6 +11,10 @@
 #include "rondo/buffer.h"
 #include "rondo/status.h"
 
+namespace rondo {
+class SampleSource;  // Internal, and so not exported.
+}  // namespace rondo
+
 #pragma GCC visibility push(default)
 
 namespace rondo {

@@ -15,6 +15,10 @@
 #include "rondo/signature.h"
 #include "rondo/status.h"
 
+namespace rondo {
+struct ModelAccess;  // Internal, and so not exported.
+}  // namespace rondo
+
 #pragma GCC visibility push(default)
 
 namespace rondo {

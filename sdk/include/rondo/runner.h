@@ -12,6 +12,10 @@
 #include "rondo/buffer.h"
 #include "rondo/model.h"
 
+namespace rondo {
+struct RunnerAccess;  // Internal, and so not exported.
+}  // namespace rondo
+
 #pragma GCC visibility push(default)
 
 namespace rondo {
