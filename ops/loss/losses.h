@@ -106,7 +106,7 @@ struct LossOp {
       const int per_step = params.loss.rows_per_step;
       const int rows = lengths == nullptr
                            ? params.rows
-                           : std::clamp(lengths[i], 0, params.rows / per_step) * per_step;
+                           : std::clamp<int>(lengths[i], 0, params.rows / per_step) * per_step;
       frame.output<T>(0)[i] =
           loss_of(frame.input<T>(LossInput::kValues) + i * size, i * params.targets, rows,
                   slopes != nullptr ? slopes + i * size : nullptr);
