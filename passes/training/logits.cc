@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "ops/common/element.h"
 #include "ops/emitter.h"
 #include "ops/linear/narrow_weights.h"
 #include "ops/movement/view.h"
@@ -13,7 +14,7 @@ namespace {
 // Whether the node gives the same real numbers in another encoding.
 bool Recodes(const Node& node) {
   return node.op == OpCode::kQuantize || node.op == OpCode::kDequantize ||
-         (node.op == OpCode::kCast && IsReal(node.attributes.as<TypeAttributes>().type));
+         (node.op == OpCode::kCast && IsFloating(node.attributes.as<TypeAttributes>().type));
 }
 
 // How many of a node's inputs it merely moves to its outputs.

@@ -42,6 +42,12 @@ Result<TensorId> ValuesForLoss(Graph& graph, TensorId id, Loss loss) {
       tensor.type != DType::kBFloat16) {
     return Unsupported("it is %s, but a loss needs real numbers", NameOf(tensor.type));
   }
+  // No gradient passes a rounding to 16 bits, so training takes the values before it.
+  for (const Node& node : graph.main().nodes) {
+    if (!graph.parameters.empty() && node.op == OpCode::kCast && node.outputs[0] == id &&
+        graph.tensors[node.inputs[0]].type == DType::kFloat32)
+      return node.inputs[0];
+  }
   const TensorId real = graph.AddTensor({.name = tensor.name, .shape = tensor.shape});
   graph.main().nodes.push_back({OpCode::kDequantize, {id}, {real}});
   return real;

@@ -1,5 +1,7 @@
 // A model of one frame, taken through its calls, against the same model written as one window.
 
+#include <limits>
+
 #include "base/shape_math.h"
 #include "loaders/npy/npy.h"
 #include "rondo/data_files.h"
@@ -119,12 +121,17 @@ TEST(StateTest, AStateOfHalvesPassesItsGradientOn) {
     const TensorId state = g.Op(OpCode::kCast, {g.Input({1, kUnits}, DType::kFloat16)},
                                 TypeAttributes{DType::kFloat32});
     const Ids outputs = TagFrom(g, x, state);
-    return Ids{outputs[0], g.Op(OpCode::kCast, {outputs[1]}, TypeAttributes{DType::kFloat16})};
+    const TypeAttributes half{DType::kFloat16};
+    return Ids{g.Op(OpCode::kCast, {outputs[0]}, half), g.Op(OpCode::kCast, {outputs[1]}, half)};
   });
   const Floats x = RandomFloats(kSteps * kFeatures);
   const std::vector<std::int32_t> y = RandomLabels(kSteps);
   ExpectNear(GradientsFor(halves, {.state = "1:1", .calls = kSteps}, {1, x, y}),
              GradientsFor(WindowModel(), {}, {1, x, y}));
+  const Floats amounts = RandomFloats(kSteps * kClasses);
+  ExpectNear(
+      GradientsFor(halves, {.loss = Loss::kMse, .state = "1:1", .calls = kSteps}, {1, x, amounts}),
+      GradientsFor(WindowModel(), {.loss = Loss::kMse}, {1, x, amounts}));
 }
 
 // The state comes in and goes out with different scales and zero points.
@@ -295,6 +302,20 @@ TEST_F(StateFiles, TellsTargetsForEveryCallFromThoseForTheLast) {
   EXPECT_NEAR(Must(evaluate("hot.npy")).metrics.loss, loss, 1e-6);
   EXPECT_NEAR(Must(evaluate("last.npy", ModelWithVariable(), "")).metrics.loss, loss, 1e-6);
   EXPECT_ERROR(evaluate("wrong.npy"), "[4,4] for every call or [4] for the last");
+}
+
+TEST_F(StateFiles, TargetsPastASamplesLengthMayBeAnything) {
+  const Model running_sum = BuildModel({1}, [](TestGraph& g, TensorId x) {
+    const TensorId sum = g.Op(OpCode::kAdd, {g.Input({1}), x});
+    return Ids{g.Op(OpCode::kNeg, {sum}), sum};
+  });
+  WriteArray<float>("x.npy", {2, 2}, {1, 2, 3, 9});
+  WriteArray<float>("y.npy", {2, 2}, {0, 0, 0, std::numeric_limits<float>::quiet_NaN()});
+  WriteArray<std::int32_t>("lengths.npy", {2}, {2, 1});
+  const ExampleFiles files = {.x = {"x.npy"}, .y = {"y.npy"}, .lengths = "lengths.npy"};
+  EXPECT_FLOAT_EQ(
+      Must(EvaluateFiles(running_sum, files, {.loss = Loss::kMse, .state = "1:1"})).metrics.loss,
+      ((1 + 9) / 2.0F + 9) / 2);
 }
 
 TEST_F(StateFiles, ALogsLabelsMayChangeWithinASample) {

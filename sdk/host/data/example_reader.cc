@@ -331,7 +331,7 @@ Result<float> ExampleReader::WeightOf(std::size_t index) const {
 int ExampleReader::StepsThatCount(std::size_t target, const Sample& sample) const {
   const OutputSpec& output = outputs_[target];
   const bool padded = lengths_.size > 0 && !output.last_call && output.loss != Loss::kGraph &&
-                      inputs_[0].shape.rank() > 0 && output.shape.rank() > 1 &&
+                      inputs_[0].shape.rank() > 0 && (has_calls_ || output.shape.rank() > 1) &&
                       output.shape[0] == inputs_[0].shape[0];
   return padded ? sample.length : 0;
 }
