@@ -9,6 +9,7 @@ add_executable(denoise main.cc sound.cc)
 target_link_libraries(denoise PRIVATE rondo::host ${DENOISE_SNDFILE})
 target_include_directories(denoise SYSTEM PRIVATE ${DENOISE_EIGEN_DIR})
 add_executable(make_sound make_sound.cc)
+target_compile_features(make_sound PRIVATE cxx_std_20)
 target_link_libraries(make_sound PRIVATE ${DENOISE_SNDFILE})
 
 add_test(NAME denoise COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/test $<TARGET_FILE_DIR:denoise>)
