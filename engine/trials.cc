@@ -43,8 +43,8 @@ class TrialRunner {
   TrialRunner(const Graph& graph, OpSet ops)
       : graph_(graph), ops_(ops), seen_(graph.tensors.size()) {
     trials_.example = graph.tensors;
-    trials_.varies.resize(seen_.size());
-    trials_.rank_varies.resize(seen_.size());
+    trials_.varies = std::vector<bool>(seen_.size());
+    trials_.rank_varies = std::vector<bool>(seen_.size());
     for (int i = 0; i < std::ssize(graph.main().inputs); ++i) {
       shapes_.push_back(input(i).shape);
       for (int axis = 0; axis < input(i).shape.rank(); ++axis) {

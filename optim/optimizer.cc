@@ -4,6 +4,7 @@
 #include <cmath>
 
 #include "kernels/update.h"
+#include "optim/schedule.h"
 
 namespace rondo::optim {
 namespace {
@@ -16,7 +17,7 @@ bool HasSquares(const Config& config) { return config.method != Method::kSgd; }
 
 // 1 - beta^step. Squaring the distance from 1 keeps its digits, and needs no pow() in firmware.
 float BiasCorrection(float beta, std::int64_t step) {
-  if (static_cast<float>(step) * (1 - beta) > 20) return 1;  // beta^step < exp(-20)
+  if (StepsAsFloat(step) * (1 - beta) > 20) return 1;  // beta^step < exp(-20)
   float correction = 0;
   for (float gap = 1 - beta; step > 0; step /= 2, gap *= 2 - gap) {
     if (step % 2 != 0) correction += gap * (1 - correction);

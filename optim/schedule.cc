@@ -21,12 +21,12 @@ float HalfCosine(float t) {
 float RateAt(const Schedule& schedule, std::int64_t step) {
   const float rate = schedule.learning_rate;
   if (step < schedule.warmup_steps) {
-    return rate * (static_cast<float>(step + 1) / static_cast<float>(schedule.warmup_steps));
+    return rate * (StepsAsFloat(step + 1) / StepsAsFloat(schedule.warmup_steps));
   }
   const std::int64_t span = schedule.total_steps - schedule.warmup_steps;
   if (span <= 0) return rate;
   const float progress =
-      std::min(1.0F, static_cast<float>(step - schedule.warmup_steps) / static_cast<float>(span));
+      std::min(1.0F, StepsAsFloat(step - schedule.warmup_steps) / StepsAsFloat(span));
   const float last = schedule.final_fraction;
   switch (schedule.decay) {
     case Decay::kConstant:

@@ -7,6 +7,11 @@
 
 namespace rondo::optim {
 
+// By way of double, which firmware has anyway. The direct conversion links a soft float adder.
+inline float StepsAsFloat(std::int64_t steps) {
+  return static_cast<float>(static_cast<double>(steps));
+}
+
 enum class Decay : std::uint8_t { kConstant, kLinear, kCosine, kExponential };
 
 // The rate climbs in equal parts to `learning_rate`, which the last warm-up step reaches. It then

@@ -37,6 +37,14 @@ struct LossAttributes {
   int rows_per_step = 1;  // With lengths, so many rows count for each step.
 };
 
+// Only the trainer makes these nodes, and it has checked what goes into them. So a build of some
+// ops, which has little flash, does not check again.
+#ifdef RONDO_OPS
+inline constexpr bool kChecksLossNodes = false;
+#else
+inline constexpr bool kChecksLossNodes = true;
+#endif
+
 namespace LossInput {
 enum : int {
   kValues,        // z
@@ -61,6 +69,7 @@ struct LossOp {
   // Checks all but the targets and the weights.
   static Status InferLosses(InferContext& context, int optional_inputs) {
     const auto loss = context.attributes<LossAttributes>();
+    if (!kChecksLossNodes) return context.SetOutput(0, DType::kFloat32, {loss.samples});
     RONDO_TRY(context.ExpectInputs(2, optional_inputs));
     RONDO_TRY(context.ExpectType(LossInput::kValues, DType::kFloat32));
     RONDO_TRY(context.ExpectType(LossInput::kLengths, DType::kInt32));
@@ -74,8 +83,8 @@ struct LossOp {
   static Status Misfit() { return InvalidArgument("its operands do not fit its samples"); }
 
   static Status Prepare(PrepareContext& context, Params& params) {
-    if (context.needs_gradient(LossInput::kTargets) ||
-        context.needs_gradient(LossInput::kClassWeights))
+    if (kChecksLossNodes && (context.needs_gradient(LossInput::kTargets) ||
+                             context.needs_gradient(LossInput::kClassWeights)))
       return Unsupported("its targets have no gradient");
     const auto loss = context.attributes<LossAttributes>();
     const auto size = static_cast<int>(context.input(LossInput::kValues).shape.size());

@@ -16,6 +16,7 @@ struct MeanLoss : LossOp<T> {
 
   static Status Infer(InferContext& context) {
     RONDO_TRY(MeanLoss::InferLosses(context, 2));
+    if (!kChecksLossNodes) return {};
     const auto loss = context.attributes<LossAttributes>();
     const bool sparse = loss.kind == LossKind::kSparseCrossEntropy;
     const bool by_rows = loss.kind <= LossKind::kCrossEntropy;

@@ -56,10 +56,10 @@ class SignatureFinder {
       takes_one_step_ |= TakesSteps(node.op) && StepsOf(example, node) == 1;
   }
 
-  Signature Find() && {
+  Signature Find(bool pair_states) && {
     for (int i = 0; i < graph_.input_count(); ++i) evidence_.push_back(Examine(i));
     if (graph_.input_count() > 0) FindBatchAxes();
-    PairStates(example_, graph_.file, result_);
+    if (pair_states) PairStates(example_, graph_.file, result_);
     for (int i = 0; i < graph_.input_count(); ++i) Settle(result_.inputs[i].time_axis, TimeAxis(i));
     FindOutputAxes();
     return std::move(result_);
@@ -269,11 +269,11 @@ class SignatureFinder {
 
 }  // namespace
 
-Result<Signature> SignatureOf(const Graph& graph) {
+Result<Signature> SignatureOf(const Graph& graph, bool pair_states) {
   if (graph.file.signature != nullptr) return *graph.file.signature;
   RONDO_ASSIGN(Signature declared, DeclaredSignature(graph));
   RONDO_ASSIGN(const Graph example, SpecializeForTracing(graph));
-  return SignatureFinder(graph, example, std::move(declared)).Find();
+  return SignatureFinder(graph, example, std::move(declared)).Find(pair_states);
 }
 
 }  // namespace rondo

@@ -11,8 +11,8 @@
 namespace rondo {
 
 // Of a canonical graph: the one that loading left in it, or else one that is inferred now, around
-// whatever its metadata declares.
-Result<Signature> SignatureOf(const Graph& graph);
+// whatever its metadata declares. Firmware that carries no state saves flash by not pairing ports.
+Result<Signature> SignatureOf(const Graph& graph, bool pair_states = true);
 
 }  // namespace rondo
 

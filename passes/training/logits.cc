@@ -122,7 +122,8 @@ Result<TensorId> LogitsOf(Graph& graph, TensorId id) {
       logits[node.outputs[0]] = logits[node.inputs[0]];
       continue;
     }
-    if (MovedInputs(node) == 0 && graph.tensors[node.inputs[0]].type != DType::kFloat32) {
+    if (kHasNarrowKernels && MovedInputs(node) == 0 &&
+        graph.tensors[node.inputs[0]].type != DType::kFloat32) {
       const TensorId real = add_real(node.inputs[0]);
       emitter.Add({OpCode::kDequantize, {node.inputs[0]}, {real}});
       node.inputs[0] = real;

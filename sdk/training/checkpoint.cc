@@ -10,6 +10,7 @@
 #include "optim/clipping.h"
 #include "sdk/model_access.h"
 #include "sdk/training/checkpoint_format.h"
+#include "sdk/training/losses.h"
 #include "sdk/training/model_identity.h"
 
 namespace rondo {
@@ -17,6 +18,20 @@ namespace checkpoint {
 namespace {
 
 static_assert(std::endian::native == std::endian::little);
+
+// These two are 0 for none, as the checksum of nothing is.
+std::uint32_t IdOfClassWeights(const TrainerOptions& options) {
+  Checksum checksum;
+  checksum.Add(std::as_bytes(std::span(options.class_weights)));
+  return static_cast<std::uint32_t>(checksum.value());
+}
+
+std::uint32_t IdOfLossGraphs(const TrainerOptions& options) {
+  Checksum checksum;
+  for (const LossGraph& graph : options.loss_graphs)
+    checksum.Add(BytesOf(LossGraphAccess::ImplOf(graph).id));
+  return static_cast<std::uint32_t>(checksum.value());
+}
 
 // Trainer::Impl is private, so this takes it as a template argument.
 template <class Impl>
@@ -39,7 +54,7 @@ Run RunOf(Impl& impl) {
            number(options.sum_over_batch), number(options.schedule.decay),
            number(options.schedule.warmup_steps), bits(options.schedule.final_fraction),
            number(options.stream), number(options.keep_best), bits(options.label_smoothing),
-           impl.training.class_weights_id, impl.training.loss_graphs_id},
+           IdOfClassWeights(options), IdOfLossGraphs(options)},
           {impl.step, impl.latest_rate, /*finished=*/0, impl.fit},
           {impl.weights().data()},
           1,

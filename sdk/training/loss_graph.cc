@@ -121,8 +121,23 @@ std::vector<TensorId> SplitSamples(Graph& graph, TensorId id, int samples) {
   return parts;
 }
 
-Result<TensorId> AddLossGraph(const Model& loss, TrainingGraph& training, const LossOutput& output,
-                              TensorId values) {
+// `output` is one of the training graph's own.
+Result<const Model*> GraphFor(std::span<const LossGraph> graphs, const TrainingGraph& training,
+                              const LossOutput& output) {
+  const auto has_graph = [](const LossOutput& other) { return other.loss == Loss::kGraph; };
+  const auto all = std::count_if(training.outputs.begin(), training.outputs.end(), has_graph);
+  if (graphs.size() != 1 && std::ssize(graphs) != all) {
+    return InvalidArgument("got %d `loss_graphs` for %d outputs with such a loss",
+                           static_cast<int>(graphs.size()), static_cast<int>(all));
+  }
+  const auto before = std::count_if(training.outputs.data(), &output, has_graph);
+  return &LossGraphAccess::ImplOf(graphs[before % std::ssize(graphs)]).model;
+}
+
+Result<TensorId> AddLossGraph(std::span<const LossGraph> graphs, TrainingGraph& training,
+                              const LossOutput& output, TensorId values) {
+  RONDO_ASSIGN(const Model* const chosen, GraphFor(graphs, training, output));
+  const Model& loss = *chosen;
   if (output.rows_per_step > 0) {
     return Unsupported(
         "its loss graph would count the steps past a sample's length; in place of `lengths`, let "

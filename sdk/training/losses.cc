@@ -3,7 +3,6 @@
 #include <algorithm>
 
 #include "base/built_ops.h"
-#include "base/checksum.h"
 #include "ops/loss/losses.h"
 #include "sdk/training/labels.h"
 
@@ -12,13 +11,6 @@ namespace {
 
 static_assert(static_cast<int>(LossKind::kHuber) ==
               static_cast<int>(Loss::kHuber) - static_cast<int>(Loss::kSparseCrossEntropy));
-
-// Checkpoints take 0 for a setting that is not used.
-std::uint32_t IdOfSetting(std::span<const std::byte> bytes) {
-  Checksum checksum;
-  checksum.Add(bytes);
-  return static_cast<std::uint32_t>(checksum.value() >> 1) | 1;
-}
 
 Result<TensorId> AddBuiltInLoss(TrainingGraph& training, const TrainerOptions& options,
                                 const LossOutput& output, TensorId values) {
@@ -32,6 +24,7 @@ Result<TensorId> AddBuiltInLoss(TrainingGraph& training, const TrainerOptions& o
       return InvalidArgument("a sample of it has shape %s, but CTC takes [steps,classes]",
                              output.shape.ToString().c_str());
     }
+    if (options.max_labels < 0) return InvalidArgument("`max_labels` must not be negative");
     node.op = OpCode::kCtcLoss;
     target.type = DType::kInt32;
     target.shape = {options.max_labels > 0 ? options.max_labels : output.rows};
@@ -53,7 +46,6 @@ Result<TensorId> AddBuiltInLoss(TrainingGraph& training, const TrainerOptions& o
   if (&output == training.outputs.data() && !options.class_weights.empty()) {
     const auto count = static_cast<int>(options.class_weights.size());
     node.inputs.push_back(graph.AddTensor(MakeConstant({count}, options.class_weights)));
-    training.class_weights_id = IdOfSetting(std::as_bytes(std::span(options.class_weights)));
   }
   node.attributes = loss;
   const TensorId losses = graph.AddTensor({.name = output.name, .shape = {loss.samples}});
@@ -63,19 +55,18 @@ Result<TensorId> AddBuiltInLoss(TrainingGraph& training, const TrainerOptions& o
 }
 
 Status CheckLossOptions(const TrainingGraph& training, const TrainerOptions& options) {
-  int cross_entropies = 0;
-  int graphs = 0;
+  bool any_cross_entropy = false;
+  bool any_graph = false;
   for (const LossOutput& output : training.outputs) {
-    cross_entropies += IsCrossEntropy(output.loss) ? 1 : 0;
-    graphs += output.loss == Loss::kGraph ? 1 : 0;
+    any_cross_entropy |= IsCrossEntropy(output.loss);
+    any_graph |= output.loss == Loss::kGraph;
   }
-  const auto given = static_cast<int>(options.loss_graphs.size());
-  if (given != graphs && (given != 1 || graphs == 0))
-    return InvalidArgument("got %d `loss_graphs` for %d outputs with such a loss", given, graphs);
+  if (any_graph == options.loss_graphs.empty())
+    return InvalidArgument("`loss_graphs` and such a `loss` go together");
   const LossOutput& first = training.outputs[0];
   const int classes = ClassCount(first.loss, first.columns);
   const auto weights = static_cast<int>(options.class_weights.size());
-  if ((options.label_smoothing > 0 && cross_entropies == 0) || (weights > 0 && classes == 0))
+  if ((options.label_smoothing > 0 && !any_cross_entropy) || (weights > 0 && classes == 0))
     return InvalidArgument("`class_weights` and `label_smoothing` need a cross-entropy as `loss`");
   if (weights == 0 || weights == classes) return {};
   return InvalidArgument("`class_weights` has %d weights, but output '%s' has %d classes", weights,
@@ -100,23 +91,16 @@ Status AddLosses(TrainingGraph& training, const TrainerOptions& options) {
     const TensorId logits = graph.main().outputs[0];
     graph.main().outputs.insert(graph.main().outputs.begin() + graph.output_count(), logits);
   }
-  std::size_t graphs = 0;
   for (std::size_t i = 0; i < training.outputs.size(); ++i) {
     LossOutput& output = training.outputs[i];
     if (output.loss == Loss::kCustom) continue;
     output.target = static_cast<int>(training.targets.size());
     const TensorId values = graph.main().outputs[i];
-    const auto* own =
-        output.loss != Loss::kGraph
-            ? nullptr
-            : &LossGraphAccess::ImplOf(options.loss_graphs[graphs++ % options.loss_graphs.size()]);
-    if (own != nullptr) {
-      const std::uint64_t ids[] = {training.loss_graphs_id, own->id};
-      training.loss_graphs_id = IdOfSetting(std::as_bytes(std::span(ids)));
-    }
-    const Result<TensorId> losses = own != nullptr
-                                        ? own->add(own->model, training, output, values)
-                                        : AddBuiltInLoss(training, options, output, values);
+    const std::vector<LossGraph>& graphs = options.loss_graphs;
+    const Result<TensorId> losses =
+        output.loss == Loss::kGraph
+            ? LossGraphAccess::ImplOf(graphs[0]).add(graphs, training, output, values)
+            : AddBuiltInLoss(training, options, output, values);
     RONDO_TRY(WithContext(losses.status(), "output '%s'", output.name.c_str()));
     graph.main().outputs[i] = *losses;
   }

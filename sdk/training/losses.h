@@ -16,8 +16,8 @@ TensorId AddTarget(TrainingGraph& training, TensorInfo target);
 // The code for it is reached through this alone, so only a program that makes one links that.
 struct LossGraph::Impl {
   // Adds the target of an output whose tensor is `values`, and returns its losses [samples].
-  Result<TensorId> (*add)(const Model& loss, TrainingGraph& training, const LossOutput& output,
-                          TensorId values);
+  Result<TensorId> (*add)(std::span<const LossGraph> graphs, TrainingGraph& training,
+                          const LossOutput& output, TensorId values);
   Model model;
   std::uint64_t id;  // For checkpoints.
 };

@@ -16,6 +16,12 @@ Status CheckOptions(const TrainerOptions& options) {
   const bool takes_momentum =
       options.optimizer == Optimizer::kSgd || options.optimizer == Optimizer::kRmsProp;
   const RateSchedule& schedule = options.schedule;
+  bool fit_weights = true;
+  float total_weight = 0;
+  for (const float weight : options.class_weights) {
+    fit_weights &= is_size(weight);
+    total_weight += weight;
+  }
   const struct {
     bool holds;
     const char* rule;
@@ -39,15 +45,10 @@ Status CheckOptions(const TrainerOptions& options) {
        "the final fraction of the rate must be from 0 to 1"},
       {!options.state.empty() || (options.calls == 0 && options.last_call_outputs.empty()),
        "`calls` and `last_call_outputs` go with `state`"},
-      {std::all_of(options.class_weights.begin(), options.class_weights.end(), is_size),
-       "`class_weights` must be finite and not negative"},
-      {options.class_weights.empty() ||
-           std::count(options.class_weights.begin(), options.class_weights.end(), 0.0F) <
-               std::ssize(options.class_weights),
-       "`class_weights` are all 0"},
+      {fit_weights && (options.class_weights.empty() || total_weight > 0),
+       "`class_weights` must be finite, not negative and not all 0"},
       {options.label_smoothing >= 0 && options.label_smoothing <= 1,
        "`label_smoothing` must be from 0 to 1"},
-      {options.max_labels >= 0, "`max_labels` must not be negative"},
       {WorkerCount(options) >= 1, "there must be at least one worker"},
   };
   for (const auto& check : checks) {

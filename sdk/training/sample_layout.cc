@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "base/built_ops.h"
 #include "base/error.h"
 #include "ops/graph/editor.h"
 
@@ -28,6 +29,10 @@ Status LacksTheBatch(const char* side, const std::string& name, int samples) {
   return Unsupported(
       "%s '%s' has no axis for the model's batch of %d; `signature` declares the batch", side,
       name.c_str(), samples);
+}
+
+Status LacksTranspose() {
+  return Unsupported("a batch on a later axis needs TRANSPOSE among RONDO_OPS");
 }
 
 }  // namespace
@@ -115,6 +120,7 @@ Result<std::vector<Shape>> PutSamplesFirst(Graph& graph, const Signature& signat
   for (int i = 0; i < graph.input_count(); ++i) {
     const int axis = signature.inputs[i].batch_axis;
     if (axis == 0) continue;
+    if (!IsBuilt("TRANSPOSE")) return LacksTranspose();
     const TensorId original = graph.main().inputs[i];
     const TensorId input = graph.main().inputs[i] = AddSamplesFirst(graph, original, axis);
     editor.Add({OpCode::kTranspose,
@@ -129,6 +135,7 @@ Result<std::vector<Shape>> PutSamplesFirst(Graph& graph, const Signature& signat
       return LacksTheBatch("output", graph.tensors[original].name, samples);
     shapes.push_back(WithoutAxis(shape, axis));
     if (axis == 0) continue;
+    if (!IsBuilt("TRANSPOSE")) return LacksTranspose();
     const TensorId output = graph.main().outputs[i] = AddSamplesFirst(graph, original, axis);
     editor.Add(
         {OpCode::kTranspose, {original, editor.Ints(Moving(shape.rank(), axis, 0))}, {output}});

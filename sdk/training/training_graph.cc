@@ -44,8 +44,8 @@ Result<TensorId> ValuesForLoss(Graph& graph, TensorId id, Loss loss) {
   }
   // No gradient passes a rounding to 16 bits, so training takes the values before it.
   for (const Node& node : graph.main().nodes) {
-    if (!graph.parameters.empty() && node.op == OpCode::kCast && node.outputs[0] == id &&
-        graph.tensors[node.inputs[0]].type == DType::kFloat32)
+    if (IsBuilt("CAST") && !graph.parameters.empty() && node.op == OpCode::kCast &&
+        node.outputs[0] == id && graph.tensors[node.inputs[0]].type == DType::kFloat32)
       return node.inputs[0];
   }
   const TensorId real = graph.AddTensor({.name = tensor.name, .shape = tensor.shape});
@@ -73,7 +73,7 @@ Status SpecializeForSamples(Draft& draft) {
   training.calls_id = calls.id();
   if (std::optional<Graph> narrow = WithNarrowWeights(canonical)) canonical = *std::move(narrow);
 
-  RONDO_ASSIGN(signature, SignatureOf(canonical));
+  RONDO_ASSIGN(signature, SignatureOf(canonical, /*pair_states=*/kHasSequences || kHasScans));
   training.samples_per_call = signature.samples_per_call;
   RONDO_ASSIGN(std::vector<Shape> shapes, CallShapes(canonical, signature, calls.call_samples()));
   RONDO_TRY(stream && calls.count() == 0 ? RefuseStateInputs(canonical)

@@ -40,10 +40,8 @@ struct TrainingGraph {
   std::vector<TensorInfo> inputs;  // Of one sample.
   std::vector<TensorInfo> targets;
   std::vector<LossOutput> outputs;
-  // For checkpoints. The first tells the pairs of `state`, and the outputs that end a sample.
+  // With `state`, its pairs and the outputs that end a sample, for checkpoints.
   std::string calls_id;
-  std::uint32_t class_weights_id = 0;
-  std::uint32_t loss_graphs_id = 0;
 };
 
 Result<TrainingGraph> BuildTrainingGraph(const Model& model, const TrainerOptions& options);

@@ -121,7 +121,7 @@ TEST(Losses, RefusalsNameBothSides) {
   EXPECT_ERROR(refusal({.loss = Loss::kCrossEntropy, .class_weights = {1, 2}}), "has 4 classes");
   EXPECT_ERROR(refusal({.class_weights = {1, -2}}), "not negative");
   EXPECT_ERROR(refusal({.loss = Loss::kHuber, .label_smoothing = 0.1F}), "need a cross-entropy");
-  EXPECT_ERROR(refusal({.loss = Loss::kGraph}), "0 `loss_graphs` for 1 outputs");
+  EXPECT_ERROR(refusal({.loss = Loss::kGraph}), "`loss_graphs` and such a `loss` go together");
   EXPECT_ERROR(refusal(WithGraph(ScaledMse({1, 9, 5}, 2))), "shape [6,4], but input");
   EXPECT_ERROR(refusal(WithGraph(ScaledMse({1, 9, 5}, 2))), "takes [1,?,5]");
   TrainerOptions padded = WithGraph(ScaledMse({kSteps, kClasses}));
