@@ -95,8 +95,8 @@ def table(results: Results) -> str:
     return "\n".join([*lines, "", *(f"- {name}: {fact}." for name, fact in facts.items())])
 
 
-def replace_results(page: Path, text: str) -> None:
-    start, end = "<!-- scripts/bench: start -->\n", "\n<!-- scripts/bench: end -->"
+def replace_results(page: Path, text: str, part: str = "") -> None:
+    start, end = f"<!-- scripts/bench: {part}start -->\n", f"\n<!-- scripts/bench: {part}end -->"
     before, rest = page.read_text("utf-8").split(start)
     page.write_text(before + start + text + end + rest.split(end)[1], "utf-8")
 

@@ -13,7 +13,7 @@ from typing import Any
 
 import numpy as np
 
-from bench import peers, quantized, report
+from bench import cells, peers, quantized, report
 
 ROOT = Path(__file__).resolve().parent.parent
 WORKLOADS = ["tiny", "gesture", "har", "kws", "denoise"]
@@ -86,10 +86,13 @@ def main() -> None:
     print("Timing the quantised files", file=sys.stderr)
     folder = ROOT / "bench" / "workloads"
     quantized_table = quantized.table(arguments.rondo, folder, arguments.seconds, least_time)
-    print(table, quantized_table, sep="\n\n")
+    print("Timing the other cells", file=sys.stderr)
+    cells_table = cells.table(arguments.rondo, arguments.seconds, least_time)
+    print(table, quantized_table, cells_table, sep="\n\n")
     if not arguments.print_only:
         report.replace_results(ROOT / "docs" / "performance.md", table)
         report.replace_results(ROOT / "docs" / "quantization.md", quantized_table)
+        report.replace_results(ROOT / "docs" / "performance.md", cells_table, "cells ")
         (ROOT / "docs" / "performance.svg").write_text(report.chart(results), "utf-8")
 
 
