@@ -1,5 +1,6 @@
 // Resize and Upsample, nearest and linear, as gathers along one axis after the other.
 
+#include <cmath>
 #include <map>
 
 #include "loaders/onnx/node_reader.h"
@@ -80,7 +81,7 @@ Ids Resize(Builder& b, NodeReader& node) {
   TensorId same_shape = b.Scalar(1, DType::kBool);
   bool always_resizes = false;
   for (std::size_t i = 0; i < axes.size(); ++i) {
-    const std::optional<float> scale = sized ? std::nullopt : b.ConstantFloat(entries[i]);
+    const float scale = sized ? NAN : b.ConstantFloat(entries[i]).value_or(NAN);  // If not fixed.
     if (scale == 1) continue;
     Stretch stretch = {b.Cast(b.Dim(x, axes[i]), DType::kFloat32), entries[i], entries[i]};
     if (sized) {
@@ -91,7 +92,7 @@ Ids Resize(Builder& b, NodeReader& node) {
       stretch.after = b.Op(kFloor, {b.Op(kMul, {stretch.before, stretch.scale})});
     }
     same_shape = b.Op(kLogicalAnd, {same_shape, b.Op(kEqual, {stretch.after, stretch.before})});
-    always_resizes |= scale && (*scale < 1 || *scale >= 2);
+    always_resizes |= scale < 1 || scale >= 2;
     stretches[axes[i]] = stretch;
   }
   // Runtimes copy if no size changes, whatever the scales say.
