@@ -90,12 +90,18 @@ class TrialRunner {
   // Tries other sizes for the axes that go with `leader`, and leaves them at one if there is any.
   void Vary(Reading reading, const InputAxis& leader) {
     const std::int64_t example = std::max(SizeOf(leader), 1);
+    // A multiple keeps whatever divides the example.
+    constexpr int kFactors[] = {3, 5, 7, 11, 13};
+    const int factor = kFactors[varied_ % std::size(kFactors)];
     const auto resized = [&](std::int64_t size) {
       Shapes shapes = shapes_;
       for (const InputAxis& at : dynamic_) {
         if (!GoTogether(reading, leader, at)) continue;
-        shapes[at.input][at.axis] = static_cast<int>(
-            std::clamp<std::int64_t>(std::max(SizeOf(at), 1) * size / example, 1, kMaxElements));
+        const std::int64_t own = std::max(SizeOf(at), 1);
+        // Firmware tries the multiple alone, and so needs no 64-bit division.
+        const std::int64_t scaled = RONDO_CONVERSION ? own * size / example : own * factor;
+        shapes[at.input][at.axis] =
+            static_cast<int>(std::clamp<std::int64_t>(scaled, 1, kMaxElements));
       }
       return shapes;
     };
@@ -107,9 +113,7 @@ class TrialRunner {
       return false;
     };
 
-    // A multiple keeps whatever divides the example.
-    constexpr int kFactors[] = {3, 5, 7, 11, 13};
-    std::int64_t size = example * kFactors[varied_ % std::size(kFactors)];
+    std::int64_t size = example * factor;
     if (!admits(size)) size = example;
     if constexpr (RONDO_CONVERSION) {
       // The last size that the graph admits on the way from the example to `end`.

@@ -356,8 +356,8 @@ int AxisHolding(const Shape& shape, int stride, int size) {
   if (shape.size() == 0) return -1;
   const Shape strides = StridesOf(shape);
   for (int axis = 0; axis < shape.rank(); ++axis) {
-    if (stride % strides[axis] == 0 &&
-        strides[axis] * shape[axis] % (std::int64_t{stride} * size) == 0)
+    const int period = strides[axis] * shape[axis];
+    if (stride % strides[axis] == 0 && period % stride == 0 && period / stride % size == 0)
       return axis;
   }
   return -1;
