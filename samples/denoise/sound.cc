@@ -45,13 +45,14 @@ std::vector<float> Analyse(std::span<const float> samples) {
   Transform transform({}, Transform::HalfSpectrum);
   std::vector<float> frames;
   float window[kWindow];
-  std::complex<float> bins[kBins];
+  std::complex<float> spectrum[kWindow];  // Of which only the first half is written.
+  const std::span bins(spectrum, kBins);
   for (std::ptrdiff_t start = -kHop; start < std::ssize(samples); start += kHop) {
     for (int i = 0; i < kWindow; ++i) {
       const bool inside = start + i >= 0 && start + i < std::ssize(samples);
       window[i] = inside ? samples[start + i] * Taper(i) : 0;
     }
-    transform.fwd(bins, window, kWindow);
+    transform.fwd(spectrum, window, kWindow);
     for (const std::complex<float>& bin : bins) frames.push_back(bin.real());
     for (const std::complex<float>& bin : bins) frames.push_back(bin.imag());
   }
