@@ -1,4 +1,5 @@
-// Rewrites that only make a forward run faster. They fold together what training must keep apart.
+// Rewrites that only make a run faster. They fold constants together, but never what is trainable,
+// so the gradients stay what they were.
 
 #ifndef RONDO_PASSES_INFERENCE_INFERENCE_H_
 #define RONDO_PASSES_INFERENCE_INFERENCE_H_

@@ -18,6 +18,12 @@ bool IsFloatConstant(const Arranger& editor, TensorId id) {
   return editor.tensor(id).is_constant() && editor.tensor(id).type == DType::kFloat32;
 }
 
+// Rearranging weights is free if they are constant, and is done once a step if they train.
+bool IsFloatWeights(const Arranger& editor, TensorId id) {
+  return editor.tensor(id).storage != Storage::kComputed &&
+         editor.tensor(id).type == DType::kFloat32;
+}
+
 // The constant's value for each channel of a layer's output, if it broadcasts against that view of
 // the output without varying along anything else. Otherwise empty.
 std::vector<float> PerChannel(const Tensor& constant, const View& view, int channels) {
@@ -61,10 +67,7 @@ void Shift(Arranger& editor, Node& layer, std::vector<float> terms) {
 
 // With stride 1, spreading each input over a window is collecting through the mirrored filter.
 Result<bool> Untranspose(Arranger& editor, Node& conv, WindowAttributes& window) {
-  if (conv.op != kTransposeConv || window.stride != std::array{1, 1} ||
-      !IsFloatConstant(editor, conv.inputs[kWeights])) {
-    return false;
-  }
+  if (conv.op != kTransposeConv || window.stride != std::array{1, 1}) return false;
   const Shape filter = editor.shape(conv.inputs[kWeights]);
   const Shape x = editor.shape(conv.inputs[kX]);
   const Shape y = editor.shape(conv.outputs[0]);
@@ -82,10 +85,8 @@ Result<bool> Untranspose(Arranger& editor, Node& conv, WindowAttributes& window)
 
 Result<bool> MakeDepthwise(Arranger& editor, Node& conv) {
   const Shape filter = editor.shape(conv.inputs[kWeights]);
-  if (conv.op != kConv || filter[3] != 1 || filter[0] != editor.shape(conv.inputs[kX])[3] ||
-      !IsFloatConstant(editor, conv.inputs[kWeights])) {
+  if (conv.op != kConv || filter[3] != 1 || filter[0] != editor.shape(conv.inputs[kX])[3])
     return false;
-  }
   conv.op = kDepthwiseConv;
   RONDO_ASSIGN(conv.inputs[kWeights],
                editor.Compute(kTranspose, {conv.inputs[kWeights], editor.Ints({3, 1, 2, 0})}));
@@ -182,8 +183,9 @@ Result<bool> SimplifyConvolution(Arranger& editor, const Node& node) {
   window.pad_before = {settled.height.pad_before, settled.width.pad_before};
   window.pad_after = {settled.height.pad_after, settled.width.pad_after};
   Node conv = node;
-  RONDO_ASSIGN(const bool untransposed, Untranspose(editor, conv, window));
-  RONDO_ASSIGN(const bool made_depthwise, MakeDepthwise(editor, conv));
+  const bool stored = IsFloatWeights(editor, node.inputs[kWeights]);
+  RONDO_ASSIGN(const bool untransposed, stored ? Untranspose(editor, conv, window) : false);
+  RONDO_ASSIGN(const bool made_depthwise, stored ? MakeDepthwise(editor, conv) : false);
   RONDO_ASSIGN(const bool absorbed, AbsorbPad(editor, conv, window));
   if (!untransposed && !made_depthwise && !absorbed) return false;
   RONDO_ASSIGN(const TensorId result, editor.Compute(conv.op, conv.inputs, window));

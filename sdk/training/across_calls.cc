@@ -18,11 +18,8 @@ Result<AcrossCalls> AcrossCalls::Start(Graph& canonical, const TrainerOptions& o
   RONDO_ASSIGN(const std::vector<PortPair> pairs,
                ReadStatePairs(ModelAccess::GraphOf(model), options.state));
   RONDO_TRY(MakeStateVariables(canonical, pairs));
-  if (options.trainable == "none") {
-    calls.optimize_ = ModelAccess::PassOf(model);
-  } else {
-    RONDO_TRY(WidenVariables(canonical));
-  }
+  if (options.trainable != "none") RONDO_TRY(WidenVariables(canonical));
+  calls.optimize_ = ModelAccess::PassOf(model);
   RONDO_ASSIGN(const Signature signature, SignatureOf(canonical));
   RONDO_ASSIGN(calls.sequence_,
                SplitIntoCalls(canonical, signature, options.calls, calls.call_samples_));

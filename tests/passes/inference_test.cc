@@ -117,6 +117,20 @@ TEST(OptimizeForInference, TurnsUnstridedTransposedConvolutionsAround) {
   }
 }
 
+TEST(OptimizeForInference, TurnsTrainableFiltersAroundAsTheyRun) {
+  TestGraph g;
+  const Graph graph =
+      g.Finish({g.Op(kTransposeConv, {g.Input({1, 4, 5, 4}), g.Weights({4, 3, 2, 1})},
+                     WindowAttributes{.padding = Padding::kSame})});
+  Result<Graph> optimized = Specialize(graph, Float32Ops(), {.trainable = graph.parameters});
+  ASSERT_OK(optimized);
+  ASSERT_OK(OptimizeForInference(*optimized));
+  EXPECT_EQ(CountOps(*optimized, kDepthwiseConv), 1);
+  optimized->tensors[optimized->parameters[0].tensor].storage = Storage::kConstant;
+  ExpectSameOutputs(*optimized, graph);
+  ExpectSoundGradients(*optimized);
+}
+
 TEST(OptimizeForInference, AbsorbsOnlyZerosAroundTheImage) {
   const auto pads_left = [](const std::vector<int>& amounts, float value, PadMode mode,
                             int channels) {
@@ -253,6 +267,24 @@ TEST(OptimizeForInference, KeepsTheValuesOfRandomGraphsAndSavesWork) {
     EXPECT_EQ(convolutions(after), convolutions(before));
   }
   EXPECT_LT(transposes_after, transposes_before * 3 / 4);
+}
+
+// Had a rule built the starting weights into anything, other weights would give another result.
+TEST(OptimizeForInference, LeavesTrainableWeightsFreeToChange) {
+  for (int seed = 0; seed < 60; ++seed) {
+    SCOPED_TRACE(seed);
+    Graph graph = RandomGraph(seed).Make();
+    Result<Graph> optimized = Specialize(graph, Float32Ops(), {.trainable = graph.parameters});
+    ASSERT_OK(optimized);
+    ASSERT_OK(OptimizeForInference(*optimized));
+    Random random(seed);
+    for (std::size_t i = 0; i < graph.parameters.size(); ++i) {
+      Tensor& weights = graph.tensors[graph.parameters[i].tensor];
+      weights = RandomTensor(random, weights.shape, 0.5F, 1);
+      optimized->tensors[optimized->parameters[i].tensor] = weights;
+    }
+    ExpectSameOutputs(*optimized, graph);
+  }
 }
 
 }  // namespace
