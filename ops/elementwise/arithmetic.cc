@@ -122,8 +122,8 @@ struct Prelu : BinaryFunction<SlopesRead::kBothInputs, kRealTypes> {
   static constexpr Combination kCombination = Combination::kPrelu;
   template <class T>
   static BinarySlopes<T> Slopes(T a, T b) {
-    if (a > 0) return {1, 0};
-    return {b, a};
+    const T by_sign[] = {b, 1};  // A branch on the sign would be guessed wrong half the time.
+    return {by_sign[a > 0], std::min(a, T{0})};
   }
 };
 
