@@ -4,7 +4,7 @@
 set(backward "Backward|Gradient")
 set(float64 "rondo::[^\n]*<double[,>]")
 set(matcher "rondo::Fuse|rondo::fusion::|rondo::Normalize\\(|OptimizeForInference")
-set(passes "MapAxis|AxisRuleOf|rondo::Editor::")
+set(passes "MapAxis|AxisRuleOf")  # A runner does link the editor, to hoist work out of scans.
 set(writer "WriteCircle|FlatBufferBuilder")
 set(optimizer "rondo::optim::")
 

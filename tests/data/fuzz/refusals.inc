@@ -6,3 +6,4 @@
 {"split_into_millions.onnx", "RONDO_MAX_NODES"},
 {"unnamed_output.onnx", "an output has no name"},
 {"v1_admitting_gru.checkpoint", "belongs to another model"},
+{"v1_causal_stream.checkpoint", "belongs to another model"},
