@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cmath>
 
+#include "base/built_ops.h"
 #include "base/error.h"
 #include "kernels/dispatch.h"
 #include "optim/clipping.h"
@@ -21,6 +22,25 @@ Status NotFinite(const char* what) {
   return {StatusCode::kNotFinite, Format("the %s is not finite, so the weights are unchanged; "
                                          "check the data, or lower the learning rate",
                                          what)};
+}
+
+// A call that is only partly filled moves on just the front of each state, so that must be where
+// the first streams lie: the batch must be the first axis, and no other may be mistaken for it.
+Status CheckPartialCall(const TrainingGraph& training, std::size_t samples) {
+  const int batch = training.samples_per_call;
+  if (samples % batch == 0) return {};
+  for (const Variable& variable : training.graph.variables) {
+    const Shape& shape = variable.initial.shape;
+    const int* const first = std::find_if(shape.begin(), shape.end(), [](int n) { return n > 1; });
+    if (first != shape.end() && *first == batch &&
+        std::find(first + 1, shape.end(), batch) >= shape.end() - 1)
+      continue;
+    return InvalidArgument(
+        "state '%s' is %s, so a step must take the streams %d at a time, not %lu",
+        variable.name.c_str(), shape.ToString().c_str(), batch,
+        static_cast<unsigned long>(samples));
+  }
+  return {};
 }
 
 Status CheckPlan(const TrainingGraph& training, const Program& program,
@@ -191,6 +211,13 @@ Result<Metrics> Trainer::Step(const DataSet& batch, CustomLoss* custom_loss) {
 }
 
 Result<Metrics> Trainer::Accumulate(const DataSet& batch, CustomLoss* custom_loss) {
+  if (IsBuilt("VIEW") && impl_->options.stream) {
+    Status status = CheckPartialCall(impl_->training, batch.size());
+    if (!status.ok()) {
+      impl_->DropGradients();
+      return status;
+    }
+  }
   RONDO_ASSIGN(
       const Totals totals,
       impl_->Accumulate(

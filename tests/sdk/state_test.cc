@@ -6,6 +6,7 @@
 #include "loaders/npy/npy.h"
 #include "rondo/data_files.h"
 #include "rondo/gradcheck.h"
+#include "sdk/host/model_files.h"
 #include "sdk/model_access.h"
 #include "tests/sdk/c_api.h"
 #include "tests/sdk/scratch_folder.h"
@@ -58,6 +59,27 @@ Model Accumulator() {
     const TensorId sum = g.Op(OpCode::kAdd, {state, g.Op(OpCode::kMul, {x, g.Input({})})});
     return Ids{g.Op(OpCode::kNeg, {sum}), sum};
   });
+}
+
+TEST(StateTest, AStepFillsTheFixedBatchUnlessTheStatesStartWithIt) {
+  const Floats x = RandomFloats(2 * 3 * 4);
+  const auto step = [&](const Shape& state_shape, std::size_t streams) {
+    const Model model = BuildModel({2, 4}, [&](TestGraph& g, TensorId frame) {
+      const TensorId next = g.Op(OpCode::kAdd, {g.Input(state_shape), Dense(g, frame, 4, 4)});
+      return Ids{g.Op(OpCode::kMean, {next, g.Ints({0})}), next};
+    });
+    const Model declared = Must(DecodeModel(Bytes::Own(Must(model.Save())), "",
+                                            {.signature = "in0.batch=0,in1.batch=1,out0.batch=0"}));
+    Trainer trainer = Must(Trainer::Prepare(
+        declared,
+        {.loss = Loss::kMse, .batch_size = 2, .stream = true, .state = "1:1", .calls = 3}));
+    const auto values = std::span(x).first(streams * 3 * 4);
+    return trainer.Step({streams, values, values}).status();
+  };
+  EXPECT_OK(step({1, 2, 4}, 1));
+  EXPECT_OK(step({3, 2, 4}, 2));
+  EXPECT_ERROR(step({3, 2, 4}, 1), "[3,2,4], so a step must take the streams 2 at a time, not 1");
+  EXPECT_ERROR(step({2, 2, 4}, 1), "2 at a time");
 }
 
 constexpr int kSequences = 5;
