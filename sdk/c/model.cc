@@ -56,6 +56,24 @@ rondo_status rondo_model_read_parameter(const rondo_model* model, const char* na
   });
 }
 
+rondo_status rondo_model_signature(const rondo_model* model, rondo_role role, size_t index,
+                                   rondo_port_signature* port, rondo_error* error) {
+  return Call(error, [&]() -> Status {
+    RONDO_REQUIRE(model);
+    RONDO_REQUIRE(port);
+    if (role != RONDO_ROLE_INPUT && role != RONDO_ROLE_OUTPUT)
+      return InvalidArgument("only inputs and outputs have a signature");
+    RONDO_ASSIGN(const Signature signature, model->model.signature());
+    const auto& ports = role == RONDO_ROLE_INPUT ? signature.inputs : signature.outputs;
+    if (index >= ports.size()) {
+      return InvalidArgument("there is no port %lu among %d", static_cast<unsigned long>(index),
+                             static_cast<int>(ports.size()));
+    }
+    *port = {ports[index].batch_axis, ports[index].time_axis, ports[index].state_partner};
+    return {};
+  });
+}
+
 rondo_status rondo_model_write(const rondo_model* model, rondo_write_fn write, void* context,
                                rondo_error* error) {
   return Call(error, [&]() -> Status {

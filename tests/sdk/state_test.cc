@@ -138,6 +138,26 @@ TEST(StateTest, PassesTheGradientCheck) {
   EXPECT_EQ(report.failed, 0);
 }
 
+TEST(StateTest, CReadsThePairsAndChecksTheGradients) {
+  const rondo_model model = {FrameModel()};
+  rondo_error error = {};
+  rondo_port_signature port;
+  ASSERT_C_OK(rondo_model_signature(&model, RONDO_ROLE_INPUT, 0, &port, &error));
+  EXPECT_THAT(port, ::testing::FieldsAre(0, 1, -1));
+  ASSERT_C_OK(rondo_model_signature(&model, RONDO_ROLE_OUTPUT, 1, &port, &error));
+  EXPECT_THAT(port, ::testing::FieldsAre(0, -1, 1));
+  EXPECT_REFUSED(rondo_model_signature(&model, RONDO_ROLE_INPUT, 2, &port, &error), "2 among 2");
+  EXPECT_REFUSED(rondo_model_signature(&model, RONDO_ROLE_STATE, 0, &port, &error), "only inputs");
+
+  rondo_gradcheck_options options = {.struct_size = sizeof options, .trainable = "dense_0"};
+  rondo_gradcheck_report report;
+  ASSERT_C_OK(rondo_gradcheck(&model, &options, &report, &error));
+  EXPECT_THAT(report, ::testing::FieldsAre(2, 0, 0, ::testing::Lt(1e-5), ::testing::Gt(0),
+                                           ::testing::StrEq("")));
+  options.state = "h:absent";
+  EXPECT_REFUSED(rondo_gradcheck(&model, &options, &report, &error), "absent");
+}
+
 TEST(StateTest, AStateOfHalvesPassesItsGradientOn) {
   const Model halves = BuildModel({1, 1, kFeatures}, [](TestGraph& g, TensorId x) {
     const TensorId state = g.Op(OpCode::kCast, {g.Input({1, kUnits}, DType::kFloat16)},

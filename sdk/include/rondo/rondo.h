@@ -8,8 +8,9 @@
 //           at zero takes its default, as do all if the options are NULL. Later releases add fields
 //           to the structs that have a struct_size, and to no others, and take the smaller structs
 //           of earlier releases.
-// Memory    Only the functions that make a handle, plan, write a model or take a path allocate, and
-//           those that fail. Nothing that the caller passes is kept, unless it says so.
+// Memory    Only the functions that make a handle, plan, check gradients, give a signature, write a
+//           model or take a path allocate, and those that fail. Nothing that the caller passes is
+//           kept, unless it says so.
 // Threads   There is no global state. A model is immutable, and any number of threads may use it at
 //           once. Any other handle is for one thread at a time.
 
@@ -133,6 +134,17 @@ rondo_status rondo_model_tensor(const rondo_model* model, rondo_role role, size_
                                 rondo_tensor_info* info, rondo_error* error);
 rondo_status rondo_model_read_parameter(const rondo_model* model, const char* name, float* values,
                                         size_t size, rondo_error* error);
+
+// What the axes of an input or an output mean (docs/signature.md). -1 stands for none.
+typedef struct rondo_port_signature {
+  int batch_axis;
+  int time_axis;
+  int state_partner;  // For an input, the output that is its next value. For that output, the
+                      // input.
+} rondo_port_signature;
+
+rondo_status rondo_model_signature(const rondo_model* model, rondo_role role, size_t index,
+                                   rondo_port_signature* port, rondo_error* error);
 
 // Writes a Circle file.
 rondo_status rondo_model_write(const rondo_model* model, rondo_write_fn write, void* context,
@@ -507,6 +519,28 @@ rondo_status rondo_convert_file(const char* source, const char* output,
 rondo_status rondo_convert_model(const rondo_model* model, const char* output,
                                  const rondo_convert_options* options, rondo_convert_report* report,
                                  rondo_error* error);
+
+typedef struct rondo_gradcheck_options {
+  size_t struct_size;
+  int samples;  // Elements of each parameter to check singly; by default 8.
+  uint64_t seed;
+  const char* trainable;  // These two are as in rondo_trainer_options.
+  const char* state;
+} rondo_gradcheck_options;
+
+// It counts parameters, and has the largest of their errors.
+typedef struct rondo_gradcheck_report {
+  int checked;
+  int failed;
+  int unreached;            // Their gradients were 0 at all the inputs tried, which proves nothing.
+  double float64_error;     // Against finite differences.
+  double float32_error;     // Of the kernels that train, against float64.
+  char first_failure[256];  // Its name, or empty.
+} rondo_gradcheck_report;
+
+// As `rondo gradcheck`. A wrong gradient is a finding of the report, and no error.
+rondo_status rondo_gradcheck(const rondo_model* model, const rondo_gradcheck_options* options,
+                             rondo_gradcheck_report* report, rondo_error* error);
 
 typedef struct rondo_training_run_options {
   size_t struct_size;
