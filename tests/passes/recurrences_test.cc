@@ -442,6 +442,16 @@ TEST(Recurrences, ExportedFilesShrinkToTheirLayers) {
   }
 }
 
+// A random model of four layers. One is an LSTM, unrolled from a given state.
+TEST(Recurrences, AnUnrolledLstmFusesFromAGivenState) {
+  const Result<Graph> graph =
+      ReadCircle(ReadSourceFile("tests/data/passes/unrolled_lstm_from_state.circle"));
+  ASSERT_OK(graph);
+  EXPECT_EQ(CountOps(Fused(*graph), OpCode::kLstm), 2);
+  EXPECT_EQ(CountOps(Fused(*graph), OpCode::kMul), 0);
+  ExpectSameOutputs(Fused(*graph), Unfused(*graph));
+}
+
 TEST(Recurrences, OnnxLoopsFuse) {
   const std::pair<std::string, int> files[] = {{"onnx/loop_dynamic/model", 2},
                                                {"onnx/loop_masked/model", 1},
