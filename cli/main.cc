@@ -33,7 +33,12 @@ void PrintHelp(const Command& command) {
   std::printf("%s.\n\nusage: rondo %s %s\n\n", command.summary, command.name, command.usage);
   for (const std::string& name : command.flags) {
     std::string text = gflags::GetCommandLineFlagInfoOrDie(name.c_str()).description;
-    for (std::string head = "  --" + name; !text.empty(); head.clear()) {
+    std::string head = "  --" + name;
+    if (head.size() >= kIndent) {
+      std::printf("%s\n", head.c_str());
+      head.clear();
+    }
+    for (; !text.empty(); head.clear()) {
       const std::size_t end = text.size() <= kRoom ? text.size() : text.rfind(' ', kRoom);
       std::printf("%-*s%s\n", kIndent, head.c_str(), text.substr(0, end).c_str());
       text.erase(0, std::min(end, text.size() - 1) + 1);

@@ -54,6 +54,7 @@ TEST_F(Command, InspectsConvertsChecksAndTimes) {
   for (const std::string mode : {"infer", "step", "train"})
     EXPECT_THAT(Succeed("bench model --seconds=0 --json --mode=" + mode), HasSubstr("\"isa\":"));
   EXPECT_THAT(Succeed("train --help"), HasSubstr("--memory_budget"));
+  EXPECT_THAT(Succeed("train --help"), HasSubstr("--validation_sample_weights\n   "));
   EXPECT_EQ(Succeed("help train"), Succeed("train --help"));
 }
 
