@@ -204,6 +204,16 @@ Ids LpNormalization(Builder& b, NodeReader& node) {
   return {b.Op(kDiv, {x, order == 1 ? norm : b.Op(kSqrt, {norm})})};
 }
 
+// The same labels, but a negative one fails the run, where GATHER would count it from the end. No
+// op asserts, so a lookup goes out of range, and its name tells why.
+TensorId RefuseNegative(Builder& b, TensorId labels) {
+  const DType type = b.Type(labels);
+  const TensorId negative = b.Cast(b.Op(kLess, {labels, b.Scalar(0, type)}), type);
+  const TensorId zeros = b.Op(kGather, {b.Cast(b.Longs({0}), type), negative});
+  b.graph().tensors[zeros].name = "a negative label must be ignore_index";
+  return b.Op(kAdd, {labels, zeros});
+}
+
 // -weights[label] x[label] for log probabilities x [N,...,C], or 0 where the label is ignored. The
 // mean divides by the sum of those weights.
 TensorId LossOfLabels(Builder& b, NodeReader& node, TensorId x) {
@@ -213,7 +223,7 @@ TensorId LossOfLabels(Builder& b, NodeReader& node, TensorId x) {
   const DType type = b.Type(labels);
   const TensorId ignored = b.Cast(b.Longs({node.Int("ignore_index", INT32_MIN)}), type);
   const TensorId counts = b.Op(kNotEqual, {labels, ignored});
-  labels = b.Op(kSelect, {counts, labels, b.Scalar(0, type)});
+  labels = RefuseNegative(b, b.Op(kSelect, {counts, labels, b.Scalar(0, type)}));
   const auto masked = [&](TensorId values) { return b.Op(kSelect, {counts, values, b.Scalar(0)}); };
   const TensorId table = node.OptionalInput(2);
   const TensorId weights = masked(table == kNone ? b.Scalar(1) : b.Op(kGather, {table, labels}));

@@ -31,5 +31,23 @@ TEST(OnnxLosses, WeighTheLabelsThatAreNotIgnored) {
   expect("SoftmaxCrossEntropyLoss", "sum", {}, {2.5 * std::log1p(std::exp(-3))});
 }
 
+TEST(OnnxLosses, ALabelIsAClassOrIgnored) {
+  for (const char* op : {"NegativeLogLikelihoodLoss", "SoftmaxCrossEntropyLoss"}) {
+    const auto run = [&](std::int64_t label, std::int64_t ignored) {
+      onnx::NodeProto node{op, {"x", "labels"}, {"y"}};
+      node.attributes = {onnx::IntAttribute("ignore_index", ignored)};
+      const Result<Graph> graph =
+          Read(ModelOf({Declared("x", {2, 2}), Declared("labels", {2}, DType::kInt64)}, {node}));
+      if (!graph.ok()) return graph.status();
+      const std::vector<Tensor> inputs = {MakeConstant<float>({2, 2}, {0, 1, 2, 3}),
+                                          Vector<std::int64_t>({1, label})};
+      return RunGraph(*graph, inputs).status();
+    };
+    EXPECT_OK(run(-1, -1));
+    EXPECT_ERROR(run(-1, -100), "a negative label must be ignore_index");
+    EXPECT_ERROR(run(2, -100), "index 2 is outside");
+  }
+}
+
 }  // namespace
 }  // namespace rondo::testing
