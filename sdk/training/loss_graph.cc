@@ -1,5 +1,7 @@
 // A loss that is a model of its own, copied into the training graph once for each sample of a call.
 
+#include "sdk/training/loss_graph.h"
+
 #include <algorithm>
 
 #include "engine/specialize.h"
@@ -76,6 +78,15 @@ Result<Graph> SpecializeLoss(const Model& loss, const std::vector<Shape>& shapes
   return Specialize(ModelAccess::GraphOf(*reloaded), Float32Ops(), options);
 }
 
+// So that a node which fails in a run is not taken for one of the model's.
+void NameAfterFile(Graph& part, const Model& loss) {
+  const std::vector<std::string>& paths = ModelAccess::GraphOf(loss).file.paths;
+  const std::string prefix = (paths.empty() ? "loss graph" : paths[0]) + ": ";
+  for (Tensor& tensor : part.tensors) {
+    if (!tensor.name.empty()) tensor.name.insert(0, prefix);
+  }
+}
+
 // Appends a copy of `part`, whose inputs are these tensors in its own shapes. Returns its output.
 TensorId Splice(Graph& graph, const Graph& part, const std::vector<TensorId>& arguments) {
   const auto first_tensor = static_cast<TensorId>(graph.tensors.size());
@@ -150,9 +161,10 @@ Result<TensorId> AddLossGraph(std::span<const LossGraph> graphs, TrainingGraph& 
                            DeclaredShape(loss.inputs()[0]).c_str());
   }
   Shape target = TargetShape(loss, *shape);
-  const Result<Graph> part = SpecializeLoss(loss, {*shape, target});
+  Result<Graph> part = SpecializeLoss(loss, {*shape, target});
   RONDO_TRY(WithContext(part.status(), "its loss graph, on an output of %s and a target of %s",
                         shape->ToString().c_str(), target.ToString().c_str()));
+  NameAfterFile(*part, loss);
   const Tensor& result = part->tensors[part->main().outputs[0]];
   if (result.shape.size() != 1) {
     return InvalidArgument("its loss graph gives %s for a sample of %s, expected one value",
@@ -179,6 +191,12 @@ Result<TensorId> AddLossGraph(std::span<const LossGraph> graphs, TrainingGraph& 
 }
 
 }  // namespace
+
+std::optional<Shape> TargetShapeFor(const LossGraph& graph, const Shape& output) {
+  const Model& loss = LossGraphAccess::ImplOf(graph).model;
+  const std::optional<Shape> shape = FitSample(loss.inputs()[0], output);
+  return shape ? std::optional(TargetShape(loss, *shape)) : std::nullopt;
+}
 
 Result<LossGraph> LossGraph::From(const Model& model) {
   if (model.inputs().size() != 2 || model.outputs().size() != 1) {

@@ -31,6 +31,14 @@ class FilesOfData : public ScratchFolder, public ByteSink {
     const TensorId sum = g.Op(OpCode::kSum, {g.Input(shape), g.Ints({1, 2})}, ReduceAttributes{});
     return Must(FinishModel(g.Finish({sigmoid ? g.Op(OpCode::kLogistic, {sum}) : sum}), nullptr));
   }
+  // Sums its frames of two values over the calls, given the `state` "1:1".
+  static Model RunningSum(int batch = 1) {
+    TestGraph g;
+    const TensorId x = g.Input({batch, 2});
+    const TensorId sum = g.Op(OpCode::kAdd, {x, g.Input({batch, 2})});
+    const Ids outputs = {g.Op(OpCode::kAbs, {sum}), sum, g.Op(OpCode::kNeg, {sum})};
+    return Must(FinishModel(g.Finish(outputs), nullptr));
+  }
 
   template <class T>
   static void WriteArray(const std::string& name, const std::vector<std::int64_t>& shape,
@@ -217,6 +225,61 @@ TEST_F(FilesOfData, ADynamicBatchTakesWindowsInPiecesAndGivesWhatOneCallWould) {
         return Status();
       }));
   EXPECT_LT(largest, log.size() * sizeof(float));
+}
+
+TEST_F(FilesOfData, ALossGraphGetsAllTheCallsThatItCanTake) {
+  WriteArray<float>("x.npy", {1, 3, 2}, {1, 1, 2, 2, 3, 3});
+  WriteArray<float>("y.npy", {1, 2}, {0.5, 0.5});
+  // The sum of the output, less that of the target.
+  const auto loss = [](const Shape& shape, int dynamic_axes, int dynamic_target_axes = 0) {
+    TestGraph g;
+    const auto total = [&](TensorId x) {
+      return g.Op(OpCode::kSum, {g.Reshape(x, {-1}), g.Ints({0})}, ReduceAttributes{true});
+    };
+    const TensorId output = total(g.Input(shape, DType::kFloat32, dynamic_axes));
+    const TensorId target = total(g.Input({1, 2}, DType::kFloat32, dynamic_target_axes));
+    const Model graph =
+        Must(FinishModel(g.Finish({g.Op(OpCode::kSub, {output, target})}), nullptr));
+    TrainerOptions options{.loss = Loss::kGraph, .trainable = "none", .state = "1:1"};
+    options.loss_graphs = {Must(LossGraph::From(graph))};
+    const Model model = RunningSum();
+    const Examples examples =
+        Must(Examples::Read(model, {.x = {"x.npy"}, .y = {"y.npy"}}, options));
+    return Must(Must(Trainer::Prepare(model, examples.trainer_options())).Evaluate(examples.data()))
+        .loss;
+  };
+  EXPECT_EQ(loss({1, 3, 2}, 0), 19);
+  EXPECT_EQ(loss({1, 9, 2}, 2), 19);
+  EXPECT_EQ(loss({1, 2}, 0), 11);
+  EXPECT_EQ(loss({1, 2}, 1, 1), 11);  // All the calls would need a target each.
+}
+
+TEST_F(FilesOfData, AFixedBatchTakesAnyNumberOfSamplesOfCalls) {
+  for (const int samples : {1, 4, 5}) {
+    std::vector<float> x(static_cast<std::size_t>(samples) * 4 * 2);
+    std::iota(x.begin(), x.end(), 1);
+    WriteArray("x.npy", {samples, 4, 2}, x);
+    const RunFilesOptions options{.input = {"x.npy"}, .state = "1:1"};
+    const std::string expected = Printed(RunningSum(), options);
+    EXPECT_THAT(expected, ::testing::StartsWith("1,2"));
+    EXPECT_EQ(Printed(RunningSum(3), options), expected);
+  }
+}
+
+TEST_F(FilesOfData, ValidationSamplesOfOtherCallsAreToBePadded) {
+  WriteArray("short.npy", {1, 3, 2}, std::vector<float>(6, 0.5));
+  WriteArray("long.npy", {1, 4, 2}, std::vector<float>(8, 0.5));
+  Put("three.csv", "3\n");
+  Put("four.csv", "4\n");
+  const TrainerOptions options{.loss = Loss::kMse, .state = "1:1"};
+  ExampleFiles files{.x = {"short.npy"}, .y = {"short.npy"}};
+  files.validation_x = files.validation_y = {"long.npy"};
+  EXPECT_ERROR(Examples::Read(RunningSum(), files, options),
+               "long.npy: a sample has 4 calls, but a training sample has 3; pad both");
+  files.x = files.y = {"long.npy"};
+  files.lengths = "three.csv";
+  files.validation_lengths = "four.csv";
+  EXPECT_OK(Examples::Read(RunningSum(), files, options));
 }
 
 TEST_F(FilesOfData, TheIdChangesWithAnyOfTheData) {

@@ -96,6 +96,20 @@ TEST(Losses, AGraphTrainsLikeTheLossThatItSpells) {
              GradientsFor(pairs, {.loss = Loss::kMse}, {3, x, rows}));
 }
 
+TEST(Losses, ANodeThatFailsIsKnownAsTheLossGraphs) {
+  TestGraph g;
+  const TensorId output = g.Input({kClasses});
+  const TensorId chosen = g.Op(OpCode::kGather, {output, g.Input({1}, DType::kInt32)});
+  Graph graph = g.Finish({chosen});
+  graph.tensors[chosen].name = "chosen";
+  graph.file.paths = {"loss.onnx"};
+  const TrainerOptions options = WithGraph(Must(FinishModel(std::move(graph), nullptr)));
+  const Floats x = RandomFloats(kInputSize);
+  const Labels y = {9};
+  EXPECT_ERROR(Must(Trainer::Prepare(Classifier(kSteps), options)).Step({1, x, y}),
+               "'loss.onnx: chosen': index 9");
+}
+
 TEST(Losses, CtcTakesEachSampleAtItsOwnLength) {
   const Floats x = RandomFloats(kInputSize);
   const Labels y = {3, 3, -1};

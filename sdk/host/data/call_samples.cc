@@ -6,6 +6,7 @@
 
 #include "base/error.h"
 #include "base/shape_math.h"
+#include "sdk/training/loss_graph.h"
 
 namespace rondo {
 namespace {
@@ -117,6 +118,13 @@ Result<bool> AreClassIndices(const StoredArray& values, int columns) {
   return indices && !one_hot;
 }
 
+// The size of a sample's target, unless there are none, or one for each row of a log.
+std::optional<std::size_t> TargetSize(const DataFile& targets, const Samples& input) {
+  const std::size_t rows = targets.values.rows();
+  if (rows == 0 || (input.steps > 0 && rows == input.file.values.rows())) return std::nullopt;
+  return targets.values.size() / (input.steps > 0 ? rows : input.size);
+}
+
 }  // namespace
 
 bool HoldsCalls(const DataFile& file, const SampleSpec& call) {
@@ -141,14 +149,12 @@ Result<Samples> FindCallSamples(DataFile file, const SampleSpec& call, const Rea
 
 Result<bool> TargetsLastCall(const DataFile& targets, const Samples& input, const Shape& output,
                              Loss loss) {
-  const std::size_t rows = targets.values.rows();
-  if (output[0] == 1 || rows == 0 || (input.steps > 0 && rows == input.file.values.rows()))
-    return false;
-  const std::size_t per_sample = targets.values.size() / (input.steps > 0 ? rows : input.size);
+  const std::optional<std::size_t> per_sample = TargetSize(targets, input);
+  if (output[0] == 1 || !per_sample) return false;
   const Shape last = WithoutAxis(output, 0);
   const int columns = last.rank() > 0 ? last.back() : 1;
   const auto fits = [&](const Shape& shape) {
-    return per_sample == shape.size() || per_sample * columns == shape.size();
+    return *per_sample == shape.size() || *per_sample * columns == shape.size();
   };
   if (fits(last) != fits(output)) return fits(last);
   if (!fits(last)) {
@@ -164,6 +170,15 @@ Result<bool> TargetsLastCall(const DataFile& targets, const Samples& input, cons
     return true;
   RONDO_ASSIGN(const bool indices, AreClassIndices(targets.values, columns));
   return !indices;
+}
+
+bool GraphTakesLastCall(const DataFile& targets, const Samples& input, const Shape& output,
+                        const LossGraph& graph) {
+  const std::optional<Shape> for_all = TargetShapeFor(graph, output);
+  const std::optional<Shape> for_last = TargetShapeFor(graph, WithoutAxis(output, 0));
+  if (!for_all || !for_last) return for_last.has_value();
+  const std::optional<std::size_t> per_sample = TargetSize(targets, input);
+  return per_sample != for_all->size() && per_sample == for_last->size();
 }
 
 }  // namespace rondo

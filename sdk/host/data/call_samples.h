@@ -20,6 +20,10 @@ Result<Samples> FindCallSamples(DataFile file, const SampleSpec& call, const Rea
 // shape [calls, ...] of a sample's, and `loss` the one that the user chose.
 Result<bool> TargetsLastCall(const DataFile& targets, const Samples& input, const Shape& output,
                              Loss loss);
+// The same for a loss graph, whose targets need not be like the output. It gets all the calls if it
+// can take them, unless the targets suit only the last.
+bool GraphTakesLastCall(const DataFile& targets, const Samples& input, const Shape& output,
+                        const LossGraph& graph);
 
 }  // namespace rondo
 

@@ -75,6 +75,9 @@ struct CallPlan {
   Runner runner;
   std::size_t calls;
   std::vector<int> stacking_axes;  // For each output, the axis along which the calls' are joined.
+  // The samples that the last call lacks for a fixed batch. If there are any, samples come first in
+  // every input and output.
+  std::size_t fillers = 0;
 };
 
 int AtOnce(std::size_t calls) {
@@ -94,16 +97,13 @@ Result<CallPlan> PlanCalls(const Model& model, std::vector<Shape> shapes, std::s
 Result<CallPlan> PlanBySample(const Model& model, std::span<const CallData> inputs) {
   RONDO_ASSIGN(const Signature signature, model.signature());
   const Samples& first = inputs[0].samples;
-  if (first.size % signature.samples_per_call != 0) {
-    return InvalidArgument("%s has %s, which is no multiple of the model's batch of %d",
-                           first.file.path.c_str(), CountOf(first.size, "sample").c_str(),
-                           signature.samples_per_call);
-  }
   std::vector<Shape> shapes;
   for (const CallData& input : inputs) shapes.push_back(input.samples.shape);
-  const std::size_t runs = first.size / signature.samples_per_call;
+  const std::size_t filled = RoundUp(first.size, signature.samples_per_call);
+  const std::size_t runs = filled / signature.samples_per_call;
   RONDO_ASSIGN(Runner runner, PrepareOverCalls(model, std::move(shapes), 0, AtOnce(runs)));
-  return CallPlan{std::move(runner), runs, std::vector<int>(model.outputs().size())};
+  return CallPlan{std::move(runner), runs, std::vector<int>(model.outputs().size()),
+                  filled - first.size};
 }
 
 Result<CallPlan> PlanByLeading(const Model& model, std::span<const CallData> inputs,
@@ -211,6 +211,17 @@ Result<CallPlan> PlanRun(const Model& model, std::span<const CallData> inputs,
 
 std::size_t BytesPerCall(const TensorInfo& info) { return info.shape.size() * SizeOf(info.type); }
 
+// Like Samples::Read, but `out` ends in `fillers` copies of the last sample. Zeros might be no
+// valid input.
+Status ReadAndFill(const Samples& samples, std::size_t first, const TensorInfo& info,
+                   std::size_t fillers, std::span<std::byte> out) {
+  const std::size_t bytes = samples.shape.size() * SizeOf(info.type);
+  const std::size_t given = out.size() - (samples.shared ? 0 : fillers * bytes);
+  RONDO_TRY(samples.Read(first, info, out.first(given)));
+  for (std::size_t i = given; i < out.size(); ++i) out[i] = out[i - bytes];
+  return {};
+}
+
 // One output of all calls: [outer, calls, inner]. It is handed over piece by piece, unless `outer`
 // is above 1 or it has to wait for its turn.
 class StackedOutput {
@@ -229,6 +240,10 @@ class StackedOutput {
         held_(waits_ && !skipped_ ? calls_ * BytesPerCall(info_) : 0) {
     if (shape_.empty() && calls_ != 1) shape_.push_back(1);
     if (!shape_.empty()) shape_[plan.stacking_axes[index]] *= static_cast<std::int64_t>(calls_);
+    if (plan.fillers > 0) {
+      shape_[0] -= static_cast<std::int64_t>(plan.fillers);
+      filler_bytes_ = plan.fillers * BytesPerCall(info_) / info_.shape[0];
+    }
   }
 
   Buffer Room(std::size_t calls) { return {info_.type, piece_.data(), calls * info_.shape.size()}; }
@@ -236,8 +251,9 @@ class StackedOutput {
   // Takes the calls from `first` on that the runner has left in Room.
   Status Add(std::size_t first, std::size_t calls) {
     if (!skipped_ && !waits_) {
+      const std::size_t dropped = first + calls == calls_ ? filler_bytes_ : 0;
       return take_(index_, {info_.type, shape_, first * info_.shape.size(),
-                            std::span(piece_).first(calls * BytesPerCall(info_))});
+                            std::span(piece_).first(calls * BytesPerCall(info_) - dropped)});
     }
     for (std::size_t i = 0; !held_.empty() && i < calls * outer_; ++i) {
       const std::size_t inner = BytesPerCall(info_) / outer_;
@@ -248,7 +264,9 @@ class StackedOutput {
   }
 
   Status Finish() const {
-    return waits_ && !skipped_ ? take_(index_, {info_.type, shape_, 0, held_}) : Status();
+    if (!waits_ || skipped_) return {};
+    return take_(index_,
+                 {info_.type, shape_, 0, std::span(held_).first(held_.size() - filler_bytes_)});
   }
 
  private:
@@ -257,6 +275,7 @@ class StackedOutput {
   std::size_t calls_;
   std::size_t outer_;
   std::vector<std::int64_t> shape_;
+  std::size_t filler_bytes_ = 0;
   bool skipped_;
   bool waits_;
   const OutputTaker& take_;
@@ -319,10 +338,11 @@ Status RunOnData(const Model& model, std::span<const CallData> inputs, const Cal
   std::vector<Buffer> out(outputs.size());
   for (std::size_t first = 0; first < plan.calls; first += per_piece) {
     const std::size_t calls = std::min(per_piece, plan.calls - first);
+    const std::size_t fillers = first + calls == plan.calls ? plan.fillers : 0;
     for (std::size_t i = 0; i < infos.size(); ++i) {
       const std::size_t size = infos[i].shape.size();
-      RONDO_TRY(inputs[i].samples.Read(first * size, infos[i],
-                                       std::span(pieces[i]).first(calls * BytesPerCall(infos[i]))));
+      RONDO_TRY(ReadAndFill(inputs[i].samples, first * size, infos[i], fillers,
+                            std::span(pieces[i]).first(calls * BytesPerCall(infos[i]))));
       in[i] = {infos[i].type, pieces[i].data(), calls * size};
     }
     for (std::size_t i = 0; i < outputs.size(); ++i) out[i] = outputs[i].Room(calls);

@@ -172,12 +172,15 @@ Status ExampleReader::Configure(const Model& model, const Reading& reading,
     loss_of(alone, target_outputs_[i]) = has_graph ? Loss::kMse : given[i];
     RONDO_ASSIGN(const TrainingGraph graph, BuildTrainingGraph(model, alone));
     OutputSpec output{graph.outputs[0].loss, graph.outputs[0].shape};
-    if (has_calls_ && given[i] != Loss::kCtc) {
-      const Result<bool> last =
-          TargetsLastCall(target_files_[i], inputs_[0], output.shape, given[i]);
-      // A loss graph's targets need not be like the output.
-      if (!has_graph) RONDO_TRY(last.status());
-      output.last_call = last.ok() && *last;
+    if (has_graph && !options.loss_graphs.empty()) {
+      const auto before =
+          std::count(given.begin(), given.begin() + static_cast<int>(i), Loss::kGraph);
+      alone.loss_graphs = {options.loss_graphs[before % std::ssize(options.loss_graphs)]};
+      output.last_call = has_calls_ && GraphTakesLastCall(target_files_[i], inputs_[0],
+                                                          output.shape, alone.loss_graphs[0]);
+    } else if (has_calls_ && !has_graph && given[i] != Loss::kCtc) {
+      RONDO_ASSIGN(output.last_call,
+                   TargetsLastCall(target_files_[i], inputs_[0], output.shape, given[i]));
     }
     if (output.last_call) {
       output.shape = WithoutAxis(output.shape, 0);
@@ -186,10 +189,6 @@ Status ExampleReader::Configure(const Model& model, const Reading& reading,
     if (has_graph) {
       loss_of(alone, target_outputs_[i]) = output.loss = Loss::kGraph;
       alone.last_call_outputs = options.last_call_outputs;
-      const auto before =
-          std::count(given.begin(), given.begin() + static_cast<int>(i), Loss::kGraph);
-      if (!options.loss_graphs.empty())
-        alone.loss_graphs = {options.loss_graphs[before % std::ssize(options.loss_graphs)]};
       RONDO_ASSIGN(const TrainingGraph with_loss, BuildTrainingGraph(model, alone));
       output.shape = with_loss.targets[0].shape;
       output.graph_type = with_loss.targets[0].type;
@@ -215,6 +214,12 @@ Status ExampleReader::AlignInputs(const Reading& reading, const TrainerOptions& 
     if (input.steps > 0) {
       const bool labelled = !by_step && LabelsEachRow(target_files_[0], input);
       RONDO_TRY(CutWindows(input, labelled ? target_files_[0].values : StoredArray(), reading));
+    }
+    if (has_calls_ && i == 0 && input.shape[0] != options.sample_shapes[0][0]) {
+      return InvalidArgument(
+          "%s: a sample has %s, but a training sample has %d; pad both to one number of calls, "
+          "and give each sample's own in `lengths` and `validation_lengths`",
+          path, CountOf(input.shape[0], "call").c_str(), options.sample_shapes[0][0]);
     }
     if (WithoutOnes(input.shape) != WithoutOnes(options.sample_shapes[i])) {
       return InvalidArgument("%s: a sample has shape %s, expected %s", path,
