@@ -180,6 +180,8 @@ struct RoundedRows {
       sum = sum + rounded;
       hn::StoreU(hn::DemoteTo(narrow, rounded), narrow, codes[row] + at.index);
     });
+    // The shift drops the upper bits. With those of a NaN's code, adding the lanes would overflow.
+    sum = sum & hn::Set(IntTag(), (1 << 25) - 1);
     offsets[row] = GetLane(hn::ShiftLeft<7>(hn::SumOfLanes(IntTag(), sum)));
     // The second term turns an infinity into NaN.
     units[row] = GetLane(largest) * (1.0F / 32767) + GetLane(largest) * 0;
