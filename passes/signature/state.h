@@ -10,7 +10,8 @@ namespace rondo {
 
 // Settles `is_state` and each `state_partner` that is kUndeclared. `example` is specialised.
 //
-// An input's partner is the output of its type and size that it reaches by the least computation.
+// An input's partner is the output of its type and size that it reaches by the least computation,
+// or for a delay, the output that it is used beside.
 // A model keeps an input for its data and an output for its result, unless a recurrent op shows
 // that they are state.
 void PairStates(const Graph& example, const FileInfo& file, Signature& signature);

@@ -63,6 +63,10 @@ class PortList {
   std::vector<Entry> entries_;
 };
 
+const char* SizeHint(const Tensor& input) {
+  return input.dynamic_axes != 0 ? "; to size its dynamic axes, give `input_shape`" : "";
+}
+
 Status CheckPortPair(const Graph& graph, const PortPair& pair) {
   return CheckContinues(
       PortList::InputsOf(graph).NameAt(pair.input), graph.tensors[graph.main().inputs[pair.input]],
@@ -158,8 +162,9 @@ Result<std::vector<PortPair>> InferPairs(const Graph& graph) {
     } else if (port.is_state) {
       return InvalidArgument(
           "input '%s' is a state, but none of the outputs %s continues it; to feed it as data, "
-          "name the other pairs in `state`",
-          inputs.NameAt(places[i]).c_str(), outputs.c_str());
+          "name the other pairs in `state`%s",
+          inputs.NameAt(places[i]).c_str(), outputs.c_str(),
+          SizeHint(graph.tensors[graph.main().inputs[places[i]]]));
     }
   }
   if (!pairs.empty() || graph.HasState()) return pairs;
@@ -174,9 +179,9 @@ Result<std::vector<PortPair>> InferPairs(const Graph& graph) {
 Status CheckContinues(const std::string& input_name, const Tensor& input,
                       const std::string& output_name, const Tensor& output) {
   if (input.type == output.type && WithoutOnes(input.shape) == WithoutOnes(output.shape)) return {};
-  return InvalidArgument("input '%s' is %s, so its next value cannot be output '%s', which is %s",
+  return InvalidArgument("input '%s' is %s, so its next value cannot be output '%s', which is %s%s",
                          input_name.c_str(), Describe(input).c_str(), output_name.c_str(),
-                         Describe(output).c_str());
+                         Describe(output).c_str(), SizeHint(input));
 }
 
 Result<std::vector<PortPair>> ReadStatePairs(const Graph& graph, std::string_view state) {

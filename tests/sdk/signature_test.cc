@@ -80,6 +80,41 @@ TEST(SignatureTest, PairsStatesByDataFlow) {
   EXPECT_EQ(Summary(two_signals), "0-- 0-- > 0-- x1");
 }
 
+TEST(SignatureTest, PairsDelaysThatEachCallReplacesWhole) {
+  const auto summary = [](const std::function<Ids(TestGraph&, TensorId)>& layers) {
+    const Model model = BuildModel({1, kFeatures}, layers);
+    return Summary(model) + (Must(model.signature()).doubts.empty() ? "" : " in doubt");
+  };
+  const auto two_taps = [](TestGraph& g, TensorId x, int width = kFeatures) {
+    const TensorId both = g.Op(OpCode::kConcat, {g.Input({1, kFeatures}), x}, AxisAttributes{1});
+    return g.Op(OpCode::kRelu, {Dense(g, both, 2 * kFeatures, width)});
+  };
+  for (const int width : {kFeatures, 1}) {
+    EXPECT_EQ(summary([&](TestGraph& g, TensorId x) {
+                const TensorId first = Dense(g, x, kFeatures, kFeatures);
+                const TensorId second = two_taps(g, first);
+                return Ids{two_taps(g, second, width), second, first};
+              }),
+              "0-- 0-2 0-1 > 0-- 0-2 0-1 x1");
+  }
+  // y[t] = f(x[t], y[t-1], y[t-2]): the first state moves on into the second.
+  EXPECT_EQ(summary([](TestGraph& g, TensorId x) {
+              const Ids past = {g.Input({1, kFeatures}), g.Input({1, kFeatures})};
+              const TensorId all = g.Op(OpCode::kConcat, {x, past[0], past[1]}, AxisAttributes{1});
+              const TensorId y = g.Op(OpCode::kTanh, {Dense(g, all, 3 * kFeatures, kFeatures)});
+              return Ids{g.Op(OpCode::kNeg, {y}), y,
+                         g.Op(OpCode::kReshape, {past[0], g.Ints({1, kFeatures})})};
+            }),
+            "0-- 0-1 0-2 > 0-- 0-1 0-2 x1");
+  // Either a delay with two results, or a cell that also shows its features.
+  EXPECT_THAT(summary([&](TestGraph& g, TensorId x) {
+                const TensorId features = Dense(g, x, kFeatures, kFeatures);
+                const TensorId next = two_taps(g, features);
+                return Ids{Dense(g, next, kFeatures, 1), next, features};
+              }),
+              ::testing::EndsWith("in doubt"));
+}
+
 TEST(SignatureTest, SaysWhatToDeclareWhereItHasToGuess) {
   const Model one_step = BuildModel({1, 2, kFeatures}, TimeFirstCell);
   EXPECT_THAT(Must(one_step.signature()).doubts,

@@ -67,7 +67,7 @@ Status FindFirstCalls(Samples& samples, const SampleSpec& call, const Reading& r
       DimsToString(dims).c_str(), call.allowed.ToString().c_str(),
       row || file.format == DataFormat::kRaw
           ? "; `calls` cuts consecutive calls into samples of so many"
-          : "");
+          : "; if that holds a batch, declare its axis in `signature`");
 }
 
 Status FindFurtherCalls(Samples& samples, const SampleSpec& call, const Reading& reading,
