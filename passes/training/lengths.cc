@@ -8,9 +8,32 @@
 #include "ops/registry.h"
 #include "passes/axes/axis.h"
 #include "passes/axes/resize.h"
+#include "passes/stream/pace.h"
 
 namespace rondo {
 namespace {
+
+// Whether the layers that read across steps only look back, and give a step for each that they
+// take. What follows a sample's end then reaches none of its steps. A history would keep it,
+// though.
+bool IsCausal(const Graph& graph, const AxisTrace& trace) {
+  if (!trace.obstacle.ok() || !graph.variables.empty()) return false;
+  const Result<std::vector<Pace>> paces = FindPaces(graph, trace, 1);
+  if (!paces.ok()) return false;
+  const auto keeps_pace = [&](TensorId id) {
+    return id == kNone || (*paces)[id].steps == 0 ||
+           ((*paces)[id].steps == 1 && (*paces)[id].is_even());
+  };
+  for (const Node& node : graph.main().nodes) {
+    const bool takes_last = std::any_of(node.outputs.begin(), node.outputs.end(), [&](TensorId id) {
+      return id != kNone && trace.courses[id].kind == Course::kLatest;
+    });
+    if ((TakesSteps(node.op) || takes_last) &&
+        !std::all_of(node.inputs.begin(), node.inputs.end(), keeps_pace))
+      return false;
+  }
+  return std::all_of(graph.main().outputs.begin(), graph.main().outputs.end(), keeps_pace);
+}
 
 Result<AxisTrace> FollowTime(const Graph& graph, std::vector<int> axes) {
   int steps = 0;
@@ -23,6 +46,10 @@ Result<AxisTrace> FollowTime(const Graph& graph, std::vector<int> axes) {
   }
   if (steps < 2) axes.clear();
   AxisTrace trace = FollowAxis(graph, axes, AxisKind::kTime);
+  if (kKeepsHistories && !trace.obstacle.ok()) {
+    AxisTrace windows = FollowAxis(graph, axes, AxisKind::kStream);
+    if (IsCausal(graph, windows)) return windows;
+  }
   RONDO_TRY(trace.obstacle);
   if (trace.stepping.empty())
     return Unsupported("no fused recurrent op or scan steps along an axis of the inputs");
