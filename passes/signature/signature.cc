@@ -42,10 +42,11 @@ unsigned BitOf(int axis) { return axis < 0 ? 0 : 1U << axis; }
 
 // What the graph does with the axes of one input. Each field is the first such axis, or -1.
 struct AxisEvidence {
-  int stepped = -1;   // A recurrent op or a scan steps along it, by preference forwards.
-  int batched = -1;   // It is the batch of one of those.
-  int windowed = -1;  // A window slides along it.
-  int mixed = -1;     // Of the first two, the one that cannot be the batch.
+  int stepped = -1;           // A recurrent op or a scan steps along it, by preference forwards.
+  int batched = -1;           // It is the batch of one of those.
+  int windowed = -1;          // A window slides along it.
+  int mixed = -1;             // Of the first two, the one that cannot be the batch.
+  bool may_be_bands = false;  // The stepped axis is also a batch, or is only run backwards.
 };
 
 class SignatureFinder {
@@ -91,6 +92,7 @@ class SignatureFinder {
                        [&](int i) { return trace.RunsBackwards(example_.main().nodes[i]); });
       if (!trace.stepping.empty() && (found.stepped < 0 || (own_forwards && !forwards))) {
         found.stepped = axis;
+        found.may_be_bands = !trace.batching.empty() || !own_forwards;
         forwards = own_forwards;
       }
       if (!trace.batching.empty() && trace.stepping.empty() && found.batched < 0)
@@ -212,12 +214,13 @@ class SignatureFinder {
     const Shape& shape = traced(index);
     if (port.is_state) return -1;
     // In a model of one frame, ops of more steps run along something else, such as frequency. One
-    // with neither state nor an axis for the frame is an encoder, whose decoder takes single steps.
+    // with no state, no axis for the frame and no sign of bands is an encoder, whose decoder takes
+    // single steps.
     if (takes_one_step_) {
       const int unit = FirstAxisOfSize(shape, 1, BitOf(port.batch_axis));
       if (unit >= 0 && unit < shape.rank() - 1) return unit;
       const auto is_state = [](const PortSignature& other) { return other.is_state; };
-      if (found.stepped < 0 || graph_.HasState() ||
+      if (found.stepped < 0 || found.may_be_bands || graph_.HasState() ||
           std::any_of(result_.inputs.begin(), result_.inputs.end(), is_state))
         return -1;
     }

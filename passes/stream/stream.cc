@@ -14,6 +14,7 @@
 #include "passes/stream/history.h"
 #include "passes/stream/pace.h"
 #include "passes/stream/plain_windows.h"
+#include "passes/stream/single_steps.h"
 #include "passes/stream/states.h"
 
 namespace rondo {
@@ -73,28 +74,43 @@ bool TakesOneStep(const Graph& graph) {
   });
 }
 
+// Whether a call is one frame, so that ops of more steps run along something else, such as
+// frequency. An encoder along time with a head of one step looks the same, so there the user has to
+// say.
+Result<bool> TakesOneFrame(const Graph& graph, const Signature& signature,
+                           const std::vector<int>& axes) {
+  if (!TakesOneStep(graph)) return false;
+  const SeriesTrace time = FollowSeries(graph, axes);
+  if (time.stepping.empty()) return true;
+  if (signature.declared.find(".time=") != std::string::npos) return false;
+  return CannotStream(graph, graph.main().nodes[time.stepping[0]],
+                      "may run along time or within a frame; declare the input's time axis in "
+                      "`signature`, as in0.time=1 or in0.time=none");
+}
+
 bool Lists(const std::vector<int>& nodes, int index) {
   return std::find(nodes.begin(), nodes.end(), index) != nodes.end();
 }
 
-// The nodes whose state a stream of whole windows carries. In a model of one step they are those of
-// one step. Otherwise they are the scans along time, and all recurrent ops but those that take the
-// steps as their batch.
+// The nodes whose state a stream of whole windows carries. In a model of one frame they are those
+// of one step. Otherwise they are the scans along time, and the recurrent ops of several steps but
+// for those that take time as their batch.
 //
 // Each call has to give what a longer window would, so nothing may need the steps of the call
 // before, unless its result is `continued`. A file with state of its own has seen to that.
 Result<std::vector<int>> FindStreamedOps(const Graph& graph, const std::vector<int>& axes,
-                                         bool has_state, const std::vector<bool>& continued) {
+                                         bool has_state, bool one_frame,
+                                         const std::vector<bool>& continued) {
   const SeriesTrace time = FollowSeries(graph, axes, continued);
+  if (kPicksSteps && !has_state) RONDO_TRY(RefuseUnrolledSteps(graph, time));
   const std::vector<Node>& nodes = graph.main().nodes;
-  const bool one_step = TakesOneStep(graph);
   std::vector<int> streamed;
   std::vector<TensorId> continuous = graph.main().outputs;
   for (int i = 0; i < std::ssize(nodes); ++i) {
     const Node& node = nodes[i];
-    if (!TakesSteps(node.op) || (one_step && StepsOf(graph, node) > 1) || Lists(time.batching, i))
+    if (!TakesSteps(node.op) || one_frame != (StepsOf(graph, node) == 1) || Lists(time.batching, i))
       continue;
-    if (IsScan(node.op) && !one_step) {
+    if (IsScan(node.op) && !one_frame) {
       if (!Lists(time.stepping, i)) continue;
       const auto scan = node.attributes.as<ScanAttributes>();
       for (int k = scan.carried; k < scan.carried + scan.scanned && !has_state; ++k) {
@@ -157,22 +173,24 @@ Result<Graph> StreamWindows(Graph graph, const Signature& signature, bool has_st
   }
   if (kHasWindows && has_one_step && !has_steps && !has_state) RONDO_TRY(RefusePaddedStep(graph));
 
+  RONDO_ASSIGN(const bool one_frame, TakesOneFrame(graph, signature, axes));
   Status uneven;
-  if (kKeepsHistories && has_steps && !has_state && !TakesOneStep(graph)) {
+  if (kKeepsHistories && has_steps && !has_state && !one_frame) {
     const AxisTrace trace = FollowAxis(graph, axes, AxisKind::kStream);
     const Result<std::vector<Pace>> paces = FindPaces(graph, trace, 0);
     uneven = paces.status();
     std::vector<bool> continued;
     for (const auto& window : trace.windows) continued.push_back(window.has_value());
     if (paces.ok() && std::count(continued.begin(), continued.end(), true) > 0) {
-      RONDO_ASSIGN(const std::vector<int> streamed, FindStreamedOps(graph, axes, false, continued));
+      RONDO_ASSIGN(const std::vector<int> streamed,
+                   FindStreamedOps(graph, axes, false, false, continued));
       RONDO_TRY(CarryStates(graph, signature, streamed));
       RONDO_TRY(CarryHistories(graph, trace, *paces));
       return SpecializeAgain(graph);
     }
   }
   // Layers that only lead to such a summary may treat each window on its own.
-  const Result<std::vector<int>> streamed = FindStreamedOps(graph, axes, has_state, {});
+  const Result<std::vector<int>> streamed = FindStreamedOps(graph, axes, has_state, one_frame, {});
   if (!streamed.ok()) return uneven.ok() ? streamed.status() : uneven;
   RONDO_TRY(CarryStates(graph, signature, *streamed));
   return graph;

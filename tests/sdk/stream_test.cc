@@ -178,6 +178,51 @@ TEST(StreamRefusal, AFileOfOneStepCannotShowItsHistory) {
                "PAD node pads a single step");
 }
 
+// Picks the steps of x one by one, perhaps adds each to those before, and joins them again.
+TensorId StepByStep(TestGraph& g, TensorId x, bool recurs) {
+  Ids steps;
+  for (int t = 0; t < kFileSteps; ++t) {
+    const TensorId step = g.Op(kGather, {x, g.Int(t)}, GatherAttributes{1});
+    steps.push_back(recurs && t > 0 ? g.Op(kAdd, {steps.back(), step}) : g.Op(kNeg, {step}));
+  }
+  return g.Op(kPack, steps, AxisAttributes{1});
+}
+
+TEST(StreamOfWindows, RefusesARecurrenceThatIsSpelledOut) {
+  EXPECT_OK(StreamOf(ModelOf(LAYERS(l.Gru(StepByStep(l.g, x, false))), kFileSteps), kFileSteps));
+  for (const StepLayers& layers : std::vector<StepLayers>{
+           LAYERS(l.Gru(StepByStep(l.g, x, true))), LAYERS(StepByStep(l.g, l.Gru(x), true)),
+           LAYERS(l.Scan(StepByStep(l.g, x, false))),
+           LAYERS(l.Conv(StepByStep(l.g, x, false), {.taps = 2, .before = 1}))})
+    EXPECT_ERROR(StreamOf(ModelOf(layers, kFileSteps), kFileSteps), "spells out one by one");
+}
+
+TEST(StreamOfWindows, AsksWhetherAHeadOfOneStepFollowsTimeOrBands) {
+  const StepLayers layers = LAYERS(l.Gru(l.g.ExpandDims(l.Last(l.Gru(x)), 1)));
+  const Model model = ModelOf(layers, kFileSteps);
+  EXPECT_ERROR(StreamOf(model, kFileSteps), "in0.time=1 or in0.time=none");
+  const Floats x = RandomFloats(std::size_t{kLongSteps} * kFeatures);
+  const auto streamed = [&](const char* signature) {
+    const Model declared =
+        Must(DecodeModel(Bytes::Own(Must(model.Save())), "", {.signature = signature}));
+    Runner stream = Must(StreamOf(declared, kFileSteps));
+    const Floats all = RunAll(stream, x);
+    return Floats(all.end() - kFeatures, all.end());
+  };
+  ExpectNear(streamed("in0.time=1"), InOneWindow(layers, x), 1e-4F);
+  EXPECT_NE(streamed("in0.time=none"), streamed("in0.time=1"));
+}
+
+// Each frame's bands go through one GRU, and are then the batch of another that takes one step.
+TEST(StreamOfWindows, CarriesOnlyTheStepOfADualPathFrame) {
+  const Model model = BuildModel({1, kSteps, kFeatures}, [](TestGraph& g, TensorId x) {
+    return Ids{Recurrent(g, Recurrent(g, x, kFeatures)[0], kUnits, kGru, {})[0]};
+  });
+  const Runner stream = Must(Runner::PrepareStream(model));
+  ASSERT_EQ(stream.states().size(), 1);
+  EXPECT_EQ(stream.states()[0].shape, Shape({kSteps, kUnits}));
+}
+
 TEST(StreamOfWindows, SumsEachUpWithItsHistory) {
   const StepLayers sequence = LAYERS(l.Gru(l.Conv(x, {.taps = 3, .before = 2})));
   const Model model = ModelOf(
@@ -225,6 +270,34 @@ TEST(StreamHistory, TrainsAsTheWholeWindowWhereItHoldsOnlyData) {
       GradientsFor(model, {.batch_size = 1, .sample_shapes = {{2, kFeatures}}, .stream = true},
                    {kFileSteps / 2, x, y}),
       GradientsFor(model, {}, {1, x, y}));
+}
+
+TEST(CausalLayers, TakeSamplesOfDifferentLengths) {
+  constexpr int kLength = 5;
+  const Floats x = RandomFloats(std::size_t{kFileSteps} * kFeatures);
+  const Floats y = RandomFloats(x.size(), 2);
+  const ConstBuffer inputs[] = {x};
+  const std::int32_t lengths[] = {kLength};
+  const auto own = [](const Floats& values, std::size_t steps) {
+    return std::span(values).first(steps * kFeatures);
+  };
+  for (const bool last : {false, true}) {
+    const StepLayers layers = [&](StepLayer l, TensorId in) {
+      const TensorId steps = l.Conv(kConvAndGru(l, in), {.taps = 3, .before = 2});
+      return last ? l.Last(steps) : steps;
+    };
+    const ConstBuffer targets[] = {own(y, last ? 1 : kFileSteps)};
+    ExpectNear(GradientsFor(ModelOf(layers, kFileSteps), {.variable_lengths = true},
+                            {1, inputs, targets, lengths}),
+               GradientsFor(ModelOf(layers, kLength), {},
+                            {1, own(x, kLength), own(y, last ? 1 : kLength)}));
+  }
+  for (const StepLayers& layers : std::vector<StepLayers>{
+           LAYERS(l.Gru(l.Conv(x, {.taps = 3, .before = 1, .after = 1}))),
+           LAYERS(l.Last(l.Gru(l.Conv(x, {.taps = 3})))),
+           LAYERS(l.Gru(l.Conv(x, {.taps = 2, .stride = 2}))), LAYERS(l.Gru(l.Repeat(x, 2)))})
+    EXPECT_ERROR(Trainer::Prepare(ModelOf(layers, kFileSteps), {.variable_lengths = true}),
+                 "different lengths");
 }
 
 TEST(StreamHistory, GoesThroughACheckpoint) {
