@@ -1,5 +1,8 @@
 // Raising to SCAN, and lowering from it. Each raised graph is held against the graph it replaced.
 
+#include <set>
+
+#include "ops/graph/editor.h"
 #include "rondo/trainer.h"
 #include "sdk/host/model_files.h"
 #include "sdk/model_access.h"
@@ -233,6 +236,122 @@ TEST_F(Raising, TakesAFirstStepWhoseBiasesWereMergedIfTheyAddUp) {
     const Model model = ExpectRaised(g.Finish({h}));
     EXPECT_EQ(RowCount(GraphIn(model), ScanIn(model)), merged == 0.75F ? 5 : 4);
   }
+}
+
+// Six steps from zeros as PyTorch exports them: a product of zeros and a number is a new constant,
+// and what nobody reads is dropped.
+class RaisingFromZeros : public Raising {
+ protected:
+  static constexpr int kSteps = 6;
+
+  TensorId Filled(float value) { return g_.Constant(MakeConstant<float>({1, 2}, {value, value})); }
+  TensorId Zeros() { return *zeros_.insert(Filled(0)).first; }
+  TensorId Times(float factor, TensorId id) {
+    return zeros_.contains(id) ? Zeros() : g_.Op(kMul, {id, g_.Float(factor)});
+  }
+  TensorId Plus(TensorId a, TensorId b) {
+    return zeros_.contains(a) && zeros_.contains(b) ? Zeros() : g_.Op(kAdd, {a, b});
+  }
+  TensorId Dense(int layer, TensorId id) {
+    while (std::ssize(layers_) <= layer) layers_.push_back({g_.Weights({2, 2}), g_.Weights({2})});
+    return g_.Op(kDense, {id, layers_[layer][0], layers_[layer][1]});
+  }
+
+  // `step` takes a row, updates the states and returns its output.
+  Model ExpectRows(int rows, const std::function<TensorId(TensorId)>& step) {
+    const TensorId x = g_.Input({kSteps, 1, 2});
+    Ids outputs;
+    for (int t = 0; t < kSteps; ++t)
+      outputs.push_back(g_.ExpandDims(step(g_.Op(kGather, {x, g_.Int(t)})), 0));
+    Graph graph = g_.Finish({g_.Op(kConcat, outputs)});
+    Editor(graph).Commit();
+    Model model = ExpectRaised(graph);
+    SCOPED_TRACE(Listing(GraphIn(model)));
+    EXPECT_EQ(RowCount(GraphIn(model), ScanIn(model)), rows);
+    if (rows == kSteps) {
+      for (const OpCode op : {kGather, kUnpack, kPack, kConcat})
+        EXPECT_EQ(CountOps(GraphIn(model), op), 0) << NameOf(op);
+    }
+    ExpectSameOutputs(GraphIn(Reloaded(model, FileFormat::kCircle)), GraphIn(model));
+    if (!layers_.empty()) ExpectSameGradients(GradientsOf(model), GradientsOf(Load(graph, false)));
+    return model;
+  }
+
+  TestGraph g_;
+  std::set<TensorId> zeros_;
+  std::vector<Ids> layers_;
+  TensorId h_ = Zeros();
+  TensorId c_ = Zeros();
+};
+
+TEST_F(RaisingFromZeros, TakesCoupledStatesOfWhichOneStaysConstantForAStep) {
+  ExpectRows(kSteps, [&](TensorId x) {
+    const TensorId next = Plus(Plus(Times(0.8F, h_), Times(-0.3F, c_)), Dense(0, x));
+    c_ = Plus(Times(0.3F, h_), Times(0.7F, c_));
+    return h_ = next;
+  });
+}
+
+TEST_F(RaisingFromZeros, LeavesAStepThatDoesNotGiveTheConstantStateOfTheNext) {
+  int t = 0;
+  ExpectRows(kSteps - 1, [&](TensorId x) {
+    const TensorId kept = t++ == 1 ? Filled(0.5F) : Times(0.7F, c_);
+    const TensorId next = Plus(Plus(Times(0.8F, h_), Times(-0.3F, c_)), Dense(0, x));
+    c_ = Plus(Times(0.3F, h_), kept);
+    h_ = next;
+    return Plus(h_, c_);
+  });
+}
+
+TEST_F(RaisingFromZeros, TakesADelayLine) {
+  ExpectRows(kSteps, [&](TensorId x) {
+    const TensorId fresh = g_.Op(kSin, {Plus(Dense(0, x), Dense(1, c_))});
+    c_ = std::exchange(h_, Plus(fresh, Times(0.5F, h_)));
+    return Plus(c_, h_);
+  });
+}
+
+TEST_F(RaisingFromZeros, FindsThePhaseOfAnOutputAheadOfTheUpdate) {
+  ExpectRows(kSteps, [&](TensorId x) {
+    const TensorId y = Plus(Dense(0, h_), Dense(1, x));
+    h_ = Plus(Times(0.5F, Dense(2, h_)), Dense(3, x));
+    return y;
+  });
+}
+
+TEST_F(RaisingFromZeros, FindsThePhaseOfAStateMadeOfTheLastRow) {
+  ExpectRows(kSteps, [&](TensorId x) {
+    h_ = g_.Op(kSin, {Plus(Plus(Times(0.5F, h_), Dense(0, x)), Dense(1, c_))});
+    c_ = g_.Op(kCos, {Dense(2, x)});
+    return h_;
+  });
+}
+
+TEST_F(RaisingFromZeros, TakesTheUnreadLastRowOfACellThatGivesItsOldState) {
+  const Model model = ExpectRows(kSteps, [&](TensorId x) {
+    return std::exchange(h_, Plus(Times(0.6F, h_), g_.Op(kSin, {Plus(Dense(0, x), Dense(1, h_))})));
+  });
+  EXPECT_EQ(ScanIn(model).attributes.as<ScanAttributes>().carried, 1);
+}
+
+TEST_F(RaisingFromZeros, CarriesAnOutputThatLagsFromTheConstantThatItStartsAs) {
+  ExpectRows(kSteps, [&](TensorId x) {
+    h_ = Plus(Times(0.9F, h_), c_);
+    c_ = Plus(Times(0.8F, c_), Dense(0, x));
+    return zeros_.contains(h_) ? Filled(0.5F) : g_.Op(kLogistic, {h_});
+  });
+}
+
+TEST_F(RaisingFromZeros, TakesARunningMaximum) {
+  ExpectRows(kSteps, [&](TensorId x) { return h_ = g_.Op(kMaximum, {h_, x}); });
+}
+
+TEST_F(Raising, LeavesASumOfRows) {
+  TestGraph g;
+  const TensorId x = g.Input({5, 1, 2});
+  TensorId sum = g.Input({1, 2});
+  for (int t = 0; t < 5; ++t) sum = g.Op(kAdd, {sum, g.Op(kGather, {x, g.Int(t)})});
+  ExpectRaised(g.Finish({g.ExpandDims(sum, 0)}), 0);
 }
 
 TEST_F(Raising, LeavesStepsThatShareNoWeightsOrFeedTheirOwnRows) {

@@ -48,8 +48,10 @@ class PatternFinder {
  public:
   explicit PatternFinder(ChainSearch& search) : search_(search), editor_(search.editor) {}
 
-  std::optional<Pattern> Run(TensorId last, TensorId earlier) && {
-    Pair(last, earlier);
+  std::optional<Pattern> Run(const StepEnds& ends) && {
+    for (const auto& [last, earlier] : ends) {
+      if (last == kNone || earlier == kNone || Pair(last, earlier) == kNone) return std::nullopt;
+    }
     // The deepest first, so that a step's results are known before the next step's state is
     // reached.
     while (!pending_.empty()) {
@@ -188,8 +190,8 @@ const Node* ChainSearch::FreeWriter(TensorId id) const {
   return node == nullptr || taken[IndexOf(node)] ? nullptr : node;
 }
 
-std::optional<Pattern> FindPattern(ChainSearch& search, TensorId last, TensorId earlier) {
-  return PatternFinder(search).Run(last, earlier);
+std::optional<Pattern> FindPattern(ChainSearch& search, const StepEnds& ends) {
+  return PatternFinder(search).Run(ends);
 }
 
 Tensor ZerosLike(const Tensor& tensor) {

@@ -6,6 +6,7 @@
 #include <cstdint>
 #include <optional>
 #include <unordered_map>
+#include <utility>
 #include <vector>
 
 #include "passes/fusion/tracer.h"
@@ -30,7 +31,7 @@ struct ChainSearch {
   std::int64_t budget;
 };
 
-// The last step of a chain.
+// The last whole step of a chain.
 struct Pattern {
   enum class Kind : std::uint8_t {
     kShared,    // Equal in all steps.
@@ -56,14 +57,21 @@ struct Pattern {
 // One step: the tensor for each value of a pattern, or kNone where it has none.
 using Binding = std::vector<TensorId>;
 
-// Follows two tensors back in parallel, on the guess that `earlier` is what `last` was a step
-// before. Gives a pattern if that leads from a state to the same state.
-std::optional<Pattern> FindPattern(ChainSearch& search, TensorId last, TensorId earlier);
+// Tensors in which a step ends, each with a guess at what it was a step before.
+using StepEnds = std::vector<std::pair<TensorId, TensorId>>;
 
-// The step that hands its state to `later`. It may be a first step, from which an exporter has
+// Follows both steps back in parallel. Gives a pattern if that leads from a state to the same
+// state.
+std::optional<Pattern> FindPattern(ChainSearch& search, const StepEnds& ends);
+
+// The step that hands its state to `later`. It may be an early step, from which an exporter has
 // folded a constant state away. Carried values that it lacks are then zeros.
 std::optional<Binding> MatchStepBefore(ChainSearch& search, const Pattern& pattern,
                                        const Binding& later);
+// What is left of the step after `earlier`, if the exporter has dropped the updates that nobody
+// reads. It has all its rows.
+std::optional<Binding> MatchStepAfter(ChainSearch& search, const Pattern& pattern,
+                                      const Binding& earlier);
 
 Tensor ZerosLike(const Tensor& tensor);
 // Whether they are one tensor, or have equal elements at all sizes.

@@ -2,6 +2,7 @@
 // depends on the state alone, and drops products with zeros and sums with them. So where that step
 // differs from the pattern, the match claims that values of the pattern add up to the constant
 // found there, or are zero. The claims are then checked by folding the pattern on the first state.
+// With several states, some may stay constant for more steps, each of which is matched in this way.
 
 #include <algorithm>
 #include <cmath>
@@ -56,13 +57,13 @@ class PatternMatcher {
         folded_(folded),
         binding_(pattern.values.size(), kNone) {}
 
-  std::optional<Binding> Run(const Binding& later) && {
+  std::optional<Binding> Before(const Binding& later) && {
     for (int index = 0; index < std::ssize(later); ++index) {
       const Pattern::Value& value = pattern_.values[index];
       if (value.kind != Kind::kCarried) continue;
-      // Only a first step lacks a state, or has a constant for one.
-      if (later[index] == kNone || (folded_ && editor_.is_known(later[index])) ||
-          !Match(value.next, later[index], false)) {
+      if (folded_ && later[index] == kNone) {
+        claims_.push_back({{value.next}});
+      } else if (later[index] == kNone || !Match(value.next, later[index], false)) {
         return std::nullopt;
       }
     }
@@ -77,6 +78,20 @@ class PatternMatcher {
       }
     }
     if (!claims_.empty() && !ClaimsHold()) return std::nullopt;
+    return std::move(binding_);
+  }
+
+  std::optional<Binding> After(const Binding& earlier) && {
+    for (int index = 0; index < std::ssize(earlier); ++index) {
+      const Pattern::Value& value = pattern_.values[index];
+      if (value.kind == Kind::kCarried) binding_[index] = earlier[value.next];
+    }
+    for (const Node* node : pattern_.nodes) MatchForward(*node);
+    for (int index = 0; index < std::ssize(earlier); ++index) {
+      if (binding_[index] == kNone && pattern_.values[index].kind == Kind::kRow)
+        return std::nullopt;
+    }
+    if (binding_[0] == kNone) return std::nullopt;
     return std::move(binding_);
   }
 
@@ -111,6 +126,11 @@ class PatternMatcher {
     const Pattern::Value& value = pattern_.values[index];
     if (value.kind == Kind::kShared) return HaveSameValue(editor_, value.id, id);
     if (binding_[index] == id) return true;
+    // Each reader of a constant state may have its own copy.
+    if (value.kind == Kind::kCarried && binding_[index] != kNone &&
+        HaveSameValue(editor_, binding_[index], id)) {
+      return true;
+    }
     if (binding_[index] == kNone && HaveSameForm(editor_, value.id, id)) {
       if (value.kind == Kind::kCarried) return Bind(index, id);
       if (value.kind == Kind::kRow) return CanBeRow(value, id) && Bind(index, id);
@@ -224,7 +244,7 @@ class PatternMatcher {
     for (const TensorId input : node.inputs) {
       if (input == kNone || binding_[index] != kNone) continue;
       const int source = pattern_.IndexOf(input);
-      if (!pattern_.values[source].on_state) continue;
+      if (!pattern_.values[source].on_state && !pattern_.values[source].on_rows) continue;
       for (const Node* reader : editor_.readers(binding_[source])) {
         const TensorId id = reader->output(static_cast<int>(slot));
         if (!search_.Spend() || (id != kNone && Try([&] { return MatchNode(output, id, false); })))
@@ -295,12 +315,33 @@ class PatternMatcher {
   std::vector<Claim> claims_;
 };
 
+int CountConstantStates(const Editor& editor, const Pattern& pattern, const Binding& step) {
+  int count = 0;
+  for (std::size_t i = 0; i < step.size(); ++i) {
+    if (pattern.values[i].kind != Pattern::Kind::kCarried) continue;
+    if (step[i] == kNone || editor.is_known(step[i])) ++count;
+  }
+  return count;
+}
+
 }  // namespace
 
 std::optional<Binding> MatchStepBefore(ChainSearch& search, const Pattern& pattern,
                                        const Binding& later) {
-  std::optional<Binding> step = PatternMatcher(search, pattern, /*folded=*/false).Run(later);
-  return step ? step : PatternMatcher(search, pattern, /*folded=*/true).Run(later);
+  std::optional<Binding> step = PatternMatcher(search, pattern, /*folded=*/false).Before(later);
+  if (step && CountConstantStates(search.editor, pattern, *step) == 0) return step;
+  const auto states =
+      std::ranges::count(pattern.values, Pattern::Kind::kCarried, &Pattern::Value::kind);
+  if (CountConstantStates(search.editor, pattern, later) == states) return step;
+  // The update may be whole, and a constant state folded only into the step's results.
+  std::optional<Binding> folded = PatternMatcher(search, pattern, /*folded=*/true).Before(later);
+  if (!step || !folded) return step ? step : folded;
+  return std::ranges::count(*folded, kNone) < std::ranges::count(*step, kNone) ? folded : step;
+}
+
+std::optional<Binding> MatchStepAfter(ChainSearch& search, const Pattern& pattern,
+                                      const Binding& earlier) {
+  return PatternMatcher(search, pattern, /*folded=*/false).After(earlier);
 }
 
 }  // namespace rondo::fusion

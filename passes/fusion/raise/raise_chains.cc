@@ -1,5 +1,9 @@
 // From the deepest tensor down, each is paired with the nearest that are written alike. A pair that
 // gives a pattern is the end of a chain, which is then followed back step by step.
+//
+// An exporter drops the last update of a state that nobody reads. The step that is found from the
+// end then begins with the update of the step before, so it is cut again in another phase. If the
+// results read only the state before the update, the last row goes unread, and is put back.
 
 #include <algorithm>
 #include <map>
@@ -10,6 +14,7 @@
 #include "passes/fusion/raise/raise.h"
 #include "passes/fusion/raise/scan_builder.h"
 #include "passes/fusion/rearrange.h"
+#include "passes/predicates.h"
 
 namespace rondo::fusion {
 namespace {
@@ -18,6 +23,8 @@ namespace {
 constexpr std::size_t kFewestSteps = 3;
 // A step may have this many nodes that look like its last.
 constexpr int kMaxPartners = 32;
+// A state that is a function of the last row alone may be this many ops from it.
+constexpr int kMaxOpsRephased = 4;
 
 struct Unrolled {
   Pattern pattern;
@@ -91,7 +98,7 @@ class UnrolledFinder {
       if (search_.FreeWriter(*partner) == nullptr) continue;
       ++tries;
       if (tried_[*partner]) continue;
-      std::optional<Pattern> pattern = FindPattern(search_, last, *partner);
+      std::optional<Pattern> pattern = FindPattern(search_, {{last, *partner}});
       if (!pattern || !StepsThroughData(*pattern)) continue;
       Unrolled chain = Follow(*std::move(pattern));
       if (chain.steps.size() < (longest ? longest->steps.size() + 1 : kFewestSteps)) continue;
@@ -100,11 +107,76 @@ class UnrolledFinder {
       }
       longest = std::move(chain);
     }
+    if (longest && StartsLate(*longest)) Rephase(*longest);
     return longest;
   }
 
+  bool StartsLate(const Unrolled& chain) const {
+    for (std::size_t i = 0; i < chain.pattern.values.size(); ++i) {
+      const TensorId first = chain.steps[0][i];
+      if (chain.pattern.values[i].kind == Kind::kCarried && first != kNone &&
+          !editor_.is_known(first) && editor_.writer(first) != nullptr) {
+        return true;
+      }
+    }
+    return false;
+  }
+
+  // By value, the number of ops that lead to it from a carried row and nothing else that changes.
+  static std::vector<int> DistancesFromCarriedRows(const Pattern& pattern) {
+    std::vector<int> distances(pattern.values.size(), kNone);
+    for (std::size_t i = 0; i < distances.size(); ++i) {
+      const Pattern::Value& value = pattern.values[i];
+      if (value.kind == Kind::kCarried && !pattern.values[value.next].on_state) distances[i] = 0;
+    }
+    for (const Node* node : pattern.nodes) {
+      int farthest = kNone;
+      bool pure = true;
+      for (const TensorId id : node->inputs) {
+        if (id == kNone) continue;
+        const int index = pattern.IndexOf(id);
+        pure &= distances[index] != kNone || pattern.values[index].kind == Kind::kShared;
+        farthest = std::max(farthest, distances[index]);
+      }
+      for (const TensorId id : node->outputs) {
+        if (id != kNone && pure && farthest != kNone) distances[pattern.IndexOf(id)] = farthest + 1;
+      }
+    }
+    return distances;
+  }
+
+  // Moves to the step before the updates that read no row, and some of the work on carried rows,
+  // if the chain then has more steps.
+  void Rephase(Unrolled& chain) {
+    const Pattern& pattern = chain.pattern;
+    const auto step = chain.steps.rbegin();
+    StepEnds ends = {{step[1][0], step[2][0]}};
+    for (const Pattern::Value& value : pattern.values) {
+      if (value.kind != Kind::kCarried) continue;
+      const Pattern::Value& next = pattern.values[value.next];
+      if (next.kind == Kind::kComputed && !next.on_rows) ends.emplace_back(next.id, value.id);
+    }
+    const std::vector<int> distances = DistancesFromCarriedRows(pattern);
+    std::size_t tried = 1;
+    for (int distance = 0; distance <= kMaxOpsRephased; ++distance) {
+      for (std::size_t i = 0; i < distances.size() && distance > 0; ++i) {
+        if (distances[i] == distance) ends.emplace_back(step[0][i], step[1][i]);
+      }
+      if (std::exchange(tried, ends.size()) == ends.size()) continue;
+      std::optional<Pattern> shifted = FindPattern(search_, ends);
+      if (!shifted || !StepsThroughData(*shifted)) continue;
+      Unrolled other = Follow(*std::move(shifted));
+      std::optional<Binding> last = MatchStepAfter(search_, other.pattern, other.steps.back());
+      if (!last || other.steps.size() < chain.steps.size()) continue;
+      other.steps.push_back(*std::move(last));
+      chain = std::move(other);
+      return;
+    }
+  }
+
   // A sum of many terms or a polynomial repeats too. A recurrence takes new data in each step, and
-  // either has weights or cuts that data from a sequence.
+  // either has weights or cuts that data from a sequence. If its step is one op, as in a running
+  // sum, it also gives each state out.
   bool StepsThroughData(const Pattern& pattern) const {
     bool data = false;
     bool cuts = false;
@@ -120,7 +192,11 @@ class UnrolledFinder {
                  !IsIndex(fact.type) && fact.shape.size() > 1;
     }
     const auto computes = [](const Node* node) { return !OnlyMoves(node->op); };
-    return data && (weights || (cuts && std::ranges::count_if(pattern.nodes, computes) > 1));
+    const bool gives_states = !computes(editor_.writer(pattern.values[0].id)) &&
+                              std::ranges::count(pattern.values, 0, &Pattern::Value::next) == 0;
+    const int fewest_ops = gives_states ? 1 : 2;
+    return data &&
+           (weights || (cuts && std::ranges::count_if(pattern.nodes, computes) >= fewest_ops));
   }
 
   Unrolled Follow(Pattern pattern) {
@@ -161,17 +237,18 @@ class UnrolledFinder {
       for (std::size_t i = 0; i < step.size(); ++i) {
         const Kind kind = pattern.values[i].kind;
         const bool first = kind == Kind::kCarried && &step == chain.steps.data();
-        const bool shared = kind == Kind::kShared && &step == &chain.steps.back() &&
-                            !IsShapeArithmetic(editor_, step[i]);
+        const bool shared =
+            kind == Kind::kShared && step[i] != kNone && !IsShapeArithmetic(editor_, step[i]);
         if (first || shared || kind == Kind::kRow) operands.push_back(step[i]);
       }
     }
-    // What depends on the state, with its value and step. Where a first step has dropped a term,
+    // What depends on the state, with its value and step. Where an early step has dropped a term,
     // the sum comes before the other term.
     std::unordered_set<TensorId> inside;
     std::vector<std::tuple<TensorId, int, int>> places;
     std::unordered_set<TensorId> matched;
     for (int t = 0; t < std::ssize(chain.steps); ++t) {
+      const std::unordered_set<TensorId> given = GivenTo(pattern, chain.steps[t]);
       for (auto node = pattern.nodes.rbegin(); node != pattern.nodes.rend(); ++node) {
         for (const TensorId output : (*node)->outputs) {
           const int index = output == kNone ? kNone : pattern.IndexOf(output);
@@ -180,7 +257,7 @@ class UnrolledFinder {
           matched.insert(id);
           // What is left of a sum may be an operand itself.
           if (!pattern.values[index].on_state || editor_.is_known(id) ||
-              editor_.writer(id) == nullptr || (t == 0 && IsGiven(pattern, chain.steps[0], id))) {
+              editor_.writer(id) == nullptr || given.contains(id)) {
             continue;
           }
           if (inside.insert(id).second) places.emplace_back(id, index, t);
@@ -203,11 +280,12 @@ class UnrolledFinder {
     return true;
   }
 
-  static bool IsGiven(const Pattern& pattern, const Binding& step, TensorId id) {
+  static std::unordered_set<TensorId> GivenTo(const Pattern& pattern, const Binding& step) {
+    std::unordered_set<TensorId> given;
     for (std::size_t i = 0; i < step.size(); ++i) {
-      if (step[i] == id && pattern.values[i].kind != Kind::kComputed) return true;
+      if (pattern.values[i].kind != Kind::kComputed) given.insert(step[i]);
     }
-    return false;
+    return given;
   }
 
   const Editor& editor_;
@@ -243,8 +321,65 @@ TensorId BeforeStacking(const Editor& editor, const Pattern& pattern, int result
   return adds_axis && layout.shape.size() > 0 ? node.inputs[0] : id;
 }
 
-void EmitScan(Editor& editor, const Unrolled& chain) {
+// Whether the chain gathers a row from each index of an axis in turn, but for the last.
+bool LeavesLastRow(const Editor& editor, const Unrolled& chain, int row) {
+  const int steps = static_cast<int>(chain.steps.size());
+  const Node* first = editor.writer(chain.steps[0][row], OpCode::kGather);
+  if (first == nullptr) return false;
+  const Tensor& sequence = editor.fact(first->inputs[0]);
+  int axis = first->attributes.as<GatherAttributes>().axis;
+  if (axis < 0) axis += sequence.shape.rank();
+  if ((sequence.dynamic_axes >> axis & 1) != 0 || sequence.shape[axis] != steps + 1) return false;
+  for (int t = 0; t < steps; ++t) {
+    const Node* node = editor.writer(chain.steps[t][row], OpCode::kGather);
+    if (node == nullptr || node->inputs[0] != first->inputs[0] ||
+        !AreWrittenAlike(editor, node->outputs[0], first->outputs[0]) ||
+        !editor.is_known(node->inputs[1]) || editor.fact(node->inputs[1]).shape.rank() != 0 ||
+        IntsOf(editor.fact(node->inputs[1]))[0] != t) {
+      return false;
+    }
+  }
+  return true;
+}
+
+// By result, a join of a constant and then all its steps: each row gives out what the row before
+// has left. Empty unless the chain can take one more step, on rows that nobody reads.
+std::map<int, const Node*> FindDelayedResults(const Editor& editor, const Unrolled& chain) {
+  for (int index = 0; index < std::ssize(chain.pattern.values); ++index) {
+    if (chain.pattern.values[index].kind == Pattern::Kind::kRow &&
+        !LeavesLastRow(editor, chain, index))
+      return {};
+  }
+  std::map<int, const Node*> joins;
+  for (const auto& [index, places] : chain.results) {
+    const Node* join = editor.sole_reader(places[0].second);
+    if (join != nullptr && IsJoin(join->op) && places.size() == chain.steps.size() &&
+        std::ranges::equal(std::span(join->inputs).subspan(1), places, {}, {},
+                           &std::pair<int, TensorId>::second) &&
+        editor.is_known(join->inputs[0]) && editor.layout(join->inputs[0]).dynamic_axes == 0 &&
+        HaveSameForm(editor, join->inputs[0], join->inputs[1])) {
+      joins[index] = join;
+    }
+  }
+  return joins;
+}
+
+// The state that takes the value of `source` and starts from zeros, or kNone.
+TensorId FindStateFromZeros(const Editor& editor, const Unrolled& chain, TensorId source) {
+  for (std::size_t i = 0; i < chain.pattern.values.size(); ++i) {
+    const Pattern::Value& value = chain.pattern.values[i];
+    const TensorId first = chain.steps[0][i];
+    if (value.kind == Pattern::Kind::kCarried && chain.pattern.values[value.next].id == source &&
+        (first == kNone || (editor.is_known(first) && IsAllZero(editor.fact(first))))) {
+      return value.id;
+    }
+  }
+  return kNone;
+}
+
+void EmitScan(Editor& editor, const Unrolled& chain, const std::map<int, const Node*>& delayed) {
   const Pattern& pattern = chain.pattern;
+  const int steps = static_cast<int>(chain.steps.size());
   ScanBuilder builder(editor.EmitAt(*pattern.nodes.back()));
   std::vector<TensorId> outputs;
   for (const Node* node : pattern.nodes) {
@@ -257,6 +392,11 @@ void EmitScan(Editor& editor, const Unrolled& chain) {
       } else if (value.kind == Pattern::Kind::kRow) {
         std::vector<TensorId> rows;
         for (const Binding& step : chain.steps) rows.push_back(step[index]);
+        if (!delayed.empty()) {
+          const Node& gather = *editor.writer(id);
+          rows.push_back(
+              editor.Op(OpCode::kGather, {gather.inputs[0], editor.Int(steps)}, gather.attributes));
+        }
         builder.Scan(id, editor.Op(OpCode::kPack, std::move(rows)));
       } else {
         const TensorId first = chain.steps[0][index];
@@ -266,21 +406,41 @@ void EmitScan(Editor& editor, const Unrolled& chain) {
     }
     builder.copier().Copy(*node);
   }
-  const std::size_t carried = outputs.size();
   std::vector<TensorId> sources;
+  std::vector<TensorId> results;
   for (const auto& result : chain.results) {
-    sources.push_back(BeforeStacking(editor, pattern, result.first));
-    outputs.push_back(sources.back());
+    const TensorId source = sources.emplace_back(BeforeStacking(editor, pattern, result.first));
+    TensorId given = source;
+    if (const auto join = delayed.find(result.first); join != delayed.end()) {
+      const TensorId first = join->second->inputs[0];
+      given = IsAllZero(editor.fact(first)) ? FindStateFromZeros(editor, chain, source) : kNone;
+      if (given == kNone) {
+        results.push_back(builder.Carry(Reshape(editor, first, editor.layout(source))));
+        outputs.push_back(source);
+        continue;
+      }
+    }
+    results.push_back(builder.copier().CopyOf(given));
   }
+  const std::size_t carried = outputs.size();
   for (TensorId& id : outputs) id = builder.copier().CopyOf(id);
+  outputs.insert(outputs.end(), results.begin(), results.end());
   outputs = builder.Finish(std::move(outputs));
   std::size_t index = 0;
   for (const auto& result : chain.results) {
-    const std::vector<TensorId> rows = editor.Ops(OpCode::kUnpack, {outputs[carried + index]},
-                                                  static_cast<int>(chain.steps.size()));
-    for (const auto& [t, id] : result.second) {
+    const std::vector<TensorId> rows =
+        editor.Ops(OpCode::kUnpack, {outputs[carried + index]}, steps + (delayed.empty() ? 0 : 1));
+    const auto row_like = [&](int t, TensorId id) {
       editor.Describe(rows[t], editor.layout(sources[index]));
-      editor.Replace(id, Reshape(editor, rows[t], editor.layout(id)));
+      return Reshape(editor, rows[t], editor.layout(id));
+    };
+    const auto join = delayed.find(result.first);
+    const int delay = join == delayed.end() ? 0 : 1;
+    for (const auto& [t, id] : result.second) editor.Replace(id, row_like(t + delay, id));
+    if (delay > 0) {
+      Node whole = *join->second;
+      whole.inputs[0] = row_like(0, whole.inputs[0]);
+      editor.Replace(whole.outputs[0], editor.Op(whole.op, whole.inputs, whole.attributes));
     }
     ++index;
   }
@@ -291,7 +451,7 @@ void EmitScan(Editor& editor, const Unrolled& chain) {
 void RaiseChains(Editor& editor, Forms& forms) {
   const std::vector<Unrolled> chains = UnrolledFinder(editor).Run();
   if (chains.empty() || !forms.AdmitLater()) return;
-  for (const Unrolled& chain : chains) EmitScan(editor, chain);
+  for (const Unrolled& chain : chains) EmitScan(editor, chain, FindDelayedResults(editor, chain));
   // Two chains that feed each other make a cycle, though neither does by itself.
   if (!editor.Preview()) editor.Discard();
 }

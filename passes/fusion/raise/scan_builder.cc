@@ -16,6 +16,11 @@ void ScanBuilder::Declare(Operands& operands, TensorId inner, TensorId outer) {
   operands.outer.push_back(outer);
 }
 
+TensorId ScanBuilder::Carry(TensorId outer) {
+  carried_.outer.push_back(outer);
+  return carried_.inner.emplace_back(editor_.graph().AddTensor({.name = editor_.name()}));
+}
+
 TensorId ScanBuilder::Scan(TensorId outer) {
   scanned_.outer.push_back(outer);
   return scanned_.inner.emplace_back(editor_.graph().AddTensor({.name = editor_.name()}));

@@ -19,6 +19,8 @@ class ScanBuilder {
   void Carry(TensorId inner, TensorId outer) { Declare(carried_, inner, outer); }
   void Scan(TensorId inner, TensorId outer) { Declare(scanned_, inner, outer); }
   void Share(TensorId inner, TensorId outer) { Declare(invariant_, inner, outer); }
+  // Returns a state that starts as `outer` and stands for no tensor of the step.
+  TensorId Carry(TensorId outer);
   // Returns a row of `outer` that stands for no tensor of the step.
   TensorId Scan(TensorId outer);
   bool scans() const { return !scanned_.inner.empty(); }
