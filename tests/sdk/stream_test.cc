@@ -292,6 +292,9 @@ TEST(CausalLayers, TakeSamplesOfDifferentLengths) {
                GradientsFor(ModelOf(layers, kLength), {},
                             {1, own(x, kLength), own(y, last ? 1 : kLength)}));
   }
+}
+
+TEST(CausalLayers, NeedAStepForEachStepToTakeLengths) {
   for (const StepLayers& layers : std::vector<StepLayers>{
            LAYERS(l.Gru(l.Conv(x, {.taps = 3, .before = 1, .after = 1}))),
            LAYERS(l.Last(l.Gru(l.Conv(x, {.taps = 3})))),
