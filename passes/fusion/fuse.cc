@@ -67,11 +67,11 @@ Status Fuse(Graph& graph, fusion::Forms& forms) {
                 matching(fusion::FuseLoops), matching(fusion::FuseChains)})
           .status());
   // Chains come before the views are simplified, which would join one stacked layer to the next.
-  RONDO_TRY(runner.Run({matching(fusion::RaiseChains)}).status());
+  RONDO_TRY(runner.Run({matching(fusion::RaiseChains), fusion::StackRowUpdates}).status());
   RONDO_TRY(runner.RunUntilSettled({matching(fusion::RaiseLoops)}));
   // The steps of a sequence must be whole again before its last one is told apart.
   RONDO_TRY(runner.RunUntilSettled(
-      {fusion::FuseDenseLayers, fusion::RollUpStacks, fusion::SimplifyViews}));
+      {fusion::FuseDenseLayers, fusion::RollUpStacks, fusion::SimplifyViews, fusion::LiftRows}));
   return runner.RunUntilSettled({fusion::UseStates, fusion::AbsorbInputViews, fusion::SimplifyViews,
                                  fusion::FuseDenseLayers, fusion::RollUpStacks, fusion::TidyScans});
 }

@@ -21,6 +21,8 @@ void FuseChains(Editor& editor, Forms& forms);
 void SimplifyViews(Editor& editor);
 // A stack of one layer's results for each step becomes that layer's result for the stack.
 void RollUpStacks(Editor& editor);
+// The rows of a PACK, or of a CONCATENATION of EXPAND_DIMS, which is how ONNX spells it.
+std::vector<TensorId> RowsOf(const Editor& editor, const Node& join, int axis);
 // FULLY_CONNECTED takes the place of a product with a constant, and takes in its bias and reshapes.
 void FuseDenseLayers(Editor& editor);
 

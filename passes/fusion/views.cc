@@ -125,22 +125,6 @@ const Node* PeelLayer(const Editor& editor, std::vector<TensorId>& rows) {
   return first;
 }
 
-// The rows of a PACK, or of a CONCATENATION of EXPAND_DIMS, which is how ONNX spells it.
-std::vector<TensorId> RowsOf(const Editor& editor, const Node& join, int axis) {
-  std::vector<TensorId> rows = join.inputs;
-  if (join.op == OpCode::kPack) return rows;
-  for (TensorId& id : rows) {
-    const Node* expand = editor.writer(id, OpCode::kExpandDims);
-    if (expand == nullptr || editor.sole_reader(id) == nullptr ||
-        *ResolveAxis(expand->attributes.as<AxisAttributes>().axis, editor.fact(id).shape.rank()) !=
-            axis) {
-      return {};
-    }
-    id = expand->inputs[0];
-  }
-  return rows;
-}
-
 // The view that alone reads a stack and exchanges its first two axes, if there is one.
 const Node* FindSwap(const Editor& editor, Tracer& tracer, TensorId stack) {
   const Node* reader = editor.sole_reader(stack);
@@ -156,6 +140,21 @@ const Node* FindSwap(const Editor& editor, Tracer& tracer, TensorId stack) {
 }
 
 }  // namespace
+
+std::vector<TensorId> RowsOf(const Editor& editor, const Node& join, int axis) {
+  std::vector<TensorId> rows = join.inputs;
+  if (join.op == OpCode::kPack) return rows;
+  for (TensorId& id : rows) {
+    const Node* expand = editor.writer(id, OpCode::kExpandDims);
+    if (expand == nullptr || editor.sole_reader(id) == nullptr ||
+        *ResolveAxis(expand->attributes.as<AxisAttributes>().axis, editor.fact(id).shape.rank()) !=
+            axis) {
+      return {};
+    }
+    id = expand->inputs[0];
+  }
+  return rows;
+}
 
 void SimplifyViews(Editor& editor) {
   Tracer tracer(editor);

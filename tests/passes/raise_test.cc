@@ -346,6 +346,53 @@ TEST_F(RaisingFromZeros, TakesARunningMaximum) {
   ExpectRows(kSteps, [&](TensorId x) { return h_ = g_.Op(kMaximum, {h_, x}); });
 }
 
+TEST_F(RaisingFromZeros, GivesTheRowBeforeTheLastAsTheStateThatLags) {
+  const TensorId x = g_.Input({kSteps, 1, 2});
+  for (int t = 0; t < kSteps; ++t) {
+    const TensorId fresh = Plus(Dense(0, g_.Op(kGather, {x, g_.Int(t)})), Dense(1, c_));
+    c_ = std::exchange(h_, Plus(g_.Op(kSin, {fresh}), Times(0.5F, h_)));
+  }
+  const Model model = ExpectRaised(g_.Finish({g_.Op(kSub, {h_, c_})}));
+  EXPECT_EQ(ScanIn(model).outputs.size(), 2);
+}
+
+// y[:, t] = x[:, t]^2, with a row left out or the batch out of order in some.
+TEST_F(Raising, StacksUpdatesOnlyIfTheyWriteEveryRow) {
+  for (const auto& [rows, swapped] : {std::pair(4, 0), std::pair(3, 0), std::pair(4, 1)}) {
+    TestGraph g;
+    const TensorId x = g.Input({2, 4, 3});
+    TensorId y = g.Input({2, 4, 3});
+    for (int t = rows - 1; t >= 0; --t) {
+      const TensorId row = g.Op(kSquare, {g.Op(kGather, {x, g.Int(t)}, GatherAttributes{1})});
+      const Tensor indices = MakeConstant<std::int32_t>({2, 1, 2}, {swapped, t, 1 - swapped, t});
+      y = g.Op(kScatterNd, {y, g.Constant(indices), g.ExpandDims(row, 1)});
+    }
+    const Model model = ExpectRaised(g.Finish({y}), 0);
+    EXPECT_EQ(CountOps(GraphIn(model), kScatterNd), rows == 4 && swapped == 0 ? 0 : rows);
+  }
+}
+
+// norm(sin(W h[t]) + h[t]) * x[t] on the sequence h of a loop. One step may have its own W.
+TEST_F(Raising, LiftsTheOpsOnEachRowOfALayerIfTheyAreAlike) {
+  for (const bool alike : {true, false}) {
+    TestGraph g;
+    const TensorId x = g.Input({4, 2, 3});
+    const TensorId sequence = SpellOddLayer({.units = 3}, g, x)[0];
+    const Ids stored = {g.Weights({3, 3}), g.Weights({3}), g.Weights({3})};
+    Ids rows = g.Ops(kUnpack, {sequence}, 4);
+    for (int t = 0; t < 4; ++t) {
+      const TensorId weights = alike || t != 2 ? stored[0] : g.Weights({3, 3});
+      const TensorId sum = g.Op(kAdd, {g.Op(kSin, {g.Op(kDense, {rows[t], weights})}), rows[t]});
+      const TensorId norm = g.Op(kLayerNorm, {sum, stored[1], stored[2]}, NormAttributes{1, 0.5F});
+      rows[t] = g.Op(kMul, {norm, g.Op(kGather, {x, g.Int(t)})});
+    }
+    const Graph graph = g.Finish({g.Op(kPack, rows, AxisAttributes{1})});
+    const Model model = ExpectRaised(graph);
+    EXPECT_EQ(CountOps(GraphIn(model), kLayerNorm), alike ? 1 : 4);
+    if (alike) EXPECT_EQ(CountOps(GraphIn(model), kUnpack), 0);
+  }
+}
+
 TEST_F(Raising, LeavesASumOfRows) {
   TestGraph g;
   const TensorId x = g.Input({5, 1, 2});

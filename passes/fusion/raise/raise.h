@@ -16,6 +16,11 @@ void GatherSlices(Editor& editor, Forms& forms);
 void RaiseLoops(Editor& editor, Forms& forms);
 // Steps that an exporter has unrolled. It leaves the rows stacked and unstacked, for SimplifyViews.
 void RaiseChains(Editor& editor, Forms& forms);
+// Updates that write each row of a tensor once, as `y[:, t] = h` does, become a PACK.
+void StackRowUpdates(Editor& editor);
+// A stack of what the same ops make of each row of a recurrent layer's sequence, and of other
+// sequences, becomes those ops on the sequences.
+void LiftRows(Editor& editor);
 // A SCAN drops what nobody reads, takes in the reversal of its rows, and gives the last row of a
 // state as that state.
 void TidyScans(Editor& editor);

@@ -79,9 +79,17 @@ int FindState(const Editor& editor, const Node& scan, int output) {
   return kNone;
 }
 
-bool ReplaceByState(Editor& editor, TensorId id, const Node& scan, int output) {
-  const int state = FindState(editor, scan, output);
-  if (state == kNone || state == output) return false;
+// The state whose next value is what `state` was before the step, or kNone.
+int FindDelayOf(const Editor& editor, const Node& scan, int state) {
+  const Block& body = editor.graph().blocks[scan.blocks[0]];
+  for (int i = 0; i < scan.attributes.as<ScanAttributes>().carried; ++i) {
+    if (body.outputs[i] == body.inputs[state]) return i;
+  }
+  return kNone;
+}
+
+bool ReplaceByState(Editor& editor, TensorId id, const Node& scan, int state) {
+  if (state == kNone || scan.outputs[state] == id) return false;
   editor.EmitAt(*editor.writer(id));
   const TensorId value = Reshape(editor, scan.outputs[state], editor.layout(id));
   if (value != kNone) editor.Replace(id, value);
@@ -93,28 +101,39 @@ bool MergeStates(Editor& editor, const Node& scan) {
   bool merged = false;
   for (int i = 0; i < scan.attributes.as<ScanAttributes>().carried; ++i) {
     if (editor.use_count(editor.graph().blocks[scan.blocks[0]].inputs[i]) == 0)
-      merged |= ReplaceByState(editor, scan.outputs[i], scan, i);
+      merged |= ReplaceByState(editor, scan.outputs[i], scan, FindState(editor, scan, i));
   }
   return merged;
 }
 
-// The last row that a SCAN has written is its state, however views pick it.
+// The last row that a SCAN has written is its state, however views pick it. The row before is
+// the state that lags a step behind that one, if there is one.
 bool UseLastStates(Editor& editor, Tracer& tracer, const Node& scan) {
   const auto attributes = scan.attributes.as<ScanAttributes>();
   bool replaced = false;
   for (int output = attributes.carried; output < std::ssize(scan.outputs); ++output) {
     const TensorId stack = scan.outputs[output];
-    if (FindState(editor, scan, output) == kNone || !IsTraceable(editor.fact(stack))) continue;
+    const int state = FindState(editor, scan, output);
+    if (state == kNone || !IsTraceable(editor.fact(stack))) continue;
     const Shape& shape = editor.fact(stack).shape;
     const int size = Product(shape, 1, shape.rank());
-    const Elements last{stack,
-                        Locate({{size}, {1}, attributes.reverse ? 0 : (shape[0] - 1) * size})};
+    const auto from_end = [&](int steps) {
+      const int row = attributes.reverse ? steps : shape[0] - 1 - steps;
+      return Elements{stack, Locate({{size}, {1}, row * size})};
+    };
+    const Elements last = from_end(0);
+    const bool has_two = shape[0] > 1 && !editor.layout(stack).is_dynamic(0);
+    const int delay = has_two ? FindDelayOf(editor, scan, state) : kNone;
     for (std::vector<TensorId> pending = {stack}; !pending.empty();) {
       const TensorId id = pending.back();
       pending.pop_back();
       if (id != stack && static_cast<int>(editor.fact(id).shape.size()) == size) {
-        if (tracer.Trace(tracer.Whole(id)) == last)
-          replaced |= ReplaceByState(editor, id, scan, output);
+        const auto source = tracer.Trace(tracer.Whole(id));
+        if (source == last) {
+          replaced |= ReplaceByState(editor, id, scan, state);
+        } else if (delay != kNone && source == from_end(1)) {
+          replaced |= ReplaceByState(editor, id, scan, delay);
+        }
         continue;
       }
       for (const Node* reader : editor.readers(id)) {
