@@ -389,7 +389,9 @@ TEST_F(Raising, LiftsTheOpsOnEachRowOfALayerIfTheyAreAlike) {
     const Graph graph = g.Finish({g.Op(kPack, rows, AxisAttributes{1})});
     const Model model = ExpectRaised(graph);
     EXPECT_EQ(CountOps(GraphIn(model), kLayerNorm), alike ? 1 : 4);
-    if (alike) EXPECT_EQ(CountOps(GraphIn(model), kUnpack), 0);
+    if (alike) {
+      EXPECT_EQ(CountOps(GraphIn(model), kUnpack), 0);
+    }
   }
 }
 
