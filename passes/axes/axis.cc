@@ -413,4 +413,10 @@ int BatchOf(const Graph& graph, const Node& node) {
   return graph.tensors[node.inputs[0]].shape[1 - TimeAxisOf(node)];
 }
 
+bool TakesOneStep(const Graph& graph) {
+  return std::any_of(graph.main().nodes.begin(), graph.main().nodes.end(), [&](const Node& node) {
+    return TakesSteps(node.op) && StepsOf(graph, node) == 1;
+  });
+}
+
 }  // namespace rondo

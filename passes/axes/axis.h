@@ -92,6 +92,9 @@ int TimeAxisOf(const Node& node);
 int StepsOf(const Graph& graph, const Node& node);
 int BatchOf(const Graph& graph, const Node& node);
 
+// Whether a recurrent op or a scan of the main block has a single step.
+bool TakesOneStep(const Graph& graph);
+
 }  // namespace rondo
 
 #endif  // RONDO_PASSES_AXES_AXIS_H_

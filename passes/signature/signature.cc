@@ -52,10 +52,7 @@ struct AxisEvidence {
 class SignatureFinder {
  public:
   SignatureFinder(const Graph& graph, const Graph& example, Signature declared)
-      : graph_(graph), example_(example), result_(std::move(declared)) {
-    for (const Node& node : example.main().nodes)
-      takes_one_step_ |= TakesSteps(node.op) && StepsOf(example, node) == 1;
-  }
+      : graph_(graph), example_(example), result_(std::move(declared)) {}
 
   Signature Find(bool pair_states) && {
     for (int i = 0; i < graph_.input_count(); ++i) evidence_.push_back(Examine(i));
@@ -267,7 +264,7 @@ class SignatureFinder {
   const Graph& example_;
   Signature result_;
   std::vector<AxisEvidence> evidence_;  // By input.
-  bool takes_one_step_ = false;
+  const bool takes_one_step_ = TakesOneStep(example_);
 };
 
 }  // namespace

@@ -68,12 +68,6 @@ Result<Cut> FindCut(const Graph& graph, const Signature& signature,
   return cut;
 }
 
-bool TakesOneStep(const Graph& graph) {
-  return std::any_of(graph.main().nodes.begin(), graph.main().nodes.end(), [&](const Node& node) {
-    return TakesSteps(node.op) && StepsOf(graph, node) == 1;
-  });
-}
-
 // Whether a call is one frame, so that ops of more steps run along something else, such as
 // frequency. An encoder along time with a head of one step looks the same, so there the user has to
 // say.

@@ -13,6 +13,12 @@
 namespace rondo {
 namespace {
 
+bool GivesTheLatest(const AxisTrace& trace, const Node& node) {
+  return std::any_of(node.outputs.begin(), node.outputs.end(), [&](TensorId id) {
+    return id != kNone && trace.courses[id].kind == Course::kLatest;
+  });
+}
+
 // Whether the layers that read across steps only look back, and give a step for each that they
 // take. What follows a sample's end then reaches none of its steps. A history would keep it,
 // though.
@@ -25,10 +31,7 @@ bool IsCausal(const Graph& graph, const AxisTrace& trace) {
            ((*paces)[id].steps == 1 && (*paces)[id].is_even());
   };
   for (const Node& node : graph.main().nodes) {
-    const bool takes_last = std::any_of(node.outputs.begin(), node.outputs.end(), [&](TensorId id) {
-      return id != kNone && trace.courses[id].kind == Course::kLatest;
-    });
-    if ((TakesSteps(node.op) || takes_last) &&
+    if ((TakesSteps(node.op) || GivesTheLatest(trace, node)) &&
         !std::all_of(node.inputs.begin(), node.inputs.end(), keeps_pace))
       return false;
   }
@@ -110,10 +113,7 @@ Result<LengthsInfo> Rewrite(Graph& graph, int samples, const std::vector<int>& t
     };
     if (!node.blocks.empty() && !IsScan(node.op)) return refuse("has a subgraph");
     const int axis = trace.AxisIn(graph, node.inputs[0]);
-    const bool takes_last =
-        axis >= 0 && std::any_of(node.outputs.begin(), node.outputs.end(), [&](TensorId id) {
-          return id != kNone && trace.courses[id].kind == Course::kLatest;
-        });
+    const bool takes_last = axis >= 0 && GivesTheLatest(trace, node);
     const bool steps = std::count(trace.stepping.begin(), trace.stepping.end(), index) > 0;
     if (steps && IsScan(node.op)) {
       RONDO_TRY(StopScan(editor, node, lengths, samples, batch));
