@@ -1,18 +1,5 @@
-# A Cortex-M4F without an operating system, with the GNU Arm toolchain and newlib-nano.
+# A Cortex-M4 with its FPU.
 
-set(CMAKE_SYSTEM_NAME Generic)
-set(CMAKE_SYSTEM_PROCESSOR arm)
-set(CMAKE_C_COMPILER arm-none-eabi-gcc)
-set(CMAKE_CXX_COMPILER arm-none-eabi-g++)
-# A program cannot be linked without a board's memory map.
-set(CMAKE_TRY_COMPILE_TARGET_TYPE STATIC_LIBRARY)
-
-set(CMAKE_C_FLAGS_INIT
-    "-mcpu=cortex-m4 -mthumb -mfpu=fpv4-sp-d16 -mfloat-abi=hard --specs=nano.specs")
-# -Wpsabi only notes changes since GCC 7.
-set(CMAKE_CXX_FLAGS_INIT
-    "${CMAKE_C_FLAGS_INIT} -fno-exceptions -fno-rtti -fno-threadsafe-statics -Wno-psabi")
-
-set(CMAKE_CROSSCOMPILING_EMULATOR
-    qemu-system-arm -M mps2-an386 -display none -monitor none -serial none -nic none
-    -chardev stdio,id=console -semihosting-config enable=on,chardev=console -kernel)
+set(core_flags "-mcpu=cortex-m4 -mfpu=fpv4-sp-d16")
+set(board mps2-an386)
+include(${CMAKE_CURRENT_LIST_DIR}/cortex-m.cmake)

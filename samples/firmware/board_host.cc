@@ -1,11 +1,16 @@
 #include <cstdio>
+#include <cstdlib>
 
 #include "board.h"
 
 void Print(const char* text) { std::fputs(text, stdout); }
 
-int main() {
-  const rondo::Status status = Main();
-  if (!status.ok()) std::fprintf(stderr, "%s\n", status.message());
-  return status.ok() ? 0 : 1;
+void Fail(const char* reason) {
+  std::fprintf(stderr, "%s\n", reason);
+  std::exit(1);
 }
+
+void StartCounting() {}
+std::uint32_t InstructionsCounted() { return 0; }
+
+int main() { Main(); }

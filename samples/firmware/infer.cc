@@ -15,15 +15,14 @@ alignas(64) std::byte arena[64 << 10];
 
 }  // namespace
 
-rondo::Status Main() {
+void Main() {
   const auto model = rondo::Model::LoadFused(ModelFile());
-  if (!model.ok()) return model.status();
+  if (!model.ok()) Fail(model.status().message());
   auto runner = rondo::Runner::Prepare(*model, {.arena = arena});
-  if (!runner.ok()) return runner.status();
+  if (!runner.ok()) Fail(runner.status().message());
 
   float scores[kClasses];
   const std::span recording(kRecordings.motion, kSteps * kAxes);
-  if (rondo::Status status = runner->Run(recording, scores); !status.ok()) return status;
+  if (const auto status = runner->Run(recording, scores); !status.ok()) Fail(status.message());
   for (const float score : scores) Report("score", score);
-  return {};
 }

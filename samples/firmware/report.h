@@ -7,8 +7,9 @@
 
 #include "board.h"
 
-// Prints `value`, which is not negative, with its last `decimals` digits after a point.
-inline void Report(const char* name, int value, int decimals = 0) {
+// Prints `number` with its last `decimals` digits after a point.
+inline void Report(const char* name, int number, int decimals = 0) {
+  unsigned value = number < 0 ? 0U - number : number;
   char text[16];
   char* first = std::end(text);
   *--first = '\0';
@@ -17,12 +18,13 @@ inline void Report(const char* name, int value, int decimals = 0) {
     if (digit > 0 && digit == decimals) *--first = '.';
     *--first = static_cast<char>('0' + value % 10);
   }
+  if (number < 0) *--first = '-';
   *--first = ' ';
   Print(name);
   Print(first);
 }
 
-// For a value from 0 to 2000.
+// For a value from -2000 to 2000.
 inline void Report(const char* name, float value) {
   Report(name, static_cast<int>(value * 1e6F), 6);
 }

@@ -1,5 +1,5 @@
-// Arm's MPS2 board with the AN386 image, a Cortex-M4F: start-up, the heap, a console through
-// semihosting, and a report of the memory used.
+// Two of Arm's prototyping boards: MPS2 with the AN386 image, a Cortex-M4F, and MPS3 with AN547, a
+// Cortex-M55. Start-up, the heap, a console through semihosting, and a report of the memory used.
 
 #include <algorithm>
 #include <cstdint>
@@ -11,14 +11,24 @@
 
 using Word = std::uint32_t;
 
-// From mps2_an386.ld.
+// From mps.ld.
 extern "C" Word code_start[], code_end[], data_image[], data_start[], data_end[], bss_end[],
     heap_end[], stack_limit[], stack_top[];
 
 namespace {
 
+// The FPGA's counter, and how many instructions go to 256 of its ticks, at QEMU's 20 or 25 MHz.
+#if __ARM_ARCH >= 8
+constexpr Word kCounter = 0x59302018, kInstructionsPer256Ticks = 200;
+#else
+constexpr Word kCounter = 0x40028018, kInstructionsPer256Ticks = 160;
+#endif
+Word first_tick;
+
 constexpr Word kUnusedStack = 0xDEADC0DE;
 char* heap_top = reinterpret_cast<char*>(bss_end);  // newlib-nano's heap never shrinks.
+
+volatile Word& Register(Word address) { return *reinterpret_cast<volatile Word*>(address); }
 
 void Semihost(Word operation, std::uintptr_t argument) {
   asm volatile("mov r0, %0; mov r1, %1; bkpt 0xAB" ::"r"(operation), "r"(argument)
@@ -30,12 +40,6 @@ void Semihost(Word operation, std::uintptr_t argument) {
   while (true) Semihost(kExit, success ? kApplicationExit : kRunTimeError);
 }
 
-[[noreturn]] void Fail(const char* reason) {
-  Print(reason);
-  Print("\n");
-  Stop(false);
-}
-
 [[noreturn]] void OnFault() { Fail("processor fault"); }
 
 int BytesBetween(const void* start, const void* end) {
@@ -45,7 +49,7 @@ int BytesBetween(const void* start, const void* end) {
 
 // Not inlined, so that no float register is touched before the FPU is on.
 [[noreturn, gnu::noinline]] void RunAndReport() {
-  if (const rondo::Status status = Main(); !status.ok()) Fail(status.message());
+  Main();
 
   int unused = 0;
   while (stack_limit[unused] == kUnusedStack) ++unused;
@@ -63,8 +67,10 @@ int BytesBetween(const void* start, const void* end) {
 
 // There are no static constructors to run: the linker script checks that.
 extern "C" [[noreturn]] void OnReset() {
-  auto* const coprocessor_access = reinterpret_cast<volatile Word*>(0xE000ED88);
-  *coprocessor_access = *coprocessor_access | 0xF << 20;  // Turns the FPU on.
+  constexpr Word kCoprocessorAccess = 0xE000ED88, kControl = 0xE000ED14;
+  Register(kCoprocessorAccess) = Register(kCoprocessorAccess) | 0xF << 20;  // The FPU, and Helium.
+  if (__ARM_ARCH >= 8)
+    Register(kControl) = Register(kControl) | 1 << 19;  // Loops without overhead.
   asm volatile("dsb; isb" ::: "memory");
 
   std::copy_n(data_image, BytesBetween(data_start, data_end) / sizeof(Word), data_start);
@@ -84,10 +90,22 @@ void Print(const char* text) {
   Semihost(kWriteString, reinterpret_cast<std::uintptr_t>(text));
 }
 
+void Fail(const char* reason) {
+  Print(reason);
+  Print("\n");
+  Stop(false);
+}
+
+void StartCounting() { first_tick = Register(kCounter); }
+
+Word InstructionsCounted() {
+  return std::uint64_t{Register(kCounter) - first_tick} * kInstructionsPer256Ticks / 256;
+}
+
 // What the C library asks of a board. Its own abort would link signals and files.
 extern "C" [[gnu::used]] void abort() { Fail("aborted"); }
 
 extern "C" [[gnu::used]] void* _sbrk(std::ptrdiff_t bytes) {
-  if (bytes > BytesBetween(heap_top, heap_end)) Fail("the heap is full");
+  if (bytes > BytesBetween(heap_top, heap_end)) return reinterpret_cast<void*>(-1);
   return std::exchange(heap_top, heap_top + bytes);
 }

@@ -1,7 +1,8 @@
-/* The board has megabytes. The programs get what a small microcontroller has. */
+/* For both boards. A program gets what a small microcontroller has, unless it asks for more with
+   -Wl,--defsym=ram_bytes=4M before this script. Both have 512K of flash and 4M of RAM here. */
 MEMORY {
-  FLASH (rx) : ORIGIN = 0x00000000, LENGTH = 256K
-  RAM (rw) : ORIGIN = 0x20000000, LENGTH = 128K
+  FLASH (rx) : ORIGIN = 0x00000000, LENGTH = 512K
+  RAM (rw) : ORIGIN = 0x21000000, LENGTH = DEFINED(ram_bytes) ? ram_bytes : 128K
 }
 
 ENTRY(OnReset)
