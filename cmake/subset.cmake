@@ -41,6 +41,9 @@ if(RONDO_OPS)
   if(RONDO_TRAINING)
     list(APPEND RONDO_OPS LOSS) # No model lists it, and every trainer has it.
   endif()
+  if(RONDO_QUANTIZED)
+    list(APPEND RONDO_OPS QUANTIZE DEQUANTIZE) # They surround an op that has no integer kernel.
+  endif()
   rondo_leave_out_ops()
   list(JOIN RONDO_OPS "," names)
   add_compile_definitions(RONDO_OPS=",${names},") # For base/built_ops.h.

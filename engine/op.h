@@ -57,8 +57,15 @@ class InferContext : public NodeView {
   // Whether the rule has stated every output that the node has.
   bool complete() const;
 
+  // For a node that has no kernel. The specialised graph gets the nodes that `spelling` returns in
+  // its place: they have kernels, and end by writing its outputs.
+  using Spelling = std::vector<Node> (*)(Graph& graph, const Node& node);
+  void SpellOut(Spelling spelling) { spelling_ = spelling; }
+  Spelling spelling() const { return spelling_; }
+
  private:
   std::span<Tensor> writable_;
+  Spelling spelling_ = nullptr;
   int stated_ = 0;
 };
 
@@ -95,6 +102,7 @@ class PrepareContext : public NodeView {
   struct Requests {
     std::vector<Buffer> buffers;
     std::vector<Alias> aliases;
+    Kernel pack = nullptr;
     std::vector<int> kept_inputs;
     std::vector<int> kept_outputs;
     std::vector<Bytes> tables;  // The op's params point into these, so the program must keep them.
@@ -137,6 +145,8 @@ class PrepareContext : public NodeView {
     const Bytes& table = requests_.tables.emplace_back(Bytes::Copy(std::as_bytes(entries)));
     return {reinterpret_cast<const T*>(table.data()), entries.size()};
   }
+  // Runs `kernel` in place of the op's Pack. It only ever runs where the program is prepared.
+  void UsePack(Kernel kernel) { requests_.pack = kernel; }
   // The backward step reads this tensor, so it must stay alive until then.
   void KeepInput(int index) { requests_.kept_inputs.push_back(index); }
   void KeepOutput(int index) { requests_.kept_outputs.push_back(index); }

@@ -7,6 +7,10 @@
 #include "engine/fold.h"
 #include "engine/work.h"
 
+#ifndef RONDO_QUANTIZED
+#define RONDO_QUANTIZED 1  // Only ops on codes are ever spelled out.
+#endif
+
 namespace rondo {
 namespace {
 
@@ -175,12 +179,26 @@ Status Specializer::VisitOp(int block, const Node& node, Ids inputs) {
   // Nothing reads such a node, and an op's Prepare counts on an output.
   if (std::count(copy.outputs.begin(), copy.outputs.end(), kNone) == context.output_count())
     return {};
-  if (!ShouldFold(result_.tensors, copy, entry.kind, options_.fold_allowance) ||
-      !AffordFolding(copy)) {
-    result_.blocks[block].nodes.push_back(std::move(copy));
+  if (!RONDO_QUANTIZED || context.spelling() == nullptr) return FoldOrKeep(block, std::move(copy));
+  for (Node& part : context.spelling()(result_, copy)) {
+    const OpEntry& op = ops_[part.op];
+    if (op.def == nullptr)
+      return Unsupported("needs %s, which this build leaves out (RONDO_OPS)", op.name);
+    InferContext part_context(result_.tensors, part);
+    RONDO_TRY(op.def->infer(part_context));
+    RONDO_TRY(FoldOrKeep(block, std::move(part)));
+  }
+  return {};
+}
+
+Status Specializer::FoldOrKeep(int block, Node node) {
+  const OpEntry& entry = ops_[node.op];
+  if (!ShouldFold(result_.tensors, node, entry.kind, options_.fold_allowance) ||
+      !AffordFolding(node)) {
+    result_.blocks[block].nodes.push_back(std::move(node));
     return {};
   }
-  RONDO_ASSIGN(const std::size_t bytes, Fold(result_.tensors, copy, *entry.def));
+  RONDO_ASSIGN(const std::size_t bytes, Fold(result_.tensors, node, *entry.def));
   folded_bytes_ += bytes;
   if (folded_bytes_ > kMaxFoldedBytes) {
     return OutOfMemory("the folded constants are above the limit of %d MiB (RONDO_MAX_FOLDED_MIB)",

@@ -57,6 +57,7 @@ class Specializer {
   // `block` is the block of the result that receives the nodes.
   Status VisitIn(int block, const Node& node);
   Status VisitOp(int block, const Node& node, Ids inputs);
+  Status FoldOrKeep(int block, Node node);
   bool AffordFolding(const Node& node);
   Status VisitLoop(int block, const Node& node, Ids values);
   Result<bool> Unroll(int block, const Node& node, Ids& values);

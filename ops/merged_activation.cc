@@ -59,25 +59,29 @@ Tensor MakeMergedActivation(const MergedActivation& activation, const Tensor& re
   return tensor;
 }
 
+std::vector<Node> SpellActivations(Graph& graph, const Node& layer) {
+  std::vector<Node> nodes = {layer};
+  const std::optional<MergedActivation> merged = MergedActivationOf({graph.tensors, layer});
+  if (!merged) return nodes;
+  Tensor result = graph.tensors[layer.outputs[0]];
+  result.name = graph.tensors[layer.inputs.back()].name;
+  result.quantization = graph.tensors[layer.inputs.back()].quantization;
+  nodes[0].inputs.pop_back();
+  for (const UnaryFunction& function : {UnaryFunction{merged->clamp}, merged->function}) {
+    if (function.op == kNoOp) continue;
+    const TensorId between = nodes.back().outputs[0] = graph.AddTensor(result);
+    nodes.push_back({function.op, {between}, layer.outputs, AttributesOf(function)});
+  }
+  return nodes;
+}
+
 void SplitActivations(Graph& graph) {
   Editor editor(graph);
   for (const Block& block : graph.blocks) {
     for (const Node& layer : block.nodes) {
-      const std::optional<MergedActivation> merged = MergedActivationOf({graph.tensors, layer});
-      if (!merged) continue;
-      Tensor result = graph.tensors[layer.outputs[0]];
-      result.name = graph.tensors[layer.inputs.back()].name;
-      result.quantization = graph.tensors[layer.inputs.back()].quantization;
-      Node last = layer;
-      last.inputs.pop_back();
+      if (!MergedActivationOf({graph.tensors, layer})) continue;
       editor.EmitAt(layer);
-      for (const UnaryFunction& function : {UnaryFunction{merged->clamp}, merged->function}) {
-        if (function.op == kNoOp) continue;
-        last.outputs[0] = graph.AddTensor(result);
-        editor.Add(last);
-        last = {function.op, last.outputs, layer.outputs, AttributesOf(function)};
-      }
-      editor.Add(std::move(last));
+      for (Node& node : SpellActivations(graph, layer)) editor.Add(std::move(node));
     }
   }
   if (editor.has_edits()) editor.Commit();

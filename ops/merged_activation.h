@@ -33,6 +33,8 @@ std::optional<MergedActivation> MergedActivationOf(const NodeView& node);
 // `result` is the layer's own output.
 Tensor MakeMergedActivation(const MergedActivation& activation, const Tensor& result);
 
+// The node without its merged activations, and then a node for each of them.
+std::vector<Node> SpellActivations(Graph& graph, const Node& layer);
 // Makes every merged activation a node again. Shapes stay inferred.
 void SplitActivations(Graph& graph);
 

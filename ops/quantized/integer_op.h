@@ -15,7 +15,6 @@
 
 #include <new>
 #include <type_traits>
-#include <vector>
 
 #include "ops/attributes.h"
 #include "ops/quantized/codes.h"
@@ -43,19 +42,6 @@ constexpr IntegerOp MakeIntegerOp() {
 
 extern const IntegerOp kBinaryOp, kConcatOp, kConvOp, kDenseOp, kDepthwiseOp, kGruOp, kLookupOp,
     kLstmOp, kMatMulOp, kPoolOp, kRequantizeOp, kSoftmaxOp, kSumOp;
-// Suits every node: it dequantises the inputs, runs the float32 op and quantises the results.
-extern const IntegerOp kViaRealOp;
-
-// Whether the input, which is present, stands for real numbers: it holds codes, or is a bias.
-bool StandsForReals(const NodeView& node, int input);
-
-// The node as the float32 op sees it. Its outputs are as the node has them so far.
-struct RealNode {
-  explicit RealNode(const NodeView& source);
-
-  std::vector<Tensor> tensors;
-  Node node;
-};
 
 }  // namespace rondo::quantized
 

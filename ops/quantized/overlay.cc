@@ -6,6 +6,7 @@
 #include "ops/common/element.h"
 #include "ops/merged_activation.h"
 #include "ops/quantized/integer_op.h"
+#include "ops/quantized/real_node.h"
 #include "ops/registry.h"
 
 namespace rondo::quantized {
@@ -99,34 +100,16 @@ DType OutputType(const NodeView& node, int output) {
   return DType::kInt16;
 }
 
-// NodeView gives attributes only by their type.
-struct NodeAccess : NodeView {
-  explicit NodeAccess(const NodeView& view) : NodeView(view) {}
-  const Node& node() const { return node_; }
-};
+// Null if the node has to compute in reals.
+const IntegerOp* KernelOf(const NodeView& node) {
+  const IntegerOp* kernel = UnaryFunctionOf(node) ? &kLookupOp : nullptr;
+  for (const Registration& entry : kIntegerOps) {
+    if (entry.op == node.op()) kernel = entry.kernel;
+  }
+  return kernel != nullptr && kernel->suits(node) ? kernel : nullptr;
+}
 
 }  // namespace
-
-bool StandsForReals(const NodeView& node, int input) {
-  const Role role = TraitsOf(node.op()).role(input);
-  const bool bias = role == Role::kBias || role == Role::kRecurrentBias;
-  return HoldsCodes(node.input(input)) || (bias && IsIndex(node.input(input).type));
-}
-
-RealNode::RealNode(const NodeView& source) : node(NodeAccess(source).node()) {
-  if (MergedActivationOf(source)) node.inputs.pop_back();
-  const auto add = [this](const Tensor& tensor, bool widen) {
-    tensors.push_back(widen ? Tensor{.name = tensor.name, .shape = tensor.shape} : tensor);
-    return static_cast<TensorId>(tensors.size()) - 1;
-  };
-  for (int i = 0; i < std::ssize(node.inputs); ++i) {
-    if (source.has_input(i)) node.inputs[i] = add(source.input(i), StandsForReals(source, i));
-  }
-  for (int i = 0; i < std::ssize(node.outputs); ++i) {
-    if (source.has_output(i)) node.outputs[i] = add(source.output(i), HoldsCodes(source.output(i)));
-  }
-  if (node.op == kQuantize) node.attributes = TypeAttributes{DType::kFloat16};  // Has no scale.
-}
 
 bool ComputesOnCodes(const NodeView& node) {
   const int data = DataInput(node.op());
@@ -154,15 +137,22 @@ Status Infer(InferContext& context) {
     }
     RONDO_TRY(context.SetOutput(i, type, real_context.output(i).shape));
   }
+  // An op's Suits may count on an output.
+  bool has_output = false;
+  for (int i = 0; i < context.output_count(); ++i) has_output |= context.has_output(i);
+  if (!has_output || !context.complete() || KernelOf(context) != nullptr) return {};
+  for (int i = 0; i < real_context.input_count(); ++i) {
+    if (context.has_input(i) && StandsForReals(context, i) && !context.input(i).quantization)
+      return InvalidFile("input %d has no scale and zero point", i);
+  }
+  context.SpellOut(&SpellInReals);
   return {};
 }
 
 Status Prepare(PrepareContext& context, void* params) {
-  const IntegerOp* kernel = UnaryFunctionOf(context) ? &kLookupOp : &kViaRealOp;
-  for (const Registration& entry : kIntegerOps) {
-    if (entry.op == context.op()) kernel = entry.kernel;
-  }
-  return (kernel->suits(context) ? kernel : &kViaRealOp)->prepare(context, params);
+  const IntegerOp* kernel = KernelOf(context);
+  if (kernel == nullptr) return Unsupported("has no kernel for quantised tensors of this form");
+  return kernel->prepare(context, params);
 }
 
 Overlay::Overlay(const OpEntry* real, decltype(OpDef::infer) infer,
