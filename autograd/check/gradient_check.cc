@@ -64,6 +64,7 @@ class Projection {
   double magnitude() const { return magnitude_; }
 
   Result<double> Value(bool with_gradient = false) {
+    if (options_->poll) RONDO_TRY(options_->poll());
     RONDO_TRY(executor_.Run(Phase::kUpdate));
     double value = 0;
     magnitude_ = 0;

@@ -5,6 +5,7 @@
 #define RONDO_AUTOGRAD_CHECK_GRADIENT_CHECK_H_
 
 #include <cstdint>
+#include <functional>
 #include <string>
 #include <vector>
 
@@ -28,6 +29,7 @@ struct GradientCheckOptions {
   // Elements per tensor to take differences at. Two random directions cover the rest together.
   int samples = 16;
   std::uint64_t seed = 0;
+  std::function<Status()> poll;  // Called before each run. Its error ends the check.
 };
 
 // An error is the largest difference in a tensor's gradient, over the scale of that gradient.

@@ -129,6 +129,20 @@ Result<Model> LoadModel(const std::string& path, const LoadOptions& options) {
   return file.Load(options);
 }
 
+Result<Model> LoadModelBytes(std::span<const std::byte> file, const LoadOptions& options) {
+  return DecodeModel(Bytes::Copy(file), "", options);
+}
+
+Result<std::vector<std::byte>> ModelBytes(const Model& model) {
+  const std::vector<Bytes>& files = ModelAccess::ImplOf(model).files;
+  if (files.size() == 1) return std::vector(files[0].view().begin(), files[0].view().end());
+  if (ModelAccess::GraphOf(model).file.format == FileFormat::kOnnx) {
+    Result<std::vector<std::byte>> onnx = EncodeModel(model, FileFormat::kOnnx);
+    if (onnx.ok()) return onnx;
+  }
+  return model.Save();
+}
+
 std::vector<std::string> FilesOf(const Model& model) {
   return ModelAccess::GraphOf(model).file.paths;
 }

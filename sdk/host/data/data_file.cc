@@ -4,6 +4,7 @@
 #include <cmath>
 
 #include "base/error.h"
+#include "base/shape_math.h"
 #include "loaders/npy/npy.h"
 #include "sdk/host/files.h"
 #include "sdk/host/stable_file.h"
@@ -54,6 +55,23 @@ Status DecodeDataFile(const std::shared_ptr<ByteSource>& source, const CsvOption
   return {};
 }
 
+Status ReadMemoryFile(const MemoryFile& given, const CsvOptions& options, const Reading& reading,
+                      DataFile& file) {
+  const auto source = std::make_shared<MemorySource>(Bytes(given.bytes));
+  if (!given.type) return DecodeDataFile(source, options, reading, file);
+  std::size_t bytes = SizeOf(*given.type);
+  for (const std::int64_t dim : given.shape)
+    bytes = SaturatingMultiply(bytes, static_cast<std::size_t>(dim));
+  const auto is_negative = [](std::int64_t dim) { return dim < 0; };
+  if (bytes != given.bytes.size() ||
+      std::any_of(given.shape.begin(), given.shape.end(), is_negative)) {
+    return InvalidArgument("its %zu bytes are not an array of %s%s", given.bytes.size(),
+                           NameOf(*given.type), DimsToString(given.shape).c_str());
+  }
+  file.values = {*given.type, given.shape, source, 0};
+  return {};
+}
+
 }  // namespace
 
 Status DataFile::Refuse(const Elements& part, std::size_t index, const std::string& reason) const {
@@ -67,6 +85,7 @@ Status DataFile::Refuse(const Elements& part, std::size_t index, const std::stri
 
 Status DataFile::CheckNumbers(bool allow_infinity) const {
   return values.ForEachPart([&](const Elements& part) {
+    if (poll) RONDO_TRY(poll());
     for (std::size_t i = part.first, end = part.end(); i < end; ++i) {
       const double value = part[i];
       if (std::isnan(value) || (std::isinf(value) && !allow_infinity))
@@ -92,9 +111,16 @@ CsvOptions Reading::TableOptions() const {
 
 Result<DataFile> ReadDataFile(const std::string& path, const CsvOptions& options,
                               const Reading& reading) {
-  RONDO_ASSIGN(const std::shared_ptr<ByteSource> source, OpenStableFile(path));
-  DataFile file{path};
-  RONDO_TRY(WithContext(DecodeDataFile(source, options, reading, file), "%s", path.c_str()));
+  DataFile file{.path = path, .poll = reading.options.poll};
+  const std::vector<MemoryFile>& memory = reading.options.memory;
+  const auto given = std::find_if(memory.begin(), memory.end(),
+                                  [&](const MemoryFile& one) { return one.name == path; });
+  if (given != memory.end()) {
+    RONDO_TRY(WithContext(ReadMemoryFile(*given, options, reading, file), "%s", path.c_str()));
+  } else {
+    RONDO_ASSIGN(const std::shared_ptr<ByteSource> source, OpenStableFile(path));
+    RONDO_TRY(WithContext(DecodeDataFile(source, options, reading, file), "%s", path.c_str()));
+  }
   if (file.format != DataFormat::kCsv && !(options.columns.empty() && options.label_column.empty()))
     reading.notes.push_back(path + ": not a CSV file, so it is read whole, not by column");
   return file;

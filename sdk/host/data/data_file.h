@@ -3,6 +3,7 @@
 #ifndef RONDO_SDK_HOST_DATA_DATA_FILE_H_
 #define RONDO_SDK_HOST_DATA_DATA_FILE_H_
 
+#include <functional>
 #include <string>
 #include <vector>
 
@@ -35,6 +36,7 @@ struct DataFile {
   std::vector<std::string> left_out;
   std::string skipped;
   std::vector<Gap> gaps;
+  std::function<Status()> poll;  // DataOptions::poll
 };
 
 // What every step from files to samples takes, and the notes that they leave.

@@ -45,6 +45,12 @@ Status WriteAsNamed(const Elements& part, Destination& file) {
   return file.Write(part.bytes);
 }
 
+Status AppendToArray(const Elements& part, OutputArray& array) {
+  if (part.first == 0) array = {part.type, {part.shape.begin(), part.shape.end()}};
+  array.bytes.insert(array.bytes.end(), part.bytes.begin(), part.bytes.end());
+  return {};
+}
+
 // Results never take the place of trained weights.
 Status RefuseToLoseWeights(const Destination& file) {
   if (!file.replaces()) return {};
@@ -60,7 +66,7 @@ Status RefuseToLoseWeights(const Destination& file) {
 Result<std::vector<std::optional<Destination>>> ClaimOutputs(const Model& model,
                                                              const RunFilesOptions& options) {
   const std::vector<std::string>& paths = options.output;
-  if (paths.empty() ? options.text == nullptr : paths.size() != model.outputs().size()) {
+  if (!paths.empty() && paths.size() != model.outputs().size()) {
     return InvalidArgument("`output` names %s, but the model has %s; an empty name skips one",
                            CountOf(paths.size(), "file").c_str(),
                            CountOf(model.outputs().size(), "output").c_str());
@@ -100,10 +106,13 @@ Result<RunFilesReport> RunFiles(const Model& loaded, const RunFilesOptions& opti
     return std::filesystem::is_fifo(path, ignored);
   };
   CallOptions calls{.stream = options.stream, .state = state};
-  calls.in_order =
-      files.empty() || std::count_if(options.output.begin(), options.output.end(), is_pipe) > 1;
+  const bool in_memory = files.empty() && options.text == nullptr;
+  if (in_memory) report.outputs.resize(model.outputs().size());
+  calls.in_order = (files.empty() && !in_memory) ||
+                   std::count_if(options.output.begin(), options.output.end(), is_pipe) > 1;
   for (const std::optional<Destination>& file : files) calls.skipped.push_back(!file);
   const auto write = [&](std::size_t output, const Elements& part) {
+    if (in_memory) return AppendToArray(part, report.outputs[output]);
     if (!files.empty()) return WriteAsNamed(part, *files[output]);
     if (output > 0) RONDO_TRY(options.text->Write(std::as_bytes(std::span("\n", 1))));
     return WriteAsTable(part, ',', *options.text);

@@ -135,6 +135,7 @@ Status Samples::Read(std::size_t first, const TensorInfo& input, std::span<std::
   constexpr std::size_t kMostAtOnce = 1 << 16;
   const std::size_t width = SizeOf(input.type);
   const std::size_t per_sample = shape.size();
+  if (file.poll) RONDO_TRY(file.poll());
   while (!out.empty()) {
     const std::size_t within = first % per_sample;
     const std::size_t count =

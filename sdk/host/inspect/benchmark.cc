@@ -16,7 +16,8 @@ namespace {
 
 // Times groups of calls that are long enough for the clock's own cost to vanish.
 template <class Call>
-Result<BenchmarkReport> TimeCalls(double seconds, std::size_t arena_bytes, Call call) {
+Result<BenchmarkReport> TimeCalls(const BenchmarkOptions& settings, std::size_t arena_bytes,
+                                  Call call) {
   constexpr double kGroupUs = 100;
   using Clock = std::chrono::steady_clock;
   const auto since = [](Clock::time_point start) {
@@ -25,7 +26,8 @@ Result<BenchmarkReport> TimeCalls(double seconds, std::size_t arena_bytes, Call 
   RONDO_TRY(call());
   std::vector<double> times;
   std::size_t group = 1;
-  for (const auto start = Clock::now(); times.empty() || since(start) < seconds * 1e6;) {
+  for (const auto start = Clock::now(); times.empty() || since(start) < settings.seconds * 1e6;) {
+    if (settings.poll) RONDO_TRY(settings.poll());
     const auto group_start = Clock::now();
     for (std::size_t i = 0; i < group; ++i) RONDO_TRY(call());
     const double elapsed = since(group_start);
@@ -79,8 +81,7 @@ Result<BenchmarkReport> TimeRunner(const Model& model, const BenchmarkOptions& s
     const std::size_t size = info.shape.size() * calls;
     outputs.emplace_back(info.type, storage.emplace_back(size * SizeOf(info.type)).data(), size);
   }
-  return TimeCalls(settings.seconds, runner.arena_bytes(),
-                   [&] { return runner.Run(inputs, outputs); });
+  return TimeCalls(settings, runner.arena_bytes(), [&] { return runner.Run(inputs, outputs); });
 }
 
 Result<BenchmarkReport> TimeTrainer(const Model& model, const BenchmarkOptions& settings) {
@@ -110,7 +111,7 @@ Result<BenchmarkReport> TimeTrainer(const Model& model, const BenchmarkOptions& 
   const std::vector<ConstBuffer> targets = BuffersOf(y);
   const DataSet data(size, inputs, targets);
   std::size_t next = 0;
-  return TimeCalls(settings.seconds, trainer.plan().arena_bytes, [&] {
+  return TimeCalls(settings, trainer.plan().arena_bytes, [&] {
     return trainer.Step(data.Slice(next++ % batches * samples, samples)).status();
   });
 }

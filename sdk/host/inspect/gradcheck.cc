@@ -56,7 +56,8 @@ Result<GradcheckReport> Gradcheck(const Model& model, const GradcheckOptions& op
   const auto check_with = [&](std::optional<int> setting) {
     std::vector<Array> inputs = RandomArrays(fed, kCalls, integer_limit, random);
     if (setting) ApplySetting(ports.inputs(), *setting, inputs);
-    GradientCheckOptions check{.calls = kCalls, .samples = options.samples, .seed = options.seed};
+    GradientCheckOptions check{
+        .calls = kCalls, .samples = options.samples, .seed = options.seed, .poll = options.poll};
     for (const Array& input : inputs) check.inputs.push_back(input.data);
     return CheckGradients(graph, {Float32Ops(), Float32Backward, Float64Ops(), Float64Backward},
                           check);
@@ -74,6 +75,7 @@ Result<GradcheckReport> Gradcheck(const Model& model, const GradcheckOptions& op
   for (const std::optional<int> setting : settings) {
     const Result<std::vector<GradientReport>> drawn = check_with(setting);
     if (!drawn.ok()) {
+      if (options.poll) RONDO_TRY(options.poll());
       if (failure.ok()) failure = drawn.status();
       continue;
     }

@@ -16,16 +16,12 @@
 namespace rondo {
 namespace {
 
-Status CheckRunOptions(const FitOptions& fit, const TrainingRunOptions& options) {
+Status CheckRunOptions(const TrainingRunOptions& options) {
   const struct {
     bool holds;
     const char* rule;
   } checks[] = {
       {!options.output.empty(), "a run needs an `output`, such as tuned.circle"},
-      {options.validation_split >= 0 && options.validation_split < 1,
-       "`validation_split` must be at least 0 and below 1"},
-      {options.validation_split == 0 || fit.validation == nullptr,
-       "give `validation_split` or validation data, not both"},
       {options.checkpoint_every >= 0, "`checkpoint_every` must not be negative"},
       {!options.checkpoint.empty() || (!options.resume && options.checkpoint_every == 0),
        "`resume` and `checkpoint_every` need a `checkpoint`"},
@@ -163,28 +159,38 @@ class GuardedRun final : private FitObserver {
 
 }  // namespace
 
+Result<ValidationSplit> SplitForValidation(const Trainer& trainer, const DataSet& data,
+                                           const FitOptions& fit, double share) {
+  if (!(share >= 0 && share < 1))
+    return InvalidArgument("`validation_split` must be at least 0 and below 1");
+  if (fit.validation != nullptr)
+    return InvalidArgument("give `validation_split` or validation data, not both");
+  const auto held = static_cast<std::size_t>(std::lround(share * static_cast<double>(data.size())));
+  if (held == 0 || held == data.size()) {
+    return InvalidArgument("a `validation_split` of %g of %zu samples leaves none to %s on", share,
+                           data.size(), held == 0 ? "validate" : "train");
+  }
+  // Files are often sorted by class, so their end would be no fair sample.
+  const DataSet mixed = trainer.options().stream ? data : data.Shuffled(fit.seed);
+  return ValidationSplit{mixed.Slice(0, data.size() - held), mixed.Slice(data.size() - held, held),
+                         fit.data_id + fit.seed};
+}
+
 Result<TrainingRunReport> FitAndSave(Trainer& trainer, const DataSet& data, const FitOptions& fit,
                                      const TrainingRunOptions& options) {
-  RONDO_TRY(CheckRunOptions(fit, options));
+  RONDO_TRY(CheckRunOptions(options));
   GuardedRun run(trainer, options);
   const LazyId version1_id = [&] {
     return Version1DataId(trainer, data, fit, options.validation_split > 0);
   };
   if (options.validation_split == 0) return run.Run(data, fit, version1_id);
 
-  const auto held = static_cast<std::size_t>(
-      std::lround(options.validation_split * static_cast<double>(data.size())));
-  if (held == 0 || held == data.size()) {
-    return InvalidArgument("a `validation_split` of %g of %zu samples leaves none to %s on",
-                           options.validation_split, data.size(), held == 0 ? "validate" : "train");
-  }
-  // Files are often sorted by class, so their end would be no fair sample.
-  const DataSet mixed = trainer.options().stream ? data : data.Shuffled(fit.seed);
-  const DataSet validation = mixed.Slice(data.size() - held, held);
-  FitOptions split = fit;
-  split.validation = &validation;
-  split.data_id += fit.seed;
-  return run.Run(mixed.Slice(0, data.size() - held), split, version1_id);
+  RONDO_ASSIGN(const ValidationSplit split,
+               SplitForValidation(trainer, data, fit, options.validation_split));
+  FitOptions validating = fit;
+  validating.validation = &split.validation;
+  validating.data_id = split.data_id;
+  return run.Run(split.training, validating, version1_id);
 }
 
 }  // namespace rondo

@@ -5,6 +5,7 @@
 
 #include <cstddef>
 #include <cstdint>
+#include <functional>
 #include <string>
 
 #include "rondo/model.h"
@@ -30,6 +31,7 @@ struct BenchmarkOptions {
   // As in TrainerOptions. A step is then one call, and the other modes take samples of `calls`.
   std::string state;
   int calls = 64;
+  std::function<Status()> poll;  // Called often. An error from it ends the work, and is passed on.
 };
 
 // Times are of one call to Runner::Run or Trainer::Step.

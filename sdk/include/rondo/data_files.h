@@ -9,8 +9,10 @@
 
 #include <cstddef>
 #include <cstdint>
+#include <functional>
 #include <memory>
 #include <optional>
+#include <span>
 #include <string>
 #include <vector>
 
@@ -22,6 +24,17 @@
 namespace rondo {
 
 enum class DecimalMark : std::uint8_t { kEither = 0, kPoint = 1, kComma = 2 };
+
+// Data in memory, which any list of files to read may name in place of a path. It is not copied,
+// and must outlive the call or the Examples that read it.
+struct MemoryFile {
+  std::string name;
+  std::span<const std::byte> bytes;
+  // With a type, the bytes are the elements of a row-major array, and are taken as a .npy file's
+  // would be. Without one they are the contents of a file.
+  std::optional<DType> type;
+  std::vector<std::int64_t> shape;
+};
 
 // How to read tables, and to cut logs (tables with a step per row) into windows.
 struct DataOptions {
@@ -41,6 +54,11 @@ struct DataOptions {
   // Whether the model was loaded with `input_shapes`. If not, a dynamic time axis of size 1 is
   // taken to leave the length of a window open.
   bool input_shape_given = false;
+
+  std::vector<MemoryFile> memory;
+  // Called often while samples are checked and read, on the caller's thread. An error from it ends
+  // the work, and is passed on.
+  std::function<Status()> poll;
 };
 
 struct RunFilesOptions {
@@ -50,7 +68,8 @@ struct RunFilesOptions {
   // None, or a path per output, where an empty one skips the output. One that ends in .csv or .tsv
   // gets a table, and any other a .npy file. No file is replaced until all are complete.
   std::vector<std::string> output;
-  // Without `output`, this gets the outputs as CSV, with an empty line between them.
+  // Without `output`, this gets the outputs as CSV, with an empty line between them. With neither,
+  // the report has them.
   ByteSink* text = nullptr;
   bool stream = false;  // Each call continues from the one before.
   DataOptions data;
@@ -60,8 +79,15 @@ struct RunFilesOptions {
   int calls = 0;
 };
 
+struct OutputArray {
+  DType type = DType::kFloat32;
+  std::vector<std::int64_t> shape;
+  std::vector<std::byte> bytes;
+};
+
 struct RunFilesReport {
   std::vector<std::string> notes;  // What was passed over or assumed, for the user to see.
+  std::vector<OutputArray> outputs;
 };
 
 Result<RunFilesReport> RunFiles(const Model& model, const RunFilesOptions& options);

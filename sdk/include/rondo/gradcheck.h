@@ -4,6 +4,7 @@
 #define RONDO_GRADCHECK_H_
 
 #include <cstdint>
+#include <functional>
 #include <string>
 #include <vector>
 
@@ -19,6 +20,8 @@ struct GradcheckOptions {
   std::uint64_t seed = 0;
   std::string trainable = "all";  // What to check, as in TrainerOptions.
   std::string state;              // As there too. The gradients then go back through three calls.
+  // Called often. To end the work, it returns an error from then on, which is passed on.
+  std::function<Status()> poll;
 };
 
 // An error is the largest difference in the gradient, over the scale of that gradient.

@@ -20,6 +20,12 @@ namespace rondo {
 // Reads a Circle, TFLite or ONNX file, which is recognised by its content.
 Result<Model> LoadModel(const std::string& path, const LoadOptions& options = {});
 
+// The same from a file's bytes, which are copied. An ONNX file must hold all its data itself.
+Result<Model> LoadModelBytes(std::span<const std::byte> file, const LoadOptions& options = {});
+// What LoadModelBytes takes to give this model again, under the options that it was loaded with:
+// its file as it was read, or if it has changed since, a new one of its own format or of Circle.
+Result<std::vector<std::byte>> ModelBytes(const Model& model);
+
 // The file that LoadModel read for this model, or for the one that it was made from, and then the
 // files of its external data. Empty for a model that came from memory.
 std::vector<std::string> FilesOf(const Model& model);

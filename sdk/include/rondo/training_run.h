@@ -3,6 +3,7 @@
 #ifndef RONDO_TRAINING_RUN_H_
 #define RONDO_TRAINING_RUN_H_
 
+#include <cstdint>
 #include <string>
 #include <vector>
 
@@ -44,6 +45,15 @@ struct TrainingRunReport {
   float original_loss = 0;
   std::vector<std::string> notes;  // Sentences for the user.
 };
+
+// What TrainingRunOptions::validation_split does, for a Fit that saves nothing.
+struct ValidationSplit {
+  DataSet training;
+  DataSet validation;
+  std::uint64_t data_id;  // For FitOptions.
+};
+Result<ValidationSplit> SplitForValidation(const Trainer& trainer, const DataSet& data,
+                                           const FitOptions& fit, double share);
 
 // Claims the destinations, resumes, fits, checks the file that would be saved, and saves it. What
 // would keep the result from being saved is refused before the first step. A file that does worse
