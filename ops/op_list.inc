@@ -36,8 +36,13 @@ RONDO_OP(Cast, "CAST", kElementwise)              // TypeAttributes
 RONDO_OP(Dequantize, "DEQUANTIZE", kElementwise)  // Widens float16 and bfloat16 too.
 RONDO_OP(Quantize, "QUANTIZE", kElementwise)      // TypeAttributes
 
+// x -> y, rounded to the values of codes (ops/elementwise/fake_quant.cc)
+RONDO_OP(DynamicFakeQuant, "DYNAMIC_FAKE_QUANT", kCompute)
+RONDO_OP(FakeQuant, "FAKE_QUANT", kElementwise)  // GridAttributes
+
 // a, b -> y, with broadcasting
 RONDO_OP(Add, "ADD", kElementwise)
+RONDO_OP(Atan2, "ATAN2", kElementwise)
 RONDO_OP(Div, "DIV", kElementwise)
 RONDO_OP(FloorDiv, "FLOOR_DIV", kElementwise)
 RONDO_OP(FloorMod, "FLOOR_MOD", kElementwise)
@@ -101,11 +106,14 @@ RONDO_OP(CumSum, "CUMSUM", kCompute)
 // x; ArgAttributes
 RONDO_OP(ArgMax, "ARG_MAX", kCompute)
 RONDO_OP(ArgMin, "ARG_MIN", kCompute)
+// As SCATTER_ND_UPDATE, but it adds the updates to x
+RONDO_OP(ScatterAdd, "SCATTER_ND_ADD", kCompute)
 
 // Along the last axis
 RONDO_OP(L2Normalize, "L2_NORMALIZATION", kCompute)
 RONDO_OP(LogSoftmax, "LOG_SOFTMAX", kCompute)
 RONDO_OP(Softmax, "SOFTMAX", kCompute)  // SoftmaxAttributes
+RONDO_OP(TopK, "TOPK_V2", kCompute)     // x, k -> values, indices
 
 // x, scale?, shift?; NormAttributes
 RONDO_OP(InstanceNorm, "INSTANCE_NORM", kCompute)

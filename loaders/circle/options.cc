@@ -3,6 +3,7 @@
 #include <bit>
 
 #include "base/built_ops.h"
+#include "ops/elementwise/fake_quant.h"
 
 namespace rondo::circle {
 namespace {
@@ -240,6 +241,9 @@ void VisitCustomOptions(OpCode op, int version, Attributes& attributes, FieldCod
       attributes = pad;
       return;
     }
+    case OpCode::kFakeQuant:
+      return VisitMembers(attributes, codec, &GridAttributes::scale, &GridAttributes::zero_point,
+                          &GridAttributes::lowest, &GridAttributes::highest);
     case OpCode::kGather:
       return VisitMembers(attributes, codec, &GatherAttributes::axis,
                           &GatherAttributes::batch_dims);

@@ -118,6 +118,17 @@ struct Pow : BinaryFunction<SlopesRead::kBothInputs> {
   }
 };
 
+// The angle of the point (b, a). At the origin and at infinity it has no gradient.
+struct Atan2 : BinaryFunction<SlopesRead::kBothInputs, kRealTypes> {
+  static auto Real(auto a, auto b) { return std::atan2(a, b); }
+  template <class T>
+  static BinarySlopes<T> Slopes(T a, T b) {
+    const T radius = std::hypot(a, b);
+    if (radius == 0 || std::isinf(radius)) return {0, 0};
+    return {b / radius / radius, -a / radius / radius};
+  }
+};
+
 struct Prelu : BinaryFunction<SlopesRead::kBothInputs, kRealTypes> {
   static constexpr Combination kCombination = Combination::kPrelu;
   template <class T>
@@ -142,6 +153,7 @@ struct SquaredDifference : BinaryFunction<SlopesRead::kBothInputs> {
 }  // namespace
 
 RONDO_DEFINE_OP(Add, Arithmetic, Add);
+RONDO_DEFINE_OP(Atan2, Arithmetic, Atan2);
 RONDO_DEFINE_OP(Div, Arithmetic, Div);
 RONDO_DEFINE_OP(FloorDiv, Arithmetic, FloorDiv);
 RONDO_DEFINE_OP(FloorMod, Arithmetic, FloorMod);

@@ -1,5 +1,5 @@
-// The ops that move slices by indices known at run time: GATHER, GATHER_ND and SCATTER_ND_UPDATE.
-// An index counts from the end if it is negative.
+// The ops that move slices by indices known at run time: GATHER, GATHER_ND, SCATTER_ND_UPDATE and
+// SCATTER_ND_ADD. An index counts from the end if it is negative.
 
 #include <algorithm>
 #include <cstring>
@@ -226,10 +226,48 @@ struct Scatter {
   }
 };
 
+template <class T>
+struct ScatterAdd {
+  using Params = Lookup;
+
+  static void Forward(Frame& frame) {
+    const auto& lookup = frame.params<Lookup>();
+    const T* updates = frame.input<T>(kUpdates);
+    T* y = frame.output<T>(0);
+    std::copy_n(frame.input<T>(kTable), lookup.axes.size() * lookup.slice, y);
+    ForEachSlice(lookup, frame, [&](int to, int from) {
+      for (int i = 0; i < lookup.slice; ++i) y[to + i] += updates[from + i];
+    });
+  }
+
+  static void Backward(Frame& frame) {
+    const auto& lookup = frame.params<Lookup>();
+    const T* dy = frame.output_gradient<T>(0);
+    if (T* table = frame.input_gradient<T>(kTable)) {
+      for (std::size_t i = 0; i < lookup.axes.size() * lookup.slice; ++i) table[i] += dy[i];
+    }
+    if (T* updates = frame.input_gradient<T>(kUpdates)) {
+      ForEachSlice(lookup, frame, [&](int to, int from) {
+        for (int i = 0; i < lookup.slice; ++i) updates[from + i] += dy[to + i];
+      });
+    }
+  }
+
+  static Status Infer(InferContext& context) {
+    RONDO_TRY(Scatter<T>::Infer(context));
+    return context.ExpectType(kTable, DType::kFloat32);
+  }
+
+  static Status Prepare(PrepareContext& context, Lookup& lookup) {
+    return Gather<T>::Prepare(context, lookup);
+  }
+};
+
 }  // namespace
 
 RONDO_DEFINE_OP(Gather, GatherAlongAxis);
 RONDO_DEFINE_OP(GatherNd, Gather);
+RONDO_DEFINE_OP(ScatterAdd, ScatterAdd);
 RONDO_DEFINE_OP(ScatterNd, Scatter);
 
 }  // namespace rondo

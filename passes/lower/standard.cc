@@ -1,5 +1,9 @@
 // The ops without state that TFLite lacks, in terms of those that it has.
 
+#include <limits>
+#include <numeric>
+
+#include "ops/elementwise/fake_quant.h"
 #include "passes/lower/lower.h"
 #include "passes/lower/nodes.h"
 
@@ -78,6 +82,47 @@ TensorId LowerErf(TensorId x, Emitter& emit) {
   return emit.Op(OpCode::kMul, {emit.Op(OpCode::kSign, {x}), magnitude});
 }
 
+// scale clamp(round(x / scale), lowest, highest)
+TensorId RoundToSteps(TensorId x, TensorId scale, TensorId lowest, TensorId highest,
+                      Emitter& emit) {
+  const TensorId steps = emit.Op(OpCode::kRound, {emit.Op(OpCode::kDiv, {x, scale})});
+  const TensorId held =
+      emit.Op(OpCode::kMinimum, {emit.Op(OpCode::kMaximum, {steps, lowest}), highest});
+  return emit.Op(OpCode::kMul, {held, scale});
+}
+
+TensorId LowerFakeQuant(const Node& node, Emitter& emit) {
+  const auto grid = node.attributes.as<GridAttributes>();
+  const TensorId scale = emit.Float(grid.scale);
+  const TensorId lowest = emit.Float(static_cast<float>(grid.lowest - grid.zero_point));
+  const TensorId highest = emit.Float(static_cast<float>(grid.highest - grid.zero_point));
+  return RoundToSteps(node.inputs[0], scale, lowest, highest, emit);
+}
+
+TensorId LowerDynamicFakeQuant(TensorId x, Emitter& emit) {
+  std::vector<int> all(emit.graph().tensors[x].shape.rank());
+  std::iota(all.begin(), all.end(), 0);
+  const TensorId axes = emit.Ints(all);
+  const TensorId zero = emit.Float(0);
+  const TensorId span = emit.Float(255);
+  const TensorId low = emit.Op(OpCode::kMinimum, {emit.Op(OpCode::kReduceMin, {x, axes}), zero});
+  const TensorId high = emit.Op(OpCode::kMaximum, {emit.Op(OpCode::kReduceMax, {x, axes}), zero});
+  const TensorId step = emit.Op(OpCode::kDiv, {emit.Op(OpCode::kSub, {high, low}), span});
+  const TensorId scale =
+      emit.Op(OpCode::kMaximum, {step, emit.Float(std::numeric_limits<float>::min())});
+  const TensorId lowest = emit.Op(OpCode::kRound, {emit.Op(OpCode::kDiv, {low, scale})});
+  return RoundToSteps(x, scale, lowest, emit.Op(OpCode::kAdd, {lowest, span}), emit);
+}
+
+// The builtin does not broadcast.
+Ids LowerAtan2(const Node& node, Emitter& emit) {
+  const auto rank = [&](TensorId id) { return emit.graph().tensors[id].shape.rank(); };
+  if (rank(node.inputs[1]) > 0 || rank(node.inputs[0]) == 0) return {};
+  const TensorId dims = emit.Op(OpCode::kShape, {node.inputs[0]});
+  return {
+      emit.Op(OpCode::kAtan2, {node.inputs[0], emit.Op(OpCode::kFill, {dims, node.inputs[1]})})};
+}
+
 }  // namespace
 
 Status LowerToStandardOps(Graph& graph) {
@@ -93,6 +138,12 @@ Status LowerToStandardOps(Graph& graph) {
         return Ids{LowerSoftplus(node.inputs[0], emit)};
       case OpCode::kErf:
         return Ids{LowerErf(node.inputs[0], emit)};
+      case OpCode::kFakeQuant:
+        return Ids{LowerFakeQuant(node, emit)};
+      case OpCode::kDynamicFakeQuant:
+        return Ids{LowerDynamicFakeQuant(node.inputs[0], emit)};
+      case OpCode::kAtan2:
+        return LowerAtan2(node, emit);
       case OpCode::kSquaredDifference:
         if (graph.tensors[node.outputs[0]].shape.rank() <= kMaxSquaredDifferenceRank) return Ids();
         return Ids{emit.Op(OpCode::kSquare, {emit.Op(OpCode::kSub, node.inputs)})};

@@ -7,6 +7,7 @@
 #include "loaders/circle/metadata.h"
 #include "loaders/circle/options.h"
 #include "loaders/circle/reader.h"
+#include "ops/elementwise/fake_quant.h"
 #include "ops/registry.h"
 #include "passes/canonical/parameters.h"
 #include "tests/circle/test_file.h"
@@ -110,6 +111,9 @@ Graph CustomOperators() {
            g.Op(OpCode::kBroadcastTo, {x, g.Ints({2, 1, 1, 1})}),
            g.Op(OpCode::kErf, {x}),
            g.Op(OpCode::kSoftplus, {x}),
+           g.Op(OpCode::kScatterAdd, {image, Longs(g, {1, 3}, {0, 1, 2}), g.Weights({1, 2})}),
+           g.Op(OpCode::kFakeQuant, {x}, GridAttributes{0.01F, -3, -128, 127}),
+           g.Op(OpCode::kDynamicFakeQuant, {x}),
        }) {
     outputs.push_back(output);
   }

@@ -1,6 +1,7 @@
 #include "passes/lower/lower.h"
 
 #include "engine/analysis.h"
+#include "ops/elementwise/fake_quant.h"
 #include "ops/registry.h"
 #include "passes/canonical/compact.h"
 #include "passes/fusion/fuse.h"
@@ -225,13 +226,17 @@ TEST(LowerToStandardOps, KeepsValues) {
       g.Op(OpCode::kSoftplus, {wide}),
       g.Op(OpCode::kErf, {x}),
       g.Op(OpCode::kErf, {wide}),
+      g.Op(OpCode::kFakeQuant, {wide}, GridAttributes{0.5, 100, 0, 255}),
+      g.Op(OpCode::kDynamicFakeQuant, {wide}),
+      g.Op(OpCode::kAtan2, {wide, g.Float(1)}),
       g.Op(OpCode::kSquaredDifference, {deep, g.Float(1)}),
   });
   ASSERT_OK(InferShapes(graph, Float32Ops()));
   Graph lowered = graph;
   ASSERT_OK(LowerToStandardOps(lowered));
-  for (const OpCode op : {OpCode::kInstanceNorm, OpCode::kLayerNorm, OpCode::kSoftplus,
-                          OpCode::kErf, OpCode::kSquaredDifference}) {
+  for (const OpCode op :
+       {OpCode::kInstanceNorm, OpCode::kLayerNorm, OpCode::kSoftplus, OpCode::kErf,
+        OpCode::kSquaredDifference, OpCode::kFakeQuant, OpCode::kDynamicFakeQuant}) {
     EXPECT_EQ(CountOps(lowered, op), 0);
   }
   ExpectSameOutputs(lowered, graph);

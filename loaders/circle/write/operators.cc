@@ -77,6 +77,21 @@ bool SubgraphWriter::ToBuiltin(const Node& node, FileOperator& op) {
     case OpCode::kUnpack:
       ToSplit(node, op);
       return true;
+    case OpCode::kTopK: {
+      // Builtins have no absent outputs.
+      const Tensor read = tensor(std::max(node.output(0), node.output(1)));
+      op.outputs.resize(2, kNone);
+      if (op.outputs[0] == kNone)
+        op.outputs[0] = AddLike(node.inputs[0], read.shape, read.dynamic_axes);
+      if (op.outputs[1] == kNone) {
+        op.outputs[1] = Add({.name = read.name,
+                             .type = DType::kInt32,
+                             .dynamic_axes = read.dynamic_axes,
+                             .shape = read.shape});
+      }
+      NarrowIndices(op);
+      return true;
+    }
     case OpCode::kSqueeze:
       if (op.inputs.size() == 1) return true;
       if (!tensor(op.inputs[1]).is_constant()) return false;
