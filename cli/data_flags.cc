@@ -10,6 +10,7 @@ DEFINE_string(
     "The columns of a CSV file to read, in order: names, numbers from 1, or ranges such as 2-7");
 DEFINE_string(label_column, "", "The column that holds the labels, by name or number");
 DEFINE_int32(stride, 0, "Rows between the windows cut from a log (default: a window's length)");
+DEFINE_double(max_gap, 0, "Most seconds between two rows of a window (default: by the usual step)");
 DEFINE_string(classes, "", "The labels of the model's classes, in its order: walk,run,sit");
 DEFINE_bool(header, false, "Whether a CSV file has a header, if the file leaves that in doubt");
 DEFINE_string(decimal, "", "point or comma, for a CSV file with thousands separators");
@@ -17,7 +18,7 @@ DEFINE_string(decimal, "", "point or comma, for a CSV file with thousands separa
 namespace rondo::cli {
 
 std::vector<std::string> DataFlags() {
-  return {"columns", "label_column", "stride", "classes", "header", "decimal"};
+  return {"columns", "label_column", "stride", "max_gap", "classes", "header", "decimal"};
 }
 
 Result<DataOptions> DataOptionsFromFlags() {
@@ -26,6 +27,7 @@ Result<DataOptions> DataOptionsFromFlags() {
                       .classes = Split(FLAGS_classes, ','),
                       .input_shape_given = IsSet("input_shape")};
   if (IsSet("stride")) options.stride = FLAGS_stride;
+  if (IsSet("max_gap")) options.max_gap = FLAGS_max_gap;
   if (IsSet("header")) options.header = FLAGS_header;
   if (IsSet("decimal")) {
     static constexpr const char* kMarks[] = {"point", "comma"};

@@ -10,7 +10,7 @@ get_property(parts GLOBAL PROPERTY RONDO_LIBRARIES)
 # What tables need. A static utf8proc is sealed in with the rest.
 set(RONDO_TABLE_LIBRARIES)
 if(TARGET rondo_loaders_csv)
-  set(RONDO_TABLE_LIBRARIES ${UTF8PROC_LIBRARY} ${Iconv_LIBRARY})
+  set(RONDO_TABLE_LIBRARIES ${UTF8PROC_LIBRARY} ${Iconv_LIBRARY} ${RONDO_ZLIB})
   list(FILTER RONDO_TABLE_LIBRARIES EXCLUDE REGEX "/libc\\.[a-z]+$")
 endif()
 

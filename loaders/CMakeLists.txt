@@ -9,4 +9,6 @@ endif()
 # A cross-compiled SDK goes without data files, to need no library of the target.
 if(RONDO_CONVERSION AND RONDO_TRAINING AND (RONDO_BUILD_CLI OR NOT CMAKE_CROSSCOMPILING))
   add_subdirectory(csv)
+  add_subdirectory(gzip)
+  add_subdirectory(wav)
 endif()

@@ -31,6 +31,10 @@ constexpr std::string_view kPossibleTimeNames =
 constexpr std::string_view kPossibleLabelNames =
     " gt truth class target category activity gesture action exercise annotation outcome output "
     "result tag cls lbl species diagnosis anomaly ";
+// These are as often inputs, and so count only in a table whose labels are not known.
+constexpr std::string_view kPossibleStateNames =
+    " is has state status mode phase stage event fall falls fault failure defect condition posture "
+    "occupancy occupied detected alarm emotion intent prediction predicted ";
 constexpr std::string_view kPossibleIdNames =
     " subject user participant person patient session trial recording customer serial key run "
     "episode series segment clip repetition rep ";
@@ -108,6 +112,17 @@ bool MayNameAnId(const ColumnName& name) {
   const std::size_t count = name.words.size();
   return (count == 1 || (count == 2 && name.EndsIn(kNumberings))) &&
          IsIn(kPossibleIdNames, name.words[0]);
+}
+
+// Whether the column is the only one without a number in its name, as after t0 ... t39.
+bool StandsApartByName(const Layout& layout, const Selection& selection, std::size_t column) {
+  constexpr std::size_t kFewestColumns = 5;
+  const auto fits = [&](std::size_t other) {
+    return (layout.names[other].find_first_of("0123456789") == std::string::npos) ==
+           (other == column);
+  };
+  return !layout.names.empty() && selection.values.size() >= kFewestColumns &&
+         std::all_of(selection.values.begin(), selection.values.end(), fits);
 }
 
 // Of the years 2001 to 2065, in seconds or in any of their thousandths.
@@ -212,8 +227,11 @@ Status RefuseBookkeeping(const Layout& layout, const Selection& selection,
                                     [](const std::string& name) { return FoldName(name) == "z"; });
   // Where the default has left out one column, a name that it does not know may hide another.
   const bool wary =
-      std::any_of(selection.left_out.begin(), selection.left_out.end(),
-                  [&](std::size_t i) { return layout.kinds[i] != ColumnKind::kText; });
+      std::any_of(selection.left_out.begin(), selection.left_out.end(), [&](std::size_t i) {
+        return layout.kinds[i] != ColumnKind::kText &&
+               (layout.kinds[i] != ColumnKind::kTime ||
+                RoleByName(layout, i, options) != ColumnRole::kUnknown);
+      });
 
   for (std::size_t i = 0; i < trends.size(); ++i) {
     const Trend& trend = trends[i];
@@ -225,7 +243,11 @@ Status RefuseBookkeeping(const Layout& layout, const Selection& selection,
                                IsIn(kTimeNames, name.joined) || (trend.whole && IsIdName(name));
     const bool measured =
         (name.HasOneOf(kQuantities) && !named_as_time) || name.HasOneOf(" sin cos ");
-    const bool named_as_label = name.joined == "y" ? !has_axes : name.HasOneOf(kPossibleLabelNames);
+    const bool named_as_label =
+        (name.joined == "y" ? !has_axes : name.HasOneOf(kPossibleLabelNames)) ||
+        (!selection.label &&
+         (name.HasOneOf(kPossibleStateNames) ||
+          ((setting.first || setting.last) && StandsApartByName(layout, selection, column))));
     if (measured) continue;
     const char* role = nullptr;
     if (few_rise && MostlyRises(trend) && (named_as_time || RunsLikeAClock(trend, setting))) {

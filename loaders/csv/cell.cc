@@ -145,6 +145,14 @@ std::optional<Number> ParseNumber(std::string_view text, char decimal_mark) {
   return number;
 }
 
+bool IsMissing(std::string_view cell) {
+  if (cell.empty()) return true;
+  if (IsDigit(cell.back())) return false;
+  const std::string name = FoldName(cell);
+  return name == "nan" || name == "-nan" || name == "na" || name == "n/a" || name == "null" ||
+         name == "none" || name == "#n/a";
+}
+
 Result<ClassIndex> ClassIndex::Create(const std::vector<std::string>& names) {
   ClassIndex classes;
   for (const std::string& name : names) {

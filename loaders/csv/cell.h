@@ -35,6 +35,9 @@ struct Number {
 // spaces and apostrophes may set off thousands. NaN and infinity count as numbers.
 std::optional<Number> ParseNumber(std::string_view text, char decimal_mark);
 
+// Whether the cell is empty, NaN, or what people and programs write for a missing number.
+bool IsMissing(std::string_view cell);
+
 // Finds a class by its name as FoldName sees it, or by its value if the name is a number.
 class ClassIndex {
  public:

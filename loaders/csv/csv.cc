@@ -13,6 +13,7 @@
 #include "base/error.h"
 #include "loaders/csv/bookkeeping.h"
 #include "loaders/csv/cell.h"
+#include "loaders/csv/clock.h"
 #include "loaders/csv/layout.h"
 #include "loaders/csv/records.h"
 
@@ -55,7 +56,8 @@ class TableBuilder {
         classes_(classes),
         layout_(layout),
         selection_(selection),
-        trends_(TrendsToFollow(selection)) {}
+        trends_(TrendsToFollow(selection)),
+        clock_(layout, selection, options) {}
 
   // Takes note of a line without values. A blank one is no row, unless the table has one column:
   // there it is how a spreadsheet saves an empty cell.
@@ -74,10 +76,16 @@ class TableBuilder {
     const std::size_t size = SizeOf(options_.type);
     RONDO_ASSIGN(std::span<std::byte> out, values_.Append(selection_.values.size() * size));
     for (std::size_t i = 0; i < selection_.values.size(); ++i) {
-      RONDO_ASSIGN(const double value, ReadValue(record, selection_.values[i], options_.type,
-                                                 out.subspan(i * size, size)));
+      const std::size_t column = selection_.values[i];
+      if (options_.allow_missing && IsMissing(record.cells[column])) {
+        RONDO_TRY(Store(NAN, options_.type, out.subspan(i * size, size)));
+        continue;
+      }
+      RONDO_ASSIGN(const double value,
+                   ReadValue(record, column, options_.type, out.subspan(i * size, size)));
       if (i < trends_.size()) trends_[i].Add(value);
     }
+    clock_.Add(record);
     if (selection_.label) {
       RONDO_ASSIGN(out, labels_.Append(sizeof(float)));
       RONDO_TRY(ReadLabel(record, *selection_.label, out));
@@ -110,11 +118,17 @@ class TableBuilder {
     table.skipped = layout_.skipped;
     const bool evenly_spaced = fewest_blank_lines_ > 0 && fewest_blank_lines_ == most_blank_lines_;
     if (!evenly_spaced || rows_ == 2) table.gaps = std::move(gaps_);
+    table.pauses = clock_.Finish();
     table.notes = layout_.notes;
     return table;
   }
 
  private:
+  static Status Store(double value, DType type, std::span<std::byte> out) {
+    return ConvertElements({DType::kFloat64, {}, 0, std::as_bytes(std::span(&value, 1))}, type,
+                           out);
+  }
+
   std::string Locate(const Record& record, std::size_t column) const {
     const std::string_view cell = record.cells[column];
     return Format("line %zu, %s: %s", record.line, layout_.Describe(column).c_str(),
@@ -167,8 +181,7 @@ class TableBuilder {
       std::memcpy(out.data(), &value, sizeof(value));
       return number->value;
     }
-    const Elements scalar{DType::kFloat64, {}, 0, std::as_bytes(std::span(&number->value, 1))};
-    if (ConvertElements(scalar, type, out).ok()) return number->value;
+    if (Store(number->value, type, out).ok()) return number->value;
     return Refuse(record, column, Format("does not fit %s", NameOf(type)));
   }
 
@@ -205,6 +218,7 @@ class TableBuilder {
   GrowingBytes labels_;
   std::int64_t rows_ = 0;
   std::vector<Trend> trends_;
+  LogClock clock_;
 
   std::vector<Gap> gaps_;
   bool one_column_ = false;

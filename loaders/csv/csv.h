@@ -24,8 +24,8 @@ struct ColumnNames {
 // Messages name these as DataOptions does.
 struct CsvOptions {
   // Names from the header, numbers counted from 1, or ranges such as "2-7". The default is every
-  // column but the labels, an unnamed index, plain text and those that are named as times, ids or
-  // labels.
+  // column but the labels, an unnamed index, plain text, dates and those that are named as times,
+  // ids or labels.
   std::vector<std::string> columns;
   std::string label_column;  // A name or a number. Empty if there are no labels.
   // If so, a column that stands out holds labels: the only one, the only one with names of
@@ -34,6 +34,10 @@ struct CsvOptions {
   std::vector<std::string> classes;  // The label of class 0, of class 1, and so on.
   int class_count = 0;               // If not 0, labels must be whole numbers below it.
   DType type = DType::kFloat32;      // Of the values.
+
+  bool quantized = false;      // Whether that type holds codes.
+  bool allow_missing = false;  // Values may be NaN, as "nan", "NA" or an empty cell.
+  std::optional<double> max_gap;
 
   // These two settle what a file leaves in doubt.
   std::optional<bool> header;
@@ -51,13 +55,20 @@ struct Gap {
   std::size_t line;
 };
 
+// Where a table's times show that its rows are not one unbroken series.
+struct Pauses {
+  std::vector<std::size_t> rows;  // Those that start afresh, in rising order.
+  bool newest_first = false;
+};
+
 struct CsvTable {
-  Array values;  // [rows, columns], all finite.
+  Array values;  // [rows, columns], all finite unless they may be missing.
   Array labels;  // float32 [rows], or without a shape if there are none.
   ColumnNames names;
   std::vector<std::string> left_out;  // The columns that the default left out, in words.
   std::string skipped;                // The lines that were taken for titles or units, as "1, 3".
   std::vector<Gap> gaps;
+  Pauses pauses;
   std::vector<std::string> notes;  // What was passed over, for the user to see.
 };
 

@@ -8,6 +8,7 @@
 #include <span>
 
 #include "base/error.h"
+#include "loaders/csv/moment.h"
 
 namespace rondo {
 namespace {
@@ -65,15 +66,13 @@ char FindSeparator(const std::vector<Line>& head, char decimal_mark) {
 bool IsNumeric(std::string_view cell) {
   if (cell.empty()) return false;
   if (ParseNumber(cell, '.') || ParseNumber(cell, ',')) return true;
-  const std::string name = FoldName(cell);
-  return name == "na" || name == "n/a" || name == "null" || name == "none" || name == "#n/a" ||
-         (name.starts_with('#') && (name.ends_with('!') || name.ends_with('?')));
+  return IsMissing(cell) || (cell.starts_with('#') && (cell.ends_with('!') || cell.ends_with('?')));
 }
 
 struct Row : Record {
-  std::size_t filled = 0;  // Cells that are not empty.
-  bool has_value = false;  // A value is a numeric cell or the name of a class.
-  bool starts_with_value = false;
+  std::size_t filled = 0;          // Cells that are not empty.
+  bool has_value = false;          // A value is a numeric cell or the name of a class.
+  bool starts_with_value = false;  // Perhaps after dates and times.
 };
 
 std::vector<Row> SplitHead(const std::vector<Line>& head, char separator,
@@ -84,13 +83,15 @@ std::vector<Row> SplitHead(const std::vector<Line>& head, char separator,
     // A line that ends inside quotes still shows its cells so far.
     if (!SplitLine(line, separator, row)) row.cells.emplace_back("\"");
     if (row.blank()) continue;
+    std::size_t stamps = 0;
     for (const std::string_view cell : row.cells) {
       if (cell.empty()) continue;
       ++row.filled;
       if (!row.has_value && !row.comment && (IsNumeric(cell) || classes.Find(cell))) {
         row.has_value = true;
-        row.starts_with_value = row.filled == 1;
+        row.starts_with_value = row.filled == stamps + 1;
       }
+      if (!row.has_value && ParseMoment(cell)) ++stamps;
     }
     rows.push_back(std::move(row));
   }
@@ -114,6 +115,16 @@ std::size_t FindWidth(const std::vector<Row>& rows) {
   return width;
 }
 
+bool HoldsMoments(std::span<const Row> rows, std::size_t column) {
+  bool found = false;
+  for (const Row& row : rows) {
+    if (row.comment || column >= row.cells.size() || IsMissing(row.cells[column])) continue;
+    if (IsNumeric(row.cells[column])) return false;
+    found = found || ParseMoment(row.cells[column]);
+  }
+  return found;
+}
+
 std::vector<ColumnKind> FindKinds(std::span<const Row> rows, std::size_t width,
                                   const ClassIndex& classes) {
   std::vector<ColumnKind> kinds(width, ColumnKind::kEmpty);
@@ -131,6 +142,9 @@ std::vector<ColumnKind> FindKinds(std::span<const Row> rows, std::size_t width,
                                                                               : ColumnKind::kText;
       }
     }
+  }
+  for (std::size_t i = 0; i < width; ++i) {
+    if (kinds[i] == ColumnKind::kWhole && HoldsMoments(rows, i)) kinds[i] = ColumnKind::kTime;
   }
   return kinds;
 }
@@ -194,7 +208,8 @@ Result<bool> IsNumberedHeader(std::span<const Row> rows) {
 bool IsAnnotation(const Row& row, const std::vector<ColumnKind>& kinds) {
   if (row.comment) return true;
   for (std::size_t i = 0; !row.has_value && i < std::min(kinds.size(), row.cells.size()); ++i) {
-    const bool numbers = kinds[i] == ColumnKind::kWhole || kinds[i] == ColumnKind::kReal;
+    const bool numbers = kinds[i] == ColumnKind::kWhole || kinds[i] == ColumnKind::kReal ||
+                         (kinds[i] == ColumnKind::kTime && !ParseMoment(row.cells[i]));
     if (numbers && !row.cells[i].empty()) return true;
   }
   return false;

@@ -17,9 +17,10 @@ namespace rondo {
 enum class ColumnKind {
   kEmpty,
   kText,   // Words alone: no digit, and nothing that stands for a missing number.
-  kWhole,  // Digits, but no number with a fraction: counts, codes, dates.
+  kWhole,  // Digits, but no number with a fraction: counts, codes.
   kReal,
   kClasses,  // It has names of classes, other than numbers.
+  kTime,     // Dates or times of day, and no number: a spreadsheet turns some numbers into dates.
 };
 
 struct Layout {

@@ -88,7 +88,9 @@ Status SelectFeatures(Layout& layout, const CsvOptions& options, Selection& sele
   constexpr const char* kWords[] = {"text", "a time", "an id", "a label"};  // By ColumnRole.
   for (std::size_t column = 0; column < layout.width(); ++column) {
     if (column == selection.label || IsMargin(layout, column)) continue;
-    const ColumnRole role = RoleByName(layout, column, options);
+    const ColumnRole role = layout.kinds[column] == ColumnKind::kTime
+                                ? ColumnRole::kTime
+                                : RoleByName(layout, column, options);
     if (role == ColumnRole::kUnknown && !HoldsText(layout, column)) {
       selection.values.push_back(column);
       continue;
@@ -111,7 +113,7 @@ Status SelectTargets(const Layout& layout, const CsvOptions& options, Selection&
   std::vector<std::size_t> named;
   bool other_numbers = false;
   for (std::size_t column = 0; column < layout.width(); ++column) {
-    if (IsMargin(layout, column)) continue;
+    if (IsMargin(layout, column) || layout.kinds[column] == ColumnKind::kTime) continue;
     const ColumnRole role = RoleByName(layout, column, options);
     all.push_back(column);
     if (HoldsText(layout, column)) text.push_back(column);

@@ -33,19 +33,32 @@ bool Fits(double value) {
   }
 }
 
+Status DoesNotFit(const Elements& elements, std::size_t index, DType type) {
+  return InvalidArgument("the %s value %.15g at %s does not fit %s", NameOf(elements.type),
+                         elements[index], PositionOf(elements.shape, index).c_str(), NameOf(type));
+}
+
 // Going through double is exact: only int64 has values that it rounds, and only float32 and
 // float64, which round them anyway, can hold those.
 template <class T>
 Status ConvertTo(const Elements& elements, std::span<std::byte> out) {
   for (std::size_t i = 0; i < out.size() / sizeof(T); ++i) {
     const double value = elements[elements.first + i];
-    if (!Fits<T>(value)) {
-      return InvalidArgument("the %s value %.15g at %s does not fit %s", NameOf(elements.type),
-                             value, PositionOf(elements.shape, elements.first + i).c_str(),
-                             NameOf(DTypeOf<T>()));
-    }
+    if (!Fits<T>(value)) return DoesNotFit(elements, elements.first + i, DTypeOf<T>());
     const T converted = static_cast<T>(value);
     std::memcpy(out.data() + i * sizeof(T), &converted, sizeof(T));
+  }
+  return {};
+}
+
+Status ConvertToHalves(const Elements& elements, DType type, std::span<std::byte> out) {
+  const Elements halves{type, elements.shape, elements.first, out};
+  for (std::size_t i = elements.first, end = elements.end(); i < end; ++i) {
+    if (!Fits<float>(elements[i])) return DoesNotFit(elements, i, type);
+    const std::uint16_t bits =
+        RoundToHalf(static_cast<float>(elements[i]), type == DType::kBFloat16);
+    std::memcpy(out.data() + (i - elements.first) * sizeof(bits), &bits, sizeof(bits));
+    if (std::isinf(halves[i]) && !std::isinf(elements[i])) return DoesNotFit(elements, i, type);
   }
   return {};
 }
@@ -125,7 +138,7 @@ Status ConvertElements(const Elements& elements, DType type, std::span<std::byte
     case DType::kBFloat16:
       break;
   }
-  return Unsupported("the values are %s; save them as %s", NameOf(elements.type), NameOf(type));
+  return ConvertToHalves(elements, type, out);
 }
 
 }  // namespace rondo

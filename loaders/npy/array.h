@@ -46,7 +46,7 @@ std::string DimsToString(std::span<const std::int64_t> dims);
 std::string PositionOf(std::span<const std::int64_t> shape, std::size_t index);
 
 // Converts the elements into `out`, which need not be aligned, or names the first one that `type`
-// cannot hold. A value may be rounded to the nearest float32 or float64; nothing else may change
+// cannot hold. A value may be rounded to the nearest of a floating type; nothing else may change
 // it.
 Status ConvertElements(const Elements& elements, DType type, std::span<std::byte> out);
 

@@ -50,21 +50,7 @@ float WidenHalf(std::uint16_t bits, DType type) {
 }
 
 std::uint16_t NarrowToHalf(float value, DType type) {
-  const auto bits = std::bit_cast<std::uint32_t>(value);
-  const std::uint32_t sign = (bits >> 16) & 0x8000;
-  const std::uint32_t magnitude = bits & 0x7fffffff;
-  const auto rounded = [sign](std::uint32_t wide, int dropped) {
-    const std::uint32_t below_half = (1U << (dropped - 1)) - 1;
-    return static_cast<std::uint16_t>(sign |
-                                      (wide + below_half + (wide >> dropped & 1)) >> dropped);
-  };
-  if (magnitude > 0x7f800000) return static_cast<std::uint16_t>(sign | 0x7fff);  // NaN in both.
-  if (type == DType::kBFloat16) return rounded(magnitude, 16);
-  const int exponent = static_cast<int>(magnitude >> 23) - 127;
-  if (exponent > 15) return static_cast<std::uint16_t>(sign | 0x7c00);
-  if (exponent >= -14) return rounded(magnitude - ((127U - 15) << 23), 13);
-  // A subnormal counts units of 2^-24.
-  return rounded((magnitude & 0x7fffff) | 0x800000, std::min(-1 - exponent, 25));
+  return RoundToHalf(value, /*bfloat16=*/type == DType::kBFloat16);
 }
 
 IntegerLimits LimitsOf(DType type) {

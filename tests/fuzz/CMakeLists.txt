@@ -1,5 +1,5 @@
 add_compile_definitions(RONDO_SOURCE_DIR="${PROJECT_SOURCE_DIR}")
-set(targets checkpoint.cc csv.cc model.cc npy.cc)
+set(targets checkpoint.cc csv.cc dates.cc gzip.cc model.cc npy.cc wav.cc)
 link_libraries(rondo::host)
 
 # One translation unit without GoogleTest, in every build.
@@ -8,6 +8,10 @@ set_target_properties(fuzz_replay PROPERTIES UNITY_BUILD ON)
 add_test(NAME fuzz_replay COMMAND fuzz_replay)
 
 if(NOT RONDO_FUZZ)
+  # Nothing runs these here, but a change that breaks them fails the build.
+  add_library(fuzz_mutators OBJECT fuzzer.cc mutate_circle.cc mutate_onnx.cc)
+  set_target_properties(fuzz_mutators PROPERTIES UNITY_BUILD OFF)
+  target_compile_definitions(fuzz_mutators PRIVATE RONDO_TARGET=TryModel RONDO_MUTATOR=MutateOnnx)
   return()
 endif()
 
@@ -27,4 +31,7 @@ rondo_fuzzer(circle model TryModel MutateCircle)
 rondo_fuzzer(onnx model TryModel MutateOnnx)
 rondo_fuzzer(npy npy TryNpy)
 rondo_fuzzer(csv csv TryCsv)
+rondo_fuzzer(dates dates TryDates)
+rondo_fuzzer(gzip gzip TryGzip)
+rondo_fuzzer(wav wav TryWav)
 rondo_fuzzer(checkpoint checkpoint TryCheckpoint)

@@ -17,12 +17,14 @@ Status ReadTable(const Bytes& file, const CsvOptions& options) {
   const std::size_t rows = values.shape[0];
   Expect(values.size() == rows * values.shape[1], "a table fills its shape");
   for (std::size_t i = 0; i < values.size(); ++i)
-    Expect(std::isfinite(values[i]), "a table's values are finite");
+    Expect(std::isfinite(values[i]) || (options.allow_missing && std::isnan(values[i])),
+           "a table's values are finite");
 
   const Array& labels = table.labels;
   Expect(labels.size() == (labels.shape.empty() ? 0 : rows), "each row has a label, or none has");
   for (std::size_t i = 0; i < labels.size() && options.class_count > 0; ++i)
-    Expect(labels[i] >= 0 && labels[i] < options.class_count, "a label is one of the classes");
+    Expect(labels[i] >= -1 && labels[i] < options.class_count,
+           "a label is one of the classes, or none");
 
   for (const Gap& gap : table.gaps) Expect(gap.row > 0 && gap.row < rows, "a gap is between rows");
   return {};
@@ -38,6 +40,7 @@ Status TryCsv(const Bytes& file) {
       {.holds_targets = true, .classes = {"walk", "run"}},
       {.type = DType::kInt32, .header = false, .decimal_mark = '.'},
       {.decimal_mark = ',', .same_as = {{"b", "a"}, "label"}},
+      {.type = DType::kFloat16, .allow_missing = true},
       {.order = {"b", "a"}},
       {}};
   (void)IsText(file.view());

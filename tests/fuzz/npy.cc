@@ -21,9 +21,9 @@ Status TryNpy(const Bytes& file) {
     std::vector<std::byte> bytes(count * SizeOf(type));
     if (!ConvertElements(array.elements(), type, bytes).ok()) continue;
     const Elements converted{type, array.shape, 0, bytes};
-    for (std::size_t i = 0; i < count && type != DType::kFloat32; ++i) {
+    for (std::size_t i = 0; i < count && type != DType::kFloat32 && type != DType::kFloat16; ++i) {
       Expect(converted[i] == array[i] || (std::isnan(array[i]) && std::isnan(converted[i])),
-             "only a conversion to float32 rounds", NameOf(type));
+             "only a conversion to a float rounds", NameOf(type));
     }
   }
   return {};

@@ -13,7 +13,9 @@ int main() {
   const std::map<std::string, rondo::Status (*)(const rondo::Bytes&)> targets = {
       {".circle", fuzz::TryModel}, {".tflite", fuzz::TryModel},
       {".onnx", fuzz::TryModel},   {".npy", fuzz::TryNpy},
-      {".csv", fuzz::TryCsv},      {".checkpoint", fuzz::TryCheckpoint}};
+      {".csv", fuzz::TryCsv},      {".checkpoint", fuzz::TryCheckpoint},
+      {".wav", fuzz::TryWav},      {".gz", fuzz::TryGzip},
+      {".dates", fuzz::TryDates}};
   // The files that are refused, and a part of the reason. All others must be accepted.
   std::map<std::string, const char*> refusals = {
 #include "tests/data/fuzz/refusals.inc"

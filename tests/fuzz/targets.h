@@ -17,6 +17,9 @@ namespace rondo::fuzz {
 Status TryModel(const Bytes& file);
 Status TryNpy(const Bytes& file);
 Status TryCsv(const Bytes& file);
+Status TryWav(const Bytes& file);
+Status TryGzip(const Bytes& file);
+Status TryDates(const Bytes& file);
 Status TryCheckpoint(const Bytes& file);
 
 inline void Expect(bool holds, const char* promise, const char* detail = "") {

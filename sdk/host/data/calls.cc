@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <optional>
+#include <utility>
 
 #include "base/error.h"
 #include "base/shape_math.h"
@@ -23,10 +24,16 @@ Result<CallData> SamplesAsCalls(DataFile file, const TensorInfo& info, SampleSpe
     RONDO_ASSIGN(const Shape log, MakeShape(file.values.shape()));
     spec.usual[spec.time_axis()] = log[0];
     spec.allowed = spec.usual;
+    if (const std::size_t gaps = std::exchange(file.pauses.rows, {}).size(); gaps > 0) {
+      reading.notes.push_back(Format(
+          "%s: read as one sample, though its times have %s; `input_shape` cuts it into windows",
+          file.path.c_str(), CountOf(gaps, "gap").c_str()));
+    }
   }
   RONDO_ASSIGN(Samples samples, FindSamples(std::move(file), spec, reading));
+  samples.quantizes = samples.file.sound && TakesReals(info);
   if (samples.steps > 0) {
-    if (reading.stream) samples.steps = samples.shape[spec.time_axis()] = 1;
+    if (reading.stream && !samples.file.sound) samples.steps = samples.shape[spec.time_axis()] = 1;
     const bool labelled = labels.size() == samples.file.values.rows();
     RONDO_TRY(CutWindows(samples, labelled ? labels : StoredArray(), reading));
   }
@@ -53,6 +60,7 @@ Result<std::vector<CallData>> SamplesOfCalls(const Model& model, std::vector<Dat
     RONDO_TRY(files[i].CheckNumbers(/*allow_infinity=*/true));
     RONDO_ASSIGN(Samples samples, FindCallSamples(std::move(files[i]), specs[i], reading,
                                                   i == 0 ? nullptr : &inputs[0].samples));
+    samples.quantizes = samples.file.sound && TakesReals(model.inputs()[i]);
     if (samples.steps > 0) RONDO_TRY(CutWindows(samples, StoredArray(), reading));
     const Samples& first = i == 0 ? samples : inputs[0].samples;
     if (!samples.shared && samples.size != first.size) {
@@ -300,7 +308,7 @@ Result<std::vector<CallData>> ReadInputs(const Model& model, std::span<const std
       inputs.push_back({{.file = file, .shape = info.shape, .size = 1, .shared = true}});
       continue;
     }
-    if (file.format == DataFormat::kNpy &&
+    if (file.format == DataFormat::kNpy && !file.sound && !file.is_folder &&
         (std::ssize(file.values.shape()) == info.shape.rank() || info.shape.rank() == 0)) {
       inputs.push_back({{file, {}, file.values.size()}, file.values.shape()});
       continue;

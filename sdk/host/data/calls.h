@@ -21,7 +21,7 @@ struct CallData {
   int batch_axis = -1;  // Of the input. It is known only if some input is a table.
 };
 
-// One file per input of the model. NaN is refused.
+// One file per input of the model. NaN is refused, unless the reading takes missing values.
 Result<std::vector<CallData>> ReadInputs(const Model& model, std::span<const std::string> paths,
                                          const Reading& reading);
 

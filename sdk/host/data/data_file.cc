@@ -2,10 +2,15 @@
 
 #include <algorithm>
 #include <cmath>
+#include <iterator>
+#include <string_view>
+#include <utility>
 
 #include "base/error.h"
 #include "base/shape_math.h"
+#include "loaders/gzip/gzip.h"
 #include "loaders/npy/npy.h"
+#include "loaders/wav/wav.h"
 #include "sdk/host/files.h"
 #include "sdk/host/stable_file.h"
 
@@ -15,20 +20,61 @@ namespace {
 // Any bytes can pass for headerless floats, so only the name can show that they are meant as such.
 // They may start with what looks like the byte-order mark of UTF-16.
 bool IsRaw(const std::string& path, std::span<const std::byte> start) {
-  const std::string extension = ExtensionOf(path);
+  std::string extension = ExtensionOf(path);
+  if (extension == ".gz") extension = ExtensionOf(path.substr(0, path.size() - extension.size()));
   return (extension == ".bin" || extension == ".raw" || extension == ".f32" ||
           extension == ".dat") &&
          !IsText(start.subspan(start.size() > 4 ? 1 : 0));
 }
 
-Status DecodeDataFile(const std::shared_ptr<ByteSource>& source, const CsvOptions& options,
+// Other formats that people bring, by how they start.
+Status RefuseKnownFormats(std::span<const std::byte> start) {
+  constexpr std::pair<std::string_view, const char*> kFormats[] = {
+      {"BZh91AY", "compressed with bzip2; unpack it, or use gzip"},
+      {"\xfd\x37zXZ", "compressed with xz; unpack it, or use gzip"},
+      {"\x28\xb5\x2f\xfd", "compressed with zstd; unpack it, or use gzip"},
+      {"\x1f\x8b", "gzipped twice"},
+      {"fLaC", "FLAC; convert it to WAV"},
+      {"OggS", "Ogg; convert it to WAV"},
+      {"ID3", "MP3; convert it to WAV"}};
+  const std::string_view text(reinterpret_cast<const char*>(start.data()), start.size());
+  for (const auto& [magic, advice] : kFormats) {
+    if (text.starts_with(magic)) return Unsupported("this is %s", advice);
+  }
+  return {};
+}
+
+// A table is read from top to bottom. Anything else is read in any order, and so is held.
+Result<std::shared_ptr<ByteSource>> Unpacked(std::shared_ptr<ByteSource> source) {
+  constexpr std::size_t kMostUnpackedBytes = std::size_t{1} << 31;
+  RONDO_ASSIGN(std::span<const std::byte> bytes,
+               source->Read(0, std::min<std::size_t>(source->size(), 4)));
+  if (!IsGzip(bytes)) return source;
+  RONDO_ASSIGN(source, OpenGzip(source, kMostUnpackedBytes));
+  RONDO_ASSIGN(bytes, source->Read(0, std::min(source->size(), kBytesThatTellText)));
+  if (IsText(bytes) && !IsWav(bytes)) return source;
+  RONDO_ASSIGN(bytes, source->Read(0, source->size()));
+  return std::shared_ptr<ByteSource>(
+      std::make_shared<MemorySource>(Bytes(bytes, std::move(source))));
+}
+
+Status DecodeDataFile(const std::shared_ptr<ByteSource>& stored, const CsvOptions& options,
                       const Reading& reading, DataFile& file) {
+  RONDO_ASSIGN(const std::shared_ptr<ByteSource> source, Unpacked(stored));
   const std::size_t size = source->size();
   if (size == 0) return InvalidFile("the file is empty");
   RONDO_ASSIGN(const std::span<const std::byte> start,
                source->Read(0, std::min(size, kBytesThatTellText + 1)));
   if (IsNpy(start)) {
     RONDO_ASSIGN(file.values, OpenNpy(source));
+    return {};
+  }
+  if (IsWav(start)) {
+    const bool integers = options.type == DType::kInt16 || options.type == DType::kInt32;
+    RONDO_ASSIGN(const Sound sound, OpenWav(source, integers && !options.quantized));
+    file.format = DataFormat::kWav;
+    file.values = sound.samples;
+    file.sound = {sound.sample_rate, file.values.rows(), file.values.size() / file.values.rows()};
     return {};
   }
   if (IsRaw(file.path, start)) {
@@ -39,8 +85,10 @@ Status DecodeDataFile(const std::shared_ptr<ByteSource>& source, const CsvOption
     return {};
   }
   if (!IsText(start)) {
+    RONDO_TRY(RefuseKnownFormats(start));
     return InvalidFile(
-        "this is neither a .npy file nor text (UTF-8, or UTF-16 with a byte-order mark); if it is "
+        "this is neither a .npy file, a WAV file nor text (UTF-8, or UTF-16 with a byte-order "
+        "mark); if it is "
         "float32 without a header, end its name in .bin");
   }
   RONDO_ASSIGN(CsvTable table, ReadCsv(*source, options));
@@ -52,6 +100,7 @@ Status DecodeDataFile(const std::shared_ptr<ByteSource>& source, const CsvOption
   file.left_out = std::move(table.left_out);
   file.skipped = std::move(table.skipped);
   file.gaps = std::move(table.gaps);
+  file.pauses = std::move(table.pauses);
   return {};
 }
 
@@ -88,7 +137,7 @@ Status DataFile::CheckNumbers(bool allow_infinity) const {
     if (poll) RONDO_TRY(poll());
     for (std::size_t i = part.first, end = part.end(); i < end; ++i) {
       const double value = part[i];
-      if (std::isnan(value) || (std::isinf(value) && !allow_infinity))
+      if ((std::isnan(value) && !may_miss) || (std::isinf(value) && !allow_infinity))
         return Refuse(part, i, "is not a finite number");
     }
     return Status();
@@ -105,13 +154,15 @@ CsvOptions Reading::TableOptions() const {
   return {.columns = options.columns,
           .label_column = options.label_column,
           .classes = options.classes,
+          .max_gap = options.max_gap,
           .header = options.header,
           .decimal_mark = kMarks[static_cast<int>(options.decimal)]};
 }
 
 Result<DataFile> ReadDataFile(const std::string& path, const CsvOptions& options,
                               const Reading& reading) {
-  DataFile file{.path = path, .poll = reading.options.poll};
+  DataFile file{.path = path, .poll = reading.options.poll, .may_miss = options.allow_missing};
+  if (!(options.max_gap.value_or(0) >= 0)) return InvalidArgument("`max_gap` must be 0 or more");
   const std::vector<MemoryFile>& memory = reading.options.memory;
   const auto given = std::find_if(memory.begin(), memory.end(),
                                   [&](const MemoryFile& one) { return one.name == path; });
@@ -139,6 +190,14 @@ Status CheckGapsAgree(const DataFile& a, const DataFile& b) {
   const bool a_first = in_b == b.gaps.end() || (in_a != a.gaps.end() && in_a->row < in_b->row);
   return (a_first ? a : b)
       .RefuseGap(a_first ? *in_a : *in_b, "where " + (a_first ? b : a).path + " has values");
+}
+
+void SharePauses(DataFile& a, DataFile& b) {
+  if (a.values.rows() != b.values.rows()) return;
+  Pauses both{.newest_first = a.pauses.newest_first || b.pauses.newest_first};
+  std::set_union(a.pauses.rows.begin(), a.pauses.rows.end(), b.pauses.rows.begin(),
+                 b.pauses.rows.end(), std::back_inserter(both.rows));
+  a.pauses = b.pauses = both;
 }
 
 std::string CountOf(std::size_t count, const char* noun) {

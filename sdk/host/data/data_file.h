@@ -4,6 +4,7 @@
 #define RONDO_SDK_HOST_DATA_DATA_FILE_H_
 
 #include <functional>
+#include <optional>
 #include <string>
 #include <vector>
 
@@ -17,12 +18,21 @@ enum class DataFormat {
   kNpy,  // The values have the file's shape.
   kCsv,  // [rows, columns]
   kRaw,  // [values]: float32 without a header, as onert-micro's training driver takes.
+  kWav,  // [frames, channels]
+};
+
+// What the header of a WAV file says.
+struct SoundInfo {
+  int rate;
+  std::size_t frames;
+  std::size_t channels;
 };
 
 struct DataFile {
   // "<path>: the value 7 at [3,0] <reason>"
   Status Refuse(const Elements& part, std::size_t index, const std::string& reason) const;
-  // Refuses NaN. Infinity can be meant in a single run, as a mask, but never in training.
+  // Refuses NaN, unless `may_miss`. Infinity can be meant in a single run, as a mask, but never in
+  // training.
   Status CheckNumbers(bool allow_infinity) const;
   // "<path>: line 6 is an empty row <reason>"
   Status RefuseGap(const Gap& gap, const std::string& reason) const;
@@ -37,6 +47,10 @@ struct DataFile {
   std::string skipped;
   std::vector<Gap> gaps;
   std::function<Status()> poll;  // DataOptions::poll
+  Pauses pauses;
+  std::optional<SoundInfo> sound;
+  bool is_folder = false;
+  bool may_miss = false;  // Whether NaN stands for a missing reading.
 };
 
 // What every step from files to samples takes, and the notes that they leave.
@@ -46,8 +60,9 @@ struct Reading {
   const DataOptions& options;
   bool stream;
   std::vector<std::string>& notes;
-  bool state = false;  // Whether the option of that name is set.
-  int calls = 0;       // With it, the rows of a log that make one sample.
+  bool state = false;          // Whether the option of that name is set.
+  int calls = 0;               // With it, the rows of a log that make one sample.
+  bool takes_missing = false;  // Whether a model that fills in missing readings may be given some.
 };
 
 // Recognises the format by content.
@@ -56,6 +71,9 @@ Result<DataFile> ReadDataFile(const std::string& path, const CsvOptions& options
 
 // Refuses files that go together row by row, if passing over their empty rows would pair others.
 Status CheckGapsAgree(const DataFile& a, const DataFile& b);
+
+// A pause in either of two files that go together row by row is one in both.
+void SharePauses(DataFile& a, DataFile& b);
 
 // "1 sample", "2 samples"
 std::string CountOf(std::size_t count, const char* noun);

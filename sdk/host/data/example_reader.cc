@@ -11,6 +11,7 @@
 #include "ops/op_code.h"
 #include "passes/training/logits.h"
 #include "sdk/host/data/call_samples.h"
+#include "sdk/host/data/sounds.h"
 #include "sdk/model_access.h"
 #include "sdk/training/training_graph.h"
 
@@ -54,7 +55,13 @@ Status ExampleReader::Open(const Model& model, const std::vector<std::string>& x
     validates_ = true;
   }
   RONDO_ASSIGN(std::vector<DataFile> files,
-               ReadInputFiles(model, x, options, reading, /*reals=*/true, same_as));
+               ReadInputFiles(model, x, options, reading, /*reals=*/true, same_as, labels_in_x));
+  if (files[0].is_folder && !labels_in_x) {
+    return InvalidArgument(
+        "%s: a folder's labels are its sub-folders, so it takes no file of targets",
+        files[0].path.c_str());
+  }
+  if (training != nullptr) RONDO_TRY(CheckRatesAgree(files[0], training->inputs_[0].file));
   RONDO_ASSIGN(std::vector<SampleSpec> specs, SampleSpecsOf(model));
   if (labels_in_x && files[0].labels.shape().empty()) {
     return InvalidArgument(
@@ -123,6 +130,8 @@ Status ExampleReader::OpenTargets(const Model& model, const std::vector<std::str
     file.looked_up = !file.labels.shape().empty();
     if (file.looked_up) file.values = file.labels;
     RONDO_TRY(CheckGapsAgree(inputs_[0].file, file));
+    RONDO_TRY(FitTargetSound(file, inputs_[0].file));
+    for (Samples& input : inputs_) SharePauses(input.file, file);
     target_files_.push_back(std::move(file));
     target_outputs_.push_back(i);
     options.label_column.clear();
@@ -206,8 +215,8 @@ Status ExampleReader::Configure(const Model& model, const Reading& reading,
 Status ExampleReader::AlignInputs(const Reading& reading, const TrainerOptions& options) {
   // Values that are predicted step by step change all the time, and end no window.
   const bool regression = outputs_[0].is_regression();
-  const bool by_step =
-      (regression || has_calls_) && LabelsEachStep(target_files_[0], inputs_[0], outputs_[0]);
+  const bool by_step = (regression || has_calls_ || target_files_[0].sound) &&
+                       LabelsEachStep(target_files_[0], inputs_[0], outputs_[0]);
   for (std::size_t i = 0; i < inputs_.size(); ++i) {
     Samples& input = inputs_[i];
     const char* path = input.file.path.c_str();

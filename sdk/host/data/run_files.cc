@@ -2,9 +2,11 @@
 #include <charconv>
 #include <filesystem>
 #include <optional>
+#include <utility>
 
 #include "base/error.h"
 #include "loaders/npy/npy.h"
+#include "loaders/wav/wav.h"
 #include "passes/stream/stream.h"
 #include "rondo/data_files.h"
 #include "rondo/host.h"
@@ -37,8 +39,26 @@ Status WriteAsTable(const Elements& part, char separator, ByteSink& sink) {
   return {};
 }
 
-Status WriteAsNamed(const Elements& part, Destination& file) {
+// It has the input's rate, and the input's channels if its last axis is of that size.
+Status WriteAsSound(const Elements& part, const SoundInfo& input, Destination& file) {
+  if (part.type != DType::kFloat32)
+    return InvalidArgument("the output is %s, and only float32 is written as sound",
+                           NameOf(part.type));
+  if (part.first == 0) {
+    std::size_t samples = 1;
+    for (const std::int64_t dim : part.shape) samples *= dim;
+    const bool same = !part.shape.empty() && std::cmp_equal(part.shape.back(), input.channels);
+    RONDO_ASSIGN(const std::vector<std::byte> header,
+                 WavHeader(samples, same ? static_cast<int>(input.channels) : 1, input.rate));
+    RONDO_TRY(file.Write(header));
+  }
+  return file.Write(part.bytes);
+}
+
+Status WriteAsNamed(const Elements& part, const DataFile& input, Destination& file) {
   const std::string extension = ExtensionOf(file.path());
+  if (extension == ".wav" && input.sound)
+    return WithContext(WriteAsSound(part, *input.sound, file), "%s", file.path().c_str());
   if (extension == ".csv" || extension == ".tsv")
     return WriteAsTable(part, extension == ".csv" ? ',' : '\t', file);
   if (part.first == 0) RONDO_TRY(file.Write(NpyHeader(part.type, part.shape)));
@@ -98,7 +118,8 @@ Result<RunFilesReport> RunFiles(const Model& loaded, const RunFilesOptions& opti
   RunFilesReport report;
   RONDO_ASSIGN(const std::vector<CallData> inputs,
                ReadInputs(model, options.input,
-                          {options.data, options.stream, report.notes, state, options.calls}));
+                          {options.data, options.stream, report.notes, state, options.calls,
+                           /*takes_missing=*/true}));
 
   // Outputs may share a pipe, or have a reader that takes one pipe after the other.
   const auto is_pipe = [](const std::string& path) {
@@ -111,9 +132,11 @@ Result<RunFilesReport> RunFiles(const Model& loaded, const RunFilesOptions& opti
   calls.in_order = (files.empty() && !in_memory) ||
                    std::count_if(options.output.begin(), options.output.end(), is_pipe) > 1;
   for (const std::optional<Destination>& file : files) calls.skipped.push_back(!file);
+  const DataFile nothing;
   const auto write = [&](std::size_t output, const Elements& part) {
     if (in_memory) return AppendToArray(part, report.outputs[output]);
-    if (!files.empty()) return WriteAsNamed(part, *files[output]);
+    if (!files.empty())
+      return WriteAsNamed(part, inputs.empty() ? nothing : inputs[0].samples.file, *files[output]);
     if (output > 0) RONDO_TRY(options.text->Write(std::as_bytes(std::span("\n", 1))));
     return WriteAsTable(part, ',', *options.text);
   };

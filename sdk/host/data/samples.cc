@@ -9,6 +9,9 @@
 #include "base/shape_math.h"
 #include "loaders/csv/cell.h"
 #include "ops/common/element.h"
+#include "sdk/host/data/folders.h"
+#include "sdk/host/data/missing_values.h"
+#include "sdk/host/data/sounds.h"
 #include "sdk/model_access.h"
 #include "sdk/training/sample_layout.h"
 
@@ -17,15 +20,10 @@ namespace {
 
 constexpr char kInsideSeries[] = "inside a series, and passing over it would shift time";
 
-// The elements of one step.
-std::size_t StepSize(const SampleSpec& spec) {
-  return Product(spec.usual, spec.time_axis() + 1, spec.usual.rank());
-}
-
 // An array is taken for a log only on request: it may be one sample, or of the wrong shape.
 bool IsTable(const DataFile& file, const Reading& reading) {
-  return file.format == DataFormat::kCsv ||
-         (file.values.shape().size() == 2 && reading.options.stride);
+  return file.format == DataFormat::kCsv || file.format == DataFormat::kWav ||
+         (file.values.shape().size() == 2 && !file.is_folder && reading.options.stride);
 }
 
 Status FindInArray(Samples& samples, const SampleSpec& spec) {
@@ -38,7 +36,7 @@ Status FindInArray(Samples& samples, const SampleSpec& spec) {
     if (rest.ok() && WithoutOnes(*rest) == WithoutOnes(spec.usual)) shape = spec.usual;
   }
   if (!shape) {
-    const bool like_log = dims.size() == 2 && std::cmp_equal(dims[1], StepSize(spec));
+    const bool like_log = dims.size() == 2 && std::cmp_equal(dims[1], spec.step_size());
     return InvalidArgument("the array has shape %s, but the model takes samples of shape %s%s",
                            DimsToString(dims).c_str(), spec.allowed.ToString().c_str(),
                            like_log ? "; `stride` cuts a log into windows" : "");
@@ -55,7 +53,7 @@ Status FindInTable(Samples& samples, const SampleSpec& spec) {
   std::string without;
   for (std::size_t i = 0; i < std::min<std::size_t>(left_out.size(), 4); ++i)
     without += (i == 0 ? " without " : ", ") + left_out[i];
-  if (columns == StepSize(spec)) {
+  if (columns == spec.step_size()) {
     if (columns + left_out.size() >= spec.usual.size()) {
       return InvalidArgument("each row may be a whole sample, or%s a step; set `columns`",
                              without.c_str());
@@ -63,13 +61,13 @@ Status FindInTable(Samples& samples, const SampleSpec& spec) {
     samples.steps = spec.usual[time];
     return {};
   }
-  if (time >= 0 && spec.allowed[time] < 0 && columns % StepSize(spec) == 0) {
-    samples.shape[time] = static_cast<int>(columns / StepSize(spec));
+  if (time >= 0 && spec.allowed[time] < 0 && columns % spec.step_size() == 0) {
+    samples.shape[time] = static_cast<int>(columns / spec.step_size());
     return {};
   }
-  const std::string per_step = StepSize(spec) == spec.usual.size()
+  const std::string per_step = spec.step_size() == spec.usual.size()
                                    ? ""
-                                   : Format(", or %zu for a step per row", StepSize(spec));
+                                   : Format(", or %zu for a step per row", spec.step_size());
   return InvalidArgument(
       "there are %zu columns of values%s, but the model's samples have shape %s: that is %zu "
       "columns for a sample per row%s; `columns` and `label_column` choose among them",
@@ -117,6 +115,21 @@ void StoreCodes(const Elements& reals, const TensorInfo& input, std::span<std::b
   }
 }
 
+Result<DataFile> ReadInputFile(const Model& model, std::size_t input, const std::string& path,
+                               const CsvOptions& options, const Reading& reading, bool labelled) {
+  if (IsFolder(path, reading)) {
+    if (model.inputs().size() > 1)
+      return InvalidArgument("%s: a folder is for a model with one input", path.c_str());
+    RONDO_ASSIGN(const std::vector<SampleSpec> specs, SampleSpecsOf(model));
+    return ReadFolder(path, specs[input], options, reading, labelled);
+  }
+  RONDO_ASSIGN(DataFile file, ReadDataFile(path, options, reading));
+  if (!file.sound) return file;
+  RONDO_ASSIGN(const std::vector<SampleSpec> specs, SampleSpecsOf(model));
+  RONDO_TRY(FitSound(file, specs[input], reading));
+  return file;
+}
+
 }  // namespace
 
 std::size_t Windows::FirstRow(std::size_t window) const {
@@ -158,11 +171,13 @@ int SampleSpec::time_axis() const {
   return found == allowed.end() ? -1 : static_cast<int>(found - allowed.begin());
 }
 
+std::size_t SampleSpec::step_size() const { return Product(usual, time_axis() + 1, usual.rank()); }
+
 bool SampleSpec::LeavesStepsOpen(const DataFile& file, const Reading& reading) const {
   const int time = time_axis();
   return time >= 0 && allowed[time] < 0 && usual[time] == 1 && !reading.options.input_shape_given &&
          !reading.stream && IsTable(file, reading) &&
-         std::cmp_equal(file.values.shape()[1], StepSize(*this));
+         std::cmp_equal(file.values.shape()[1], step_size());
 }
 
 std::optional<Shape> FitShape(std::span<const std::int64_t> dims, const Shape& allowed) {
@@ -190,7 +205,7 @@ bool TakesReals(const TensorInfo& input) { return input.scale > 0 && SizeOf(inpu
 
 Result<std::vector<DataFile>> ReadInputFiles(const Model& model, std::span<const std::string> paths,
                                              CsvOptions options, const Reading& reading, bool reals,
-                                             std::span<const ColumnNames> same_as) {
+                                             std::span<const ColumnNames> same_as, bool labelled) {
   if (paths.size() != model.inputs().size()) {
     std::vector<std::string> names;
     for (const TensorInfo& input : model.inputs()) names.push_back(input.name);
@@ -209,12 +224,18 @@ Result<std::vector<DataFile>> ReadInputFiles(const Model& model, std::span<const
     const TensorInfo& input = model.inputs()[i];
     options.type = reals && TakesReals(input) ? DType::kFloat32 : input.type;
     if (!same_as.empty()) options.same_as = same_as[i];
-    RONDO_ASSIGN(files.emplace_back(), ReadDataFile(paths[i], options, reading));
+    options.quantized = input.scale > 0;
+    options.allow_missing = reading.takes_missing && MayFillIn(model, i);
+    RONDO_ASSIGN(files.emplace_back(),
+                 ReadInputFile(model, i, paths[i], options, reading, labelled));
+    RONDO_TRY(CheckRatesAgree(files[i], files[0]));
     RONDO_TRY(CheckGapsAgree(files[0], files[i]));
     options.columns.clear();
     options.label_column.clear();
     options.order = files[0].names.values;
+    SharePauses(files[0], files[i]);
   }
+  for (DataFile& file : files) SharePauses(files[0], file);
   return files;
 }
 
@@ -230,14 +251,23 @@ Status CutWindows(Samples& log, const StoredArray& labels, const Reading& readin
   const std::size_t stride = reading.options.stride.value_or(static_cast<int>(log.steps));
   if (reading.stream && stride != log.steps)
     return InvalidArgument("a stream takes each row once, so `stride` does not go with `stream`");
+  const char* path = log.file.path.c_str();
+  if (log.file.pauses.newest_first)
+    return InvalidArgument("%s: its times run backwards; sort the rows, with the oldest first",
+                           path);
+  const std::vector<std::size_t>& pauses = log.file.pauses.rows;
   const std::size_t rows = log.file.values.rows();
   log.windows = {stride};
   log.size = 0;
   std::size_t left_over = 0;  // Not counting the rows that the stride asks to skip.
   auto gap = log.file.gaps.begin();
-  for (std::size_t begin = 0, end = 0; begin < rows; begin = end) {
-    RONDO_ASSIGN(end, EndOfLabel(labels, begin, rows));
-    // An empty row between two labels is in no window.
+  for (std::size_t begin = 0, end = 0, label_end = 0; begin < rows; begin = end) {
+    if (begin == label_end) {
+      RONDO_ASSIGN(label_end, EndOfLabel(labels, begin, rows));
+    }
+    const auto pause = std::upper_bound(pauses.begin(), pauses.end(), begin);
+    end = pause == pauses.end() ? label_end : std::min(*pause, label_end);
+    // An empty row between two series is in no window.
     if (gap != log.file.gaps.end() && gap->row == begin) ++gap;
     if (gap != log.file.gaps.end() && gap->row < end)
       return log.file.RefuseGap(*gap, kInsideSeries);
@@ -250,12 +280,19 @@ Status CutWindows(Samples& log, const StoredArray& labels, const Reading& readin
     }
     left_over += end - begin - used;
   }
-  const char* path = log.file.path.c_str();
+  const std::string paused = pauses.empty()
+                                 ? ""
+                                 : Format(
+                                       "its times have %s, the first before data row %zu; "
+                                       "`max_gap` sets what counts as one",
+                                       CountOf(pauses.size(), "gap").c_str(), pauses[0] + 1);
   if (log.size == 0) {
     return InvalidArgument("%s: the model's window is %zu steps, but %s", path, log.steps,
                            rows < log.steps ? Format("there are only %zu rows", rows).c_str()
-                                            : "no label lasts for so many rows");
+                           : pauses.empty() ? "no label lasts for so many rows"
+                                            : ("no series is so long: " + paused).c_str());
   }
+  if (!pauses.empty()) reading.notes.push_back(log.file.path + ": " + paused);
   if (left_over > 0) {
     reading.notes.push_back(Format("%s: cut into %s of %zu rows, with %s left over", path,
                                    CountOf(log.size, "window").c_str(), log.steps,

@@ -48,6 +48,7 @@ struct Samples {
 struct SampleSpec {
   // The axis along which a log's rows go: the first that is not always 1. -1 if there is none.
   int time_axis() const;
+  std::size_t step_size() const;  // In elements.
   // Whether the file is a log for a model that does not say how many steps it takes.
   bool LeavesStepsOpen(const DataFile& file, const Reading& reading) const;
 
@@ -67,15 +68,17 @@ Result<std::vector<SampleSpec>> SampleSpecsOf(const Model& model);
 bool TakesReals(const TensorInfo& input);
 
 // Reads a file per input. The options that choose columns are for the first, and a later table with
-// the same names is read in its order. `same_as` is empty, or has the names to expect of each.
+// the same names is read in its order. `same_as` is empty, or has the names to expect of each. With
+// `labelled`, a folder gets its labels.
 Result<std::vector<DataFile>> ReadInputFiles(const Model& model, std::span<const std::string> paths,
                                              CsvOptions options, const Reading& reading, bool reals,
-                                             std::span<const ColumnNames> same_as = {});
+                                             std::span<const ColumnNames> same_as = {},
+                                             bool labelled = false);
 
 // Finds the samples of an input. Those of a log are not known until CutWindows.
 Result<Samples> FindSamples(DataFile file, const SampleSpec& spec, const Reading& reading);
 
-// Cuts a log into windows, which start afresh wherever `labels` changes, so that none spans two.
+// Cuts a log into windows, which start afresh wherever `labels` changes and after each pause.
 // `labels` is empty, or has as many rows as the log.
 Status CutWindows(Samples& log, const StoredArray& labels, const Reading& reading);
 

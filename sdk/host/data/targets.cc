@@ -100,6 +100,7 @@ bool LabelsEachRow(const DataFile& targets, const Samples& input) {
 }
 
 bool LabelsEachStep(const DataFile& targets, const Samples& input, const OutputSpec& output) {
+  if (targets.sound) return LabelsEachRow(targets, input);
   return LabelsEachRow(targets, input) && output.shape.rank() > (output.has_classes() ? 1 : 0) &&
          static_cast<std::size_t>(output.shape[0]) == input.steps;
 }

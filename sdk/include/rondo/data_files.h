@@ -1,4 +1,4 @@
-// Running, evaluating and training on .npy, CSV and raw float32 files, which docs/data.md
+// Running, evaluating and training on .npy, CSV, WAV and raw float32 files, which docs/data.md
 // describes. Link rondo::host.
 //
 // Arrays are read a part at a time, and may be larger than memory. A file that changes while it is
@@ -59,6 +59,10 @@ struct DataOptions {
   // Called often while samples are checked and read, on the caller's thread. An error from it ends
   // the work, and is passed on.
   std::function<Status()> poll;
+
+  // The longest time between two rows of one window, in seconds or in the unit of a column of
+  // numbers. By default it follows from the log's usual step.
+  std::optional<double> max_gap;
 };
 
 struct RunFilesOptions {
@@ -66,7 +70,8 @@ struct RunFilesOptions {
   // dimension; a table has a sample or a step per row.
   std::vector<std::string> input;
   // None, or a path per output, where an empty one skips the output. One that ends in .csv or .tsv
-  // gets a table, and any other a .npy file. No file is replaced until all are complete.
+  // gets a table, one in .wav a sound if the first input is one, and any other a .npy file. No file
+  // is replaced until all are complete.
   std::vector<std::string> output;
   // Without `output`, this gets the outputs as CSV, with an empty line between them. With neither,
   // the report has them.
@@ -94,9 +99,10 @@ Result<RunFilesReport> RunFiles(const Model& model, const RunFilesOptions& optio
 
 // Samples and their targets. Every file has the sample first.
 struct ExampleFiles {
-  std::vector<std::string> x;  // A file per input.
+  std::vector<std::string>
+      x;  // A file per input; or for one input, a folder with a folder per class.
   // A file per output from the first, where an empty path skips the output; or none, for labels in
-  // a column of the first input's table.
+  // a column of the first input's table or in the names of its folders.
   std::vector<std::string> y;
   std::string lengths;  // Each sample's number of steps, if they differ.
 

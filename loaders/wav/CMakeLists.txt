@@ -1,0 +1,1 @@
+rondo_library(loaders_wav HOST USES rondo_loaders_npy)

@@ -1,0 +1,157 @@
+// Columns of dates and times, and the pauses that they show.
+
+#include <functional>
+#include <string>
+#include <vector>
+
+#include "loaders/csv/csv.h"
+#include "loaders/csv/moment.h"
+#include "tests/support/checks.h"
+
+namespace rondo::testing {
+namespace {
+
+using PausedRows = std::vector<std::size_t>;
+using Stamper = std::function<std::string(int row)>;
+
+Result<CsvTable> ReadLog(const std::string& text, const CsvOptions& options = {}) {
+  MemorySource file(Bytes::Copy(std::as_bytes(std::span(text))));
+  return ReadCsv(file, options);
+}
+
+// Of 40 rows of two features behind these stamps.
+PausedRows PausesOf(const Stamper& stamp, const std::string& names = "when",
+                    const CsvOptions& options = {}) {
+  std::string text = names.empty() ? "" : names + ";a;b\n";
+  for (int row = 0; row < 40; ++row)
+    text += stamp(row) + Format(";0,%d;-0,%d\n", row % 7 + 1, row % 5 + 1);
+  const Result<CsvTable> table = ReadLog(text, options);
+  EXPECT_OK(table) << text;
+  if (!table.ok()) return {SIZE_MAX};
+  EXPECT_EQ(table->values.shape, (std::vector<std::int64_t>{40, 2})) << text;
+  return table->pauses.rows;
+}
+
+std::string ClockAt(int seconds) {
+  return Format("%02d:%02d:%02d", seconds / 3600 % 24, seconds / 60 % 60, seconds % 60);
+}
+
+TEST(Moments, AreReadInEverySpelling) {
+  constexpr double kMarchFirst = 1709251200, kTen = kMarchFirst + 36007;
+  const struct {
+    const char* text;
+    double seconds;
+  } cases[] = {{"2024-03-01", kMarchFirst},
+               {"01.03.2024", kMarchFirst},
+               {"1. 3. 2024", kMarchFirst},
+               {"3/1/24", kMarchFirst},
+               {"01-Mar-24", kMarchFirst},
+               {"Friday, March 1, 2024", kMarchFirst},
+               {"2024\u5e743\u67081\u65e5", kMarchFirst},
+               {"2024-03", kMarchFirst},
+               {"2024-03-01T10:00:07Z", kTen},
+               {"2024-03-01 11:00:07.5+01:00", kTen + 0.5},
+               {"2024/03/01 04:30:07,25 -0530", kTen + 0.25},
+               {"20240301T100007", kTen},
+               {"Fri Mar  1 10:00:07 UTC 2024", kTen},
+               {"3/1/2024 10:00:07 PM", kTen + 43200},
+               {"[10:00:07]", 36007},
+               {"12:05 am", 300},
+               {"9:5:7", 32707},
+               {"07:12.5", 432.5}};
+  for (const auto& c : cases) {
+    const std::optional<Moment> moment = ParseMoment(c.text);
+    ASSERT_TRUE(moment) << c.text;
+    EXPECT_THAT(moment->seconds, ::testing::Contains(c.seconds)) << c.text;
+  }
+  for (const char* text :
+       {"", "12", "1.5", "-3", "2024.03", "1,234.50", "1 2 24", "1.234.567", "2024-13-41",
+        "30.02.2024", "10:99", ":5", "4g", "may", "10:00 or so", "5-10"}) {
+    EXPECT_FALSE(ParseMoment(text)) << text;
+  }
+}
+
+TEST(Pauses, AreFoundWhateverTheStampsLookLike) {
+  const auto second = [](int row) { return 36000 + row + (row >= 15 ? 5 * 3600 : 0); };
+  const auto day = [](int row) { return row < 15 ? row + 10 : row - 14; };
+  const auto month = [](int row) { return row < 15 ? 2 : 3; };
+  const Stamper stampers[] = {
+      [&](int row) { return ClockAt(second(row)); },
+      [&](int row) { return "2024-03-01T" + ClockAt(second(row)) + "Z"; },
+      [&](int row) { return "01.03.2024 " + ClockAt(second(row)) + ",250"; },
+      [&](int row) { return Format("2024-%02d-%02d", month(row), day(row)); },
+      [&](int row) { return Format("%d/%d/24", month(row), day(row)); },
+      [](int row) { return row < 15 ? "2024-03-01" : "2024-03-09"; },
+      [&](int row) { return ClockAt(second(row) - row + row / 10); },
+      [](int row) { return ClockAt(row < 15 ? row : row - 15); },
+      [](int row) { return Format("10:00:00.%03d", 20 * (row + (row >= 15 ? 1 : 0))); },
+      [&](int row) { return row == 7 ? "" : ClockAt(second(row)); }};
+  for (const Stamper& stamp : stampers) {
+    for (const char* name : {"when", "Timestamp", ""})
+      EXPECT_EQ(PausesOf(stamp, name), PausedRows{15}) << stamp(0);
+  }
+  const Stamper next_day = [](int row) {
+    return Format("0%d.03.2024;", row < 15 ? 1 : 2) + ClockAt(row);
+  };
+  EXPECT_EQ(PausesOf(next_day, "day;clock"), PausedRows{15});
+  EXPECT_EQ(PausesOf(stampers[0], "when", {.columns = {"a", "b"}}), PausedRows{15});
+  EXPECT_EQ(PausesOf([&](int row) { return std::to_string(second(row)); }, "time"), PausedRows{15});
+  EXPECT_EQ(PausesOf(stampers[0], "when", {.max_gap = 6 * 3600}), PausedRows{});
+  EXPECT_EQ(PausesOf([](int row) { return ClockAt(row + row / 4 * 600); }).size(), 9U);
+}
+
+TEST(Pauses, AreNotFoundInAnUnbrokenLog) {
+  const Stamper stampers[] = {
+      [](int row) { return ClockAt(86380 + row); },
+      [](int row) { return ClockAt(row / 7); },
+      [](int row) { return ClockAt(row * 21 / 20); },
+      [](int row) { return Format("10:00:00.%03d", 20 * row + row * 7 % 13); },
+      [](int row) { return Format("%02d:%02d.5", (3590 + row) / 60 % 60, (3590 + row) % 60); },
+      [](int row) { return Format("0%d/03/2024 ", 1 + row / 24) + ClockAt(3600 * row); },
+      [](int row) { return Format("03/0%d/2024 ", 1 + row / 24) + ClockAt(3600 * row); },
+      [](int row) { return Format("01/%02d/%d", row % 12 + 1, 2020 + row / 12); },
+      [](int row) {  // Weekdays.
+        const int day = row / 5 * 7 + row % 5;
+        return Format("2024-%02d-%02d", day / 31 + 1, day % 31 + 1);
+      },
+      [](int row) {  // Summer time begins.
+        return "2024-03-31T" + ClockAt(7180 + row + (row < 20 ? 0 : 3600)) +
+               (row < 20 ? "+01:00" : "+02:00");
+      }};
+  for (const Stamper& stamp : stampers) EXPECT_EQ(PausesOf(stamp), PausedRows{}) << stamp(0);
+  const Stamper days = [](int row) { return Format("2024%02d%02d", row / 31 + 1, row % 31 + 1); };
+  EXPECT_EQ(PausesOf(days, "date"), PausedRows{});
+  const Stamper times = [](int row) {
+    return Format("10%02d%02d", (50 + row) / 60, (50 + row) % 60);
+  };
+  EXPECT_EQ(PausesOf(times, "time"), PausedRows{});
+}
+
+TEST(Times, AreNeverTakenForValuesNorValuesForThem) {
+  // A spreadsheet has made a date of 1.5.
+  EXPECT_ERROR(ReadLog("a;b\n01.05.2024;2\n17,5;3\n"), "'01.05.2024' is not a number");
+  EXPECT_ERROR(ReadLog("when,a\n10:00:00,1\n", {.columns = {"when"}}), "is not a number");
+  EXPECT_ERROR(ReadLog("when,a,b\n10:00:00,,\n10:00:01,1,2\n"),
+               "line 2, column 2 ('a'): the cell is empty");
+  EXPECT_EQ(
+      ReadLog("when,level\n2024-03-01,0.5\n2024-03-02,0.7\n", {.holds_targets = true})->labels[0],
+      0.5);
+  EXPECT_TRUE(ReadLog("10:04,1\n10:03,5\n10:02,2\n10:01,7\n")->pauses.newest_first);
+}
+
+TEST(Labels, UnderOtherNamesAreNoFeatures) {
+  const auto table = [](const std::string& header) {
+    std::string text = header + "\n";
+    for (int row = 0; row < 12; ++row)
+      text += Format("0.5,0.%d,0.1,0.%d,%d\n", row % 3, row % 4, row / 6);
+    return text;
+  };
+  for (const char* header :
+       {"a,b,c,d,state", "a,b,c,d,is_fall", "a,b,c,d,isFall", "t0,t1,t2,t3,arrhythmia"})
+    EXPECT_ERROR(ReadLog(table(header)), "looks like a label") << header;
+  EXPECT_OK(ReadLog(table("a,b,c,d,state_of_charge")));
+  EXPECT_OK(ReadLog(table("a,b,c,d,is_weekend"), {.label_column = "a"}));
+}
+
+}  // namespace
+}  // namespace rondo::testing
