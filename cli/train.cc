@@ -67,6 +67,7 @@ Result<TrainingRunOptions> RunOptionsFromFlags() {
         FLAGS_validation_lengths, FLAGS_sample_weights, FLAGS_validation_sample_weights}) {
     for (const std::string& path : SplitPaths(list)) options.inputs.push_back(path);
   }
+  options.inputs.push_back(FLAGS_teacher);
   RONDO_ASSIGN(options.load, LoadOptionsFromFlags());
   return options;
 }

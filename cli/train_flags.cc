@@ -19,6 +19,12 @@ DEFINE_bool(add_biases, false, "Give a bias to each layer that lacks one");
 DEFINE_string(schedule, "constant",
               "How the rate decays: constant (the default), linear, cosine or exponential");
 DEFINE_int64(warmup_steps, 0, "Raise the rate linearly over this many steps first");
+DEFINE_int32(rank, 0,
+             "Train adapters of this rank in place of the dense and recurrent layers' weights");
+DEFINE_double(dropout, 0, "Zero this share of what each layer hands to the next (default 0)");
+DEFINE_string(teacher, "", "A frozen model to distil from, which may be the model itself");
+DEFINE_double(teacher_weight, 0.5, "The teacher's share of the loss (default 0.5)");
+DEFINE_double(temperature, 2, "Softens both models' probabilities for that share (default 2)");
 DEFINE_int32(patience, 0, "Stop after this many epochs without a better validation loss");
 
 namespace rondo::cli {
@@ -35,7 +41,8 @@ std::vector<std::string> TrainingFlags() {
           "learning_rate", "momentum",      "weight_decay",   "clip_norm",       "schedule",
           "warmup_steps",  "batch_size",    "epochs",         "shuffle",         "seed",
           "trainable",     "freeze",        "add_biases",     "stream",          "state",
-          "calls",         "memory_budget", "threads",        "patience"};
+          "calls",         "memory_budget", "threads",        "patience",        "rank",
+          "dropout",       "teacher",       "teacher_weight", "temperature"};
 }
 
 Result<TrainerOptions> TrainingOptionsFromFlags(const Model& model) {
@@ -53,6 +60,16 @@ Result<TrainerOptions> TrainingOptionsFromFlags(const Model& model) {
   options.add_biases = FLAGS_add_biases;
   RONDO_ASSIGN(const int decay, Choose("schedule", FLAGS_schedule, kDecayNames));
   options.schedule = {static_cast<Decay>(decay), FLAGS_warmup_steps};
+  options.rank = FLAGS_rank;
+  options.dropout = static_cast<float>(FLAGS_dropout);
+  options.seed = FLAGS_seed;
+  if (!FLAGS_teacher.empty()) {
+    RONDO_ASSIGN(const Model teacher, LoadModelWithFlags(FLAGS_teacher));
+    RONDO_ASSIGN(options.teacher, Teacher::From(teacher, static_cast<float>(FLAGS_teacher_weight),
+                                                static_cast<float>(FLAGS_temperature)));
+  } else if (IsSet("teacher_weight") || IsSet("temperature")) {
+    return InvalidArgument("--teacher_weight and --temperature need --teacher");
+  }
   return options;
 }
 

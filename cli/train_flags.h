@@ -6,7 +6,10 @@
 #include <string>
 #include <vector>
 
+#include "cli/flags.h"
 #include "rondo/trainer.h"
+
+DECLARE_string(teacher);
 
 namespace rondo::cli {
 

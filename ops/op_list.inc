@@ -139,6 +139,9 @@ RONDO_OP(Rnn, "RNN", kCompute)
 // In a trainer's graph only: LossInput, LossAttributes (ops/loss/losses.h)
 RONDO_OP(Loss, "LOSS", kCompute)
 RONDO_OP(CtcLoss, "CTC_LOSS", kCompute)
+// Likewise
+RONDO_OP(Dropout, "DROPOUT", kCompute)   // x, key; DropoutAttributes (ops/elementwise/dropout.h)
+RONDO_OP(LowRank, "LOW_RANK", kCompute)  // x, y, down [rank,in], up [out,rank]: y + x down^T up^T
 
 // values... -> values...; blocks: the condition and the body, which both take all the values
 RONDO_ENGINE_OP(While, "WHILE", kLoop)

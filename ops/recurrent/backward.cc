@@ -119,6 +119,8 @@ class BackwardSlice : Slice<T> {
         products[i].a = {records.data + plan_.stages[i].first, records.stride};
         products[i].from_end = step % 2 != 0;
         plan_.stages[i].forward.ApplyBack(frame_, 0, products[i]);
+        if (this->adapts_state()) [[unlikely]]
+          this->StateAdapter(plan_.stages[i]).Backward(rows_, products[i].a, products[i].c);
       }
     }
   }
@@ -126,19 +128,16 @@ class BackwardSlice : Slice<T> {
   // dU += gates^T h, and dc
   void AddRecurrentGradients(int count, Rows<T> records) const {
     const int units = plan_.units();
-    if (T* du = GradientOf(in::kRecurrentWeights)) {
-      for (int i = 0; i < plan_.stage_count; ++i) {
-        const Stage& stage = plan_.stages[i];
+    for (int i = 0; i < plan_.stage_count; ++i) {
+      const Stage& stage = plan_.stages[i];
+      const Matrix<T> gates = {records.data + stage.first, records.stride};
+      const Matrix<T> h = {records.data + (i == 0 ? plan_.record_width : plan_.gate_width),
+                           records.stride};
+      if (T* du = GradientOf(in::kRecurrentWeights)) {
         const Rows<T> part = Rows<T>{du, units}.From(stage.first);
-        const T* h = records.data + (i == 0 ? plan_.record_width : plan_.gate_width);
-        kernels::MatMul<T>({stage.width,
-                            units,
-                            count,
-                            {records.data + stage.first, 1, records.stride},
-                            {h, records.stride},
-                            part,
-                            part});
+        kernels::MatMul<T>({stage.width, units, count, gates.Transposed(), h, part, part});
       }
+      if (this->adapts_state()) this->StateAdapter(stage).AddGradients(count, h, gates);
     }
     if (T* dc = GradientOf(in::kRecurrentBias)) {
       kernels::AddColumnSums<T>(count, plan_.gate_width, records, dc);
@@ -158,12 +157,16 @@ class BackwardSlice : Slice<T> {
   // dW += gates^T x, db, and dx += gates W
   void AddInputGradients(int first, int steps, Rows<T> records) const {
     const int count = steps * rows_, features = plan_.features;
-    if (T* dw = GradientOf(in::kInputWeights)) {
+    if (T* dw = GradientOf(in::kInputWeights); dw != nullptr || this->adapts_input()) {
       const Rows<const T> in_place = this->AtSteps(Input(in::kX), features, first, steps);
       const Rows<const T> x = in_place.data != nullptr && !plan_.is_masked()
                                   ? in_place
                                   : this->GatherInputs(first, steps);
       ForEachRun(records, [&](int start, int width, const Matrix<T>& gates) {
+        if (this->adapts_input()) {
+          this->InputAdapter(start, width).AddGradients(count, {x.data, x.stride}, gates);
+          if (dw == nullptr) return;
+        }
         const Rows<T> part = Rows<T>{dw, features}.From(start);
         kernels::MatMul<T>(
             {width, features, count, gates.Transposed(), {x.data, x.stride}, part, part});
@@ -188,6 +191,7 @@ class BackwardSlice : Slice<T> {
              {Input(in::kInputWeights) + start * features, features},
              sums,
              scatters && start == 0 ? Rows<T>{} : sums});
+        if (this->adapts_input()) this->InputAdapter(start, width).Backward(count, gates, sums);
       });
       for (int i = 0; scatters && i < steps; ++i) {
         AddRowsOfGradient<T>(rows_, features, sums.From(i * rows_),

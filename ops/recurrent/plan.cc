@@ -4,6 +4,7 @@
 #include <cstdint>
 
 #include "kernels/dispatch.h"
+#include "ops/linear/low_rank_operands.h"
 
 namespace rondo::recurrent {
 namespace {
@@ -27,6 +28,10 @@ Status CheckOperands(const InferContext& context, int steps, int batch, int unit
   RONDO_TRY(
       context.ExpectShape(in::kMask, batch_first ? Shape{batch, steps} : Shape{steps, batch}));
   RONDO_TRY(context.ExpectShape(in::kLengths, {batch}));
+  if constexpr (kHasAdapters) {
+    RONDO_TRY(ExpectAdapter(context, kInputAdapter, gate_width, features));
+    RONDO_TRY(ExpectAdapter(context, kRecurrentAdapter, gate_width, units));
+  }
   for (int index = 0; index < context.input_count(); ++index) {
     if (!context.has_input(index)) continue;
     if (index == in::kInputWeights || index == in::kRecurrentWeights) {
@@ -64,6 +69,8 @@ void DescribeCell(const PrepareContext& context, Plan& plan) {
   // The weight gradients read down the records' columns, which must not share a few cache sets.
   if (plan.kept_pitch % 64 == 0) plan.kept_pitch += 16;
   plan.stages[0].width = plan.gate_width;
+  plan.input_rank = AdapterRank(context, kInputAdapter);
+  plan.recurrent_rank = AdapterRank(context, kRecurrentAdapter);
   if (context.op() != OpCode::kGru) return;
   if (attributes.reset_after) {
     plan.shifted_gates = 2 * units;
@@ -86,6 +93,9 @@ bool CanFoldCalls(const PrepareContext& context, const Plan& plan, bool batch_fi
   if (!context.per_call(in::kX) || (plan.batch > 1 && !batch_first)) return false;
   for (const int index : {in::kInputWeights, in::kRecurrentWeights, in::kInputBias,
                           in::kRecurrentBias, in::kPeepholes}) {
+    if (context.per_call(index)) return false;
+  }
+  for (int index = kInputAdapter; kHasAdapters && index < context.input_count(); ++index) {
     if (context.per_call(index)) return false;
   }
   if (plan.batch == 1) return true;
@@ -195,17 +205,19 @@ void KeepInputs(PrepareContext& context, const Plan& plan) {
   const auto keep = [&](int index, bool needed) {
     if (context.has_input(index) && (needed || plan.recomputes())) context.KeepInput(index);
   };
-  keep(in::kX, context.needs_gradient(in::kInputWeights));
+  keep(in::kX, context.needs_gradient(in::kInputWeights) || plan.input_rank > 0);
   keep(in::kInputWeights, context.needs_gradient(in::kX));
   for (const int index : {in::kInputBias, in::kRecurrentBias}) keep(index, false);
   for (const int index : {in::kRecurrentWeights, in::kMask, in::kLengths, in::kPeepholes})
+    keep(index, true);
+  for (int index = kInputAdapter; kHasAdapters && index < context.input_count(); ++index)
     keep(index, true);
 }
 
 }  // namespace
 
 Status Infer(InferContext& context) {
-  RONDO_TRY(context.ExpectInputs(3, in::kCount - 3));
+  RONDO_TRY(context.ExpectInputs(3, (kHasAdapters ? kRecurrentAdapter + 2 : in::kCount) - 3));
   const Shape& x = context.input(in::kX).shape;
   if (x.rank() != 3 || x[2] == 0) {
     return InvalidFile("the input has shape %s, expected steps, a batch and features",

@@ -15,6 +15,7 @@
 #include "engine/op.h"
 #include "kernels/cells.h"
 #include "ops/attributes.h"
+#include "ops/linear/low_rank.h"
 #include "ops/linear/matrix_packing.h"
 
 namespace rondo::recurrent {
@@ -57,7 +58,8 @@ struct Plan {
   bool is_masked() const { return has_mask || has_lengths; }
   // What a stream's call usually is.
   bool is_one_step() const {
-    return steps == 1 && batch == 1 && !folds_calls && !is_masked() && saved < 0;
+    return steps == 1 && batch == 1 && !folds_calls && !is_masked() && saved < 0 &&
+           input_rank == 0 && recurrent_rank == 0;
   }
   bool recomputes() const { return stretch < steps; }
   // The elements saved for each row of the batch.
@@ -76,6 +78,8 @@ struct Plan {
   int kept_pitch = 0;  // A kept record is followed by the state before its step, and any padding.
   // The gradient of W x + b lies in the record as W's rows do, but a block further on from here.
   int shifted_gates = 0;
+  int input_rank = 0;  // Of any adapters on W and on U (ops/linear/low_rank.h).
+  int recurrent_rank = 0;
 
   Positions positions;       // In x and the sequence.
   Positions mask_positions;  // Rows have stride 0 if all calls share the mask.

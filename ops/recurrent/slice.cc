@@ -112,6 +112,9 @@ void Slice<T>::Advance(int first, int last, State<const T> from, State<T> to, T*
     const Rows<const T> in_place = AtSteps(frame_.input<T>(in::kX), plan_.features, chunk, count);
     const Rows<const T> inputs = in_place.data != nullptr ? in_place : GatherInputs(chunk, count);
     Project(count * rows_, inputs, records);
+    if (adapts_input()) [[unlikely]]
+      InputAdapter(0, plan_.gate_width)
+          .Forward(count * rows_, {inputs.data, inputs.stride}, records);
 
     for (int step = chunk; step < chunk + count; ++step, from_end = !from_end) {
       const Rows<T> next_records = {records[rows_], records.stride};
@@ -123,6 +126,8 @@ void Slice<T>::Advance(int first, int last, State<const T> from, State<T> to, T*
         u_h.a = {h.data, h.stride};
         u_h.from_end = from_end;
         plan_.stages[stage].forward.Apply(frame_, u_h);
+        if (adapts_state()) [[unlikely]]
+          StateAdapter(plan_.stages[stage]).Forward(rows_, u_h.a, u_h.c);
         kernels::CellStep<T> cell = {records.data,      recurrent.data, from.hidden.data,
                                      after.hidden.data, outputs.data,   from.memory.data,
                                      after.memory.data, peepholes};

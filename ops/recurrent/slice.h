@@ -110,6 +110,17 @@ class Slice {
     CopyRows(rows, plan_.units(), from.memory, to.memory);
   }
 
+  // The adapters on some rows of W, and on a stage's rows of U.
+  bool adapts_input() const { return kHasAdapters && plan_.input_rank > 0; }
+  bool adapts_state() const { return kHasAdapters && plan_.recurrent_rank > 0; }
+  LowRankProducts<T> InputAdapter(int first, int width) const {
+    return {frame_, kInputAdapter, plan_.input_rank, plan_.features, first, width};
+  }
+  LowRankProducts<T> StateAdapter(const Stage& stage) const {
+    return {frame_,        kRecurrentAdapter, plan_.recurrent_rank,
+            plan_.units(), stage.first,       stage.width};
+  }
+
   Frame& frame_;
   const Plan& plan_;
   const ScratchLayout& layout_;

@@ -8,6 +8,7 @@
 #include "base/error.h"
 #include "kernels/dispatch.h"
 #include "kernels/vector.h"
+#include "ops/elementwise/dropout.h"
 #include "sdk/training/sample_source.h"
 
 namespace rondo {
@@ -47,6 +48,7 @@ BatchRunner::BatchRunner(const TrainingGraph& training, const MemoryPlan& plan,
       plan_(plan),
       arena_(arena),
       threads_(options.workers),
+      seed_(options.seed),
       batch_size_(options.batch_size),
       calls_per_batch_(CallsPerBatch(training, options)),
       workers_(plan.layout.workers.size()),
@@ -58,6 +60,7 @@ BatchRunner::BatchRunner(const TrainingGraph& training, const MemoryPlan& plan,
                                 arena + plan.layout.weights, arena + own.gradients});
     workers_[i].data.resize(buffers_.size());
     workers_[i].weights.resize(plan.summary.samples_at_once);
+    if (IsBuilt("DROPOUT") && training.has_dropout) workers_[i].keys.resize(plan.program.max_calls);
     std::memset(arena + own.gradients, 0, plan.program.weight_count * sizeof(float));
   }
 }
@@ -181,6 +184,13 @@ Status BatchRunner::Compute(int index) {
     worker.executor.BindInput(inputs++, arena_ + plan_.layout.workers[index].lengths);
   for (std::size_t i = training_.inputs.size(); i < worker.data.size(); ++i)
     worker.executor.BindInput(inputs++, worker.data[i]);
+  if (IsBuilt("DROPOUT") && training_.has_dropout) {
+    for (int call = 0; call < calls; ++call) {
+      const std::size_t sample = job_->taken + worker.first + call * per_call;
+      worker.keys[call] = job_->backward ? DropoutKey(seed_, job_->step, sample) : kNoDropout;
+    }
+    worker.executor.BindInput(inputs++, worker.keys.data());
+  }
   ForEachState(states, [&](int variable, std::byte* values, std::size_t bytes) {
     worker.executor.BindInput(inputs + variable, values + first_call * bytes);
   });
@@ -221,7 +231,7 @@ Status BatchRunner::Score(int index, int slot) {
                                      : worker.executor.At<float>(operand, call) +
                                            slot % training_.samples_per_call * size;
   };
-  bool labelled = false;
+  bool labelled = training_.has_teacher;
   for (std::size_t i = 0; i < training_.outputs.size(); ++i) {
     const LossOutput& output = training_.outputs[i];
     const ProgramPort& port = plan_.program.outputs[i];

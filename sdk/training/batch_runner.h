@@ -32,6 +32,9 @@ struct Job {
   bool backward = false;  // Adds each sample's gradient to the first worker's.
   CustomLoss* custom_loss = nullptr;
   std::span<std::uint32_t> confusion;
+  // For dropout: the updates so far, and the samples that have gone into the next.
+  std::int64_t step = 0;
+  std::size_t taken = 0;
 };
 
 class BatchRunner {
@@ -54,6 +57,7 @@ class BatchRunner {
     Executor executor;
     std::vector<const std::byte*> data;  // The samples in hand, for each input and target.
     std::vector<float> weights;          // Theirs.
+    std::vector<std::int32_t> keys;      // Of their calls' dropout.
     std::size_t first = 0;               // Their place in the job.
     int count = 0;
     Totals totals;
@@ -75,6 +79,7 @@ class BatchRunner {
   const MemoryPlan& plan_;
   std::byte* arena_;
   Workers* threads_;
+  std::uint64_t seed_;
   int batch_size_;
   int calls_per_batch_;
   bool packed_ = false;

@@ -12,6 +12,7 @@
 #include "sdk/training/checkpoint_format.h"
 #include "sdk/training/losses.h"
 #include "sdk/training/model_identity.h"
+#include "sdk/training/teacher.h"
 
 namespace rondo {
 namespace checkpoint {
@@ -48,13 +49,29 @@ Run RunOf(Impl& impl) {
           impl.training.model,
           options,
           impl.parameters,
-          {number(impl.training.outputs[0].loss), number(options.optimizer), bits(options.rate()),
-           number(options.batch_size), bits(options.momentum), bits(impl.config.weight_decay),
-           bits(options.clip_norm), bits(options.beta1), bits(options.beta2), bits(options.epsilon),
-           number(options.sum_over_batch), number(options.schedule.decay),
-           number(options.schedule.warmup_steps), bits(options.schedule.final_fraction),
-           number(options.stream), number(options.keep_best), bits(options.label_smoothing),
-           IdOfClassWeights(options), IdOfLossGraphs(options)},
+          {number(impl.training.outputs[0].loss),
+           number(options.optimizer),
+           bits(options.rate()),
+           number(options.batch_size),
+           bits(options.momentum),
+           bits(impl.config.weight_decay),
+           bits(options.clip_norm),
+           bits(options.beta1),
+           bits(options.beta2),
+           bits(options.epsilon),
+           number(options.sum_over_batch),
+           number(options.schedule.decay),
+           number(options.schedule.warmup_steps),
+           bits(options.schedule.final_fraction),
+           number(options.stream),
+           number(options.keep_best),
+           bits(options.label_smoothing),
+           IdOfClassWeights(options),
+           IdOfLossGraphs(options),
+           number(options.rank),
+           bits(options.dropout),
+           options.dropout > 0 || options.rank > 0 ? number(options.seed ^ options.seed >> 32) : 0,
+           options.teacher ? TeacherAccess::ImplOf(*options.teacher).id : 0},
           {impl.step, impl.latest_rate, /*finished=*/0, impl.fit},
           {impl.weights().data()},
           1,

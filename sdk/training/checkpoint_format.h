@@ -43,7 +43,11 @@ inline constexpr const char* kSettingNames[] = {"loss",
                                                 "keeping of the best weights",
                                                 "label smoothing",
                                                 "class weights",
-                                                "loss graph"};
+                                                "loss graph",
+                                                "rank",
+                                                "dropout",
+                                                "seed",
+                                                "teacher"};
 using Settings = std::array<std::uint32_t, std::size(kSettingNames)>;
 
 struct Place {

@@ -10,6 +10,7 @@
 #include "sdk/model_access.h"
 #include "sdk/training/losses.h"
 #include "sdk/training/model_identity.h"
+#include "sdk/training/splice.h"
 
 namespace rondo {
 namespace {
@@ -85,35 +86,6 @@ void NameAfterFile(Graph& part, const Model& loss) {
   for (Tensor& tensor : part.tensors) {
     if (!tensor.name.empty()) tensor.name.insert(0, prefix);
   }
-}
-
-// Appends a copy of `part`, whose inputs are these tensors in its own shapes. Returns its output.
-TensorId Splice(Graph& graph, const Graph& part, const std::vector<TensorId>& arguments) {
-  const auto first_tensor = static_cast<TensorId>(graph.tensors.size());
-  const int block_shift = static_cast<int>(graph.blocks.size()) - 1;
-  graph.tensors.insert(graph.tensors.end(), part.tensors.begin(), part.tensors.end());
-  std::vector<Block> blocks = part.blocks;
-  const auto shift = [&](std::vector<TensorId>& ids) {
-    for (TensorId& id : ids) id += id == kNone ? 0 : first_tensor;
-  };
-  for (Block& block : blocks) {
-    shift(block.inputs);
-    shift(block.outputs);
-    for (Node& node : block.nodes) {
-      shift(node.inputs);
-      shift(node.outputs);
-      for (int& index : node.blocks) index += block_shift;
-    }
-  }
-  graph.blocks.insert(graph.blocks.end(), blocks.begin() + 1, blocks.end());
-  Emitter emit(graph, graph.main().nodes);
-  for (std::size_t i = 0; i < arguments.size(); ++i) {
-    const TensorId input = blocks[0].inputs[i];
-    const Shape shape = graph.tensors[input].shape;
-    emit.Add({OpCode::kReshape, {arguments[i], emit.Ints({shape.begin(), shape.end()})}, {input}});
-  }
-  for (Node& node : blocks[0].nodes) emit.Add(std::move(node));
-  return blocks[0].outputs[0];
 }
 
 // The part of each sample, of a tensor that holds them back to back.
@@ -211,13 +183,7 @@ Result<LossGraph> LossGraph::From(const Model& model) {
         "'%s' of the loss graph is %s, but its first input and its result must be float32",
         port.name.c_str(), NameOf(port.type));
   }
-  const Graph& graph = ModelAccess::GraphOf(model);
-  std::uint64_t id = FileIdOf(ModelAccess::ImplOf(model).files);
-  if (id == 0) {
-    std::vector<std::uint64_t> zeros(graph.tensors.size() + graph.blocks.size());
-    id = GraphIdOf(graph, zeros);
-  }
-  return LossGraph(std::make_shared<const Impl>(Impl{AddLossGraph, model, id}));
+  return LossGraph(std::make_shared<const Impl>(Impl{AddLossGraph, model, IdOfModel(model)}));
 }
 
 }  // namespace rondo

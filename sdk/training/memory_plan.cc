@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "autograd/backward.h"
+#include "base/built_ops.h"
 #include "base/limits.h"
 #include "engine/arena.h"
 #include "ops/registry.h"
@@ -19,6 +20,13 @@ namespace {
 // the backward phase reads should still be in the cache. Small models may take more.
 constexpr int kEfficientCalls = 8;
 constexpr std::size_t kCacheBytes = 256 << 10;
+
+// Adapters are there to save memory. Unless a budget offers more, they make no copy of the weights,
+// and take no more samples at once than stay in the cache.
+bool IsFrugal(const TrainerOptions& options) {
+  return IsBuilt("LOW_RANK") && options.rank > 0 && options.memory_budget == 0 &&
+         options.arena.empty();
+}
 
 void LayOut(const TrainingGraph& training, const TrainerOptions& options, MemoryPlan& plan) {
   const Program& program = plan.program;
@@ -107,6 +115,7 @@ Result<MemoryPlan> Search(const TrainingGraph& training, const Graph& graph,
   std::size_t smallest = SIZE_MAX;
   for (int calls = most_calls; calls >= 1; calls = calls > 1 ? (calls + 1) / 2 : 0) {
     for (const bool pack : {true, false}) {
+      if (pack && IsFrugal(options)) continue;
       for (int stretch = std::max(steps, 1); stretch >= 1; stretch = stretch * 3 / 4) {
         const CompileOptions choice{calls, {pack, stretch < steps ? stretch : 0}};
         if (best && CostOf(choice, steps) >= CostOf(*best, steps)) break;
@@ -127,6 +136,7 @@ Result<int> EfficientCalls(const TrainingGraph& training, const Graph& graph,
   const int share = (CallsPerBatch(training, options) - 1) / WorkerCount(options) + 1;
   RONDO_ASSIGN(const MemoryPlan single, PlanWith(training, graph, options, {}));
   const std::size_t cached = kCacheBytes / std::max(single.program.local_bytes, kArenaAlignment);
+  if (IsFrugal(options)) return Balanced(share, std::max(static_cast<int>(cached), 1));
   return Balanced(share, std::max(static_cast<int>(cached) / kEfficientCalls, 1) * kEfficientCalls);
 }
 

@@ -3,6 +3,7 @@
 #include "base/checksum.h"
 #include "ops/movement/view.h"
 #include "ops/traits.h"
+#include "sdk/model_access.h"
 
 namespace rondo {
 namespace {
@@ -138,6 +139,13 @@ std::uint64_t GraphIdOf(const Graph& graph, std::span<std::uint64_t> zeros) {
   digest.Add(GraphDigest(graph, zeros).OfBlock(0));
   for (const Variable& variable : graph.variables) digest.AddAll(variable.initial.data.view());
   return digest.value();
+}
+
+std::uint64_t IdOfModel(const Model& model) {
+  if (const std::uint64_t id = FileIdOf(ModelAccess::ImplOf(model).files); id != 0) return id;
+  const Graph& graph = ModelAccess::GraphOf(model);
+  std::vector<std::uint64_t> zeros(graph.tensors.size() + graph.blocks.size());
+  return GraphIdOf(graph, zeros);
 }
 
 }  // namespace rondo

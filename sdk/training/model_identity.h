@@ -7,6 +7,7 @@
 #include <span>
 
 #include "engine/graph.h"
+#include "rondo/model.h"
 
 namespace rondo {
 
@@ -18,6 +19,9 @@ std::uint64_t FileIdOf(std::span<const Bytes> files);
 // joined. Names, the order of the nodes and reshapes do not count, so a model and its saved copy
 // have the same. It changes when the passes do. `zeros` is scratch, one per tensor and block.
 std::uint64_t GraphIdOf(const Graph& graph, std::span<std::uint64_t> zeros);
+
+// The first of the two if the model has it, or else the second.
+std::uint64_t IdOfModel(const Model& model);
 
 }  // namespace rondo
 

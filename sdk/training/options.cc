@@ -5,6 +5,7 @@
 
 #include "base/error.h"
 #include "loaders/circle/training_metadata.h"
+#include "ops/linear/low_rank.h"
 #include "rondo/trainer.h"
 #include "sdk/model_access.h"
 
@@ -49,6 +50,8 @@ Status CheckOptions(const TrainerOptions& options) {
        "`class_weights` must be finite, not negative and not all 0"},
       {options.label_smoothing >= 0 && options.label_smoothing <= 1,
        "`label_smoothing` must be from 0 to 1"},
+      {options.rank >= 0 && options.rank <= kMaxAdapterRank, "`rank` must be from 0 to 256"},
+      {is_fraction(options.dropout), "`dropout` must be at least 0 and below 1"},
       {WorkerCount(options) >= 1, "there must be at least one worker"},
   };
   for (const auto& check : checks) {

@@ -6,6 +6,7 @@
 #include "base/built_ops.h"
 #include "base/error.h"
 #include "kernels/dispatch.h"
+#include "ops/linear/low_rank.h"
 #include "optim/clipping.h"
 #include "optim/schedule.h"
 #include "sdk/model_access.h"
@@ -116,15 +117,18 @@ Result<Trainer::Impl::Part> Trainer::Impl::PartOf(std::string_view name, std::si
   if (const std::optional<Tensor> view = FindView(graph, identity.former.get(), name)) {
     const TensorInfo info = InfoOf(view->name, *view);
     RONDO_TRY(FindParameter({&info, 1}, info.name, size).status());
-    part.places = WeightsOfView(graph, training.trainable, *view);
+    if (training.adapted.empty()) part.places = WeightsOfView(graph, training.trainable, *view);
     if (!part.places.empty()) return part;
   }
 #endif
   return WithContext(index.status(), "among what this trainer trains");
 }
 
-Result<Totals> Trainer::Impl::Accumulate(const Job& job) {
+Result<Totals> Trainer::Impl::Accumulate(Job job) {
   if (parameters.empty()) return InvalidArgument("no parameter is trainable");
+  if (!holds_gradients) taken_samples = 0;
+  job.step = step;
+  job.taken = std::exchange(taken_samples, taken_samples + job.count);
   Result<Totals> totals = runner.Run(job);
   if (totals.ok() && !std::isfinite(static_cast<float>(totals->loss))) totals = NotFinite("loss");
   if (totals.ok()) {
@@ -264,10 +268,15 @@ Status Trainer::ReadGradient(std::string_view name, std::span<float> values) con
 }
 
 Result<Model> Trainer::ToModel(WeightRounding rounding) const {
-  const std::span<const float> weights = impl_->weights();
+  const TrainingGraph& training = impl_->training;
+  std::span<const float> weights = impl_->weights();
+  std::vector<float> merged;
+  if (kHasAdapters && !training.adapted.empty()) {
+    merged = MergedWeights(training, parameters(), weights);
+    weights = merged;
+  }
   if (!AllFinite(weights))
     return Status(StatusCode::kNotFinite, "the weights have overflowed; lower the learning rate");
-  const TrainingGraph& training = impl_->training;
   RONDO_ASSIGN(Graph graph, WithWeights(training.model, training.trainable, weights,
                                         rounding == WeightRounding::kKeepUpdate));
   Model model = ModelAccess::Wrap(std::move(graph), ModelAccess::PassOf(training.model));

@@ -76,7 +76,7 @@ struct Trainer::Impl {
   };
   Result<Part> PartOf(std::string_view name, std::size_t size) const;
 
-  Result<Totals> Accumulate(const Job& job);
+  Result<Totals> Accumulate(Job job);
   // At step `position` of a schedule that, unless it says otherwise, has `length` steps.
   Status Update(std::int64_t position, std::int64_t length);
   void DropGradients();
@@ -96,11 +96,17 @@ struct Trainer::Impl {
   // The one that this took the place of for an old checkpoint. Callers may still refer to it.
   std::unique_ptr<Impl> replaced;
 
-  bool holds_gradients = false;  // That have not been applied yet.
-  std::size_t held_samples = 0;  // Those of their samples that have a label.
+  bool holds_gradients = false;   // That have not been applied yet.
+  std::size_t held_samples = 0;   // Those of their samples that have a label.
+  std::size_t taken_samples = 0;  // All of them.
+  int new_classes = 0;            // That the model has gained on the one that shipped.
   std::int64_t step = 0;
   float latest_rate = 0;
   FitState fit;
+};
+
+struct TrainerAccess {
+  static auto& ImplOf(const Trainer& trainer) { return *trainer.impl_; }
 };
 
 }  // namespace rondo

@@ -2,17 +2,21 @@
 
 #include "base/built_ops.h"
 #include "ops/emitter.h"
+#include "ops/linear/low_rank.h"
 #include "ops/registry.h"
 #include "passes/canonical/narrow_weights.h"
 #include "passes/signature/signature.h"
 #include "passes/state/variables.h"
 #include "passes/stream/stream.h"
+#include "passes/training/adapters.h"
+#include "passes/training/dropout.h"
 #include "passes/training/lengths.h"
 #include "passes/training/logits.h"
 #include "sdk/model_access.h"
 #include "sdk/training/across_calls.h"
 #include "sdk/training/losses.h"
 #include "sdk/training/sample_layout.h"
+#include "sdk/training/teacher.h"
 #include "sdk/training/trainable.h"
 
 namespace rondo {
@@ -32,8 +36,8 @@ Result<Loss> ResolveLoss(const Graph& graph, int output, const TrainerOptions& o
 }
 
 // The float32 tensor that the loss takes.
-Result<TensorId> ValuesForLoss(Graph& graph, TensorId id, Loss loss) {
-  if (IsCrossEntropy(loss) || loss == Loss::kCtc) {
+Result<TensorId> ValuesForLoss(Graph& graph, TensorId id, Loss loss, bool custom_logits) {
+  if (IsCrossEntropy(loss) || loss == Loss::kCtc || (loss == Loss::kCustom && custom_logits)) {
     RONDO_ASSIGN(id, LogitsOf(graph, id));
   }
   const Tensor tensor = graph.tensors[id];
@@ -63,11 +67,12 @@ struct Draft {
   Graph canonical;
   AcrossCalls calls;
   Signature signature;
+  TensorId dropout_key = kNone;
 };
 
 // Makes the training graph: that of one call, or of one window of a stream.
 Status SpecializeForSamples(Draft& draft) {
-  auto& [options, training, canonical, calls, signature] = draft;
+  auto& [options, training, canonical, calls, signature, dropout_key] = draft;
   const bool stream = kHasSequences && options.stream;
   RONDO_ASSIGN(calls, AcrossCalls::Start(canonical, options, training.model));
   training.calls_id = calls.id();
@@ -110,7 +115,8 @@ Status ChooseOutputs(Draft& draft) {
     RONDO_ASSIGN(const Loss loss, ResolveLoss(graph, i, draft.options));
     if (loss == Loss::kIgnored) continue;
     const std::string& name = draft.canonical.file.outputs[i].name;
-    const Result<TensorId> id = ValuesForLoss(graph, graph.main().outputs[i], loss);
+    const Result<TensorId> id =
+        ValuesForLoss(graph, graph.main().outputs[i], loss, draft.options.custom_logits);
     RONDO_TRY(WithContext(id.status(), "output '%s'", name.c_str()));
     outputs.push_back(*id);
     draft.training.outputs.push_back({i, loss, name});
@@ -148,7 +154,7 @@ Status ArrangeSamples(Draft& draft) {
 }
 
 Status TakeLengths(Draft& draft) {
-  auto& [options, training, canonical, calls, signature] = draft;
+  auto& [options, training, canonical, calls, signature, dropout_key] = draft;
   if (!kHasSequences || !options.variable_lengths) return {};
   if (calls.count() > 0) {
     training.max_length = calls.count();
@@ -176,7 +182,32 @@ Status TakeLengths(Draft& draft) {
   return {};
 }
 
-Status TakeLosses(Draft& draft) { return AddLosses(draft.training, draft.options); }
+Status TakeDropout(Draft& draft) {
+  if (draft.options.dropout == 0 || draft.training.graph.parameters.empty()) return {};
+  if constexpr (!IsBuilt("DROPOUT")) return Unsupported("`dropout` needs DROPOUT among RONDO_OPS");
+  draft.dropout_key = AddDropout(draft.training.graph, draft.options.dropout);
+  draft.training.has_dropout = draft.dropout_key != kNone;
+  return {};
+}
+
+Status TakeAdapters(Draft& draft) {
+  if (draft.options.rank == 0) return {};
+  if constexpr (!kHasAdapters) return Unsupported("`rank` needs LOW_RANK among RONDO_OPS");
+  draft.training.adapted =
+      AddAdapters(draft.training.graph, draft.options.rank, draft.options.seed);
+  return {};
+}
+
+Status TakeLosses(Draft& draft) {
+  Graph& graph = draft.training.graph;
+  const TensorId values = graph.main().outputs[0];
+  RONDO_TRY(AddLosses(draft.training, draft.options));
+  if (IsBuilt("DROPOUT") && draft.training.has_dropout)
+    graph.main().inputs.insert(graph.main().inputs.begin() + graph.input_count(),
+                               draft.dropout_key);
+  if (!draft.options.teacher) return {};
+  return TeacherAccess::ImplOf(*draft.options.teacher).add(draft.training, draft.options, values);
+}
 
 // With nothing to train, the graph is a runner's with the losses at its end.
 Status OptimizeIfFrozen(Draft& draft) {
@@ -186,7 +217,8 @@ Status OptimizeIfFrozen(Draft& draft) {
 }
 
 constexpr Status (*kTransforms[])(Draft& draft) = {
-    SpecializeForSamples, ChooseOutputs, ArrangeSamples, TakeLengths, TakeLosses, OptimizeIfFrozen};
+    SpecializeForSamples, ChooseOutputs, ArrangeSamples, TakeLengths,
+    TakeDropout,          TakeAdapters,  TakeLosses,     OptimizeIfFrozen};
 
 }  // namespace
 
@@ -200,6 +232,29 @@ Result<TrainingGraph> BuildTrainingGraph(const Model& model, const TrainerOption
               std::move(selected.graph)};
   for (const auto transform : kTransforms) RONDO_TRY(transform(draft));
   return std::move(draft.training);
+}
+
+std::vector<float> MergedWeights(const TrainingGraph& training, std::span<const TensorInfo> infos,
+                                 std::span<const float> weights) {
+  const TensorInfo* info = infos.data();
+  const auto take = [&] {
+    const std::span<const float> values = weights.first(info++->shape.size());
+    weights = weights.subspan(values.size());
+    return values;
+  };
+  std::vector<float> merged;
+  for (const Bytes& frozen : training.adapted) {
+    const std::span<const float> values =
+        frozen.size() == 0 ? take()
+                           : std::span(reinterpret_cast<const float*>(frozen.data()),
+                                       frozen.size() / sizeof(float));
+    merged.insert(merged.end(), values.begin(), values.end());
+    if (frozen.size() == 0) continue;
+    const int rank = info->shape[0];
+    const std::span<const float> down = take();
+    MergeAdapter(down, take(), rank, std::span(merged).last(values.size()));
+  }
+  return merged;
 }
 
 }  // namespace rondo

@@ -31,9 +31,9 @@ struct TrainingGraph {
 
   Model model;  // As in Trainable.
   TrainedConstants trainable;
-  // Specialised. Its inputs are the model's, any lengths, the targets and the variables. For each
-  // of `outputs` it gives the samples' losses, or for a custom loss the values. Any logits and the
-  // variables follow.
+  // Specialised. Its inputs are the model's, any lengths, the targets, any key for dropout and the
+  // variables. For each of `outputs` it gives the samples' losses, or for a custom loss the values.
+  // Any logits and the variables follow.
   Graph graph;
   int samples_per_call = 1;
   int max_length = 0;              // 0 without variable lengths.
@@ -42,9 +42,18 @@ struct TrainingGraph {
   std::vector<LossOutput> outputs;
   // With `state`, its pairs and the outputs that end a sample, for checkpoints.
   std::string calls_id;
+  // With a rank, for each of `trainable.parameters`: its frozen values if an adapter is in its
+  // place.
+  std::vector<Bytes> adapted;
+  bool has_dropout = false;
+  bool has_teacher = false;
 };
 
 Result<TrainingGraph> BuildTrainingGraph(const Model& model, const TrainerOptions& options);
+
+// The values of `trainable.parameters`, from those of the graph's, which has adapters.
+std::vector<float> MergedWeights(const TrainingGraph& training, std::span<const TensorInfo> infos,
+                                 std::span<const float> weights);
 
 }  // namespace rondo
 

@@ -107,7 +107,7 @@ TEST(OpTableTest, ThePageIsCurrent) {
   std::vector<std::string> rows;
   for (int code = 0; code < static_cast<int>(OpCode::kCount); ++code) {
     const auto op = static_cast<OpCode>(code);
-    const bool in_no_model = op == OpCode::kView || op == OpCode::kLoss || op == OpCode::kCtcLoss;
+    const bool in_no_model = op == OpCode::kView || (op >= OpCode::kLoss && op <= OpCode::kLowRank);
     if (KindOf(op) != OpKind::kTransient && !in_no_model) rows.push_back(RowOf(op));
   }
   std::sort(rows.begin(), rows.end());

@@ -26,6 +26,7 @@ Result<Trainer> EvaluatorLike(const Trainer& trainer, const Model& model) {
   if (options.loss == Loss::kAuto) options.loss = trainer.loss();
   options.trainable = "none";
   options.add_biases = options.keep_best = false;
+  options.rank = 0;
   options.memory_budget = 0;
   options.arena = {};
   if (!options.stream) options.batch_size = trainer.plan().samples_at_once;

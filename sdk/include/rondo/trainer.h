@@ -9,10 +9,15 @@
 #include <optional>
 #include <span>
 #include <string_view>
+#include <vector>
 
 #include "rondo/data_set.h"
 #include "rondo/model.h"
 #include "rondo/trainer_options.h"
+
+namespace rondo {
+struct TrainerAccess;  // Internal, and so not exported.
+}  // namespace rondo
 
 #pragma GCC visibility push(default)
 
@@ -98,8 +103,9 @@ enum class WeightRounding : std::uint8_t {
   kKeepUpdate,
 };
 
-// Owns a copy of the trainable weights. Only Prepare, Plan and ToModel allocate. A trainer is for
-// one thread at a time. A loss or gradient that is not finite never reaches the weights.
+// Owns a copy of the trainable weights. Only Prepare, Plan, ToModel and SaveAdapter allocate. A
+// trainer is for one thread at a time. A loss or gradient that is not finite never reaches the
+// weights.
 class Trainer {
  public:
   static Result<Trainer> Prepare(const Model& model, const TrainerOptions& options = {});
@@ -149,6 +155,9 @@ class Trainer {
   Status ReadGradient(std::string_view name, std::span<float> values) const;
   // The model with the present weights. It shares the frozen ones with the original.
   Result<Model> ToModel(WeightRounding rounding = WeightRounding::kNearest) const;
+  // What has trained, alone: with a rank, a small file. ApplyAdapter in rondo/adapt.h makes the
+  // same of it as ToModel does. It takes the layers' parameters, and no other tensors of the file.
+  Result<std::vector<std::byte>> SaveAdapter() const;
 
   // A checkpoint holds the weights, the optimizer's state, the schedule, the streams' states and
   // the place in a Fit. It is checksummed and tied to the whole model and the settings. It cannot
@@ -161,6 +170,7 @@ class Trainer {
   Status RestoreCheckpoint(std::span<const std::byte> bytes);
 
  private:
+  friend struct TrainerAccess;
   struct [[gnu::visibility("hidden")]] Impl;
   explicit Trainer(std::unique_ptr<Impl> impl);
 

@@ -54,6 +54,23 @@ class LossGraph {
   std::shared_ptr<const Impl> impl_;
 };
 
+// A frozen model whose first output the one in training is drawn towards. It takes the same inputs.
+// Cheap to copy. Only a program that makes one links the code for it.
+class Teacher {
+ public:
+  // With w the weight and T the temperature, a classifier's loss becomes (1 - w) loss + w T^2 times
+  // the cross-entropy between the two models' probabilities at T. Other outputs take w times their
+  // mean squared difference.
+  static Result<Teacher> From(const Model& model, float weight = 0.5F, float temperature = 2);
+
+ private:
+  friend struct TeacherAccess;
+  struct [[gnu::visibility("hidden")]] Impl;
+  explicit Teacher(std::shared_ptr<const Impl> impl) : impl_(std::move(impl)) {}
+
+  std::shared_ptr<const Impl> impl_;
+};
+
 // For TrainerOptions::class_weights: labels / (classes * the labels of that class), without those
 // that are -1. A class that never occurs gets 1.
 Result<std::vector<float>> BalancedClassWeights(std::span<const std::int32_t> labels, int classes);
@@ -146,6 +163,18 @@ struct TrainerOptions {
   float label_smoothing = 0;
   int max_labels = 0;  // The size of a target for Loss::kCtc. 0 takes the output's steps.
   std::vector<LossGraph> loss_graphs;  // One for each output with Loss::kGraph, or one for all.
+
+  // If positive, the weights of dense and recurrent layers stay frozen where the model has them.
+  // In place of each w [out,in] there train "w/down" [rank,in] and "w/up" [out,rank], whose product
+  // is added to it. A matrix with no more rows or columns than the rank trains whole.
+  int rank = 0;
+  // From 0 to below 1. In a step, this share of what one layer hands to the next is zeroed, and the
+  // rest is scaled up.
+  float dropout = 0;
+  std::uint64_t seed = 0;  // Of dropout, and of the adapters' first values.
+  std::optional<Teacher> teacher;
+  // A custom loss gets the values before its output's final softmax or sigmoid.
+  bool custom_logits = false;
 };
 
 // How a trainer spends its memory. The sizes after the first add up to it.
