@@ -23,7 +23,7 @@ bool SettlesShape(OpCode op, std::size_t input) {
   if (op == OpCode::kFill) return input == 0;
   if (op == OpCode::kRange) return true;
   return input > 0 && (KindOf(op) == OpKind::kView || IsReduction(op) || op == OpCode::kPad ||
-                       op == OpCode::kTile);
+                       op == OpCode::kTile || op == OpCode::kTopK);
 }
 
 template <class T>
@@ -103,6 +103,10 @@ TensorId Builder::Longs(const Int64s& values) {
   return Constant(MakeConstant({static_cast<int>(values.size())}, values));
 }
 
+TensorId Builder::Long(std::int64_t value) {
+  return Constant(MakeConstant<std::int64_t>({}, {value}));
+}
+
 TensorId Builder::Scalar(double value, DType type) {
   if (type == DType::kFloat32) return Constant(ScalarOf<float>(value));
   return Cast(Constant(ScalarOf<std::int64_t>(value)), type);
@@ -128,6 +132,11 @@ const Tensor& Builder::Example(TensorId x) const {
                        graph_.tensors[x].name.c_str()));
   }
   return *tensor;
+}
+
+TensorId Builder::StoredConstant(TensorId x) const {
+  if (!IsStored(x)) Refuse(Unsupported("'%s' must be a constant", graph_.tensors[x].name.c_str()));
+  return facts(x).stored;
 }
 
 bool Builder::HasFixedValue(TensorId x) const {
@@ -157,7 +166,8 @@ TensorId Builder::Op(OpCode op, Ids inputs, const Attributes& attributes) {
 // last, so that the transposes between two layers meet and cancel.
 std::optional<TensorId> Builder::BeforeLayoutChange(OpCode op, Ids inputs,
                                                     const Attributes& attributes) {
-  if (KindOf(op) != OpKind::kElementwise || inputs[0] == kNone) return std::nullopt;
+  const bool any_layout = KindOf(op) == OpKind::kElementwise || op == OpCode::kDynamicFakeQuant;
+  if (!any_layout || inputs[0] == kNone) return std::nullopt;
   const TensorId x = inputs[0];
   const TensorId source = facts(x).source;
   if (source == kNone || !facts(source).from_window || facts(x).scope != scope_)

@@ -32,6 +32,14 @@ struct Scope {
   bool tolerant = false;
 };
 
+// What a tensor of codes stands for, on a grid (codes.h).
+struct Decoding {
+  TensorId reals = kNone;
+  TensorId scale = kNone;
+  TensorId zero_point = kNone;
+  std::int64_t axis = 0;
+};
+
 class Builder {
  public:
   // `graph` has its main inputs already. Its variables are optional inputs, which never change.
@@ -56,6 +64,7 @@ class Builder {
   TensorId FileConstant(Tensor tensor);
   TensorId Ints(const std::vector<int>& values);  // An int32 vector.
   TensorId Longs(const Int64s& values);           // An int64 vector.
+  TensorId Long(std::int64_t value);              // An int64 scalar.
   TensorId Scalar(double value, DType type = DType::kFloat32);
   // `x` as a constant if it depends on constants alone. They can then no longer be trained.
   TensorId Bake(TensorId x);
@@ -66,6 +75,8 @@ class Builder {
   TensorId Squeeze(TensorId x, int axis) { return Rearrange(x, SqueezeMap(Rank(x), {axis})); }
   TensorId ToScalar(TensorId x) { return Rearrange(x, {}); }
   TensorId Concat(Ids parts, int axis = 0);
+  // 0, 1, ... up to an int64 scalar.
+  TensorId Iota(TensorId count) { return Op(OpCode::kRange, {Long(0), count, Long(1)}); }
   // The int64 sizes of all axes, of axes [first, last), and of one axis as a scalar.
   TensorId Dims(TensorId x);
   TensorId Dims(TensorId x, int first, int last);
@@ -74,12 +85,19 @@ class Builder {
   DType Type(TensorId x) const { return Example(x).type; }
   int Rank(TensorId x) const { return Example(x).shape.rank(); }
   Shape ExampleShape(TensorId x) const { return Example(x).shape; }
+  bool HasExample(TensorId x) const { return oracle_.Find(Known(x)) != nullptr; }
   // With `data` if it folds. The reference lasts until the next node.
   const Tensor& Example(TensorId x) const;
   // The node of the current block that writes `x`, or null. It lasts until the next node.
   const Node* Producer(TensorId x) const;
+  // The tensor that Rearrange made `x` of, or kNone, and how.
+  std::pair<TensorId, AxisMap> RearrangedFrom(TensorId x) const {
+    return {facts(x).source, facts(x).map};
+  }
   // Whether `x` is a constant, or a narrow constant widened.
   bool IsStored(TensorId x) const { return facts(x).stored != kNone; }
+  // That constant. Refuses any other `x`.
+  TensorId StoredConstant(TensorId x) const;
   bool IsZeros(TensorId x) const { return facts(x).zeros; }
   bool HasFixedShape(TensorId x) const { return !facts(x).shape_varies; }
   // Whether Example(x).data is its value at every size of the dynamic axes, and in every trip.
@@ -87,6 +105,9 @@ class Builder {
   // The value of a constant: of integers, or of a single float.
   std::optional<Int64s> ConstantInts(TensorId x) const;
   std::optional<float> ConstantFloat(TensorId x) const;
+
+  Decoding DecodingOf(TensorId codes) const { return facts(codes).decoding; }
+  void SetDecoding(TensorId codes, const Decoding& decoding) { facts_[codes].decoding = decoding; }
 
   Scope& scope() const { return *scope_; }
   Scope& NewScope();
@@ -109,6 +130,7 @@ class Builder {
     TensorId stored = kNone;
     TensorId source = kNone;  // With `map`, if this tensor is another one rearranged.
     AxisMap map;
+    Decoding decoding;
     Dependence dependence = Dependence::kConstants;
     bool shape_varies = false;
     bool zeros = false;

@@ -5,10 +5,16 @@
 
 #include <array>
 #include <optional>
+#include <string_view>
 
 #include "base/activation.h"
 
 namespace rondo::onnx {
+
+constexpr bool IsCellType(std::string_view op_type) {
+  return op_type == "GRU" || op_type == "LSTM" || op_type == "RNN" ||
+         op_type == "DynamicQuantizeLSTM";
+}
 
 struct CellActivation {
   const char* name;

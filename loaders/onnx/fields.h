@@ -17,6 +17,20 @@ struct ModelField {
     kGraph = 7,
     kOpset = 8,
     kMetadata = 14,
+    kFunction = 25,
+  };
+};
+
+struct FunctionField {
+  enum : std::uint32_t {
+    kName = 1,
+    kInput = 4,
+    kOutput = 5,
+    kNode = 7,
+    kOpset = 9,
+    kDomain = 10,
+    kDefault = 11,
+    kOverload = 13,
   };
 };
 
@@ -40,7 +54,14 @@ struct GraphField {
 };
 
 struct NodeField {
-  enum : std::uint32_t { kInput = 1, kOutput = 2, kOpType = 4, kAttribute = 5, kDomain = 7 };
+  enum : std::uint32_t {
+    kInput = 1,
+    kOutput = 2,
+    kOpType = 4,
+    kAttribute = 5,
+    kDomain = 7,
+    kOverload = 8,
+  };
 };
 
 struct AttributeField {
@@ -55,6 +76,7 @@ struct AttributeField {
     kInts = 8,
     kStrings = 9,
     kType = 20,
+    kReference = 21,
   };
 };
 

@@ -207,4 +207,20 @@ TensorId LoopBuilder::ElementDims(TensorId element) {
   return b_.Dims(copies[element]);
 }
 
+Ids ScanAlong(Builder& b, int axis, Ids sequences, TensorId first, const ScanStep& step) {
+  for (TensorId& x : sequences) x = b.Rearrange(x, MoveAxis(b.Rank(x), axis, 0));
+  const TensorId trips = b.Dim(sequences[0], 0);
+  LoopBuilder loop(b);
+  const TensorId state = loop.Carry(first);
+  Ids rows;
+  for (const TensorId x : sequences) rows.push_back(b.Op(OpCode::kGather, {x, loop.trip()}));
+  Ids wanted = step(state, rows);
+  loop.SetNext(state, std::exchange(wanted[0], state));
+  for (std::size_t i = 1; i < wanted.size(); ++i) wanted[i] = loop.Accumulate(wanted[i], trips);
+  Ids results = loop.Finish(trips, kNone, wanted);
+  for (std::size_t i = 1; i < results.size(); ++i)
+    results[i] = b.Rearrange(results[i], MoveAxis(b.Rank(results[i]), 0, axis));
+  return results;
+}
+
 }  // namespace rondo::onnx

@@ -5,6 +5,7 @@
 #ifndef RONDO_LOADERS_ONNX_LOOP_BUILDER_H_
 #define RONDO_LOADERS_ONNX_LOOP_BUILDER_H_
 
+#include <functional>
 #include <map>
 #include <optional>
 #include <type_traits>
@@ -89,6 +90,13 @@ class LoopBuilder {
   std::vector<Value> values_;
   int counter_ = 0;  // The value that the condition tests.
 };
+
+// From a state and a row of each sequence, the next state and then any rows to put out.
+using ScanStep = std::function<Ids(TensorId state, const Ids& rows)>;
+
+// A loop along one axis of the sequences. Returns the last state, and then the rows that were put
+// out, stacked along that axis.
+Ids ScanAlong(Builder& b, int axis, Ids sequences, TensorId first, const ScanStep& step);
 
 }  // namespace rondo::onnx
 

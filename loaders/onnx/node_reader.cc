@@ -63,6 +63,20 @@ const T& Single(const std::vector<T>& values, std::string_view name) {
   return values[0];
 }
 
+// The type that an op computes in when its data has this one. Our ops have no arithmetic on
+// integers of 8 or 16 bits, but a wider result, cut down again, wraps around just as theirs would.
+DType WorkingType(const std::string& op_type, DType type) {
+  constexpr std::string_view kOnIntegers =
+      " Abs Add Clip Div Equal Greater GreaterOrEqual Less LessOrEqual Max Min Mod Mul Neg "
+      "ReduceMax ReduceMin Sign Sub TopK ";
+  constexpr std::string_view kOnReals = " MaxPool Relu Resize ";
+  if (type != DType::kInt8 && type != DType::kUInt8 && type != DType::kInt16) return type;
+  const auto is_in = [&](std::string_view list) {
+    return list.find(" " + op_type + " ") != list.npos;
+  };
+  return is_in(kOnIntegers) ? DType::kInt32 : is_in(kOnReals) ? DType::kFloat32 : type;
+}
+
 }  // namespace
 
 void CollectReads(const NodeProto& node, std::set<std::string_view>& reads) {
@@ -86,10 +100,11 @@ const std::map<std::string_view, Translation>& Translations() {
   static const std::map<std::string_view, Translation> all = [] {
     std::map<std::string_view, Translation> map;
     for (const std::span<const Translation> table :
-         {ControlTranslations(), ElementwiseTranslations(), IndexingTranslations(),
-          ProductTranslations(), RecurrentTranslations(), ReductionTranslations(),
-          ResizeTranslations(), SequenceTranslations(), ShapeTranslations(),
-          WindowTranslations()}) {
+         {AttentionTranslations(), ControlTranslations(), FusedTranslations(),
+          QuantizedTranslations(), RunningTranslations(), TranscendentalTranslations(),
+          ElementwiseTranslations(), IndexingTranslations(), ProductTranslations(),
+          RecurrentTranslations(), ReductionTranslations(), ResizeTranslations(),
+          SequenceTranslations(), ShapeTranslations(), WindowTranslations()}) {
       for (const Translation& translation : table) map.emplace(translation.op_type, translation);
     }
     return map;
@@ -144,11 +159,6 @@ Ids GraphReader::Read(const GraphProto& graph, const std::set<std::string_view>&
 }
 
 void GraphReader::ReadNode(const NodeProto& node) {
-  const Translation& translation = Translations().at(node.op_type);
-  if (std::ssize(node.inputs) > translation.max_inputs) {
-    Refuse(InvalidFile("has %zu inputs, but takes at most %d", node.inputs.size(),
-                       translation.max_inputs));
-  }
   std::vector<Stated> inputs;
   for (const std::string& name : node.inputs)
     inputs.push_back(name.empty() ? Stated() : Lookup(name));
@@ -157,12 +167,8 @@ void GraphReader::ReadNode(const NodeProto& node) {
   builder_.set_name(named == node.outputs.end() ? "" : *named);
 
   const std::vector<Stated> outputs =
-      ReadPrecisely(builder_, node, std::move(inputs), folder_, [&](const Ids& ids) {
-        NodeReader reader(*this, node, ids);
-        Ids results = translation.read(builder_, reader);
-        reader.RefuseUnreadAttributes();
-        return results;
-      });
+      ReadPrecisely(builder_, node, std::move(inputs), folder_,
+                    [&](const Ids& ids) { return NodeReader(*this, node, ids).Translate(); });
   for (std::size_t i = 0; i < node.outputs.size(); ++i) {
     if (!node.outputs[i].empty()) Bind(node.outputs[i], i < outputs.size() ? outputs[i] : Stated());
   }
@@ -170,6 +176,42 @@ void GraphReader::ReadNode(const NodeProto& node) {
 
 NodeReader::NodeReader(const GraphReader& graph, const NodeProto& node, Ids inputs)
     : graph_(graph), node_(node), inputs_(std::move(inputs)), read_(node.attributes.size()) {}
+
+Ids NodeReader::Translate() {
+  const Translation& translation = Translations().at(QualifiedType(node_));
+  if (input_count() > translation.max_inputs)
+    Refuse(
+        InvalidFile("has %d inputs, but takes at most %d", input_count(), translation.max_inputs));
+  Builder& b = graph_.builder();
+  // An arm that the example does not take may have operands of no known type.
+  const bool typed = OptionalInput(0) != kNone && b.HasExample(inputs_[0]);
+  const DType type = typed ? b.Type(inputs_[0]) : DType::kFloat32;
+  const DType working = WorkingType(op_type(), type);
+  for (TensorId& id : inputs_) {
+    if (working != type && id != kNone && b.Type(id) == type) id = b.Cast(id, working);
+  }
+  Ids outputs = translation.read(b, *this);
+  RefuseUnreadAttributes();
+  if (working != type && b.Type(outputs[0]) == working) outputs[0] = b.Cast(outputs[0], type);
+  return outputs;
+}
+
+Ids NodeReader::As(std::string op_type, Ids inputs) {
+  NodeProto other{.op_type = std::move(op_type), .outputs = node_.outputs, .opset = opset()};
+  for (std::size_t i = 0; i < read_.size(); ++i) {
+    if (!read_[i]) other.attributes.push_back(node_.attributes[i]);
+    read_[i] = true;
+  }
+  return NodeReader(graph_, other, std::move(inputs)).Translate();
+}
+
+TensorId NodeReader::Call(std::string op_type, Ids inputs, std::vector<Attribute> attributes,
+                          std::int64_t at_opset) const {
+  const NodeProto other{.op_type = std::move(op_type),
+                        .attributes = std::move(attributes),
+                        .opset = at_opset > 0 ? at_opset : opset()};
+  return NodeReader(graph_, other, std::move(inputs)).Translate()[0];
+}
 
 TensorId NodeReader::Input(int index) const {
   if (OptionalInput(index) == kNone) Refuse(InvalidFile("lacks input %d", index));

@@ -50,7 +50,7 @@ class NodeReader {
   NodeReader(const GraphReader& graph, const NodeProto& node, Ids inputs);
 
   const GraphReader& graph() const { return graph_; }
-  std::int64_t opset() const { return graph_.opset(); }
+  std::int64_t opset() const { return node_.opset > 0 ? node_.opset : graph_.opset(); }
   const std::string& op_type() const { return node_.op_type; }
 
   int input_count() const { return static_cast<int>(inputs_.size()); }
@@ -87,6 +87,14 @@ class NodeReader {
   void Disregard(std::string_view name);
   void RefuseUnreadAttributes() const;
 
+  // The node's outputs, or only the first of them.
+  Ids Translate();
+  // Translates a standard op in this node's place, with the attributes that are unread so far.
+  Ids As(std::string op_type, Ids inputs);
+  // The first output of a standard op with these attributes. An opset of 0 is this node's.
+  TensorId Call(std::string op_type, Ids inputs, std::vector<Attribute> attributes = {},
+                std::int64_t at_opset = 0) const;
+
  private:
   const Attribute* Find(std::string_view name, AttributeType type);
 
@@ -97,7 +105,7 @@ class NodeReader {
 };
 
 struct Translation {
-  std::string_view op_type;
+  std::string_view op_type;  // As QualifiedType gives it.
   int max_inputs;
   // Returns the node's outputs, or only the first of them.
   Ids (*read)(Builder& b, NodeReader& node);
@@ -106,15 +114,20 @@ struct Translation {
 inline constexpr int kAnyCount = INT32_MAX;
 
 // Each comes from the file of its name.
+std::span<const Translation> AttentionTranslations();
 std::span<const Translation> ControlTranslations();
 std::span<const Translation> ElementwiseTranslations();
+std::span<const Translation> FusedTranslations();
 std::span<const Translation> IndexingTranslations();
 std::span<const Translation> ProductTranslations();
+std::span<const Translation> QuantizedTranslations();
 std::span<const Translation> RecurrentTranslations();
 std::span<const Translation> ReductionTranslations();
 std::span<const Translation> ResizeTranslations();
+std::span<const Translation> RunningTranslations();
 std::span<const Translation> SequenceTranslations();
 std::span<const Translation> ShapeTranslations();
+std::span<const Translation> TranscendentalTranslations();
 std::span<const Translation> WindowTranslations();
 
 // For loops that append to a sequence (read_sequence.cc).

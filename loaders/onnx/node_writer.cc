@@ -52,6 +52,19 @@ Tensor Rearranged(Tensor tensor, const AxisMap& map) {
   return tensor;
 }
 
+// Runtimes join a layer with its DequantizeLinear nodes, and then take an int32 bias's scale to be
+// that of the products, which training may have changed. They quantise a float32 one themselves.
+Tensor WidenedBias(const Tensor& codes) {
+  const Quantization& grid = *codes.quantization;
+  const int run = IsPerAxis(codes) ? StridesOf(codes.shape)[grid.axis] : 1;
+  std::vector<float> values;
+  for (const std::int64_t code : IntsOf(codes)) {
+    const std::size_t channel = values.size() / run % grid.scales.size();
+    values.push_back(grid.scales[channel] * static_cast<float>(code - grid.zero_points[channel]));
+  }
+  return MakeConstant(codes.shape, values);
+}
+
 }  // namespace
 
 NodeWriter::NodeWriter(const Graph& graph, int opset, const std::set<TensorId>& verbatim)
@@ -102,6 +115,10 @@ Value NodeWriter::Op(const char* op_type, const Values& inputs, std::vector<Attr
 Values NodeWriter::Ops(const char* op_type, const Values& inputs, const std::vector<bool>& wanted,
                        std::vector<Attribute> attributes) {
   NodeProto node{.op_type = op_type, .attributes = std::move(attributes)};
+  if (const std::size_t dot = node.op_type.rfind('.'); dot != std::string::npos) {
+    node.domain = node.op_type.substr(0, dot);
+    node.op_type.erase(0, dot + 1);
+  }
   for (const Value& input : inputs) node.inputs.push_back(Name(input));
   Values outputs;
   for (const bool is_wanted : wanted) {
@@ -215,7 +232,8 @@ std::string NodeWriter::Store(const Value& value) {
   const std::string key =
       "=" + Listed(value.map.value_or(AxisMap{value.constant->shape.rank()})) + value.name;
   if (const std::string* name = FindMade(key)) return *name;
-  const Tensor tensor = value.map ? Rearranged(*value.constant, *value.map) : *value.constant;
+  Tensor tensor = value.map ? Rearranged(*value.constant, *value.map) : *value.constant;
+  if (tensor.type == DType::kInt32 && tensor.quantization != nullptr) tensor = WidenedBias(tensor);
   const auto [entry, added] = stored_.try_emplace(key);
   if (added) {
     std::string hint;
@@ -235,6 +253,17 @@ std::string NodeWriter::Store(const Value& value) {
 Value NodeWriter::Widen(const Value& narrow, const Tensor& tensor) {
   if (IsHalf(tensor.type)) return Cast(narrow, DType::kFloat32);
   if (tensor.quantization == nullptr) return narrow;
+  const auto [scales, zero_points] = GridOf(tensor);
+  return Op("DequantizeLinear", {narrow, scales, zero_points},
+            {IntAttribute("axis", tensor.quantization->axis)});
+}
+
+const DynamicCodes* NodeWriter::DynamicCodesOf(const Value& x) const {
+  const auto found = dynamic_.find(x.name);
+  return found == dynamic_.end() ? nullptr : &found->second;
+}
+
+std::pair<Value, Value> NodeWriter::GridOf(const Tensor& tensor) {
   const Quantization& grid = *tensor.quantization;
   const Shape shape = IsPerAxis(tensor) ? Shape{static_cast<int>(grid.scales.size())} : Shape{};
   std::vector<std::byte> zero_points;
@@ -242,10 +271,8 @@ Value NodeWriter::Widen(const Value& narrow, const Tensor& tensor) {
     const auto low_bytes = std::as_bytes(std::span(&zero_point, 1)).first(SizeOf(tensor.type));
     zero_points.insert(zero_points.end(), low_bytes.begin(), low_bytes.end());
   }
-  return Op("DequantizeLinear",
-            {narrow, Constant(MakeConstant(shape, grid.scales)),
-             Constant(MakeConstant(tensor.type, shape, Bytes::Own(std::move(zero_points))))},
-            {IntAttribute("axis", grid.axis)});
+  return {Constant(MakeConstant(shape, grid.scales)),
+          Constant(MakeConstant(tensor.type, shape, Bytes::Own(std::move(zero_points))))};
 }
 
 std::string NodeWriter::NewName(const std::string& hint) {

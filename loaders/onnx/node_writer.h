@@ -37,6 +37,14 @@ struct Value {
 
 using Values = std::vector<Value>;
 
+// The input and the outputs of a DynamicQuantizeLinear.
+struct DynamicCodes {
+  Value source;
+  Value codes;
+  Value scale;
+  Value zero_point;
+};
+
 class NodeWriter {
  public:
   // The constants in `verbatim` are stored as they are, and any other layout is made by nodes.
@@ -56,9 +64,15 @@ class NodeWriter {
   void Set(TensorId id, Value value);
 
   Value Op(const char* op_type, const Values& inputs, std::vector<Attribute> attributes = {});
-  // An output that is not wanted is absent.
+  // An output that is not wanted is absent. `op_type` is as QualifiedType gives it.
   Values Ops(const char* op_type, const Values& inputs, const std::vector<bool>& wanted,
              std::vector<Attribute> attributes = {});
+
+  // The next three serve write_quantized.h. `x` is such codes dequantised, in any layout.
+  void SetDynamicCodes(const Value& x, DynamicCodes codes) { dynamic_[x.name] = std::move(codes); }
+  const DynamicCodes* DynamicCodesOf(const Value& x) const;
+  // The scale and the zero point of quantised codes, as scalars or vectors.
+  static std::pair<Value, Value> GridOf(const Tensor& tensor);
 
   static Value Constant(Tensor tensor);
   static Value Longs(const Int64s& values);
@@ -102,6 +116,7 @@ class NodeWriter {
   std::vector<Level> levels_;
   std::map<std::string, std::string> stored_;  // From a constant's key to its initializer.
   std::map<TensorId, int> layouts_;
+  std::map<std::string, DynamicCodes> dynamic_;
   std::set<std::string> names_;
 };
 

@@ -5,6 +5,8 @@
 #include <set>
 #include <string_view>
 
+#include "loaders/onnx/cell.h"
+
 namespace rondo::onnx {
 namespace {
 
@@ -18,10 +20,22 @@ struct Uses {
 };
 
 void FindUses(const GraphProto& graph, const Names& stored, Uses& uses) {
-  static const Names cells = {"GRU", "LSTM", "RNN"};
-  static const Names layers = {
-      "BatchNormalization",    "Conv",   "ConvTranspose",     "Einsum", "Gemm",
-      "InstanceNormalization", "MatMul", "LayerNormalization"};
+  static const Names layers = {"BatchNormalization",
+                               "Conv",
+                               "ConvTranspose",
+                               "Einsum",
+                               "Gemm",
+                               "InstanceNormalization",
+                               "MatMul",
+                               "LayerNormalization",
+                               "ConvInteger",
+                               "DynamicQuantizeMatMul",
+                               "FusedConv",
+                               "FusedGemm",
+                               "MatMulInteger",
+                               "QGemm",
+                               "QLinearConv",
+                               "QLinearMatMul"};
   static const Names moves = {
       "Cast",  "Concat", "DequantizeLinear", "Expand", "Gather",    "Identity", "Reshape",
       "Slice", "Split",  "Squeeze",          "Tile",   "Transpose", "Unsqueeze"};
@@ -31,7 +45,7 @@ void FindUses(const GraphProto& graph, const Names& stored, Uses& uses) {
     }
     const std::vector<std::string>& inputs = node->inputs;
     for (std::size_t i = 0; i < inputs.size(); ++i) {
-      if (cells.contains(node->op_type) && i > 0 && i != 4)  // Operand 4 is the lengths.
+      if (IsCellType(node->op_type) && i > 0 && i != 4)  // Operand 4 is the lengths.
         (i == 5 || i == 6 ? uses.states : uses.weights).insert(inputs[i]);
       // The matrix of a product may be on the left.
       if (layers.contains(node->op_type) && (i > 0 || !stored.contains(inputs.back())))

@@ -64,6 +64,7 @@ struct Attribute {
   std::vector<std::string> strings;
   std::vector<TensorProto> tensors;
   std::vector<GraphProto> graphs;
+  std::string reference;  // In a function, the attribute of the call whose value this one takes.
 };
 
 struct NodeProto {
@@ -71,8 +72,17 @@ struct NodeProto {
   std::vector<std::string> inputs;  // An empty name is an absent operand.
   std::vector<std::string> outputs;
   std::vector<Attribute> attributes;
-  std::string domain;  // Empty for the standard ops.
+  std::string domain;      // Empty for the standard ops.
+  std::string overload;    // Tells apart functions of one name.
+  std::int64_t opset = 0;  // That of the function that it comes from. 0 stands for the model's.
 };
+
+inline constexpr char kOnnxRuntimeDomain[] = "com.microsoft";
+
+// "Relu", or "com.microsoft.FusedConv".
+inline std::string QualifiedType(const NodeProto& node) {
+  return node.domain.empty() ? node.op_type : node.domain + "." + node.op_type;
+}
 
 struct GraphProto {
   std::string name;
@@ -82,12 +92,24 @@ struct GraphProto {
   std::vector<NodeProto> nodes;
 };
 
+struct FunctionProto {
+  std::string domain;
+  std::string name;
+  std::vector<std::string> inputs;
+  std::vector<std::string> outputs;
+  std::vector<NodeProto> nodes;
+  std::vector<Attribute> defaults;
+  std::string overload;
+  std::int64_t opset = 0;
+};
+
 struct ModelProto {
   std::int64_t ir_version = 0;
-  std::int64_t opset = 0;  // Of the standard ops.
+  std::int64_t opset = 0;  // Of the standard ops, or 0 if it names other domains only.
   GraphProto graph;
   // With the model's description, domain and version under the keys below.
   std::vector<KeyValue> metadata;
+  std::vector<FunctionProto> functions;
 };
 
 inline constexpr char kDescriptionKey[] = "onnx.doc_string";

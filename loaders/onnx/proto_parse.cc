@@ -200,6 +200,9 @@ Attribute ParseAttribute(Fields fields, const Bytes& file, int depth) {
       case AttributeField::kType:
         attribute.type = static_cast<AttributeType>(fields.Int());
         break;
+      case AttributeField::kReference:
+        attribute.reference = fields.String();
+        break;
       case AttributeField::kFloat:
       case AttributeField::kFloats:
         fields.AppendFloats(attribute.floats);
@@ -240,6 +243,9 @@ NodeProto ParseNode(Fields fields, const Bytes& file, int depth) {
         break;
       case NodeField::kAttribute:
         node.attributes.push_back(ParseAttribute(fields.Message(), file, depth));
+        break;
+      case NodeField::kOverload:
+        node.overload = fields.String();
         break;
       case NodeField::kDomain:
         node.domain = CanonicalDomain(fields.String());
@@ -283,7 +289,8 @@ GraphProto ParseGraph(Fields fields, const Bytes& file, int depth) {
   return graph;
 }
 
-void ParseOpset(Fields fields, ModelProto& model) {
+// Sets `opset` if this is the entry of the standard ops.
+void ParseOpset(Fields fields, std::int64_t& opset) {
   std::string domain;
   std::int64_t version = 0;
   while (fields.Next()) {
@@ -295,7 +302,42 @@ void ParseOpset(Fields fields, ModelProto& model) {
       fields.Skip();
     }
   }
-  if (domain.empty()) model.opset = version;
+  if (domain.empty()) opset = version;
+}
+
+FunctionProto ParseFunction(Fields fields, const Bytes& file) {
+  FunctionProto function;
+  while (fields.Next()) {
+    switch (fields.number()) {
+      case FunctionField::kName:
+        function.name = fields.String();
+        break;
+      case FunctionField::kInput:
+        function.inputs.push_back(fields.String());
+        break;
+      case FunctionField::kOutput:
+        function.outputs.push_back(fields.String());
+        break;
+      case FunctionField::kNode:
+        function.nodes.push_back(ParseNode(fields.Message(), file, 0));
+        break;
+      case FunctionField::kOpset:
+        ParseOpset(fields.Message(), function.opset);
+        break;
+      case FunctionField::kDomain:
+        function.domain = CanonicalDomain(fields.String());
+        break;
+      case FunctionField::kDefault:
+        function.defaults.push_back(ParseAttribute(fields.Message(), file, 0));
+        break;
+      case FunctionField::kOverload:
+        function.overload = fields.String();
+        break;
+      default:
+        fields.Skip();
+    }
+  }
+  return function;
 }
 
 ModelProto ParseModel(const Bytes& file) {
@@ -304,6 +346,7 @@ ModelProto ParseModel(const Bytes& file) {
     if (!value.empty()) model.metadata.push_back({key, std::move(value)});
   };
   int graphs = 0;
+  int opsets = 0;
   for (Fields fields(file.view()); fields.Next();) {
     switch (fields.number()) {
       case ModelField::kIrVersion:
@@ -324,7 +367,11 @@ ModelProto ParseModel(const Bytes& file) {
         ++graphs;
         break;
       case ModelField::kOpset:
-        ParseOpset(fields.Message(), model);
+        ParseOpset(fields.Message(), model.opset);
+        ++opsets;
+        break;
+      case ModelField::kFunction:
+        model.functions.push_back(ParseFunction(fields.Message(), file));
         break;
       case ModelField::kMetadata:
         model.metadata.push_back(ParseKeyValue(fields.Message()));
@@ -333,7 +380,7 @@ ModelProto ParseModel(const Bytes& file) {
         fields.Skip();
     }
   }
-  if (graphs != 1 || model.opset <= 0) {
+  if (graphs != 1 || opsets == 0) {
     Refuse(InvalidFile("the file is truncated or is no ONNX model: it has %s",
                        graphs == 0  ? "no graph"
                        : graphs > 1 ? "several graphs"

@@ -1,5 +1,6 @@
 #include <cstdlib>
 #include <protozero/pbf_writer.hpp>
+#include <set>
 
 #include "loaders/onnx/fields.h"
 #include "loaders/onnx/proto.h"
@@ -93,6 +94,7 @@ Message Encode(const Attribute& attribute) {
   for (const GraphProto& value : attribute.graphs) {
     message.Child(AttributeField::kGraph, Encode(value));
   }
+  if (!attribute.reference.empty()) message.Text(AttributeField::kReference, attribute.reference);
   message.Int(AttributeField::kType, static_cast<int>(attribute.type));
   return message;
 }
@@ -121,6 +123,35 @@ Message Encode(const GraphProto& graph) {
   return message;
 }
 
+Message EncodeOpset(const std::string& domain, std::int64_t version) {
+  Message message;
+  message.Text(OpsetField::kDomain, domain);
+  message.Int(OpsetField::kVersion, version);
+  return message;
+}
+
+Message Encode(const FunctionProto& function) {
+  Message message;
+  message.Text(FunctionField::kName, function.name);
+  for (const std::string& name : function.inputs) message.Text(FunctionField::kInput, name);
+  for (const std::string& name : function.outputs) message.Text(FunctionField::kOutput, name);
+  for (const NodeProto& node : function.nodes) message.Child(FunctionField::kNode, Encode(node));
+  message.Child(FunctionField::kOpset, EncodeOpset("", function.opset));
+  message.Text(FunctionField::kDomain, function.domain);
+  for (const Attribute& value : function.defaults)
+    message.Child(FunctionField::kDefault, Encode(value));
+  return message;
+}
+
+void CollectDomains(const GraphProto& graph, std::set<std::string>& domains) {
+  for (const NodeProto& node : graph.nodes) {
+    if (!node.domain.empty()) domains.insert(node.domain);
+    for (const Attribute& attribute : node.attributes) {
+      for (const GraphProto& inner : attribute.graphs) CollectDomains(inner, domains);
+    }
+  }
+}
+
 }  // namespace
 
 std::vector<std::byte> Serialize(const ModelProto& model) {
@@ -139,11 +170,14 @@ std::vector<std::byte> Serialize(const ModelProto& model) {
     }
   }
   message.Child(ModelField::kGraph, Encode(model.graph));
+  for (const FunctionProto& function : model.functions)
+    message.Child(ModelField::kFunction, Encode(function));
+  std::set<std::string> domains;
+  CollectDomains(model.graph, domains);
+  for (const std::string& domain : domains)
+    message.Child(ModelField::kOpset, EncodeOpset(domain, 1));
   // Last, so that a file that is cut short anywhere is invalid.
-  Message opset;
-  opset.Text(OpsetField::kDomain, "");
-  opset.Int(OpsetField::kVersion, model.opset);
-  message.Child(ModelField::kOpset, opset);
+  if (model.opset > 0) message.Child(ModelField::kOpset, EncodeOpset("", model.opset));
   return {message.bytes().begin(), message.bytes().end()};
 }
 

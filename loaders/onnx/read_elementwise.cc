@@ -130,6 +130,23 @@ Ids Gelu(Builder& b, NodeReader& node) {
   return {b.Op(kGelu, {node.Input(0)}, GeluAttributes{form == "tanh"})};
 }
 
+// A gated linear unit: the activation of the first input, times the second.
+template <Ids (*gate)(Builder&, NodeReader&)>
+Ids GatedUnit(Builder& b, NodeReader& node) {
+  return {b.Op(kMul, {gate(b, node)[0], node.Input(1)})};
+}
+
+Ids Shrink(Builder& b, NodeReader& node) {
+  const TensorId x = b.Cast(node.Input(0), DType::kFloat32);
+  const float bound = node.Float("lambd", 0.5F);
+  const TensorId bias = b.Scalar(node.Float("bias", 0));
+  const TensorId above =
+      b.Op(kSelect, {b.Op(kGreater, {x, b.Scalar(bound)}), b.Op(kSub, {x, bias}), b.Scalar(0)});
+  const TensorId y =
+      b.Op(kSelect, {b.Op(kLess, {x, b.Scalar(-bound)}), b.Op(kAdd, {x, bias}), above});
+  return {b.Cast(y, b.Type(node.Input(0)))};
+}
+
 Ids IsNaN(Builder& b, NodeReader& node) {
   return {b.Op(kNotEqual, {node.Input(0), node.Input(0)})};
 }
@@ -172,67 +189,6 @@ Ids Cast(Builder& b, NodeReader& node) { return {CastTo(b, node, DecodeType(node
 
 Ids CastLike(Builder& b, NodeReader& node) { return {CastTo(b, node, b.Type(node.Input(1)))}; }
 
-// The scale and the zero point as floats that broadcast against x. The zero point may be kNone.
-std::pair<TensorId, TensorId> Grid(Builder& b, NodeReader& node) {
-  node.ExpectInt("block_size", 0);
-  const int rank = b.Rank(node.Input(0));
-  const std::int64_t axis = node.Int("axis", 1);
-  const auto align = [&](TensorId id) {
-    if (id == kNone || b.IsZeros(id)) return kNone;
-    id = b.Cast(id, DType::kFloat32);
-    if (b.ExampleShape(id).size() == 1) return b.ToScalar(id);
-    return b.Rearrange(id, AlongAxis(rank, Require(ResolveAxis(axis, rank))));
-  };
-  const TensorId scale = align(node.Input(1));
-  if (scale == kNone) Refuse(InvalidFile("its scale is 0"));
-  return {scale, align(node.OptionalInput(2))};
-}
-
-// Spelled out, because ONNX rounds a tie to even and QUANTIZE rounds it away from zero.
-Ids QuantizeLinear(Builder& b, NodeReader& node) {
-  node.Disregard("saturate");
-  node.ExpectInt("precision", 0);
-  const std::int64_t stated = node.Int("output_dtype", 0);
-  DType type = stated == 0 ? DType::kUInt8 : DecodeType(stated);
-  if (node.OptionalInput(2) != kNone) type = b.Type(node.Input(2));
-  const auto [scale, zero_point] = Grid(b, node);
-  TensorId codes = b.Op(kRound, {b.Op(kDiv, {b.Cast(node.Input(0), DType::kFloat32), scale})});
-  if (zero_point != kNone) codes = b.Op(kAdd, {codes, zero_point});
-  if (type != DType::kUInt8 && type != DType::kInt8 && type != DType::kInt16) {
-    Refuse(InvalidFile("cannot quantise to %s", NameOf(type)));
-  }
-  const int count = 1 << (8 * SizeOf(type));
-  const int lowest = type == DType::kUInt8 ? 0 : -count / 2;
-  codes = b.Op(kMinimum, {b.Op(kMaximum, {codes, b.Scalar(lowest)}), b.Scalar(lowest + count - 1)});
-  return {b.Cast(codes, type)};
-}
-
-Ids DequantizeLinear(Builder& b, NodeReader& node) {
-  node.Disregard("output_dtype");
-  const TensorId x = node.Input(0);
-  const auto [scale, zero_point] = Grid(b, node);
-  const auto values_of = [&](TensorId id) {
-    const std::span<const float> values = b.Example(id).values<float>();
-    return std::vector<float>(values.begin(), values.end());
-  };
-  if (b.IsStored(x) && b.HasFixedValue(scale) &&
-      (zero_point == kNone || b.HasFixedValue(zero_point))) {
-    Quantization quantization{.scales = values_of(scale)};
-    quantization.zero_points.resize(zero_point == kNone ? quantization.scales.size() : 0);
-    if (zero_point != kNone) {
-      const Int64s zero_points = IntsOf(b.Example(b.Cast(zero_point, DType::kInt32)));
-      quantization.zero_points.assign(zero_points.begin(), zero_points.end());
-    }
-    if (quantization.scales.size() > 1) quantization.axis = b.Rank(x) - b.Rank(scale);
-    Tensor codes = b.Example(x);
-    codes.quantization = std::make_shared<Quantization>(std::move(quantization));
-    return {b.Constant(std::move(codes))};
-  }
-  TensorId y = b.Cast(x, DType::kFloat32);
-  if (zero_point != kNone) y = b.Op(kSub, {y, zero_point});
-  return {b.Op(kMul, {y, scale})};
-}
-
 constexpr Translation kElementwiseTranslations[] = {
     {"Abs", 1, &Direct<kAbs>},
     {"Add", 2, &Direct<kAdd>},
@@ -243,7 +199,6 @@ constexpr Translation kElementwiseTranslations[] = {
     {"Celu", 1, &Celu},
     {"Clip", 3, &Clip},
     {"Cos", 1, &Direct<kCos>},
-    {"DequantizeLinear", 3, &DequantizeLinear},
     {"Div", 2, &Direct<kDiv>},
     {"Dropout", 3, &Dropout},
     {"Elu", 1, &Elu},
@@ -251,6 +206,7 @@ constexpr Translation kElementwiseTranslations[] = {
     {"Erf", 1, &Direct<kErf>},
     {"Exp", 1, &Direct<kExp>},
     {"Floor", 1, &Direct<kFloor>},
+    {"GeGLU", 2, &GatedUnit<Gelu>},
     {"Gelu", 1, &Gelu},
     {"Greater", 2, &Direct<kGreater>},
     {"GreaterOrEqual", 2, &Direct<kGreaterEqual>},
@@ -274,11 +230,11 @@ constexpr Translation kElementwiseTranslations[] = {
     {"Or", 2, &Direct<kLogicalOr>},
     {"PRelu", 2, &Direct<kPrelu>},
     {"Pow", 2, &Pow},
-    {"QuantizeLinear", 3, &QuantizeLinear},
     {"Reciprocal", 1, &Reciprocal},
     {"Relu", 1, &Direct<kRelu>},
     {"Round", 1, &Direct<kRound>},
     {"Selu", 1, &Selu},
+    {"Shrink", 1, &Shrink},
     {"Sigmoid", 1, &Direct<kLogistic>},
     {"Sign", 1, &Direct<kSign>},
     {"Sin", 1, &Direct<kSin>},
@@ -287,6 +243,7 @@ constexpr Translation kElementwiseTranslations[] = {
     {"Sqrt", 1, &Direct<kSqrt>},
     {"Sub", 2, &Direct<kSub>},
     {"Sum", kAnyCount, &Variadic<kAdd>},
+    {"SwiGLU", 2, &GatedUnit<Swish>},
     {"Swish", 1, &Swish},
     {"Tan", 1, &Tan},
     {"Tanh", 1, &Direct<kTanh>},

@@ -9,11 +9,6 @@ namespace {
 
 using enum OpCode;
 
-TensorId Long(Builder& b, double value) { return b.Scalar(value, DType::kInt64); }
-
-// 0, 1, ... up to a scalar, as int64.
-TensorId Iota(Builder& b, TensorId count) { return b.Op(kRange, {Long(b, 0), count, Long(b, 1)}); }
-
 // From an int64 vector with an entry per listed axis, one with an entry for each of `rank` axes.
 TensorId Spread(Builder& b, TensorId values, const std::vector<int>& axes, int rank,
                 std::int64_t filler) {
@@ -83,11 +78,32 @@ Ids Slice(Builder& b, NodeReader& node) {
   return {b.Op(kStridedSlice, inputs, StridedSliceAttributes{whole, whole})};
 }
 
+// `sides` is [2,rank]. A negative amount crops, and the padding goes round what is left.
+TensorId Wrapped(Builder& b, TensorId x, TensorId sides) {
+  if (b.ExampleShape(sides) != Shape{2, b.Rank(x)})
+    Refuse(InvalidFile("needs two amounts for each axis"));
+  const TensorId zero = b.Long(0);
+  for (int axis = 0; axis < b.Rank(x); ++axis) {
+    const TensorId both = b.Op(kGather, {sides, b.Long(axis)}, GatherAttributes{1});
+    if (b.HasFixedValue(both) && IntsOf(b.Example(both)) == Int64s{0, 0}) continue;
+    const Ids amounts = b.Ops(kUnpack, {both}, 2);
+    const Ids crops = b.Ops(kUnpack, {b.Op(kMinimum, {both, zero})}, 2);
+    const auto resized = [&](const Ids& by) {
+      return b.Op(kAdd, {b.Dim(x, axis), b.Op(kAdd, by)});
+    };
+    const TensorId places =
+        b.Op(kSub, {b.Iota(resized(amounts)), b.Op(kMaximum, {amounts[0], zero})});
+    const TensorId sources = b.Op(kSub, {b.Op(kFloorMod, {places, resized(crops)}), crops[0]});
+    x = b.Op(kGather, {x, sources}, GatherAttributes{axis});
+  }
+  return x;
+}
+
 Ids Pad(Builder& b, NodeReader& node) {
   const TensorId x = node.Input(0);
   const int rank = b.Rank(x);
   const std::string mode = node.String("mode", "constant");
-  if (mode != "constant" && mode != "reflect" && mode != "edge") {
+  if (mode != "constant" && mode != "reflect" && mode != "edge" && mode != "wrap") {
     Refuse(Unsupported("the mode '%s' is not supported", mode.c_str()));
   }
   // All the leading amounts come first, then all the trailing ones.
@@ -99,6 +115,7 @@ Ids Pad(Builder& b, NodeReader& node) {
     for (TensorId& row : rows) row = Spread(b, row, axes, rank, 0);
     sides = b.Op(kPack, rows);
   }
+  if (mode == "wrap") return {Wrapped(b, x, sides)};
   Ids inputs = {x, b.Rearrange(sides, {1, 0})};
   const TensorId value =
       node.Has("value") ? b.Scalar(node.Float("value", 0)) : node.OptionalInput(2);
@@ -108,6 +125,18 @@ Ids Pad(Builder& b, NodeReader& node) {
                        : mode == "edge"   ? PadMode::kEdge
                                           : PadMode::kReflect;
   return {b.Op(kPad, inputs, PadAttributes{kind})};
+}
+
+// An odd difference puts the extra element at the end.
+Ids CenterCropPad(Builder& b, NodeReader& node) {
+  const TensorId x = node.Input(0);
+  const int rank = b.Rank(x);
+  const TensorId axes =
+      b.Ints(node.Has("axes") ? node.Axes(b.Longs(node.Ints("axes")), rank) : IdentityMap(rank));
+  const TensorId growth =
+      b.Op(kSub, {b.Cast(node.Input(1), DType::kInt64), b.Op(kGather, {b.Dims(x), axes})});
+  const TensorId before = b.Op(kDiv, {growth, b.Long(2)});
+  return {node.Call("Pad", {x, b.Concat({before, b.Op(kSub, {growth, before})}), kNone, axes})};
 }
 
 Ids Gather(Builder& b, NodeReader& node) {
@@ -152,11 +181,54 @@ Ids GatherNd(Builder& b, NodeReader& node) {
       b.Op(kGather, {node.Input(0), b.Squeeze(indices, rank - 1)}, GatherAttributes{axis, axis})};
 }
 
-Ids ScatterNd(Builder& b, NodeReader& node) {
-  if (const std::string reduction = node.String("reduction", "none"); reduction != "none") {
+// The mean counts the element that was there too.
+TensorId Scattered(Builder& b, NodeReader& node, TensorId indices) {
+  const TensorId x = node.Input(0);
+  const TensorId updates = node.Input(2);
+  const std::string reduction = node.String("reduction", "none");
+  if (reduction == "none") return b.Op(kScatterNd, {x, indices, updates});
+  if (reduction != "add" && reduction != "mean")
     Refuse(Unsupported("the reduction '%s' is not supported", reduction.c_str()));
+  if (!IsReal(b.Type(x)))
+    Refuse(Unsupported("the reduction '%s' is supported on floats only", reduction.c_str()));
+  const TensorId sums = b.Op(kScatterAdd, {x, indices, updates});
+  if (reduction == "add") return sums;
+  const auto ones = [&](TensorId like) { return b.Op(kFill, {b.Dims(like), b.Scalar(1)}); };
+  return b.Op(kDiv, {sums, b.Op(kScatterAdd, {ones(x), indices, ones(updates)})});
+}
+
+Ids ScatterNd(Builder& b, NodeReader& node) { return {Scattered(b, node, node.Input(1))}; }
+
+// y[..., indices[..., j, ...], ...] = updates[..., j, ...]
+Ids ScatterElements(Builder& b, NodeReader& node) {
+  const TensorId indices = b.Cast(node.Input(1), DType::kInt64);
+  const int rank = b.Rank(node.Input(0));
+  const int indexed = node.Axis(rank, 0);
+  if (b.Rank(indices) != rank) Refuse(InvalidFile("its data and its indices differ in rank"));
+  Ids coordinates(rank, indices);
+  for (int axis = 0; axis < rank; ++axis) {
+    if (axis == indexed) continue;
+    const TensorId own = b.Rearrange(b.Iota(b.Dim(indices, axis)), AlongAxis(rank, axis));
+    coordinates[axis] = b.Op(kBroadcastTo, {own, b.Dims(indices)});
   }
-  return {b.Op(kScatterNd, node.Inputs())};
+  return {Scattered(b, node, b.Op(kPack, coordinates, AxisAttributes{rank}))};
+}
+
+Ids TopK(Builder& b, NodeReader& node) {
+  node.Disregard("sorted");  // Any order will do where none is asked for.
+  const int last = b.Rank(node.Input(0)) - 1;
+  const int axis = node.Axis(last + 1, -1);
+  const TensorId k = node.Has("k") ? b.Long(node.Int("k")) : b.ToScalar(node.Input(1));
+  const bool largest = node.Flag("largest", true);
+  // Turns the order round. -1 - x cannot overflow.
+  const auto ranked = [&](TensorId x) {
+    if (largest) return x;
+    return IsReal(b.Type(x)) ? b.Op(kNeg, {x}) : b.Op(kSub, {b.Scalar(-1, b.Type(x)), x});
+  };
+  const Ids top =
+      b.Ops(kTopK, {ranked(b.Rearrange(node.Input(0), MoveAxis(last + 1, axis, last))), k}, 2);
+  const AxisMap back = MoveAxis(last + 1, last, axis);
+  return {b.Rearrange(ranked(top[0]), back), b.Rearrange(b.Cast(top[1], DType::kInt64), back)};
 }
 
 // Reverses the first lengths[i] steps of each sample.
@@ -168,8 +240,8 @@ Ids ReverseSequence(Builder& b, NodeReader& node) {
     Refuse(InvalidFile("its time and batch axes must be the first two"));
   }
   const AxisMap batch_first = MoveAxis(rank, 1 - static_cast<int>(time_axis), 0);
-  const TensorId steps = Iota(b, b.Dim(x, static_cast<int>(time_axis)));
-  const TensorId last = b.Op(kSub, {b.Unsqueeze(node.Input(1), 1), Long(b, 1)});
+  const TensorId steps = b.Iota(b.Dim(x, static_cast<int>(time_axis)));
+  const TensorId last = b.Op(kSub, {b.Unsqueeze(node.Input(1), 1), b.Long(1)});
   const TensorId indices =
       b.Op(kSelect, {b.Op(kLessEqual, {steps, last}), b.Op(kSub, {last, steps}), steps});
   const TensorId y = b.Op(kGather, {b.Rearrange(x, batch_first), indices}, GatherAttributes{1, 1});
@@ -182,45 +254,50 @@ Ids OneHot(Builder& b, NodeReader& node) {
   const int rank = b.Rank(indices) + 1;
   const int axis = node.Axis(rank, -1);
   indices =
-      b.Op(kSelect, {b.Op(kLess, {indices, Long(b, 0)}), b.Op(kAdd, {indices, depth}), indices});
+      b.Op(kSelect, {b.Op(kLess, {indices, b.Long(0)}), b.Op(kAdd, {indices, depth}), indices});
   const AxisMap along = AlongAxis(rank, axis);
   const TensorId hot =
-      b.Op(kEqual, {b.Unsqueeze(indices, axis), b.Rearrange(Iota(b, depth), along)});
+      b.Op(kEqual, {b.Unsqueeze(indices, axis), b.Rearrange(b.Iota(depth), along)});
   const Ids off_on = b.Ops(kUnpack, {node.Input(2)}, 2);
   return {b.Op(kSelect, {hot, off_on[1], off_on[0]})};
 }
 
 // int64 [rows,columns], holding column - row.
 TensorId Diagonals(Builder& b, TensorId rows, TensorId columns) {
-  return b.Op(kSub, {Iota(b, columns), b.Unsqueeze(Iota(b, rows), 1)});
+  return b.Op(kSub, {b.Iota(columns), b.Unsqueeze(b.Iota(rows), 1)});
 }
 
 Ids Trilu(Builder& b, NodeReader& node) {
   const TensorId x = node.Input(0);
-  const TensorId diagonal = node.OptionalInput(1) == kNone ? Long(b, 0) : b.ToScalar(node.Input(1));
+  const TensorId diagonal = node.OptionalInput(1) == kNone ? b.Long(0) : b.ToScalar(node.Input(1));
   const TensorId kept = b.Op(node.Flag("upper", true) ? kGreaterEqual : kLessEqual,
                              {Diagonals(b, b.Dim(x, -2), b.Dim(x, -1)), diagonal});
   return {b.Op(kSelect, {kept, x, b.Scalar(0, b.Type(x))})};
 }
 
-Ids CumSum(Builder& b, NodeReader& node) {
+Ids EyeLike(Builder& b, NodeReader& node) {
   const TensorId x = node.Input(0);
-  const std::vector<int> axes = node.Axes(node.Input(1), b.Rank(x));
-  if (axes.size() != 1) Refuse(InvalidFile("needs one axis"));
-  return {b.Op(kCumSum, {x, b.Scalar(axes[0], DType::kInt32)},
-               CumSumAttributes{node.Flag("exclusive"), node.Flag("reverse")})};
+  if (b.Rank(x) != 2) Refuse(InvalidFile("its input must be a matrix"));
+  const TensorId ones =
+      b.Op(kEqual, {Diagonals(b, b.Dim(x, 0), b.Dim(x, 1)), b.Long(node.Int("k", 0))});
+  if (!node.Has("dtype")) return {b.Cast(ones, b.Type(x))};
+  return {node.Call("Cast", {ones}, {IntAttribute("to", node.Int("dtype"))})};
 }
 
 constexpr Translation kIndexingTranslations[] = {
-    {"CumSum", 2, &CumSum},
+    {"CenterCropPad", 2, &CenterCropPad},
+    {"EyeLike", 1, &EyeLike},
     {"Gather", 2, &Gather},
     {"GatherElements", 2, &GatherElements},
     {"GatherND", 2, &GatherNd},
     {"OneHot", 3, &OneHot},
     {"Pad", 4, &Pad},
     {"ReverseSequence", 2, &ReverseSequence},
+    {"Scatter", 3, &ScatterElements},
+    {"ScatterElements", 3, &ScatterElements},
     {"ScatterND", 3, &ScatterNd},
     {"Slice", 5, &Slice},
+    {"TopK", 2, &TopK},
     {"Trilu", 2, &Trilu},
 };
 

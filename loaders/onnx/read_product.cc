@@ -40,8 +40,14 @@ Ids Gemm(Builder& b, NodeReader& node) {
   TensorId x = node.Input(0);
   const TensorId w = node.Input(1);
   TensorId c = node.OptionalInput(2);
-  if (b.Rank(x) != 2 || b.Rank(w) != 2) Refuse(InvalidFile("A and B must be matrices"));
-  if (node.Flag("transA")) x = b.Rearrange(x, {1, 0});
+  const int rank = b.Rank(x);
+  if (b.Rank(w) != 2 || rank == 0 || (rank != 2 && node.opset() < 29))
+    Refuse(InvalidFile("A and B must be matrices"));
+  if (rank == 1) {
+    node.Disregard("transA");
+    return {b.Squeeze(node.As("Gemm", {b.Unsqueeze(x, 0), w, c})[0], 0)};
+  }
+  if (node.Flag("transA")) x = b.Rearrange(x, MoveAxis(rank, rank - 1, rank - 2));
   const bool transposed = node.Flag("transB");
   const float alpha = node.Float("alpha", 1);
   const float beta = node.Float("beta", 1);
@@ -56,6 +62,19 @@ Ids Gemm(Builder& b, NodeReader& node) {
   if (alpha != 1) y = b.Op(kMul, {y, b.Scalar(alpha)});
   if (c == kNone) return {y};
   return {b.Op(kAdd, {y, beta == 1 ? c : b.Op(kMul, {c, b.Scalar(beta)})})};
+}
+
+// y[m,s] = x[m] weights[groups[m,s]] + bias[groups[m,s]]
+Ids GroupedMatMul(Builder& b, NodeReader& node) {
+  const TensorId groups = node.Input(2);
+  if (b.Rank(node.Input(0)) != 2 || b.Rank(node.Input(1)) != 3 || b.Rank(groups) != 2)
+    Refuse(InvalidFile("its input, weights and indices must have the ranks 2, 3 and 2"));
+  const TensorId rows = b.Rearrange(node.Input(0), {0, kNewAxis, kNewAxis, 1});
+  const TensorId chosen = b.Op(kGather, {node.Input(1), groups});
+  const TensorId y = b.Squeeze(
+      b.Op(kMatMul, {rows, chosen}, MatMulAttributes{.transpose_b = node.Flag("transB")}), 2);
+  if (node.OptionalInput(3) == kNone) return {y};
+  return {b.Op(kAdd, {y, b.Op(kGather, {node.Input(3), groups})})};
 }
 
 // An operand of Einsum, with a letter per axis.
@@ -195,6 +214,7 @@ Ids Einsum(Builder& b, NodeReader& node) {
 constexpr Translation kProductTranslations[] = {
     {"Einsum", Shape::kMaxRank, &Einsum},
     {"Gemm", 3, &Gemm},
+    {"GroupedMatMul", 4, &GroupedMatMul},
     {"MatMul", 2, &MatMul},
 };
 

@@ -5,12 +5,17 @@
 // layout 1   [B,T,F]  [B,D,H]              [B,T,D,H]
 //
 // W is [D,G H,F], R is [D,G H,H], and B holds both biases as [D,2 G H].
+//
+// onnxruntime's DynamicQuantizeLSTM has codes for W and R, with their last two axes exchanged, and
+// a scale and a zero point for each of [D] or [D,G H]. It rounds all of X at once, and the state in
+// each step.
 
 #include <strings.h>
 
 #include <algorithm>
 
 #include "loaders/onnx/cell.h"
+#include "loaders/onnx/codes.h"
 #include "loaders/onnx/node_reader.h"
 
 namespace rondo::onnx {
@@ -18,7 +23,20 @@ namespace {
 
 using enum OpCode;
 
-enum Operand : int { kX, kW, kR, kB, kLengths, kInitialH, kInitialC, kP };
+enum Operand : int {
+  kX,
+  kW,
+  kR,
+  kB,
+  kLengths,
+  kInitialH,
+  kInitialC,
+  kP,
+  kWScale,
+  kWZeroPoint,
+  kRScale,
+  kRZeroPoint
+};
 
 // Each function takes the next unused alpha and beta, if it has a use for them.
 std::vector<Activation> ActivationsOf(NodeReader& node) {
@@ -128,12 +146,37 @@ TensorId ZeroIfEmpty(Builder& b, TensorId state, TensorId lengths) {
   return b.Op(kSelect, {b.Unsqueeze(has_steps, 1), state, b.Scalar(0)});
 }
 
+// W or R for each direction, as [G H,inputs]. Codes are on a grid of whole numbers for now, so that
+// they stay narrow while they are moved.
+Ids MatricesOf(Builder& b, NodeReader& node, Operand operand, int directions, bool coded) {
+  TensorId x = node.Input(operand);
+  if (coded) {
+    if (!b.IsStored(x) || SizeOf(b.Type(x)) != 1)
+      Refuse(Unsupported("W and R must be stored codes of 8 bits"));
+    x = b.Rearrange(Dequantize(b, x, {b.Scalar(1)}), {0, 2, 1});
+  }
+  return PerDirection(b, x, operand == kW ? "W" : "R", 3, 0, directions);
+}
+
+// Such a matrix, in our order of gates, on its own grid.
+TensorId OnStatedGrid(Builder& b, NodeReader& node, TensorId matrix, Operand scale, int direction,
+                      int units) {
+  const auto own = [&](int operand) {
+    const TensorId part = b.Op(kGather, {node.Input(operand), b.Long(direction)});
+    return b.Rank(part) == 0 ? part : Reorder(b, part, kLstmGates, units);
+  };
+  return Dequantize(b, b.StoredConstant(matrix), {own(scale), own(scale + 1), 0},
+                    scale == kRScale ? InputRounding::kAsymmetric : InputRounding::kExact);
+}
+
 Ids ReadRecurrent(Builder& b, NodeReader& node, OpCode op) {
   const std::vector<RecurrentAttributes> cells = CellsOf(node, op);
   const int directions = static_cast<int>(cells.size());
   const int state_axis = cells[0].batch_first ? 1 : 0;
-  const Ids w = PerDirection(b, node.Input(kW), "W", 3, 0, directions);
-  const Ids r = PerDirection(b, node.Input(kR), "R", 3, 0, directions);
+  const bool coded = node.op_type() == "DynamicQuantizeLSTM";
+  const TensorId x = coded ? b.Op(kDynamicFakeQuant, {node.Input(kX)}) : node.Input(kX);
+  const Ids w = MatricesOf(b, node, kW, directions, coded);
+  const Ids r = MatricesOf(b, node, kR, directions, coded);
   const Ids biases = PerDirection(b, node.OptionalInput(kB), "B", 2, 0, directions);
   const Ids peepholes = PerDirection(b, node.OptionalInput(kP), "P", 2, 0, directions);
   const Ids h =
@@ -152,7 +195,7 @@ Ids ReadRecurrent(Builder& b, NodeReader& node, OpCode op) {
   for (int d = 0; d < directions; ++d) {
     namespace in = RecurrentInput;
     Ids inputs(in::kCount, kNone);
-    inputs[in::kX] = node.Input(kX);
+    inputs[in::kX] = x;
     inputs[in::kInputWeights] = w[d];
     inputs[in::kRecurrentWeights] = r[d];
     if (biases[d] != kNone) {
@@ -169,6 +212,12 @@ Ids ReadRecurrent(Builder& b, NodeReader& node, OpCode op) {
         inputs[i] = Reorder(b, inputs[i], kLstmGates, units);
       }
       inputs[in::kPeepholes] = Reorder(b, peepholes[d], kLstmPeepholes, units);
+    }
+    if (coded) {
+      inputs[in::kInputWeights] =
+          OnStatedGrid(b, node, inputs[in::kInputWeights], kWScale, d, units);
+      inputs[in::kRecurrentWeights] =
+          OnStatedGrid(b, node, inputs[in::kRecurrentWeights], kRScale, d, units);
     }
     while (inputs.back() == kNone) inputs.pop_back();
     const bool has_initial = std::ssize(inputs) > in::kInitialState;
@@ -196,6 +245,7 @@ constexpr Translation kRecurrentTranslations[] = {
     {"GRU", 6, &Recurrent<kGru>},
     {"LSTM", 8, &Recurrent<kLstm>},
     {"RNN", 6, &Recurrent<kRnn>},
+    {"com.microsoft.DynamicQuantizeLSTM", 12, &Recurrent<kLstm>},
 };
 
 }  // namespace

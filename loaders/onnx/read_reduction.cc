@@ -80,17 +80,22 @@ Ids Arg(Builder& b, NodeReader& node) {
   return {node.Flag("keepdims", true) ? b.Unsqueeze(y, axis) : y};
 }
 
-// Before opset 13, the axes from `axis` on count as one.
+// Before opset 13, the axes from `axis` on count as one. ARG_MAX stands for Hardmax.
 template <OpCode op>
 Ids Softmax(Builder& b, NodeReader& node) {
+  const auto along_last = [&](TensorId rows) {
+    if (op != kArgMax) return b.Op(op, {rows});
+    const TensorId best = b.Unsqueeze(b.Op(op, {rows}, ArgAttributes{-1}), b.Rank(rows) - 1);
+    return b.Cast(b.Op(kEqual, {best, b.Iota(b.Dim(rows, -1))}), DType::kFloat32);
+  };
   const TensorId x = node.Input(0);
   const int rank = b.Rank(x);
   const int axis = node.Axis(rank, node.opset() < 13 ? 1 : -1);
   if (node.opset() < 13 && axis < rank - 1) {
     const TensorId rows = b.Op(kReshape, {x, b.Concat({b.Dims(x, 0, axis), b.Longs({-1})})});
-    return {b.Op(kReshape, {b.Op(op, {rows}), b.Dims(x)})};
+    return {b.Op(kReshape, {along_last(rows), b.Dims(x)})};
   }
-  const TensorId y = b.Op(op, {b.Rearrange(x, MoveAxis(rank, axis, rank - 1))});
+  const TensorId y = along_last(b.Rearrange(x, MoveAxis(rank, axis, rank - 1)));
   return {b.Rearrange(y, MoveAxis(rank, rank - 1, axis))};
 }
 
@@ -192,6 +197,19 @@ Ids GroupNormalization(Builder& b, NodeReader& node) {
   return {node.opset() >= 21 ? y : b.Op(kReshape, {y, b.Dims(x)})};
 }
 
+Ids MeanVarianceNormalization(Builder& b, NodeReader& node) {
+  const TensorId x = node.Input(0);
+  std::vector<int> listed =
+      node.Axes(b.Longs(node.Has("axes") ? node.Ints("axes") : Int64s{0, 2, 3}), b.Rank(x));
+  const TensorId axes = b.Ints(listed.empty() ? IdentityMap(b.Rank(x)) : listed);
+  const auto mean = [&](TensorId values) {
+    return b.Op(kMean, {values, axes}, ReduceAttributes{true});
+  };
+  const TensorId centred = b.Op(kSub, {x, mean(x)});
+  const TensorId deviation = b.Op(kSqrt, {mean(b.Op(kSquare, {centred}))});
+  return {b.Op(kDiv, {centred, b.Op(kAdd, {deviation, b.Scalar(node.Float("epsilon", 1e-9F))})})};
+}
+
 // A vector of zeros stays as it is.
 Ids LpNormalization(Builder& b, NodeReader& node) {
   const TensorId x = node.Input(0);
@@ -263,10 +281,12 @@ constexpr Translation kReductionTranslations[] = {
     {"GlobalAveragePool", 1, &GlobalPool<kMean>},
     {"GlobalMaxPool", 1, &GlobalPool<kReduceMax>},
     {"GroupNormalization", 3, &GroupNormalization},
+    {"Hardmax", 1, &Softmax<kArgMax>},
     {"InstanceNormalization", 3, &InstanceNormalization},
     {"LayerNormalization", 3, &LayerNormalization},
     {"LogSoftmax", 1, &Softmax<kLogSoftmax>},
     {"LpNormalization", 1, &LpNormalization},
+    {"MeanVarianceNormalization", 1, &MeanVarianceNormalization},
     {"NegativeLogLikelihoodLoss", 3, &NegativeLogLikelihoodLoss},
     {"RMSNormalization", 2, &RmsNormalization},
     {"ReduceL1", 2, &SumOf<kAbs>},

@@ -146,15 +146,34 @@ Ids Split(Builder& b, NodeReader& node) {
   return b.Ops(kSplit, {x, b.Concat(parts)}, count, AxisAttributes{axis});
 }
 
+// Whether the place in a block comes before the channel, along the channels' axis.
+bool IsDepthFirst(Builder& b, NodeReader& node) {
+  const std::string mode = node.String("mode", "DCR");
+  if (b.Rank(node.Input(0)) != 4 || node.Int("blocksize") < 1 || (mode != "DCR" && mode != "CRD")) {
+    Refuse(InvalidFile("needs a rank of 4, a positive blocksize, and the mode DCR or CRD"));
+  }
+  return mode == "DCR";
+}
+
+// x [N,C,H s,W s] -> [N,C s^2,H,W]
+Ids SpaceToDepth(Builder& b, NodeReader& node) {
+  const TensorId x = node.Input(0);
+  const bool depth_first = IsDepthFirst(b, node);
+  const TensorId size = b.Longs({node.Int("blocksize")});
+  const TensorId height = b.Op(kDiv, {b.Dims(x, 2, 3), size});
+  const TensorId width = b.Op(kDiv, {b.Dims(x, 3, 4), size});
+  const TensorId blocks =
+      b.Op(kReshape, {x, b.Concat({b.Dims(x, 0, 2), height, size, width, size})});
+  const TensorId moved =
+      b.Rearrange(blocks, depth_first ? AxisMap{0, 3, 5, 1, 2, 4} : AxisMap{0, 1, 3, 5, 2, 4});
+  return {b.Op(kReshape, {moved, b.Concat({b.Dims(x, 0, 1), b.Longs({-1}), height, width})})};
+}
+
 // x [N,C,H,W] -> [N,C/s^2,H s,W s]
 Ids DepthToSpace(Builder& b, NodeReader& node) {
   const TensorId x = node.Input(0);
   const std::int64_t size = node.Int("blocksize");
-  const std::string mode = node.String("mode", "DCR");
-  if (b.Rank(x) != 4 || size < 1 || (mode != "DCR" && mode != "CRD")) {
-    Refuse(InvalidFile("needs a rank of 4, a positive blocksize, and the mode DCR or CRD"));
-  }
-  const bool depth_first = mode == "DCR";
+  const bool depth_first = IsDepthFirst(b, node);
   const TensorId channels = b.Longs(depth_first ? Int64s{size, size, -1} : Int64s{-1, size, size});
   const TensorId blocks =
       b.Op(kReshape, {x, b.Concat({b.Dims(x, 0, 1), channels, b.Dims(x, 2, 4)})});
@@ -175,6 +194,7 @@ constexpr Translation kShapeTranslations[] = {
     {"Reshape", 2, &Reshape},
     {"Shape", 1, &ShapeOf},
     {"Size", 1, &Size},
+    {"SpaceToDepth", 1, &SpaceToDepth},
     {"Split", 2, &Split},
     {"Squeeze", 2, &Squeeze},
     {"Tile", 2, &Tile},

@@ -7,9 +7,13 @@
 #include <set>
 
 #include "engine/analysis.h"
+#include "loaders/onnx/cell.h"
+#include "loaders/onnx/codes.h"
 #include "loaders/onnx/fields.h"
+#include "loaders/onnx/functions.h"
 #include "loaders/onnx/node_reader.h"
 #include "loaders/onnx/optional_inputs.h"
+#include "loaders/onnx/support.h"
 #include "loaders/onnx/tensor_data.h"
 #include "ops/common/element.h"
 
@@ -17,43 +21,7 @@ namespace rondo {
 namespace onnx {
 namespace {
 
-// Before this one, broadcasting was an attribute with other rules.
-constexpr int kOldestOpset = 7;
-constexpr int kNewestOpset = 27;
-
 using Inputs = std::vector<const ValueInfo*>;
-
-void CollectUnsupported(const GraphProto& graph, std::set<std::string>& names) {
-  for (const NodeProto& node : graph.nodes) {
-    if (!node.domain.empty()) {
-      names.insert(node.domain + "." + node.op_type);
-    } else if (!Translations().contains(node.op_type)) {
-      names.insert(node.op_type);
-    }
-    for (const Attribute& attribute : node.attributes) {
-      for (const GraphProto& inner : attribute.graphs) CollectUnsupported(inner, names);
-    }
-  }
-}
-
-void CheckSupport(const ModelProto& model) {
-  std::set<std::string> names;
-  CollectUnsupported(model.graph, names);
-  if (!names.empty()) {
-    std::string list;
-    for (const std::string& name : names) list += (list.empty() ? "" : ", ") + name;
-    Refuse(Unsupported("unsupported ONNX ops: %s", list.c_str()));
-  }
-  if (model.opset < kOldestOpset || model.opset > kNewestOpset) {
-    Refuse(Unsupported("opset %s is not supported; convert the model to one from %d to %d",
-                       std::to_string(model.opset).c_str(), kOldestOpset, kNewestOpset));
-  }
-  for (const ValueInfo& output : model.graph.outputs) {
-    if (output.is_container)
-      Refuse(Unsupported("output '%s' is not a tensor", output.name.c_str()));
-  }
-  if (model.graph.outputs.empty()) Refuse(InvalidFile("the model has no outputs"));
-}
 
 // Those without an initializer.
 Inputs RequiredInputs(const GraphProto& graph) {
@@ -75,7 +43,7 @@ std::string Lowercase(std::string text) {
 // recurrent node that reads the input, then by the axes' names, and then by convention.
 int BatchAxis(const GraphProto& graph, const ValueInfo& input) {
   for (const NodeProto& node : graph.nodes) {
-    if (node.op_type != "GRU" && node.op_type != "LSTM" && node.op_type != "RNN") continue;
+    if (!IsCellType(node.op_type)) continue;
     const bool batch_first =
         std::any_of(node.attributes.begin(), node.attributes.end(), [](const Attribute& attribute) {
           return attribute.name == "layout" && attribute.ints == Int64s{1};
@@ -331,7 +299,9 @@ std::vector<std::string> FetchExternal(GraphProto& graph, const std::string& fol
 
 Graph Read(const Bytes& file, OpSet ops, const OnnxOptions& options) {
   ModelProto model = Parse(file);
+  InlineFunctions(model);
   CheckSupport(model);
+  JoinScalesToProducts(model.graph);
   std::vector<Bytes> unkept;
   std::vector<std::string> paths = FetchExternal(
       model.graph, options.folder, options.external != nullptr ? *options.external : unkept);

@@ -61,6 +61,12 @@ Value Apply(NodeWriter& w, const Node& node, const Values& x) {
     return IsReal(type) ? w.Op("Pow", {y, NodeWriter::Float(2)}) : w.Op("Mul", {y, y});
   };
   switch (node.op) {
+    case kAtan2: {
+      const Tensor& run = w.tensor(node.inputs[1]);
+      const bool is_atan =
+          run.is_constant() && run.shape.rank() == 0 && run.values<float>()[0] == 1;
+      return is_atan ? w.Op("Atan", {x[0]}) : Value();
+    }
     case kCast:
       return w.Cast(x[0], node.attributes.as<TypeAttributes>().type);
     case kFloorMod: {

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "loaders/onnx/node_writer.h"
+#include "loaders/onnx/write_quantized.h"
 
 namespace rondo::onnx {
 namespace {
@@ -17,8 +18,11 @@ Value Dense(NodeWriter& w, const Node& node) {
   const bool matrix = w.tensor(node.inputs[0]).shape.rank() == 2;
   if (!keep_dims)
     x = w.Op("Reshape", {x, NodeWriter::Longs({-1, w.tensor(node.inputs[1]).shape[1]})});
-  if (matrix || !keep_dims) return w.Op("Gemm", {x, weights, bias}, {IntAttribute("transB", 1)});
-  const Value y = w.Op("MatMul", {x, w.Rearrange(weights, 2, {1, 0})});
+  Value y = IntegerMatMul(w, x, weights);
+  if (y.absent()) {
+    if (matrix || !keep_dims) return w.Op("Gemm", {x, weights, bias}, {IntAttribute("transB", 1)});
+    y = w.Op("MatMul", {x, w.Rearrange(weights, 2, {1, 0})});
+  }
   return bias.absent() ? y : w.Op("Add", {y, bias});
 }
 
@@ -104,7 +108,9 @@ Value Window(NodeWriter& w, const Node& node) {
                         : node.op == kMaxPool       ? "MaxPool"
                         : node.op == kTransposeConv ? "ConvTranspose"
                                                     : "Conv";
-  Value y = w.Op(op_type, inputs, std::move(attributes));
+  const bool may_be_integer = (node.op == kConv || node.op == kDepthwiseConv) && inputs[2].absent();
+  Value y = may_be_integer ? IntegerConv(w, inputs[0], inputs[1], attributes) : Value();
+  if (y.absent()) y = w.Op(op_type, inputs, std::move(attributes));
   y.from_window = true;
   return flat ? w.Rearrange(y, 3, {0, kNewAxis, 2, 1}) : w.Rearrange(y, 4, {0, 2, 3, 1});
 }
@@ -129,6 +135,13 @@ Value Arg(NodeWriter& w, const char* op_type, const Node& node) {
   const Value y = w.Op(op_type, {w.Get(node.inputs[0])},
                        {IntAttribute("axis", axis), IntAttribute("keepdims", 0)});
   return type == DType::kInt64 ? y : w.Cast(y, type);
+}
+
+Values TopK(NodeWriter& w, const Node& node) {
+  const Value k =
+      w.Rearrange(w.GetLongs(node.inputs[1]), w.tensor(node.inputs[1]).shape.rank(), {kNewAxis});
+  const Values top = w.Ops("TopK", {w.Get(node.inputs[0]), k}, {true, true});
+  return {top[0], w.Cast(top[1], DType::kInt32)};
 }
 
 Value Softmax(NodeWriter& w, const Node& node) {
@@ -238,6 +251,7 @@ Value Layer(NodeWriter& w, const Node& node) {
 }  // namespace
 
 Values WriteLayer(NodeWriter& w, const Node& node) {
+  if (node.op == kTopK) return TopK(w, node);
   const Value y = Layer(w, node);
   return y.absent() ? Values() : Values{y};
 }

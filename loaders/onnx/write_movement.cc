@@ -216,6 +216,9 @@ Value Move(NodeWriter& w, const Node& node) {
       return w.Op("Reshape", {input(0), longs(1)}, {IntAttribute("allowzero", 1)});
     case kReverse:
       return Reverse(w, node);
+    case kScatterAdd:
+      return w.Op("ScatterND", {input(0), longs(1), input(2)},
+                  {StringAttribute("reduction", "add")});
     case kScatterNd:
       return w.Op("ScatterND", {input(0), longs(1), input(2)});
     case kShape: {

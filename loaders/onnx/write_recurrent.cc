@@ -4,6 +4,7 @@
 
 #include "loaders/onnx/cell.h"
 #include "loaders/onnx/node_writer.h"
+#include "loaders/onnx/write_quantized.h"
 #include "loaders/onnx/writer.h"
 
 namespace rondo {
@@ -130,7 +131,10 @@ Values WriteRecurrent(NodeWriter& w, const Node& node) {
   std::vector<bool> wanted;
   for (const TensorId id : node.outputs) wanted.push_back(id != kNone);
   const char* op_type = lstm ? "LSTM" : node.op == kGru ? "GRU" : "RNN";
-  Values outputs = w.Ops(op_type, inputs, wanted, AttributesOf(node, units));
+  const Values coded = IntegerLstmInputs(w, node, inputs);
+  if (!coded.empty()) op_type = "com.microsoft.DynamicQuantizeLSTM";
+  Values outputs =
+      w.Ops(op_type, coded.empty() ? inputs : coded, wanted, AttributesOf(node, units));
   outputs[0] = w.Rearrange(outputs[0], 4, Compose({0, 2, 3}, layout));
   for (std::size_t i = 1; i < outputs.size(); ++i) outputs[i] = w.Rearrange(outputs[i], 3, {1, 2});
   return outputs;

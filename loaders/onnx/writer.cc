@@ -4,6 +4,8 @@
 
 #include "loaders/onnx/node_writer.h"
 #include "loaders/onnx/tensor_data.h"
+#include "loaders/onnx/write_quantized.h"
+#include "ops/elementwise/fake_quant.h"
 
 namespace rondo {
 namespace onnx {
@@ -32,6 +34,8 @@ int OpsetFor(const Graph& graph) {
       if ((node.op == kAveragePool || node.op == kMaxPool) &&
           MayDropWindow(node.attributes.as<WindowAttributes>()))
         opset = 22;
+      if (node.op == kFakeQuant && node.attributes.as<GridAttributes>().highest > UINT8_MAX)
+        opset = std::max(opset, 21);
       if (node.op == kGelu || node.op == kReduceAll || node.op == kReduceAny)
         opset = std::max(opset, 20);
     }
@@ -167,8 +171,8 @@ Values WriteNode(NodeWriter& w, const Node& node) {
       Refuse(Unsupported("integer arithmetic cannot be saved as ONNX; use Circle"));
     }
   }
-  for (const auto write :
-       {&WriteControl, &WriteRecurrent, &WriteElementwise, &WriteMovement, &WriteLayer}) {
+  for (const auto write : {&WriteControl, &WriteRecurrent, &WriteRounding, &WriteElementwise,
+                           &WriteMovement, &WriteLayer}) {
     Values outputs = write(w, node);
     if (!outputs.empty()) return outputs;
   }
