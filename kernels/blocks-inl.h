@@ -103,24 +103,50 @@ RONDO_INLINE void ForEachBlock(int n, const Body& body) {
   }
 }
 
+// The walk of a cell without Highway: body(position, cell, step). With so few lanes, asking about
+// the cell's options would cost a third of the time, so the usual cell gets a loop that knows them.
+template <class V, class Step, class Body>
+RONDO_INLINE void ForEachUnit(const Cell& cell, const Step& step, const Body& body) {
+  using Wide = typename Flushing<V>::Type;
+  const int units = cell.units;
+  int first = 0;
+#ifndef __OPTIMIZE_SIZE__
+  if (std::is_same_v<V, float> && !RONDO_HAS_VECTORS && cell.is_usual()) {
+    const Cell usual = Cell::Usual(units);
+    const Step copy = step;
+    for (; first + kLanes<Wide> <= units; first += kLanes<Wide>)
+      body(Whole<Wide>{first}, usual, copy);
+    if constexpr (OneLane<Wide>) return;
+  }
+#endif
+  for (; first < units; first += kLanes<Wide>) {
+    if constexpr (OneLane<Wide>) {
+      body(Whole<Wide>{first}, cell, step);
+    } else {
+      body(Part<Wide>{first, units - first}, cell, step);
+    }
+  }
+}
+
 RONDO_END_TARGET
 
 // Defines the cell kernel `name` from nameBlock(position, cell, step). Each size of block is a
 // function of its own, or the compiler would hoist the addresses of all of them out of the loop.
-#define RONDO_CELL_OVER_BLOCKS(name, Step, most)                                     \
-  template <class At, class T>                                                       \
-  [[gnu::noinline]] void name##Apart(At at, const Cell& cell, const Step<T>& step) { \
-    name##Block(at, cell, step);                                                     \
-  }                                                                                  \
-  template <class V>                                                                 \
-  void name(const Cell& cell, const Step<Scalar<V>>& step) {                         \
-    ForEachBlock<V, most>(cell.units, [&](auto at) RONDO_LAMBDA {                    \
-      if constexpr (OneLane<V>) {                                                    \
-        name##Block(at, cell, step);                                                 \
-      } else {                                                                       \
-        name##Apart(at, cell, step);                                                 \
-      }                                                                              \
-    });                                                                              \
+#define RONDO_CELL_OVER_BLOCKS(name, Step, most)                                                 \
+  template <class At, class T>                                                                   \
+  [[gnu::noinline]] void name##Apart(At at, const Cell& cell, const Step<T>& step) {             \
+    name##Block(at, cell, step);                                                                 \
+  }                                                                                              \
+  template <class V>                                                                             \
+  void name(const Cell& cell, const Step<Scalar<V>>& step) {                                     \
+    if constexpr (OneLane<V>) {                                                                  \
+      ForEachUnit<V>(cell, step, [](auto at, const Cell& known, const auto& copy) RONDO_LAMBDA { \
+        name##Block(at, known, copy);                                                            \
+      });                                                                                        \
+    } else {                                                                                     \
+      ForEachBlock<V, most>(cell.units,                                                          \
+                            [&](auto at) RONDO_LAMBDA { name##Apart(at, cell, step); });         \
+    }                                                                                            \
   }
 
 #endif  // RONDO_KERNELS_BLOCKS_INL_H_

@@ -24,11 +24,28 @@ template <class B>
   kernels::Activate(f.function, values, values, kLanes<B>);
 }
 
+template <class B>
+[[gnu::noinline]] B SquashApart(const SCurve& curve, B x, float low, float high) {
+  return Squash(curve, x, low, high);
+}
+
+template <class B>
+RONDO_INLINE B SquashInCell(const Gate& f, B x) {
+  if constexpr (std::is_same_v<B, float>) {
+    // One lane pays for each bound with a comparison of its own. Most arguments need none.
+    if (std::bit_cast<std::uint32_t>(f.clip) == 0 && x * x < f.curve->calm_square) [[likely]]
+      return Fit(*f.curve, x, x * x);
+    return SquashApart(*f.curve, x, f.low, f.high);
+  } else {
+    return Squash(*f.curve, x, f.low, f.high);
+  }
+}
+
 // Returns f(x), and writes what the backward pass needs to `saved`.
 template <class At, class B>
 RONDO_INLINE B Open(const Gate& f, At at, B x, Scalar<B>* saved) {
   if (f.form == Gate::Form::kCurve) [[likely]] {
-    x = Squash(*f.curve, x, f.low, f.high);
+    x = SquashInCell(f, x);
   } else if (f.form == Gate::Form::kRamp) {
     x = Bound(MulAdd(Splat<B>(f.slope), x, Splat<B>(f.shift)), Splat<B>(f.low), Splat<B>(f.high));
   } else {

@@ -29,6 +29,7 @@ struct Gate {
   enum class Form : std::uint8_t { kCurve, kRamp, kOther };
 
   static Gate Of(const Activation& function, float clip = 0);
+  bool Is(const SCurve& whole) const { return curve == &whole && clip == 0; }
 
   Form form = Form::kOther;
   Activation function;
@@ -42,6 +43,17 @@ struct Gate {
 };
 
 struct Cell {
+  // Sigmoid for the gates and tanh for the rest, and no option.
+  static constexpr Cell Usual(int units) {
+    const Gate tanh = {.form = Gate::Form::kCurve, .curve = &kTanhCurve, .low = -1, .high = 1};
+    return {
+        units, {.form = Gate::Form::kCurve, .curve = &kSigmoidCurve, .high = 1}, tanh, false, tanh};
+  }
+  bool is_usual() const {
+    return gate.Is(kSigmoidCurve) && candidate.Is(kTanhCurve) && output.Is(kTanhCurve) &&
+           !update_admits && !derives_forget && !derives_input && memory_clip == 0;
+  }
+
   int units = 0;
   Gate gate;
   Gate candidate;

@@ -33,6 +33,7 @@
 #include <cstdint>
 #include <type_traits>
 
+#include "kernels/compact/cores.h"
 #include "kernels/dispatch.h"
 #include "kernels/targets.h"
 
@@ -58,7 +59,9 @@
 
 // Vectors must stay in registers. A build for size has none, and under a sanitizer every inlined
 // copy would get checks of its own, which take minutes to compile.
-#if defined(RONDO_SANITIZED) || (defined(__OPTIMIZE_SIZE__) && !RONDO_HAS_VECTORS)
+// Unoptimised, each would also keep its own stack, of which a microcontroller has little.
+#if defined(RONDO_SANITIZED) || (!defined(__OPTIMIZE__) && RONDO_CORTEX_FPU) || \
+    (defined(__OPTIMIZE_SIZE__) && !RONDO_HAS_VECTORS && !RONDO_HELIUM)
 #define RONDO_ALWAYS_INLINE
 #else
 #define RONDO_ALWAYS_INLINE __attribute__((always_inline))

@@ -22,16 +22,21 @@ RONDO_INLINE V Polynomial(V x, float c0, Floats... higher) {
   }
 }
 
+// The curve at x, where `square` is x^2, or the end of the fit if that is less.
+template <class V>
+RONDO_INLINE V Fit(const SCurve& curve, V x, V square) {
+  const float *p = curve.p, *q = curve.q;
+  V quotient = x / Polynomial(square, q[0], q[1], q[2], q[3], q[4]);
+  return MulAdd(quotient, Polynomial(square, p[0], p[1], p[2], p[3], p[4]), Splat<V>(curve.middle));
+}
+
 // The bounds are the curve's own, or tighter.
 template <class V>
 RONDO_INLINE V Squash(const SCurve& curve, V x, float low, float high) {
   if constexpr (std::is_same_v<V, double>) {
     x = (1 - curve.middle) * std::tanh(curve.rate * x) + curve.middle;
   } else {
-    V square = AtMost(x * x, Splat<V>(curve.last_square));
-    const float *p = curve.p, *q = curve.q;
-    V quotient = x / Polynomial(square, q[0], q[1], q[2], q[3], q[4]);
-    x = MulAdd(quotient, Polynomial(square, p[0], p[1], p[2], p[3], p[4]), Splat<V>(curve.middle));
+    x = Fit(curve, x, AtMost(x * x, Splat<V>(curve.last_square)));
   }
   return Bound(x, Splat<V>(low), Splat<V>(high));
 }

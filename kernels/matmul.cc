@@ -5,6 +5,8 @@
 
 #include <cassert>
 
+#include "kernels/compact/matmul.h"
+
 #define RONDO_KERNEL_FILE "kernels/matmul.cc"
 #include "kernels/foreach_target.h"
 #include "kernels/tiles-inl.h"
@@ -246,28 +248,7 @@ RONDO_INLINE void StoreTransposed(int rows, int columns, Rows<const float> from,
 template <class V>
 void MatMulUnpacked(const Product<float>& p) {
   if constexpr (OneLane<V>) {
-    // Four columns at a time share each load of a. Past the end, the last column stands in.
-    for (int row = 0; row < p.rows; ++row) {
-      const float* addend = p.addend.From(row).data;
-      for (int column = 0; column < p.columns; column += 4) {
-        const int last = std::min(3, p.columns - column - 1);
-        const std::ptrdiff_t step = p.b.column_stride;
-        const std::ptrdiff_t offsets[4] = {0, std::min(1, last) * step, std::min(2, last) * step,
-                                           last * step};
-        float sums[4] = {};
-        for (int k = 0; k < p.depth; ++k) {
-          const float factor = *p.a.At(row, k);
-          const float* b = p.b.At(k, column);
-          sums[0] += factor * b[offsets[0]];
-          sums[1] += factor * b[offsets[1]];
-          sums[2] += factor * b[offsets[2]];
-          sums[3] += factor * b[offsets[3]];
-        }
-        for (int j = 0; j <= last; ++j) {
-          p.c[row][column + j] = sums[j] + (addend != nullptr ? addend[column + j] : 0);
-        }
-      }
-    }
+    compact::Multiply(p);
   } else {
 #if RONDO_TARGET_HAS_VECTORS
     MultiplyUnpacked(p);

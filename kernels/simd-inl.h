@@ -50,6 +50,12 @@ RONDO_INLINE V Abs(V x) {
 }
 template <OneLane V>
 RONDO_INLINE V Sqrt(V x) {
+#if RONDO_CORTEX_FPU
+  if constexpr (std::is_same_v<V, float>) {  // Without the library's, which sets errno.
+    asm("vsqrt.f32 %0, %0" : "+t"(x));
+    return x;
+  }
+#endif
   return std::sqrt(x);
 }
 // These two put their result in every lane.
@@ -215,6 +221,15 @@ RONDO_INLINE void ForEach(int n, const Body& body) {
   ForEach<V>(0, n, body);
 }
 
+// What to compute with in place of V, in a kernel that may take denormals for zero. Helium always
+// does, so it serves only those.
+template <class V>
+struct Flushing {
+  using Type = V;
+};
+
 RONDO_END_TARGET
+
+#include "kernels/compact/helium.h"
 
 #endif  // RONDO_KERNELS_SIMD_INL_H_

@@ -36,7 +36,8 @@ void UpdateWeights(const UpdateRule rule, float* weights, float* gradients, floa
   // Adam gets a copy of the loop in which the compiler knows every branch.
   if (!OneLane<V> && means != nullptr && squares != nullptr && !rule.divide_first)
     return UpdateAll<V>(rule, false, weights, gradients, means, squares, n);
-  UpdateAll<V>(rule, rule.divide_first, weights, gradients, means, squares, n);
+  UpdateAll<typename Flushing<V>::Type>(rule, rule.divide_first, weights, gradients, means, squares,
+                                        n);
 }
 
 RONDO_END_TARGET

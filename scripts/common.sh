@@ -9,6 +9,9 @@ build_packages=(g++ cmake ninja-build flatbuffers-compiler libflatbuffers-dev li
   libhwy-dev libgflags-dev libprotozero-dev libutf8proc-dev nlohmann-json3-dev)
 # shellcheck disable=SC2034 # For the scripts that source this one.
 test_packages=("${build_packages[@]}" libgtest-dev libgmock-dev libsndfile1-dev)
+# shellcheck disable=SC2034
+cortex_packages=(cmake ninja-build flatbuffers-compiler libflatbuffers-dev gcc-arm-none-eabi
+  libnewlib-arm-none-eabi libstdc++-arm-none-eabi-newlib qemu-system-arm)
 
 # install_packages PACKAGE...: installs those that are missing.
 install_packages() {

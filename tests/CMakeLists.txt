@@ -1,3 +1,8 @@
+if(CMAKE_SYSTEM_NAME STREQUAL Generic)
+  add_subdirectory(firmware)
+  return()
+endif()
+
 include(GoogleTest)
 
 # Test code is not what is measured, and compiles several times faster unoptimised.
