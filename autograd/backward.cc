@@ -2,7 +2,7 @@
 
 #include "autograd/paths.h"
 #include "base/built_ops.h"
-#include "kernels/vector.h"
+#include "engine/runtime/accumulate.h"
 
 namespace rondo {
 namespace {
@@ -44,10 +44,11 @@ class Gradients {
   std::vector<Place> places_;
 };
 
-StepSpec BackwardStep(const Compiler::Prepared& prepared, Kernel kernel, Gradients& gradients) {
+StepSpec BackwardStep(const Compiler::Prepared& prepared, const Routine& routine,
+                      Gradients& gradients) {
   const StepSpec& forward = prepared.forward;
   StepSpec step = forward;
-  step.kernel = kernel;
+  step.routine = routine;
   step.operands.assign(forward.operands.size(), {});
   const auto keep = [&](int operand) { step.operands[operand] = forward.operands[operand]; };
   for (const int index : prepared.requests.kept_inputs) {
@@ -72,10 +73,8 @@ StepSpec BackwardStep(const Compiler::Prepared& prepared, Kernel kernel, Gradien
 }
 
 template <class T>
-void Accumulate(const std::byte* from, std::byte* to, std::size_t bytes) {
-  kernels::AddScaled<T>(reinterpret_cast<const T*>(from), 1, reinterpret_cast<T*>(to),
-                        static_cast<int>(bytes / sizeof(T)));
-}
+constexpr Routine kAccumulate = RoutineOf<control::Transfer<control::Accumulate<T>>::Run,
+                                          control::TransferParams>("engine/runtime/accumulate.h");
 
 // Adds the backward steps of blocks, in the reverse order of their forward ones.
 class BackwardScheduler {
@@ -115,7 +114,7 @@ class BackwardScheduler {
     const Tensor& tensor = graph_.tensors[like];
     if (from.is_absent() || to.is_absent()) return;
     AddTransfer(compiler_.schedule(), Phase::kBackward, from, to, tensor.byte_size(), row,
-                tensor.type == DType::kFloat64 ? Accumulate<double> : Accumulate<float>);
+                tensor.type == DType::kFloat64 ? kAccumulate<double> : kAccumulate<float>);
   }
 
   // The gradient takes the arm that the forward run took.

@@ -143,9 +143,7 @@ Status CheckDifferentiable(const Graph& graph, OpSet ops, BackwardLookup backwar
                (node.op == OpCode::kCast && IsRounded(graph, id));
       });
       const OpKind kind = ops[node.op].kind;
-      if (real &&
-          (kind == OpKind::kBranch || kind == OpKind::kScan || backward(node.op) != nullptr))
-        continue;
+      if (real && (kind == OpKind::kBranch || kind == OpKind::kScan || backward(node.op))) continue;
       return Unsupported("%s has no gradient%s; train only the layers after it",
                          DescribeNode(graph.tensors, node, ops).c_str(),
                          kind == OpKind::kLoop ? ", because its trips depend on the data" : "");

@@ -3,23 +3,13 @@
 #include "base/error.h"
 
 namespace rondo {
-namespace {
 
-struct TypeInfo {
-  const char* name;
-  std::uint8_t size;
-};
-
-// In the order of DType.
-constexpr TypeInfo kTypes[] = {{"float32", 4}, {"float64", 8}, {"float16", 2}, {"bfloat16", 2},
-                               {"int8", 1},    {"uint8", 1},   {"int16", 2},   {"int32", 4},
-                               {"int64", 8},   {"bool", 1}};
-
-}  // namespace
-
-std::size_t SizeOf(DType type) { return kTypes[static_cast<int>(type)].size; }
-
-const char* NameOf(DType type) { return kTypes[static_cast<int>(type)].name; }
+const char* NameOf(DType type) {
+  // In the order of DType.
+  static constexpr const char* kNames[] = {"float32", "float64", "float16", "bfloat16", "int8",
+                                           "uint8",   "int16",   "int32",   "int64",    "bool"};
+  return kNames[static_cast<int>(type)];
+}
 
 std::size_t Shape::size() const {
   std::size_t elements = 1;

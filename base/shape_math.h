@@ -7,11 +7,13 @@
 #include <span>
 #include <type_traits>
 
+#include "rondo/dtype.h"
 #include "rondo/shape.h"
 #include "rondo/status.h"
 
 namespace rondo {
 
+#if RONDO_COMPILER
 // The most elements in one tensor. Any index into a tensor therefore fits an int.
 inline constexpr std::int64_t kMaxElements = std::int64_t{1} << 28;
 
@@ -32,6 +34,7 @@ Shape WithAxis(const Shape& shape, int axis, int dim);
 Result<Shape> Broadcast(const Shape& a, const Shape& b);
 // Maps an axis in [-rank, rank) to [0, rank).
 Result<int> ResolveAxis(std::int64_t axis, int rank);
+#endif  // RONDO_COMPILER
 
 constexpr std::size_t RoundUp(std::size_t value, std::size_t multiple) {
   return (value + multiple - 1) / multiple * multiple;

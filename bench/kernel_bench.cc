@@ -138,11 +138,11 @@ void Recurrent(benchmark::State& state, const Variant& variant) {
   const Program program =
       Checked(CompileWithBackward(MakeLayer(variant, units, trains), Float32Ops(), Float32Backward,
                                   {{batch, variant.policy}, 1}));
-  const Arena arena = Checked(Arena::Allocate(program.shared_bytes + program.local_bytes));
+  const Arena arena = Checked(Arena::Allocate(program.shared_bytes() + program.local_bytes));
   const Floats x(batch * variant.steps * kFeatures, variant.input_bound),
       weights(program.weight_count, 0.1F);
   const Floats gradients(program.weight_count);
-  Executor executor(program, {arena.data(), arena.data() + program.shared_bytes, weights.data(),
+  Executor executor(program, {arena.data(), arena.data() + program.shared_bytes(), weights.data(),
                               gradients.data()});
   executor.BindInput(0, x.data());
   Check(executor.Run(Phase::kSetup));

@@ -3,6 +3,11 @@
 add_compile_options(-Wall -Wextra -Wshadow -Wno-missing-field-initializers)
 # A section per function and object lets the linker drop whatever a program does not call.
 add_compile_options(-ffunction-sections -fdata-sections)
+# Rondo itself has both halves of each op. `rondo compile` writes out the text without this one.
+add_compile_definitions(RONDO_COMPILER=1)
+if(NOT RONDO_CONVERSION)
+  add_compile_definitions(RONDO_EMITS=0)
+endif()
 if(RONDO_WERROR)
   add_compile_options(-Werror)
 endif()

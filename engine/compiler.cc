@@ -21,7 +21,7 @@ bool Diverges(const Graph& graph, const Block& block, OpSet ops) {
 // The earliest phase that can read the place.
 Phase AvailableFrom(const Place& place) {
   if (place.base == kLocalBase || place.call_stride > 0) return Phase::kForward;
-  return place.base == kWeightsBase ? Phase::kUpdate : Phase::kSetup;
+  return place.base == kWeightsBase || place.base == kPackedBase ? Phase::kUpdate : Phase::kSetup;
 }
 
 }  // namespace
@@ -30,9 +30,12 @@ Compiler::Compiler(const Graph& graph, OpSet ops, const CompileOptions& options,
                    std::vector<bool> needs_gradient)
     : graph_(graph),
       ops_(ops),
-      setting_{Diverges(graph, graph.main(), ops) ? 1 : options.max_calls, options.policy,
-               std::vector<bool>(graph.tensors.size()), std::move(needs_gradient),
-               std::vector<bool>(graph.tensors.size())},
+      setting_{Diverges(graph, graph.main(), ops) ? 1 : options.max_calls,
+               options.policy,
+               std::vector<bool>(graph.tensors.size()),
+               std::move(needs_gradient),
+               std::vector<bool>(graph.tensors.size()),
+               options.target},
       flushable_(options.flushable),
       counted_work_(options.counted_work),
       schedule_(setting_.max_calls, static_cast<int>(graph.main().inputs.size())),
@@ -144,7 +147,8 @@ Status Compiler::AddOp(const Node& node) {
         places_[id] = step.operands[0];
         owners_[id] = owners_[node.inputs[0]];
       } else {
-        places_[id] = only_constants ? schedule_.AddShared(bytes) : AddLocal(bytes, any_per_call);
+        places_[id] = only_constants ? schedule_.AddShared(Phase::kSetup, bytes)
+                                     : AddLocal(bytes, any_per_call);
       }
       setting_.per_call[id] = any_per_call;
       if (kHasScans && current_rows_ > 1 && any_per_call) rows_[id] = current_rows_;
@@ -157,7 +161,7 @@ Status Compiler::AddOp(const Node& node) {
   }
   if (output_bytes == 0) return {};
 
-  step.kernel = requests.forward != nullptr ? requests.forward : entry.def->forward;
+  step.routine = ForwardOf(*entry.def, requests);
   step.input_count = context.input_count();
   step.output_count = context.output_count();
   step.buffer_count = static_cast<int>(requests.buffers.size());
@@ -170,10 +174,15 @@ Status Compiler::AddOp(const Node& node) {
                  flushable_[*std::max_element(node.outputs.begin(), node.outputs.end())];
 
   prepared.buffers.resize(requests.buffers.size());
+  for (std::size_t i = 0; i < requests.buffers.size(); ++i) {
+    const PrepareContext::Buffer& buffer = requests.buffers[i];
+    if (buffer.kind == BufferKind::kTable)
+      prepared.buffers[i] = schedule_.AddConstant({.data = buffer.table, .entry = buffer.entry});
+  }
   AddPack(prepared, entry.def->pack, prepared.buffers);
   for (std::size_t i = 0; i < requests.buffers.size(); ++i) {
     const PrepareContext::Buffer& buffer = requests.buffers[i];
-    if (buffer.kind != BufferKind::kPacked) {
+    if (buffer.kind != BufferKind::kPacked && buffer.kind != BufferKind::kTable) {
       prepared.buffers[i] =
           AddLocal(buffer.bytes, any_per_call && buffer.kind == BufferKind::kSavedPerCall);
     }
@@ -186,7 +195,7 @@ Status Compiler::AddOp(const Node& node) {
 }
 
 // Packs as seldom as the shared inputs change: once, after each update, or in every run.
-void Compiler::AddPack(const Prepared& prepared, Kernel pack, std::vector<Place>& buffers) {
+void Compiler::AddPack(const Prepared& prepared, const Routine& pack, std::vector<Place>& buffers) {
   const auto& requested = prepared.requests.buffers;
   if (std::none_of(requested.begin(), requested.end(), [](const PrepareContext::Buffer& buffer) {
         return buffer.kind == BufferKind::kPacked;
@@ -194,7 +203,7 @@ void Compiler::AddPack(const Prepared& prepared, Kernel pack, std::vector<Place>
     return;
   }
   StepSpec step = prepared.forward;
-  step.kernel = pack;
+  step.routine = pack;
   step.mode = CallMode::kOnce;
   Phase phase = Phase::kSetup;
   for (int i = 0; i < std::ssize(step.operands); ++i) {
@@ -205,7 +214,7 @@ void Compiler::AddPack(const Prepared& prepared, Kernel pack, std::vector<Place>
   for (std::size_t i = 0; i < requested.size(); ++i) {
     if (requested[i].kind == BufferKind::kPacked) {
       buffers[i] = phase == Phase::kForward ? schedule_.AddLocal(requested[i].bytes, false)
-                                            : schedule_.AddShared(requested[i].bytes);
+                                            : schedule_.AddShared(phase, requested[i].bytes);
     }
     step.operands.push_back(buffers[i]);
   }
@@ -226,7 +235,7 @@ Result<Program> Compiler::Finish(const std::vector<Place>& input_gradients,
       ports(graph_.main().inputs, input_gradients), ports(graph_.main().outputs, output_gradients));
   if (program.ok()) {
     program->weight_count = weight_count_;
-    if (kHasLoops) program->max_loop_work = kMaxLoopWork + counted_work_;
+    if (kHasLoops) program->max_loop_work = WholeWork(kMaxLoopWork + counted_work_);
   }
   return program;
 }

@@ -20,6 +20,7 @@ struct CompileOptions {
   std::vector<bool> flushable;
   // What the loops may take on top of kMaxLoopWork, because they are known to end.
   Work counted_work = 0;
+  kernels::Core target = kernels::HostCore();
 };
 
 class Compiler {
@@ -66,7 +67,7 @@ class Compiler {
   bool TakesAllRows(const Node& scan) const;
   Status AddAllRows(const Node& scan);
   Place AddLocal(std::size_t bytes, bool per_call);
-  void AddPack(const Prepared& prepared, Kernel pack, std::vector<Place>& buffers);
+  void AddPack(const Prepared& prepared, const Routine& pack, std::vector<Place>& buffers);
   void PlacePerCall(TensorId id, const Place& place);
 
   const Graph& graph_;

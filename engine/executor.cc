@@ -1,22 +1,53 @@
 #include "engine/executor.h"
 
-#include "base/built_ops.h"
 #include "base/error.h"
-#include "base/float_mode.h"
 #include "base/limits.h"
+#include "engine/runtime/step_runner.h"
 
 namespace rondo {
+namespace {
+
+Status StatusOf(const Failure& failure) {
+  const auto [fault, found, limit] = failure;
+  switch (fault) {
+    case Fault::kNone:
+      break;
+    case Fault::kIndexOutOfRange:
+      return InvalidArgument("index %d is outside an axis of size %d", found, limit);
+    case Fault::kLengthOutOfRange:
+      return InvalidArgument("a sequence has a length of %d, expected 0 to %d", found, limit);
+    case Fault::kDivisionByZero:
+      return InvalidArgument("integer division by zero");
+    case Fault::kUnsuitedArm:
+      if (!kHasBranches) break;
+      return InvalidArgument("the inputs select this arm, but their shapes do not suit it");
+    case Fault::kEndlessLoop:
+      if (!kHasLoops) break;
+      return OutOfMemory(
+          "the loop has not ended within the limit of %d million operations "
+          "(RONDO_MAX_LOOP_WORK_MILLIONS)",
+          RONDO_MAX_LOOP_WORK_MILLIONS);
+    case Fault::kNotFinite:
+      return {StatusCode::kNotFinite, "the gradient is not finite"};
+  }
+  return {};
+}
+
+}  // namespace
 
 Executor::Executor(const Program& program, const Memory& memory)
     : program_(&program),
       bases_(kFirstInputBase + program.inputs.size() + program.constants.size()),
       addresses_(program.operands.size()) {
-  bases_[kSharedBase] = memory.shared;
+  bases_[kPreparedBase] = memory.shared;
+  bases_[kPackedBase] = memory.shared + program.prepared_bytes;
   bases_[kLocalBase] = memory.local;
   bases_[kWeightsBase] = static_cast<std::byte*>(memory.weights);
   bases_[kGradientsBase] = static_cast<std::byte*>(memory.gradients);
+  bases_[kOptimizerBase] = static_cast<std::byte*>(memory.optimizer);
+  bases_[kProgressBase] = static_cast<std::byte*>(memory.progress);
   int index = static_cast<int>(program.inputs.size());
-  for (const Bytes& constant : program.constants) BindInput(index++, constant.data());
+  for (const Constant& constant : program.constants) BindInput(index++, constant.data.data());
   for (int i = 0; i < std::ssize(program.operands); ++i) {
     const Operand& operand = program.operands[i];
     if (operand.base >= kFirstInputBase && operand.base < kFirstInputBase + program.inputs.size()) {
@@ -27,23 +58,6 @@ Executor::Executor(const Program& program, const Memory& memory)
   }
 }
 
-void Executor::RunCalls(const Step& step, int calls, std::byte** addresses, Frame& frame) {
-  frame.calls_ = step.mode == CallMode::kAll ? calls : 1;
-  step.kernel(frame);
-  frame.calls_ = 1;
-  if (step.mode != CallMode::kEach) return;
-  const auto advance = [&](std::ptrdiff_t by) {
-    for (int i = 0; i < step.operand_count; ++i)
-      addresses[i] += by * static_cast<std::ptrdiff_t>(step.operands[i].call_stride);
-  };
-  int call = 1;
-  for (; call < calls && !frame.interrupted_; ++call) {
-    advance(1);
-    step.kernel(frame);
-  }
-  advance(1 - call);
-}
-
 Status Executor::Run(Phase phase, int calls) {
   const Operand* const operands = program_->operands.data();
   if (phase == Phase::kForward) {
@@ -51,45 +65,17 @@ Status Executor::Run(Phase phase, int calls) {
     odd_run_ = !odd_run_;
   }
   const std::vector<Step>& steps = program_->steps[static_cast<int>(phase)];
-  const Step* const end = steps.data() + steps.size();
-  Frame frame;
-  frame.odd_run_ = odd_run_;
-  FloatMode float_mode;
-  for (const Step* step = steps.data(); step != end;) {
-    std::byte** const addresses = addresses_.data() + (step->operands - operands);
-    frame.step_ = step;
-    frame.addresses_ = addresses;
-    float_mode.SetFlush(step->flushes);
-    if (const int all = kHasScans ? calls * step->rows : calls; all == 1) {
-      step->kernel(frame);
-    } else {
-      RunCalls(*step, all, addresses, frame);
-    }
-    if (!frame.interrupted_) [[likely]] {
-      ++step;
-      continue;
-    }
-    if (kHasLoops && frame.status_.ok() && frame.loop_work_ > program_->max_loop_work) {
-      frame.status_ = OutOfMemory(
-          "the loop has not ended within the limit of %d million operations "
-          "(RONDO_MAX_LOOP_WORK_MILLIONS)",
-          RONDO_MAX_LOOP_WORK_MILLIONS);
-    }
-    if (!frame.status_.ok())
-      return WithContext(frame.status_, "%s", program_->labels.c_str() + step->label);
-    frame.interrupted_ = false;
-    step += frame.jump_;
-  }
-  return {};
+  const auto [failure, failed] = StepRunner::Run(
+      steps, {calls, odd_run_, program_->max_loop_work},
+      [&](const Step& step) { return addresses_.data() + (step.operands - operands); });
+  if (failed == nullptr) [[likely]]
+    return {};
+  const int label = program_->origins[static_cast<int>(phase)][failed - steps.data()].label;
+  return WithContext(StatusOf(failure), "%s", program_->labels.c_str() + label);
 }
 
-Status Executor::RunAlone(const Step& step, std::byte* const* addresses) {
-  const FloatMode float_mode(step.flushes);
-  Frame frame;
-  frame.step_ = &step;
-  frame.addresses_ = addresses;
-  step.kernel(frame);
-  return std::move(frame.status_);
+Status Executor::RunAlone(const Step& step, std::byte** addresses) {
+  return StatusOf(StepRunner::Run({&step, 1}, {}, [&](const Step&) { return addresses; }).failure);
 }
 
 }  // namespace rondo

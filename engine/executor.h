@@ -17,6 +17,8 @@ class Executor {
     std::byte* local = nullptr;
     void* weights = nullptr;
     void* gradients = nullptr;
+    void* optimizer = nullptr;
+    void* progress = nullptr;
   };
 
   Executor() = default;
@@ -37,11 +39,9 @@ class Executor {
 
   // Runs a step that belongs to no program, for one call. `addresses` take the place of
   // Step::operands, which is not read.
-  static Status RunAlone(const Step& step, std::byte* const* addresses);
+  static Status RunAlone(const Step& step, std::byte** addresses);
 
  private:
-  static void RunCalls(const Step& step, int calls, std::byte** addresses, Frame& frame);
-
   const Program* program_ = nullptr;
   std::vector<std::byte*> bases_;
   // The first call's address for each of the program's operands, so that a kernel finds one with a

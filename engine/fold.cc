@@ -45,19 +45,22 @@ Result<std::size_t> Fold(std::span<Tensor> tensors, const Node& node, const OpDe
   std::vector<Arena> buffers;
   bool packs = false;
   for (const PrepareContext::Buffer& buffer : requests.buffers) {
+    if (buffer.kind == BufferKind::kTable) {
+      add_operand(true, buffer.table.data());
+      continue;
+    }
     RONDO_ASSIGN(Arena arena, Arena::Allocate(buffer.bytes));
     add_operand(true, arena.data());
     buffers.push_back(std::move(arena));
     packs |= buffer.kind == BufferKind::kPacked;
   }
-  Step step{def.pack,
-            params.data(),
-            nullptr,
-            context.input_count(),
-            context.output_count(),
-            static_cast<int>(buffers.size())};
+  Step step{.kernel = def.pack.kernel,
+            .params = params.data(),
+            .input_count = context.input_count(),
+            .output_count = context.output_count(),
+            .buffer_count = static_cast<int>(requests.buffers.size())};
   if (packs) RONDO_TRY(Executor::RunAlone(step, addresses.data()));
-  step.kernel = requests.forward != nullptr ? requests.forward : def.forward;
+  step.kernel = ForwardOf(def, requests).kernel;
   RONDO_TRY(Executor::RunAlone(step, addresses.data()));
   return output_bytes;
 }

@@ -89,6 +89,17 @@ bool PrepareContext::CanOverwriteInput() const {
   return Holds(setting_.expendable, node_.input(0));
 }
 
+Routine ForwardOf(const OpDef& def, const PrepareContext::Requests& requests) {
+  Routine routine = requests.forward ? requests.forward : def.forward;
+#if RONDO_EMITS
+  if (routine.file == nullptr) {
+    routine.file = def.forward.file;
+    routine.params = def.forward.params;
+  }
+#endif
+  return routine;
+}
+
 std::string DescribeNode(std::span<const Tensor> tensors, const Node& node, OpSet ops) {
   for (const TensorId id : node.outputs) {
     if (id != kNone && !tensors[id].name.empty()) {

@@ -9,10 +9,15 @@
 #include <vector>
 
 #include "base/error.h"
-#include "engine/frame.h"
 #include "engine/graph.h"
+#include "engine/routine.h"
+#include "kernels/core.h"
 
 namespace rondo {
+
+// A count of operations, each about as long as one multiply-add of a matrix product. Counts are
+// multiplied and may be absurd, so they are reals.
+using Work = double;
 
 // A node together with the tensors it refers to. Its errors are plain: the engine adds the node.
 class NodeView {
@@ -84,6 +89,7 @@ enum class BufferKind : std::uint8_t {
   kSavedPerCall,     // The same, with one copy per call, for an op that runs call by call.
   kBackwardScratch,  // Lives during the backward step.
   kPacked,           // Written by Pack from inputs that all calls share; read by both steps.
+  kTable,            // A constant, from AddConstants.
 };
 
 // For an op's Prepare, which turns a valid node into its kernels' parameters and states their
@@ -93,6 +99,8 @@ class PrepareContext : public NodeView {
   struct Buffer {
     BufferKind kind;
     std::size_t bytes;
+    Bytes table;
+    const TypeSource* entry = nullptr;
   };
   struct Alias {
     int output;
@@ -108,7 +116,7 @@ class PrepareContext : public NodeView {
     std::vector<Bytes> tables;  // The op's params point into these, so the program must keep them.
     bool takes_all_calls = false;
     bool offers_to_overwrite = false;
-    Kernel forward = nullptr;
+    Routine forward;
   };
   // What the engine knows beyond the graph. The vectors are indexed by tensor; empty is all false.
   struct Setting {
@@ -118,6 +126,7 @@ class PrepareContext : public NodeView {
     std::vector<bool> needs_gradient;
     // Those that their only reader may overwrite.
     std::vector<bool> expendable;
+    kernels::Core target;
   };
 
   PrepareContext(std::span<const Tensor> tensors, const Node& node, const Setting& setting)
@@ -126,6 +135,10 @@ class PrepareContext : public NodeView {
   // The most calls that one run has; 1 if no input is per call.
   int max_calls() const;
   const MemoryPolicy& policy() const { return setting_.policy; }
+  // The core that the program is for, which need not be the one that prepares it.
+  const kernels::Core& target() const { return setting_.target; }
+  // Whether Pack may lay weights out for this process's vector kernels.
+  bool packs_weights() const { return policy().pack_weights && target().has_caches; }
   // Whether each call has its own copy of the input. Weights and constants are shared. Outputs are
   // per call if any input is.
   bool per_call(int index) const { return Holds(setting_.per_call, node_.input(index)); }
@@ -139,6 +152,14 @@ class PrepareContext : public NodeView {
   void TakeAllCalls() { requests_.takes_all_calls = true; }
   // Returns the index for Frame::buffer. Buffers are aligned to kArenaAlignment.
   int AddBuffer(BufferKind kind, std::size_t bytes);
+  // A copy of plain values (engine/layout.h), for a part of the params whose size is not fixed.
+  template <class T>
+  Table<T> AddConstants(std::span<const T> entries) {
+    if (entries.empty()) return {};
+    requests_.buffers.push_back(
+        {BufferKind::kTable, 0, Bytes::Copy(std::as_bytes(entries)), SourceOfType<T>()});
+    return {static_cast<int>(requests_.buffers.size()) - 1, static_cast<int>(entries.size())};
+  }
   // A copy that lasts as long as the op's params, for a part of them whose size is not fixed.
   template <class T>
   std::span<const T> AddTable(std::span<const T> entries) {
@@ -161,8 +182,15 @@ class PrepareContext : public NodeView {
     return CanOverwriteInput();
   }
   bool CanOverwriteInput() const;
-  // Runs `kernel` in place of the op's Forward, such as one for another element type.
-  void UseForward(Kernel kernel) { requests_.forward = kernel; }
+  // Runs this in place of the op's Forward, such as one for another element type. It takes the
+  // same params, and the op's file defines or includes it.
+  template <Kernel kKernel>
+  void UseForward() {
+    UseRoutine(RoutineOf<kKernel, int>(nullptr));
+  }
+  // The same for a kernel with a file and params of its own.
+  void UseRoutine(const Routine& routine) { requests_.forward = routine; }
+  void UseForward(Kernel kernel) { requests_.forward = {kernel}; }
 
   Requests TakeRequests() { return std::move(requests_); }
 
@@ -180,11 +208,14 @@ struct OpDef {
   Status (*infer)(InferContext& context);
   Status (*prepare)(PrepareContext& context, void* params);
   std::size_t params_size;
-  Kernel pack;  // Null if the op packs nothing.
-  Kernel forward;
+  Routine pack;  // Empty if the op packs nothing.
+  Routine forward;
   // Null if the op takes a few operations for each element of its operands (engine/work.h).
   Work (*work)(const NodeView& node);
 };
+
+// What a node runs forwards, given what its Prepare asked for.
+Routine ForwardOf(const OpDef& def, const PrepareContext::Requests& requests);
 
 enum class OpKind : std::uint8_t {
   kElementwise,  // Each output element comes from the same position of the broadcast inputs.
@@ -230,8 +261,8 @@ class OpSet {
   const OpEntry* entries_;
 };
 
-// Returns an op's backward kernel, or null if it has none.
-using BackwardLookup = Kernel (*)(OpCode op);
+// Returns an op's backward, which is empty if it has none.
+using BackwardLookup = Routine (*)(OpCode op);
 
 // "ADD node 'sequential/add'": a node is known by its first output.
 std::string DescribeNode(std::span<const Tensor> tensors, const Node& node, OpSet ops);

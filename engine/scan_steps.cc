@@ -1,89 +1,31 @@
 #include "engine/scan_steps.h"
 
 #include <algorithm>
-#include <cstring>
 
 #include "base/shape_math.h"
+#include "engine/runtime/control.h"
 
 namespace rondo {
 namespace {
 
-struct TransferParams {
-  std::size_t bytes;
-  std::size_t from_stride;
-  std::size_t to_stride;
-  Mover move;
-  int count;
-  int divisor;
-  bool from_end;
-  bool of_target;
-};
-
-void TransferKernel(Frame& frame) {
-  const auto& params = frame.params<TransferParams>();
-  const auto* from = frame.input<std::byte>(0);
-  auto* to = frame.output<std::byte>(0);
-  if (const int* counter = frame.input<int>(1)) {
-    int row = *counter;
-    if (params.divisor > 1) {
-      if (params.of_target && row % params.divisor != 0) return;
-      row /= params.divisor;
-    }
-    if (row >= params.count) row %= params.count;
-    const std::size_t offset = params.bytes * (params.from_end ? params.count - 1 - row : row);
-    if (params.of_target) {
-      to += offset;
-    } else {
-      from += offset;
-    }
-  }
-  for (int call = 0; call < frame.calls(); ++call) {
-    if (params.move != nullptr) {
-      params.move(from + call * params.from_stride, to + call * params.to_stride, params.bytes);
-    } else {
-      std::memcpy(to + call * params.to_stride, from + call * params.from_stride, params.bytes);
-    }
-  }
-}
-
-// counter = value, or given another counter, the start of its stretch of `value` rows.
-void StartKernel(Frame& frame) {
-  const int value = frame.params<int>();
-  const int* other = frame.input<int>(0);
-  *frame.output<int>(0) = other == nullptr ? value : *other / value * value;
-}
+using control::CountParams;
+using control::TransferParams;
 
 // `lasting` are the buffers that the loop fills row by row. Naming them ahead of it keeps the
 // planner from lending their memory to the body.
 Place AddCounter(Schedule& schedule, Phase phase, int value, const Place& other,
                  const std::vector<Place>& lasting) {
   const Place counter = schedule.AddLocal(sizeof(int), false);
-  StepSpec step{StartKernel, schedule.AddParamsOf(value), {other, counter}, 1, 1};
+  StepSpec step{kControl<control::Start, int>, schedule.AddParamsOf(value), {other, counter}, 1, 1};
   step.operands.insert(step.operands.end(), lasting.begin(), lasting.end());
   schedule.AddStep(phase, step);
   return counter;
 }
 
-struct CountParams {
-  int distance;
-  int step;
-  int last;  // Unless another counter says.
-};
-
-// Jumps back with the next value, unless this one was the last.
-void CountKernel(Frame& frame) {
-  const auto [distance, step, last] = frame.params<CountParams>();
-  const int* other = frame.input<int>(0);
-  int& counter = *frame.output<int>(0);
-  if (counter == (other != nullptr ? *other : last)) return;
-  counter += step;
-  frame.Jump(distance, 0);
-}
-
 void AddCount(Schedule& schedule, Phase phase, int head, const Place& counter, int step, int last,
               const Place& other = {}) {
   const int steps = schedule.position(phase) - head;
-  schedule.AddStep(phase, {.kernel = CountKernel,
+  schedule.AddStep(phase, {.routine = kControl<control::Count, CountParams>,
                            .params = schedule.AddParamsOf(CountParams{-steps, step, last}),
                            .operands = {other, counter},
                            .input_count = 1,
@@ -91,28 +33,28 @@ void AddCount(Schedule& schedule, Phase phase, int head, const Place& counter, i
                            .repeats = steps});
 }
 
-// Jumps unless the row is the last of its stretch, or of all.
-void WithinStretchKernel(Frame& frame) {
-  const auto [distance, stretch, last] = frame.params<CountParams>();
-  const int row = *frame.input<int>(0);
-  if (row != last && (row + 1) % stretch != 0) frame.Jump(distance, 0);
-}
-
 }  // namespace
 
 void AddTransfer(Schedule& schedule, Phase phase, const Place& from, const Place& to,
-                 std::size_t bytes, const Row& row, Mover move) {
+                 std::size_t bytes, const Row& row, const Routine& transfer) {
   if (bytes == 0) return;
-  const TransferParams params = {bytes,     from.call_stride, to.call_stride, move,
-                                 row.count, row.divisor,      row.from_end,   row.of_target};
+  const TransferParams params = {static_cast<std::uint32_t>(bytes),
+                                 static_cast<std::uint32_t>(from.call_stride),
+                                 static_cast<std::uint32_t>(to.call_stride),
+                                 row.count,
+                                 row.divisor,
+                                 row.from_end,
+                                 row.of_target};
   const bool per_call = from.call_stride > 0 || to.call_stride > 0;
-  schedule.AddStep(phase, {TransferKernel,
-                           schedule.AddParamsOf(params),
-                           {from, row.counter, to},
-                           2,
-                           1,
-                           0,
-                           per_call ? CallMode::kAll : CallMode::kOnce});
+  schedule.AddStep(
+      phase,
+      {transfer ? transfer : kControl<control::Transfer<control::Assign>::Run, TransferParams>,
+       schedule.AddParamsOf(params),
+       {from, row.counter, to},
+       2,
+       1,
+       0,
+       per_call ? CallMode::kAll : CallMode::kOnce});
 }
 
 void AddAssignments(Schedule& schedule, Phase phase, std::vector<Assignment> assignments) {
@@ -181,7 +123,8 @@ void ScanSteps::AddStretch(Schedule& schedule, const Place& counter,
   constexpr Phase kPhase = Phase::kBackward;
   const Schedule::Jump skip = {schedule.AddParamsOf(CountParams{0, stretch, rows - 1}),
                                schedule.position(kPhase)};
-  schedule.AddStep(kPhase, {WithinStretchKernel, skip.params, {counter}, 1});
+  schedule.AddStep(kPhase,
+                   {kControl<control::WithinStretch, CountParams>, skip.params, {counter}, 1});
   const Relocation at = schedule.Relocate(body);
   for (const Carried& value : carried)
     AddTransfer(schedule, kPhase, value.saved, at(value.current), value.bytes, SavedRow(counter));

@@ -30,11 +30,9 @@ struct Row {
   Row AsTarget() const { return {counter, count, divisor, from_end, true}; }
 };
 
-using Mover = void (*)(const std::byte* from, std::byte* to, std::size_t bytes);
-
-// Copies `bytes` for each call, unless `move` does something else with them.
+// Copies `bytes` for each call, unless another kind of control::Transfer is given.
 void AddTransfer(Schedule& schedule, Phase phase, const Place& from, const Place& to,
-                 std::size_t bytes, const Row& row = {}, Mover move = nullptr);
+                 std::size_t bytes, const Row& row = {}, const Routine& transfer = {});
 
 struct Assignment {
   Place from;

@@ -1,37 +1,15 @@
 #include "engine/schedule.h"
 
 #include <algorithm>
-#include <cstring>
 
-#include "engine/op.h"
+#include "engine/runtime/control.h"
 
 namespace rondo {
-namespace {
 
-void CopyKernel(Frame& frame) {
-  std::memmove(frame.output<std::byte>(0), frame.input<std::byte>(0), frame.params<std::size_t>());
-}
+using control::JumpParams;
+using control::Size;
 
-void ZeroKernel(Frame& frame) {
-  std::memset(frame.output<std::byte>(0), 0, frame.params<std::size_t>() * frame.calls());
-}
-
-void FailureKernel(Frame& frame) {
-  frame.Fail(InvalidArgument("the inputs select this arm, but their shapes do not suit it"));
-}
-
-struct JumpParams {
-  int distance;
-  Work work;
-};
-
-void JumpKernel(Frame& frame) {
-  const auto [distance, work] = frame.params<JumpParams>();
-  const auto* condition = frame.input<std::uint8_t>(0);
-  if (condition == nullptr || *condition == 0) frame.Jump(distance, work);
-}
-
-}  // namespace
+constexpr Routine kJump = kControl<control::Jump, JumpParams>;
 
 Schedule::Schedule(int max_calls, int input_count) : input_count_(input_count) {
   program_.max_calls = max_calls;
@@ -43,21 +21,28 @@ Place Schedule::AddLocal(std::size_t bytes, bool per_call) {
   return {kLocalBase, static_cast<int>(buffers_.size()) - 1, 0, per_call ? bytes : 0};
 }
 
-Place Schedule::AddShared(std::size_t bytes) {
-  const Place place{.base = kSharedBase, .offset = program_.shared_bytes};
-  program_.shared_bytes = SaturatingAdd(place.offset, SaturatingRoundUp(bytes, kArenaAlignment));
+Place Schedule::AddShared(Phase phase, std::size_t bytes) {
+  const bool once = phase == Phase::kSetup;
+  std::size_t& end = once ? program_.prepared_bytes : program_.packed_bytes;
+  const Place place{.base = once ? kPreparedBase : kPackedBase, .offset = end};
+  end = SaturatingAdd(end, SaturatingRoundUp(bytes, kArenaAlignment));
   return place;
 }
 
+Place Schedule::AddConstant(Constant constant) {
+  program_.constants.push_back(std::move(constant));
+  return {.base = kFirstInputBase + input_count_ +
+                  static_cast<std::uint32_t>(program_.constants.size() - 1)};
+}
+
 Place Schedule::AddConstant(const Tensor& tensor) {
-  if (tensor.byte_size() == 0) return AddShared(0);
-  const int index = static_cast<int>(program_.constants.size());
-  program_.constants.push_back(tensor.data);
-  const Place original{.base = kFirstInputBase + input_count_ + index};
+  if (tensor.byte_size() == 0) return AddShared(Phase::kSetup, 0);
+  const Place original =
+      AddConstant({tensor.data, tensor.type, nullptr, RONDO_EMITS ? AddLabel(tensor.name) : 0});
   if (tensor.storage != Storage::kFolded) return original;
   // It is not part of the model, so it counts as working memory.
-  program_.folded_constants.push_back(index);
-  const Place copy = AddShared(tensor.byte_size());
+  program_.folded_constants.push_back(static_cast<int>(program_.constants.size()) - 1);
+  const Place copy = AddShared(Phase::kSetup, tensor.byte_size());
   AddCopy(Phase::kSetup, original, copy, tensor.byte_size());
   return copy;
 }
@@ -85,8 +70,9 @@ void Schedule::AddStep(Phase phase, const StepSpec& spec) {
   if (Records(phase)) return recordings_.back().steps.push_back(spec);
   ++time_;
   program_.steps[static_cast<int>(phase)].push_back(
-      {spec.kernel, nullptr, nullptr, spec.input_count, spec.output_count, spec.buffer_count,
-       spec.mode, spec.flushes, spec.label, static_cast<int>(spec.operands.size()), spec.rows});
+      {spec.routine.kernel, nullptr, nullptr, static_cast<int>(spec.operands.size()),
+       spec.input_count, spec.output_count, spec.buffer_count, spec.mode, spec.flushes, spec.rows});
+  program_.origins[static_cast<int>(phase)].push_back({spec.routine, spec.label});
   pending_[static_cast<int>(phase)].push_back(
       {spec.params, static_cast<int>(places_.size()), time_});
   for (const Place& place : spec.operands) {
@@ -103,12 +89,14 @@ void Schedule::AddStep(Phase phase, const StepSpec& spec) {
 
 void Schedule::AddCopy(Phase phase, const Place& from, const Place& to, std::size_t bytes) {
   const CallMode mode = to.call_stride > 0 ? CallMode::kEach : CallMode::kOnce;
-  if (bytes > 0) AddStep(phase, {CopyKernel, AddParamsOf(bytes), {from, to}, 1, 1, 0, mode});
+  const Size size = {static_cast<std::uint32_t>(bytes)};
+  if (bytes > 0)
+    AddStep(phase, {kControl<control::Copy, Size>, AddParamsOf(size), {from, to}, 1, 1, 0, mode});
 }
 
 void Schedule::AddZero(Phase phase, const Place& place, std::size_t bytes) {
-  AddStep(phase, {ZeroKernel,
-                  AddParamsOf(bytes),
+  AddStep(phase, {kControl<control::Zero, Size>,
+                  AddParamsOf(Size{static_cast<std::uint32_t>(bytes)}),
                   {place},
                   0,
                   1,
@@ -124,12 +112,13 @@ int Schedule::position(Phase phase) const {
 }
 
 void Schedule::AddFailure(int label) {
-  AddStep(Phase::kForward, {.kernel = FailureKernel, .params = AddParamsOf(0), .label = label});
+  AddStep(Phase::kForward,
+          {.routine = kControl<control::Refuse, int>, .params = AddParamsOf(0), .label = label});
 }
 
 Schedule::Jump Schedule::AddJump(Phase phase, const Place& condition) {
   const Jump jump = {AddParamsOf(JumpParams{}), position(phase)};
-  AddStep(phase, {JumpKernel, jump.params, {condition}, 1});
+  AddStep(phase, {kJump, jump.params, {condition}, 1});
   return jump;
 }
 
@@ -139,8 +128,8 @@ void Schedule::Land(Phase phase, const Jump& jump) {
 
 void Schedule::AddJumpBack(int head, int label, Work work) {
   const int steps = position(Phase::kForward) - head;
-  AddStep(Phase::kForward, {.kernel = JumpKernel,
-                            .params = AddParamsOf(JumpParams{-steps, work}),
+  AddStep(Phase::kForward, {.routine = kJump,
+                            .params = AddParamsOf(JumpParams{-steps, WholeWork(work)}),
                             .label = label,
                             .repeats = steps});
 }
@@ -181,7 +170,7 @@ Result<Program> Schedule::Finish(const std::vector<Port>& inputs,
     if (buffer.first < 0) buffer = {};
   }
   program_.local_bytes = PlanBuffers(buffers_);
-  if (program_.local_bytes == SIZE_MAX || program_.shared_bytes == SIZE_MAX) {
+  if (program_.local_bytes == SIZE_MAX || program_.shared_bytes() == SIZE_MAX) {
     return OutOfMemory("the arena would not fit in the address space");
   }
   program_.operands.reserve(places_.size());

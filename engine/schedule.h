@@ -4,15 +4,20 @@
 #ifndef RONDO_ENGINE_SCHEDULE_H_
 #define RONDO_ENGINE_SCHEDULE_H_
 
+#include <algorithm>
 #include <new>
 #include <string>
 #include <vector>
 
 #include "base/built_ops.h"
+#include "engine/op.h"
 #include "engine/planner.h"
 #include "engine/program.h"
 
 namespace rondo {
+
+// As the runtime counts it. Two of the largest still add up without overflow.
+inline std::int64_t WholeWork(Work work) { return static_cast<std::int64_t>(std::min(work, 1e18)); }
 
 // An operand before planning.
 struct Place {
@@ -25,7 +30,7 @@ struct Place {
 };
 
 struct StepSpec {
-  Kernel kernel = nullptr;
+  Routine routine;
   int params = 0;               // From Schedule::AddParams.
   std::vector<Place> operands;  // As in Step.
   int input_count = 0;
@@ -67,8 +72,10 @@ class Schedule {
   int max_calls() const { return program_.max_calls; }
 
   Place AddLocal(std::size_t bytes, bool per_call);
-  Place AddShared(std::size_t bytes);
+  // For what a step of kSetup or of kUpdate writes.
+  Place AddShared(Phase phase, std::size_t bytes);
   Place AddConstant(const Tensor& tensor);
+  Place AddConstant(Constant constant);
   int AddLabel(const std::string& label);
   int AddParams(std::size_t bytes);
   template <class Params>

@@ -179,6 +179,7 @@ void Softmax(const T* x, T beta, T* y, int rows, int columns) {
   RONDO_DISPATCH(T, Softmax)(x, beta, y, rows, columns);
 }
 
+#if RONDO_COMPILER
 #define RONDO_INSTANTIATE(T)                                                      \
   template void Activate(const Activation&, const T*, T*, int);                   \
   template void ActivateBackward(const Activation&, const T*, const T*, T*, int); \
@@ -186,6 +187,7 @@ void Softmax(const T* x, T beta, T* y, int rows, int columns) {
   template void Softmax(const T*, T, T*, int, int)
 RONDO_INSTANTIATE(float);
 RONDO_INSTANTIATE(double);
+#endif  // RONDO_COMPILER
 
 }  // namespace rondo::kernels
 #endif  // RONDO_ONCE

@@ -130,6 +130,15 @@ RONDO_INLINE void ForEachUnit(const Cell& cell, const Step& step, const Body& bo
 
 RONDO_END_TARGET
 
+// Of a function that returns a kernel. A compiled model is one translation unit, and needs none.
+#if RONDO_COMPILER
+#define RONDO_INSTANCES(Kernel, name) \
+  template Kernel<float> name();      \
+  template Kernel<double> name()
+#else
+#define RONDO_INSTANCES(Kernel, name) static_assert(true)
+#endif  // RONDO_COMPILER
+
 // Defines the cell kernel `name` from nameBlock(position, cell, step). Each size of block is a
 // function of its own, or the compiler would hoist the addresses of all of them out of the loop.
 #define RONDO_CELL_OVER_BLOCKS(name, Step, most)                                                 \

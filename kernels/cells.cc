@@ -144,19 +144,20 @@ RONDO_END_TARGET
 #if RONDO_ONCE
 namespace rondo::kernels {
 
+#if RONDO_COMPILER
 namespace {
 
 Gate Unclipped(const Activation& function) {
   using Form = Gate::Form;
   constexpr float kInfinity = std::numeric_limits<float>::infinity();
   const auto ramp = [&](float slope, float shift, float low, float high) {
-    return Gate{Form::kRamp, function, 0, nullptr, slope, shift, low, high};
+    return Gate{Form::kRamp, function, 0, false, slope, shift, low, high};
   };
   switch (function.kind) {
     case ActivationKind::kSigmoid:
-      return {.form = Form::kCurve, .curve = &kSigmoidCurve, .low = 0, .high = 1};
+      return {.form = Form::kCurve, .low = 0, .high = 1};
     case ActivationKind::kTanh:
-      return {.form = Form::kCurve, .curve = &kTanhCurve, .low = -1, .high = 1};
+      return {.form = Form::kCurve, .is_tanh = true, .low = -1, .high = 1};
     case ActivationKind::kLinear:
       return ramp(1, 0, -kInfinity, kInfinity);
     case ActivationKind::kRelu:
@@ -182,14 +183,14 @@ Gate Gate::Of(const Activation& function, float clip) {
   gate.high = std::max(ends[0], ends[1]);
   return gate;
 }
+#endif  // RONDO_COMPILER
 
-#define RONDO_DEFINE_STEP(name)      \
-  template <class T>                 \
-  CellKernel<T> name() {             \
-    return RONDO_DISPATCH(T, name);  \
-  }                                  \
-  template CellKernel<float> name(); \
-  template CellKernel<double> name()
+#define RONDO_DEFINE_STEP(name)     \
+  template <class T>                \
+  CellKernel<T> name() {            \
+    return RONDO_DISPATCH(T, name); \
+  }                                 \
+  RONDO_INSTANCES(CellKernel, name)
 RONDO_DEFINE_STEP(GruStep);
 RONDO_DEFINE_STEP(GruResetStep);
 RONDO_DEFINE_STEP(GruBlendStep);

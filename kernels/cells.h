@@ -31,11 +31,13 @@ struct Gate {
   static Gate Of(const Activation& function, float clip = 0);
   bool Is(const SCurve& whole) const { return curve == &whole && clip == 0; }
 
+  const SCurve& curve() const { return is_tanh ? kTanhCurve : kSigmoidCurve; }
+
   Form form = Form::kOther;
   Activation function;
   float clip = 0;
-  const SCurve* curve = nullptr;
-  float slope = 1;  // A ramp is slope x + shift.
+  bool is_tanh = false;  // Or else a curve is the sigmoid.
+  float slope = 1;       // A ramp is slope x + shift.
   float shift = 0;
   // The bounds of a curve or a ramp. Both are monotonic, so a clip only draws these in.
   float low = 0;

@@ -41,7 +41,7 @@ template <class B>
 RONDO_INLINE Opened<B> Recall(const Gate& f, const B& saved) {
   if (f.form == Gate::Form::kCurve) [[likely]] {
     // Sigmoid's slope is (1 - y) y, and tanh's is (1 - y) (y + 1).
-    B slope = (Splat<B>(1) - saved) * (saved - Splat<B>(f.curve->bottom));
+    B slope = (Splat<B>(1) - saved) * (saved - Splat<B>(f.curve().bottom));
     if (f.clip > 0) [[unlikely]]
       return {saved, IfInside(saved, Splat<B>(f.low), Splat<B>(f.high), slope)};
     return {saved, slope};
@@ -162,13 +162,12 @@ RONDO_END_TARGET
 #if RONDO_ONCE
 namespace rondo::kernels {
 
-#define RONDO_DEFINE_BACKWARD(name)          \
-  template <class T>                         \
-  CellBackwardKernel<T> name() {             \
-    return RONDO_DISPATCH(T, name);          \
-  }                                          \
-  template CellBackwardKernel<float> name(); \
-  template CellBackwardKernel<double> name()
+#define RONDO_DEFINE_BACKWARD(name) \
+  template <class T>                \
+  CellBackwardKernel<T> name() {    \
+    return RONDO_DISPATCH(T, name); \
+  }                                 \
+  RONDO_INSTANCES(CellBackwardKernel, name)
 RONDO_DEFINE_BACKWARD(GruBackward);
 RONDO_DEFINE_BACKWARD(GruResetBackward);
 RONDO_DEFINE_BACKWARD(GruBlendBackward);

@@ -8,6 +8,7 @@
 #include <cpuid.h>
 #endif
 
+#if RONDO_COMPILER
 namespace rondo::kernels {
 
 // Each test covers all that Highway compiles the target with (HWY_TARGET_STR). A virtual machine
@@ -63,3 +64,4 @@ const char* InstructionSet() {
 }
 
 }  // namespace rondo::kernels
+#endif  // RONDO_COMPILER

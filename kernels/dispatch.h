@@ -16,6 +16,7 @@ enum class Target : std::uint8_t { kUndecided, kPortable, kNeon, kSse4, kAvx2, k
 inline constexpr Target kTargets[] = {Target::kPortable, Target::kNeon, Target::kSse4,
                                       Target::kAvx2, Target::kAvx512};
 
+#if RONDO_COMPILER
 // Whether this build has kernels for the target and this machine can run them.
 bool IsSupported(Target target);
 
@@ -42,6 +43,8 @@ int Lanes() {
   constexpr int kFloatLanes[] = {1, 1, 4, 4, 8, 16};
   return sizeof(T) == sizeof(float) ? kFloatLanes[static_cast<int>(ActiveTarget())] : 1;
 }
+
+#endif  // RONDO_COMPILER
 
 // The mode that the kernels like, for a caller that is not the executor.
 struct FlushDenormals : FloatMode {

@@ -70,6 +70,7 @@
 #define RONDO_UNROLLED _Pragma("GCC unroll 16")
 
 // A pointer to the instance of the kernel template `name` for T on the active target.
+#if RONDO_X86_TARGETS || RONDO_NEON_TARGET
 #define RONDO_DISPATCH(T, name)                                           \
   [] {                                                                    \
     if constexpr (std::is_same_v<T, float> && RONDO_HAS_VECTORS) {        \
@@ -83,6 +84,9 @@
   }()
 #define RONDO_RETURN_IF_ACTIVE(id, scope, name) \
   if (target == Target::id) return &scope name<scope Vector>;
+#else
+#define RONDO_DISPATCH(T, name) (&RONDO_BASELINE(name) < T >)
+#endif
 
 #if RONDO_X86_TARGETS
 #define HWY_TARGET_INCLUDE RONDO_KERNEL_FILE

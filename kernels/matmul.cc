@@ -256,6 +256,7 @@ void MatMulUnpacked(const Product<float>& p) {
   }
 }
 
+#if RONDO_COMPILER
 template <class V>
 Packing ChoosePacking([[maybe_unused]] int rows, [[maybe_unused]] int columns,
                       [[maybe_unused]] int depth) {
@@ -265,8 +266,8 @@ Packing ChoosePacking([[maybe_unused]] int rows, [[maybe_unused]] int columns,
     // Thinner panels leave more of a large matrix in the cache for a pass from its end.
     const bool large = std::int64_t{columns} * depth > 2 * kCachedFloats && depth >= 4 * kWidth;
     const int vectors = rows >= kTileRows ? kTileVectors : large ? kRowVectors / 2 : kRowVectors;
-    return {columns > vectors * kWidth ? MultiplyPanels : MultiplyOnlyPanel, vectors,
-            static_cast<std::size_t>(VectorsFor(columns)) * kWidth * depth};
+    return {2 * static_cast<int>(ActiveTarget()) + (columns > vectors * kWidth ? 1 : 0), vectors,
+            static_cast<std::uint32_t>(VectorsFor(columns)) * kWidth * depth};
   }
 #endif
   return {};
@@ -285,6 +286,7 @@ void Pack([[maybe_unused]] const Packing& packing, [[maybe_unused]] int columns,
   }
 #endif
 }
+#endif  // RONDO_COMPILER
 
 RONDO_END_TARGET
 
@@ -294,6 +296,22 @@ namespace rondo::kernels {
 void MatMulUnpacked(const Product<float>& product) {
   RONDO_DISPATCH(float, MatMulUnpacked)(product);
 }
+
+#if RONDO_COMPILER
+// Two for each Target: for one panel, and for several.
+#define RONDO_PACKED_KERNEL(IF, scope, name) \
+  [] { IF(if (true) return PackedProduct{scope::name};) return PackedProduct{}; }()
+#define RONDO_PACKED_KERNELS(IF, scope) \
+  RONDO_PACKED_KERNEL(IF, scope, MultiplyOnlyPanel), RONDO_PACKED_KERNEL(IF, scope, MultiplyPanels)
+constinit const PackedProduct kPackedKernels[] = {
+    nullptr,
+    nullptr,
+    nullptr,
+    nullptr,
+    RONDO_PACKED_KERNELS(RONDO_IF_NEON, HWY_NAMESPACE),
+    RONDO_PACKED_KERNELS(RONDO_IF_SSE4, N_SSE4),
+    RONDO_PACKED_KERNELS(RONDO_IF_AVX2, N_AVX2),
+    RONDO_PACKED_KERNELS(RONDO_IF_AVX512, N_AVX3)};
 
 template <>
 Packing ChoosePacking<float>(int rows, int columns, int depth) {
@@ -305,6 +323,7 @@ void Pack(const Packing& packing, int columns, int depth, const Matrix<float>& b
   assert(packing);
   RONDO_DISPATCH(float, Pack)(packing, columns, depth, b, packed);
 }
+#endif  // RONDO_COMPILER
 
 }  // namespace rondo::kernels
 #endif  // RONDO_ONCE

@@ -4,6 +4,7 @@
 #define RONDO_KERNELS_MATMUL_H_
 
 #include <cstddef>
+#include <cstdint>
 #include <type_traits>
 
 namespace rondo::kernels {
@@ -38,17 +39,15 @@ struct Matrix {
   Matrix Transposed() const { return {data, column_stride, row_stride}; }
 };
 
-template <class T>
-struct Product;
-
 // How Pack lays out a right-hand side. The default stands for a matrix that is not packed.
 struct Packing {
-  // The kernel for this layout, chosen once so that a small product goes straight to its work.
-  void (*multiply)(const Product<float>& product) = nullptr;
+  // Which of kPackedKernels takes this layout, chosen once so that a small product goes straight to
+  // its work.
+  int kernel = 0;
   int panel_vectors = 0;
-  std::size_t size = 0;  // In elements.
+  std::uint32_t size = 0;  // In elements.
 
-  explicit operator bool() const { return multiply != nullptr; }
+  explicit operator bool() const { return RONDO_COMPILER && size > 0; }
 };
 
 // c [rows,columns] = addend + a [rows,depth] b [depth,columns]
@@ -75,17 +74,25 @@ struct Product {
   bool from_end = false;
 };
 
+#if RONDO_COMPILER
+using PackedProduct = void (*)(const Product<float>& product);
+extern const PackedProduct kPackedKernels[];
+#endif  // RONDO_COMPILER
+
 void MatMulUnpacked(const Product<float>& product);
 void MatMulUnpacked(const Product<double>& product);
 
 template <class T>
 void MatMul(const Product<T>& product) {
+#if RONDO_COMPILER
   if constexpr (std::is_same_v<T, float>) {
-    if (product.packing) return product.packing.multiply(product);
+    if (product.packing) return kPackedKernels[product.packing.kernel](product);
   }
+#endif  // RONDO_COMPILER
   MatMulUnpacked(product);
 }
 
+#if RONDO_COMPILER
 // The layout of b [depth,columns] that is fastest for products of about `rows` rows. Any number of
 // rows works with it. It is the empty packing where a copy would gain nothing: for double, on the
 // portable target, and for very few columns.
@@ -95,13 +102,16 @@ Packing ChoosePacking(int /*rows*/, int /*columns*/, int /*depth*/) {
 }
 template <>
 Packing ChoosePacking<float>(int rows, int columns, int depth);
+#endif  // RONDO_COMPILER
 
 // Writes packing.size elements, best at an address aligned to 64 bytes. `packing` is not empty.
 template <class T>
 void Pack(const Packing& /*packing*/, int /*columns*/, int /*depth*/, const Matrix<T>& /*b*/,
           T* /*packed*/) {}
+#if RONDO_COMPILER
 template <>
 void Pack(const Packing& packing, int columns, int depth, const Matrix<float>& b, float* packed);
+#endif  // RONDO_COMPILER
 
 // sums [columns] += the sum of x's rows: the gradient of a bias.
 template <class T>

@@ -123,6 +123,7 @@ T Dot(const T* a, const T* b, int n) {
   return RONDO_DISPATCH(T, Dot)(a, b, n);
 }
 
+#if RONDO_COMPILER
 #define RONDO_INSTANTIATE(T)                                        \
   template void Add(const T*, const T*, T*, int);                   \
   template void Subtract(const T*, const T*, T*, int);              \
@@ -135,6 +136,7 @@ T Dot(const T* a, const T* b, int n) {
   template T Dot(const T*, const T*, int)
 RONDO_INSTANTIATE(float);
 RONDO_INSTANTIATE(double);
+#endif  // RONDO_COMPILER
 
 }  // namespace rondo::kernels
 #endif  // RONDO_ONCE

@@ -8,6 +8,7 @@
 
 #include "base/activation.h"
 #include "ops/op_code.h"
+#include "rondo/dtype.h"
 
 namespace rondo {
 
@@ -182,7 +183,9 @@ struct RecurrentAttributes {
   bool operator==(const RecurrentAttributes& other) const = default;
 };
 
+#if RONDO_COMPILER
 constexpr int GateCount(OpCode op) { return op == OpCode::kGru ? 3 : op == OpCode::kLstm ? 4 : 1; }
+#endif  // RONDO_COMPILER
 
 }  // namespace rondo
 

@@ -2,7 +2,7 @@
 //
 //   template <class T>
 //   struct Softmax {
-//     struct Params { ... };                                  // Trivially destructible.
+//     struct Params { ... };                                  // Plain numbers (engine/layout.h).
 //     static Status Infer(InferContext& context);             // Validates; states the outputs.
 //     static Status Prepare(PrepareContext& context, Params& params);
 //     static Work WorkOf(const NodeView& node);               // Optional; see engine/work.h.
@@ -20,10 +20,14 @@
 //
 // The macro makes separate objects, so a program that uses only the float32 forward table links no
 // backward, no float64 code and no traits. Nothing that Prepare or Forward names may refer to them.
+//
+// `rondo compile` writes an op's file into firmware, without the parts that stand under
+// `#if RONDO_COMPILER`. Those hold all but Params, Pack, Forward, Backward and what they call.
 
 #ifndef RONDO_OPS_DEFINE_OP_H_
 #define RONDO_OPS_DEFINE_OP_H_
 
+#if RONDO_COMPILER
 #include <new>
 #include <type_traits>
 
@@ -41,19 +45,27 @@ Status PrepareOp(PrepareContext& context, void* params) {
   return Op::Prepare(context, *new (params) Params{});
 }
 
+// Only the float instance can be compiled into firmware, so the other one carries no text.
+template <class Op, class Rule, Kernel kKernel>
+constexpr Routine RoutineOfOp(const char* file) {
+  if constexpr (std::is_same_v<Op, Rule>) return RoutineOf<kKernel, typename Op::Params>(file);
+  return {kKernel};
+}
+
 // `Rule` is the float instance, whose shape rule serves both types.
 template <class Op, class Rule>
-constexpr OpDef MakeOpDef() {
-  OpDef def = {&Rule::Infer, &PrepareOp<Op>, sizeof(typename Op::Params), nullptr, &Op::Forward};
-  if constexpr (requires { &Op::Pack; }) def.pack = &Op::Pack;
+constexpr OpDef MakeOpDef(const char* file) {
+  OpDef def = {&Rule::Infer, &PrepareOp<Op>, sizeof(typename Op::Params)};
+  def.forward = RoutineOfOp<Op, Rule, &Op::Forward>(file);
+  if constexpr (requires { &Op::Pack; }) def.pack = RoutineOfOp<Op, Rule, &Op::Pack>(file);
   if constexpr (kCountsWork && requires { &Rule::WorkOf; }) def.work = &Rule::WorkOf;
   return def;
 }
 
-template <class Op>
-constexpr Kernel BackwardOf() {
-  if constexpr (requires { &Op::Backward; }) return &Op::Backward;
-  return nullptr;
+template <class Op, class Rule>
+constexpr Routine BackwardOf([[maybe_unused]] const char* file) {
+  if constexpr (requires { &Op::Backward; }) return RoutineOfOp<Op, Rule, &Op::Backward>(file);
+  return {};
 }
 
 template <class Op>
@@ -71,18 +83,21 @@ constexpr AxisRule StatedAxisRule() {
 }  // namespace rondo
 
 // In namespace rondo. Further arguments follow T: RONDO_DEFINE_OP(Abs, Unary, AbsFunction).
-#define RONDO_DEFINE_OP(id, Op, ...)                                                            \
-  extern constinit const OpDef k##id##Float32 =                                                 \
-      MakeOpDef<Op<float __VA_OPT__(, ) __VA_ARGS__>, Op<float __VA_OPT__(, ) __VA_ARGS__>>();  \
-  extern constinit const OpDef k##id##Float64 =                                                 \
-      MakeOpDef<Op<double __VA_OPT__(, ) __VA_ARGS__>, Op<float __VA_OPT__(, ) __VA_ARGS__>>(); \
-  extern constinit const OpTraits k##id##Traits =                                               \
-      StatedTraits<Op<float __VA_OPT__(, ) __VA_ARGS__>>(OpCode::k##id);                        \
-  extern constinit const AxisRule k##id##AxisRule =                                             \
-      StatedAxisRule<Op<float __VA_OPT__(, ) __VA_ARGS__>>();                                   \
-  extern constinit const Kernel k##id##Float32Backward =                                        \
-      BackwardOf<Op<float __VA_OPT__(, ) __VA_ARGS__>>();                                       \
-  extern constinit const Kernel k##id##Float64Backward =                                        \
-      BackwardOf<Op<double __VA_OPT__(, ) __VA_ARGS__>>()
+#define RONDO_DEFINE_OP(id, Op, ...)                              \
+  RONDO_DEFINE_TABLES(id, (Op<float __VA_OPT__(, ) __VA_ARGS__>), \
+                      (Op<double __VA_OPT__(, ) __VA_ARGS__>))
+#define RONDO_BARE(...) __VA_ARGS__
+#define RONDO_DEFINE_TABLES(id, Narrow, Wide)                                                     \
+  extern constinit const OpDef k##id##Float32 =                                                   \
+      MakeOpDef<RONDO_BARE Narrow, RONDO_BARE Narrow>(__FILE__);                                  \
+  extern constinit const OpDef k##id##Float64 =                                                   \
+      MakeOpDef<RONDO_BARE Wide, RONDO_BARE Narrow>(__FILE__);                                    \
+  extern constinit const OpTraits k##id##Traits = StatedTraits<RONDO_BARE Narrow>(OpCode::k##id); \
+  extern constinit const AxisRule k##id##AxisRule = StatedAxisRule<RONDO_BARE Narrow>();          \
+  extern constinit const Routine k##id##Float32Backward =                                         \
+      BackwardOf<RONDO_BARE Narrow, RONDO_BARE Narrow>(__FILE__);                                 \
+  extern constinit const Routine k##id##Float64Backward =                                         \
+      BackwardOf<RONDO_BARE Wide, RONDO_BARE Narrow>(__FILE__)
+#endif  // RONDO_COMPILER
 
 #endif  // RONDO_OPS_DEFINE_OP_H_

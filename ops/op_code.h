@@ -3,6 +3,7 @@
 #ifndef RONDO_OPS_OP_CODE_H_
 #define RONDO_OPS_OP_CODE_H_
 
+#if RONDO_COMPILER
 #include <cstdint>
 
 #include "engine/op.h"
@@ -28,5 +29,6 @@ constexpr bool IsRecurrent(OpCode op) {
 }
 
 }  // namespace rondo
+#endif  // RONDO_COMPILER
 
 #endif  // RONDO_OPS_OP_CODE_H_

@@ -23,7 +23,7 @@ OpSet WithQuantizedOps() {
   extern const OpDef k##id##Float32, k##id##Float64; \
   extern const OpTraits k##id##Traits;               \
   extern const AxisRule k##id##AxisRule;             \
-  extern const Kernel k##id##Float32Backward, k##id##Float64Backward;
+  extern const Routine k##id##Float32Backward, k##id##Float64Backward;
 #define RONDO_ENGINE_OP(id, name, kind)
 #include "ops/op_list.inc"
 #undef RONDO_OP
@@ -52,24 +52,24 @@ OpSet Float64Ops() {
 #undef RONDO_ENGINE_OP
 #define RONDO_ENGINE_OP(id, name, kind) nullptr,
 
-Kernel Float32Backward(OpCode op) {
-  static constexpr const Kernel* kKernels[] = {
+Routine Float32Backward(OpCode op) {
+  static constexpr const Routine* kRoutines[] = {
 #define RONDO_OP(id, name, kind) IsBuilt(name) ? &k##id##Float32Backward : nullptr,
 #include "ops/op_list.inc"
 #undef RONDO_OP
   };
-  const Kernel* kernel = kKernels[static_cast<int>(op)];
-  return kernel != nullptr ? *kernel : nullptr;
+  const Routine* routine = kRoutines[static_cast<int>(op)];
+  return routine != nullptr ? *routine : Routine{};
 }
 
-Kernel Float64Backward(OpCode op) {
-  static constexpr const Kernel* kKernels[] = {
+Routine Float64Backward(OpCode op) {
+  static constexpr const Routine* kRoutines[] = {
 #define RONDO_OP(id, name, kind) IsBuilt(name) ? &k##id##Float64Backward : nullptr,
 #include "ops/op_list.inc"
 #undef RONDO_OP
   };
-  const Kernel* kernel = kKernels[static_cast<int>(op)];
-  return kernel != nullptr ? *kernel : nullptr;
+  const Routine* routine = kRoutines[static_cast<int>(op)];
+  return routine != nullptr ? *routine : Routine{};
 }
 
 const OpTraits& TraitsOf(OpCode op) {

@@ -8,11 +8,11 @@
 namespace rondo {
 
 OpSet Float32Ops();
-Kernel Float32Backward(OpCode op);
+Routine Float32Backward(OpCode op);
 
 // For the gradient checker.
 OpSet Float64Ops();
-Kernel Float64Backward(OpCode op);
+Routine Float64Backward(OpCode op);
 
 }  // namespace rondo
 

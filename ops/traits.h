@@ -7,26 +7,16 @@
 #ifndef RONDO_OPS_TRAITS_H_
 #define RONDO_OPS_TRAITS_H_
 
+#if RONDO_COMPILER
 #include <array>
 #include <cstdint>
 #include <optional>
 
 #include "ops/attributes.h"
 #include "ops/common/window.h"
+#include "ops/family.h"
 
 namespace rondo {
-
-// The ops of one family have the same operands and attributes, so a pass can treat them alike.
-enum class Family : std::uint8_t {
-  kOther,
-  kFunction,     // x: a function of one real number, which on codes is a table.
-  kClamp,        // Likewise, and it leaves a range of x as it is.
-  kJoin,         // x...; AxisAttributes
-  kReduction,    // x, axes; ReduceAttributes
-  kProduct,      // Two factors, then perhaps a bias.
-  kConvolution,  // x, filter, bias?; WindowAttributes
-  kPool,         // x; WindowAttributes
-};
 
 // What a constant is to the node that reads it.
 enum class Role : std::uint8_t {
@@ -39,14 +29,6 @@ enum class Role : std::uint8_t {
   kScale,
   kShift,
   kCount,
-};
-
-// What an op makes of an error as small as a denormal.
-enum class Tiny : std::uint8_t {
-  kDrowns,     // It is lost in the result, and so is the op's own.
-  kVanishes,   // An operand's is lost, but the result may be denormal.
-  kPasses,     // It stays about as small.
-  kMagnifies,  // It may change the result by any amount.
 };
 
 struct OpTraits {
@@ -126,5 +108,6 @@ using AxisRule = Result<AxisMap> (*)(const NodeView& node, const AxisQuery& quer
 AxisRule AxisRuleOf(OpCode op);
 
 }  // namespace rondo
+#endif  // RONDO_COMPILER
 
 #endif  // RONDO_OPS_TRAITS_H_

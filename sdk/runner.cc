@@ -48,7 +48,7 @@ Result<Program> Compile(const Model& model, Result<Graph>& graph, const RunnerOp
 
 // The arena holds the shared part, the local part, then the states.
 std::size_t ArenaSize(const Program& program, const Graph& graph) {
-  std::size_t bytes = SaturatingAdd(program.shared_bytes, program.local_bytes);
+  std::size_t bytes = SaturatingAdd(program.shared_bytes(), program.local_bytes);
   for (const Variable& variable : graph.variables) {
     bytes = SaturatingAdd(bytes, RoundUp(variable.initial.byte_size(), kArenaAlignment));
   }
@@ -165,7 +165,7 @@ Result<Runner> RunnerAccess::Prepare(const Model& model, Result<Graph> graph,
   Program& program = impl->program;
   impl->arena_bytes = ArenaSize(program, *graph);
   RONDO_ASSIGN(impl->arena, Arena::BorrowOrAllocate(options.arena, impl->arena_bytes));
-  std::byte* const local = impl->arena.data() + program.shared_bytes;
+  std::byte* const local = impl->arena.data() + program.shared_bytes();
   impl->executor = Executor(program, {impl->arena.data(), local});
   RONDO_TRY(impl->executor.Run(Phase::kSetup));
   program.ReleaseFoldedConstants();

@@ -38,7 +38,7 @@ class Projection {
         program_,
         CompileWithBackward(graph, ops, backward,
                             {{options.calls, options.policy}, output_count, options.check_inputs}));
-    const std::size_t bytes = SaturatingAdd(program_.shared_bytes, program_.local_bytes);
+    const std::size_t bytes = SaturatingAdd(program_.shared_bytes(), program_.local_bytes);
     RONDO_ASSIGN(arena_, Arena::Allocate(bytes));
     std::memset(arena_.data(), 0xff, bytes);  // NaN, so that a read of stale memory shows.
 
@@ -54,7 +54,7 @@ class Projection {
                         values + options.inputs[i].size() / sizeof(float));
     }
     gradients_.resize(variables_.size());
-    executor_ = Executor(program_, {arena_.data(), arena_.data() + program_.shared_bytes,
+    executor_ = Executor(program_, {arena_.data(), arena_.data() + program_.shared_bytes(),
                                     variables_.data(), gradients_.data()});
     return executor_.Run(Phase::kSetup);
   }

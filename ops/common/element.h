@@ -12,6 +12,14 @@
 
 namespace rondo {
 
+// A bit per DType.
+using TypeSet = unsigned;
+constexpr TypeSet TypeBit(DType type) { return 1U << static_cast<int>(type); }
+inline constexpr TypeSet kRealTypes = TypeBit(DType::kFloat32);
+inline constexpr TypeSet kIndexTypes = TypeBit(DType::kInt32) | TypeBit(DType::kInt64);
+inline constexpr TypeSet kNumberTypes = kRealTypes | kIndexTypes;
+inline constexpr TypeSet kBoolType = TypeBit(DType::kBool);
+
 constexpr bool IsHalf(DType type) { return type == DType::kFloat16 || type == DType::kBFloat16; }
 constexpr bool IsFloating(DType type) { return IsReal(type) || IsHalf(type); }
 

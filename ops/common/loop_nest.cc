@@ -5,9 +5,10 @@
 
 namespace rondo {
 
+#if RONDO_COMPILER
 bool LoopNest::Continues(const Strides& strides) const {
-  if (rank_ == 0) return false;
-  const Axis& last = axes_[rank_ - 1];
+  if (rank == 0) return false;
+  const Axis& last = axes[rank - 1];
   for (int i = 0; i < kMaxOperands; ++i) {
     if (strides[i] != last.size * last.strides[i]) return false;
   }
@@ -17,21 +18,21 @@ bool LoopNest::Continues(const Strides& strides) const {
 void LoopNest::Enclose(int size, const Strides& strides) {
   if (size == 1) return;
   if (Continues(strides)) {
-    axes_[rank_ - 1].size *= size;
+    axes[rank - 1].size *= size;
   } else {
-    assert(rank_ < Shape::kMaxRank);
-    axes_[rank_++] = {size, strides};
+    assert(rank < Shape::kMaxRank);
+    axes[rank++] = {size, strides};
   }
 }
 
 void LoopNest::EncloseInCalls(const Strides& strides) {
-  if (!Continues(strides)) axes_[rank_++] = {1, strides};
-  call_axis_ = rank_ - 1;
+  if (!Continues(strides)) axes[rank++] = {1, strides};
+  call_axis = rank - 1;
 }
 
 void LoopNest::BringInward(int operand) {
-  for (int axis = 2; axis < rank_; ++axis) {
-    if (axes_[axis].strides[operand] == 1) std::swap(axes_[1], axes_[axis]);
+  for (int axis = 2; axis < rank; ++axis) {
+    if (axes[axis].strides[operand] == 1) std::swap(axes[1], axes[axis]);
   }
 }
 
@@ -78,9 +79,10 @@ LoopNest BroadcastNest(PrepareContext& context) {
   if (TryTakeAllCalls(context)) nest.EncloseInCalls(call_strides);
   return nest;
 }
+#endif  // RONDO_COMPILER
 
 bool Walk::Advance() {
-  for (int axis = inner_axes_; axis < nest_.rank_; ++axis) {
+  for (int axis = inner_axes_; axis < nest_.rank; ++axis) {
     const std::ptrdiff_t steps = indices_[axis] + 1 < size(axis) ? 1 : -indices_[axis];
     indices_[axis] += steps;
     for (int i = 0; i < LoopNest::kMaxOperands; ++i) offsets_[i] += steps * stride(i, axis);

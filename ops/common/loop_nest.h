@@ -7,16 +7,22 @@
 #include <cstddef>
 
 #include "engine/op.h"
+#include "ops/common/dims.h"
 
 namespace rondo {
 
 // Axis 0 is the innermost. Axes of size 1 are dropped, and neighbours that every operand walks as
 // one are merged, so that most nests end up with one or two loops.
-class LoopNest {
- public:
+struct LoopNest {
   static constexpr int kMaxOperands = 4;
   using Strides = std::array<int, kMaxOperands>;  // In elements.
 
+  struct Axis {
+    int size = 1;
+    Strides strides = {};
+  };
+
+#if RONDO_COMPILER
   // Wraps a loop around the others. There is room for Shape::kMaxRank that do not merge.
   void Enclose(int size, const Strides& strides);
   // Wraps the loop over a run's calls around all. Comes last.
@@ -26,21 +32,15 @@ class LoopNest {
   // The two inner loops of a permutation are then a transpose.
   void BringInward(int operand);
 
- private:
-  friend class Walk;
-
-  struct Axis {
-    int size = 1;
-    Strides strides = {};
-  };
-
   bool Continues(const Strides& strides) const;
+#endif  // RONDO_COMPILER
 
-  int rank_ = 0;
-  int call_axis_ = -1;  // Its size is multiplied by the number of calls.
-  std::array<Axis, Shape::kMaxRank + 1> axes_;
+  int rank = 0;
+  int call_axis = -1;  // Its size is multiplied by the number of calls.
+  std::array<Axis, Dims::kMaxRank + 1> axes;
 };
 
+#if RONDO_COMPILER
 // The strides with which a tensor of `shape` is read when it is broadcast to `rank` axes.
 Shape BroadcastStrides(const Shape& shape, int rank);
 
@@ -53,6 +53,7 @@ bool TryTakeAllCalls(PrepareContext& context);
 
 // Tries to take all calls. Operand 0 is the node's output, and operand i + 1 its broadcast input i.
 LoopNest BroadcastNest(PrepareContext& context);
+#endif  // RONDO_COMPILER
 
 // Steps through the outer axes of a nest that is not empty, and leaves the inner ones to its user:
 //
@@ -66,17 +67,17 @@ class Walk {
       : nest_(nest), calls_(calls), inner_axes_(inner_axes) {}
 
   std::ptrdiff_t size(int axis = 0) const {
-    return std::ptrdiff_t{nest_.axes_[axis].size} * (axis == nest_.call_axis_ ? calls_ : 1);
+    return std::ptrdiff_t{nest_.axes[axis].size} * (axis == nest_.call_axis ? calls_ : 1);
   }
   std::ptrdiff_t stride(int operand, int axis = 0) const {
-    return nest_.axes_[axis].strides[operand];
+    return nest_.axes[axis].strides[operand];
   }
   // Where an operand's element is, `index` steps along axis 0.
   std::ptrdiff_t at(int operand, std::ptrdiff_t index = 0) const {
     return offsets_[operand] + index * stride(operand);
   }
 
-  bool Next() { return inner_axes_ < nest_.rank_ && Advance(); }
+  bool Next() { return inner_axes_ < nest_.rank && Advance(); }
 
  private:
   bool Advance();
@@ -85,7 +86,7 @@ class Walk {
   int calls_;
   int inner_axes_;
   std::array<std::ptrdiff_t, LoopNest::kMaxOperands> offsets_ = {};
-  std::array<std::ptrdiff_t, Shape::kMaxRank + 1> indices_ = {};
+  std::array<std::ptrdiff_t, Dims::kMaxRank + 1> indices_ = {};
 };
 
 }  // namespace rondo

@@ -84,8 +84,4 @@ Result<unsigned> AxesOf(const NodeView& node, int index) {
   return axes;
 }
 
-Status IndexOutOfRange(std::int64_t index, int size) {
-  return InvalidArgument("index %d is outside an axis of size %d", SaturateToInt(index), size);
-}
-
 }  // namespace rondo

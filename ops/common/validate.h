@@ -3,20 +3,14 @@
 #ifndef RONDO_OPS_COMMON_VALIDATE_H_
 #define RONDO_OPS_COMMON_VALIDATE_H_
 
+#if RONDO_COMPILER
 #include <cstdint>
 #include <vector>
 
 #include "engine/op.h"
+#include "ops/common/element.h"
 
 namespace rondo {
-
-// A bit per DType.
-using TypeSet = unsigned;
-constexpr TypeSet TypeBit(DType type) { return 1U << static_cast<int>(type); }
-inline constexpr TypeSet kRealTypes = TypeBit(DType::kFloat32);
-inline constexpr TypeSet kIndexTypes = TypeBit(DType::kInt32) | TypeBit(DType::kInt64);
-inline constexpr TypeSet kNumberTypes = kRealTypes | kIndexTypes;
-inline constexpr TypeSet kBoolType = TypeBit(DType::kBool);
 
 // Passes for an absent input.
 Status ExpectTypeIn(const NodeView& node, int index, TypeSet types);
@@ -36,9 +30,7 @@ Result<std::vector<std::int64_t>> CountedInts(const NodeView& node, int index, i
 // A constant input that lists axes of input 0, as a bit per axis.
 Result<unsigned> AxesOf(const NodeView& node, int index);
 
-// The error for a run-time index that is not in [-size, size).
-Status IndexOutOfRange(std::int64_t index, int size);
-
 }  // namespace rondo
+#endif  // RONDO_COMPILER
 
 #endif  // RONDO_OPS_COMMON_VALIDATE_H_

@@ -3,6 +3,7 @@
 #include "ops/common/element.h"
 #include "ops/common/validate.h"
 
+#if RONDO_COMPILER
 namespace rondo {
 namespace {
 
@@ -99,3 +100,4 @@ Result<Window> SlidingWindowOf(const NodeView& node, std::array<int, 2> taps) {
 }
 
 }  // namespace rondo
+#endif  // RONDO_COMPILER

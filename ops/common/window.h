@@ -63,9 +63,11 @@ struct Window {
   bool is_pointwise() const { return height.is_pointwise() && width.is_pointwise(); }
 };
 
+#if RONDO_COMPILER
 // Validates a convolution or pooling node, whose input 0 has rank 4, and settles its padding.
 // Sizes are then small enough that PixelAt cannot overflow.
 Result<Window> SlidingWindowOf(const NodeView& node, std::array<int, 2> taps);
+#endif  // RONDO_COMPILER
 
 }  // namespace rondo
 

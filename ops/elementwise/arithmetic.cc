@@ -90,7 +90,9 @@ struct FloorDiv : BinaryFunction<SlopesRead::kNothing> {
 // NaN wins. A tie's gradient goes to a, as in TensorFlow.
 template <bool kLarger>
 struct Extreme : BinaryFunction<SlopesRead::kBothInputs> {
+#if RONDO_COMPILER
   static constexpr OpTraits kTraits = {.keeps_scale = true, .tiny = Tiny::kPasses};
+#endif  // RONDO_COMPILER
   static constexpr Combination kCombination =
       kLarger ? Combination::kMaximum : Combination::kMinimum;
   static IntegerResult Integer(Int a, Int b) { return kLarger ? std::max(a, b) : std::min(a, b); }
@@ -139,7 +141,9 @@ struct Prelu : BinaryFunction<SlopesRead::kBothInputs, kRealTypes> {
 };
 
 struct SquaredDifference : BinaryFunction<SlopesRead::kBothInputs> {
+#if RONDO_COMPILER
   static constexpr OpTraits kTraits = {.tiny = Tiny::kPasses};
+#endif  // RONDO_COMPILER
   static auto Real(auto a, auto b) { return (a - b) * (a - b); }
   static IntegerResult Integer(Int a, Int b) {
     return WrappingMultiply(WrappingSubtract(a, b), WrappingSubtract(a, b));

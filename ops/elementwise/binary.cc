@@ -4,9 +4,8 @@
 #include "ops/common/element.h"
 
 namespace rondo {
-namespace {
 
-void IntegerForward(Frame& frame) {
+void CombineIntegers(IntegerResult (*function)(std::int64_t a, std::int64_t b), Frame& frame) {
   const auto& params = frame.params<BinaryParams>();
   const void* a = frame.input<void>(0);
   const void* b = frame.input<void>(1);
@@ -14,15 +13,13 @@ void IntegerForward(Frame& frame) {
   Walk walk(params.nest, frame.calls());
   do {
     for (std::ptrdiff_t i = 0; i < walk.size(); ++i) {
-      const IntegerResult result = params.integer(LoadInteger(a, params.input_type, walk.at(1, i)),
-                                                  LoadInteger(b, params.input_type, walk.at(2, i)));
-      if (!result) return frame.Fail(InvalidArgument("integer division by zero"));
+      const IntegerResult result = function(LoadInteger(a, params.input_type, walk.at(1, i)),
+                                            LoadInteger(b, params.input_type, walk.at(2, i)));
+      if (!result) return frame.Fail(Fault::kDivisionByZero);
       StoreInteger(y, params.output_type, walk.at(0, i), *result);
     }
   } while (walk.Next());
 }
-
-}  // namespace
 
 template <class T>
 void CombineInputs(kernels::Combination how, Frame& frame) {
@@ -65,6 +62,7 @@ template void CombineInputs<double>(kernels::Combination, Frame&);
 template void AddLinearGradient(Frame&, int, float, bool);
 template void AddLinearGradient(Frame&, int, double, bool);
 
+#if RONDO_COMPILER
 Status InferBinary(InferContext& context, TypeSet types, bool compares) {
   RONDO_TRY(context.ExpectInputs(2));
   RONDO_TRY(ExpectTypeIn(context, 0, types));
@@ -77,7 +75,6 @@ void PrepareBinary(PrepareContext& context, SlopesRead slopes_read, BinaryParams
   params.nest = BroadcastNest(context);
   params.input_type = context.input(0).type;
   params.output_type = context.output(0).type;
-  if (!IsReal(params.input_type)) context.UseForward(&IntegerForward);
   for (int i = 0; i < 2; ++i) {
     if (slopes_read == SlopesRead::kBothInputs ||
         (slopes_read == SlopesRead::kOtherInput && context.needs_gradient(1 - i))) {
@@ -85,5 +82,6 @@ void PrepareBinary(PrepareContext& context, SlopesRead slopes_read, BinaryParams
     }
   }
 }
+#endif  // RONDO_COMPILER
 
 }  // namespace rondo

@@ -15,6 +15,7 @@
 #include <type_traits>
 
 #include "kernels/broadcast.h"
+#include "ops/common/element.h"
 #include "ops/common/loop_nest.h"
 #include "ops/common/validate.h"
 #include "ops/define_op.h"
@@ -37,15 +38,16 @@ enum class SlopesRead : std::uint8_t {
 
 struct BinaryParams {
   LoopNest nest;
-  IntegerResult (*integer)(std::int64_t a, std::int64_t b);
   DType input_type;
   DType output_type;
 };
 
+#if RONDO_COMPILER
 Status InferBinary(InferContext& context, TypeSet types, bool compares);
-// Uses params.integer in place of the op's Forward unless the inputs are real.
 void PrepareBinary(PrepareContext& context, SlopesRead slopes_read, BinaryParams& params);
+#endif  // RONDO_COMPILER
 
+void CombineIntegers(IntegerResult (*function)(std::int64_t a, std::int64_t b), Frame& frame);
 template <class T>
 void CombineInputs(kernels::Combination how, Frame& frame);
 // The backward of `slope` times one input, or with `times_other` of that times the other input.
@@ -57,6 +59,7 @@ struct Binary {
   using Params = BinaryParams;
   static constexpr bool kArithmetic = requires { F::kSlopesRead; };
 
+#if RONDO_COMPILER
   static constexpr OpTraits Traits(OpCode /*op*/) {
     if constexpr (requires { F::kTraits; }) return F::kTraits;
     return {};
@@ -67,7 +70,9 @@ struct Binary {
   }
 
   static Status Prepare(PrepareContext& context, Params& params) {
-    if constexpr (F::kTypes != kRealTypes) params.integer = &F::Integer;
+    if constexpr (F::kTypes != kRealTypes) {
+      if (!IsReal(context.input(0).type)) context.UseForward<&IntegerForward>();
+    }
     if constexpr (kArithmetic) {
       PrepareBinary(context, F::kSlopesRead, params);
     } else {
@@ -75,6 +80,9 @@ struct Binary {
     }
     return {};
   }
+#endif  // RONDO_COMPILER
+
+  static void IntegerForward(Frame& frame) { CombineIntegers(&F::Integer, frame); }
 
   static void Forward([[maybe_unused]] Frame& frame) {
     if constexpr (requires { F::kCombination; }) {

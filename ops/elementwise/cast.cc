@@ -8,17 +8,20 @@
 namespace rondo {
 namespace {
 
+#if RONDO_COMPILER
 // float64 exists only as the real type of the gradient checker.
 constexpr TypeSet kTypes = (2 * kBoolType - 1) & ~TypeBit(DType::kFloat64);
+#endif  // RONDO_COMPILER
 
 template <class T>
 struct Cast {
   struct Params {
-    std::ptrdiff_t size;
+    int size;
     DType from;
     DType to;
   };
 
+#if RONDO_COMPILER
   static Status Infer(InferContext& context) {
     const DType type = context.attributes<TypeAttributes>().type;
     RONDO_TRY(context.ExpectInputs(1));
@@ -28,17 +31,18 @@ struct Cast {
   }
 
   static Status Prepare(PrepareContext& context, Params& params) {
-    params = {static_cast<std::ptrdiff_t>(context.input(0).shape.size()), context.input(0).type,
+    params = {static_cast<int>(context.input(0).shape.size()), context.input(0).type,
               context.output(0).type};
     if (params.from != params.to || !context.AliasInput(0, 0)) context.TakeAllCalls();
     return {};
   }
+#endif  // RONDO_COMPILER
 
   static void Forward(Frame& frame) {
     const auto [size, from, to] = frame.params<Params>();
     const void* x = frame.input<void>(0);
     void* y = frame.output<void>(0);
-    const std::ptrdiff_t count = size * frame.calls();
+    const std::ptrdiff_t count = std::ptrdiff_t{size} * frame.calls();
     if (IsFloating(from) || IsFloating(to)) {
       for (std::ptrdiff_t i = 0; i < count; ++i) StoreReal(y, to, i, LoadReal<T>(x, from, i));
     } else {
@@ -50,7 +54,7 @@ struct Cast {
     const T* dy = frame.output_gradient<T>(0);
     T* dx = frame.input_gradient<T>(0);
     if (dx == nullptr || dy == nullptr) return;
-    const std::ptrdiff_t count = frame.params<Params>().size * frame.calls();
+    const std::ptrdiff_t count = std::ptrdiff_t{frame.params<Params>().size} * frame.calls();
     for (std::ptrdiff_t i = 0; i < count; ++i) dx[i] += dy[i];
   }
 };

@@ -35,8 +35,9 @@ struct Or {
 
 template <class T>
 struct Not {
-  using Params = std::size_t;  // Elements per call.
+  using Params = int;  // Elements per call.
 
+#if RONDO_COMPILER
   static Status Infer(InferContext& context) {
     RONDO_TRY(context.ExpectInputs(1));
     RONDO_TRY(context.ExpectType(0, DType::kBool));
@@ -44,40 +45,44 @@ struct Not {
   }
 
   static Status Prepare(PrepareContext& context, Params& size) {
-    size = context.input(0).shape.size();
+    size = static_cast<int>(context.input(0).shape.size());
     context.TakeAllCalls();
     return {};
   }
+#endif  // RONDO_COMPILER
 
   static void Forward(Frame& frame) {
     const auto* x = frame.input<std::uint8_t>(0);
     auto* y = frame.output<std::uint8_t>(0);
-    const std::size_t count = frame.params<Params>() * frame.calls();
+    const std::size_t count = static_cast<std::size_t>(frame.params<Params>()) * frame.calls();
     for (std::size_t i = 0; i < count; ++i) y[i] = x[i] == 0 ? 1 : 0;
   }
 };
 
 template <int kSize>
-void SelectElements(Frame& frame) {
-  const auto* condition = frame.input<std::uint8_t>(0);
-  const std::byte* a = frame.input<std::byte>(1);
-  const std::byte* b = frame.input<std::byte>(2);
-  std::byte* y = frame.output<std::byte>(0);
-  Walk walk(frame.params<LoopNest>(), frame.calls());
-  const std::ptrdiff_t count = walk.size();
-  do {
-    for (std::ptrdiff_t i = 0; i < count; ++i) {
-      const bool first = condition[walk.at(1, i)] != 0;
-      std::memcpy(y + walk.at(0, i) * kSize,
-                  first ? a + walk.at(2, i) * kSize : b + walk.at(3, i) * kSize, kSize);
-    }
-  } while (walk.Next());
-}
+struct SelectElements {
+  static void Forward(Frame& frame) {
+    const auto* condition = frame.input<std::uint8_t>(0);
+    const std::byte* a = frame.input<std::byte>(1);
+    const std::byte* b = frame.input<std::byte>(2);
+    std::byte* y = frame.output<std::byte>(0);
+    Walk walk(frame.params<LoopNest>(), frame.calls());
+    const std::ptrdiff_t count = walk.size();
+    do {
+      for (std::ptrdiff_t i = 0; i < count; ++i) {
+        const bool first = condition[walk.at(1, i)] != 0;
+        std::memcpy(y + walk.at(0, i) * kSize,
+                    first ? a + walk.at(2, i) * kSize : b + walk.at(3, i) * kSize, kSize);
+      }
+    } while (walk.Next());
+  }
+};
 
 template <class T>
 struct Select {
   using Params = LoopNest;
 
+#if RONDO_COMPILER
   static constexpr OpTraits Traits(OpCode /*op*/) {
     return {.keeps_scale = true, .tiny = Tiny::kPasses};
   }
@@ -95,14 +100,15 @@ struct Select {
     nest = BroadcastNest(context);
     context.KeepInput(0);
     const std::size_t size = SizeOf(context.output(0).type);
-    context.UseForward(size == 4   ? &SelectElements<4>
-                       : size == 8 ? &SelectElements<8>
-                       : size == 2 ? &SelectElements<2>
-                                   : &SelectElements<1>);
+    if (size == 1) context.UseForward<&SelectElements<1>::Forward>();
+    if (size == 2) context.UseForward<&SelectElements<2>::Forward>();
+    if (size == 4) context.UseForward<&SelectElements<4>::Forward>();
+    if (size == 8) context.UseForward<&SelectElements<8>::Forward>();
     return {};
   }
+#endif  // RONDO_COMPILER
 
-  static void Forward(Frame& frame) { SelectElements<sizeof(T)>(frame); }
+  static void Forward(Frame& frame) { SelectElements<sizeof(T)>::Forward(frame); }
 
   static void Backward(Frame& frame) {
     const auto* condition = frame.input<std::uint8_t>(0);

@@ -12,22 +12,25 @@
 namespace rondo {
 namespace {
 
+#if RONDO_COMPILER
 constexpr TypeSet kNarrowTypes = TypeBit(DType::kInt8) | TypeBit(DType::kUInt8) |
                                  TypeBit(DType::kInt16) | kIndexTypes | TypeBit(DType::kFloat16) |
                                  TypeBit(DType::kBFloat16);
+#endif  // RONDO_COMPILER
 
 // How one side of the op holds its values.
 struct Encoding {
   DType type;
-  std::span<const float> scales;  // Empty for a floating-point type.
-  std::span<const int> zero_points;
+  Table<float> scales;  // Empty for a floating-point type.
+  Table<int> zero_points;
   int run;  // Consecutive elements that share a scale.
 
   std::size_t ChannelOf(std::ptrdiff_t index) const {
-    return scales.size() == 1 ? 0 : static_cast<std::size_t>(index) / run % scales.size();
+    return scales.size == 1 ? 0 : static_cast<std::size_t>(index) / run % scales.size;
   }
 };
 
+#if RONDO_COMPILER
 Status CheckQuantization(const Quantization* quantization, DType type, const Shape& shape,
                          const char* side) {
   if (IsFloating(type)) return {};
@@ -53,36 +56,40 @@ Encoding EncodingOf(const Tensor& tensor, PrepareContext& context) {
   const Quantization& quantization = *tensor.quantization;
   const int rank = tensor.shape.rank();
   const int axis = quantization.axis < 0 ? quantization.axis + rank : quantization.axis;
-  return {tensor.type, context.AddTable<float>(quantization.scales),
-          context.AddTable<int>(quantization.zero_points),
+  return {tensor.type, context.AddConstants<float>(quantization.scales),
+          context.AddConstants<int>(quantization.zero_points),
           quantization.scales.size() == 1 ? 1 : Product(tensor.shape, axis + 1, rank)};
 }
+#endif  // RONDO_COMPILER
 
 template <class T>
-T Decode(const Encoding& encoding, const void* data, std::ptrdiff_t index) {
-  if (encoding.scales.empty()) return LoadReal<T>(data, encoding.type, index);
+T Decode(const Frame& frame, const Encoding& encoding, const void* data, std::ptrdiff_t index) {
+  if (encoding.scales.size == 0) return LoadReal<T>(data, encoding.type, index);
   const std::size_t channel = encoding.ChannelOf(index);
   const std::int64_t code = LoadInteger(data, encoding.type, index);
-  return encoding.scales[channel] *
-         static_cast<T>(WrappingSubtract(code, encoding.zero_points[channel]));
+  return frame.table(encoding.scales)[channel] *
+         static_cast<T>(WrappingSubtract(code, frame.table(encoding.zero_points)[channel]));
 }
 
 template <class T>
-void Encode(const Encoding& encoding, void* data, std::ptrdiff_t index, T value) {
-  if (encoding.scales.empty()) return StoreReal(data, encoding.type, index, value);
+void Encode(const Frame& frame, const Encoding& encoding, void* data, std::ptrdiff_t index,
+            T value) {
+  if (encoding.scales.size == 0) return StoreReal(data, encoding.type, index, value);
   const std::size_t channel = encoding.ChannelOf(index);
-  const T steps = std::isnan(value) ? 0 : std::round(value / encoding.scales[channel]);
-  StoreReal(data, encoding.type, index, steps + static_cast<T>(encoding.zero_points[channel]));
+  const T steps = std::isnan(value) ? 0 : std::round(value / frame.table(encoding.scales)[channel]);
+  StoreReal(data, encoding.type, index,
+            steps + static_cast<T>(frame.table(encoding.zero_points)[channel]));
 }
 
 template <class T>
 struct Recode {
   struct Params {
-    std::ptrdiff_t size;
+    int size;
     Encoding from;
     Encoding to;
   };
 
+#if RONDO_COMPILER
   static constexpr OpTraits Traits(OpCode /*op*/) { return {.tiny = Tiny::kPasses}; }
 
   static Status Infer(InferContext& context) {
@@ -100,20 +107,21 @@ struct Recode {
   }
 
   static Status Prepare(PrepareContext& context, Params& params) {
-    params = {static_cast<std::ptrdiff_t>(context.input(0).shape.size()),
+    params = {static_cast<int>(context.input(0).shape.size()),
               EncodingOf(context.input(0), context), EncodingOf(context.output(0), context)};
     // DEQUANTIZE of a real tensor, which is what it sees once its input has been widened.
     if (IsReal(params.from.type) && IsReal(params.to.type) && context.AliasInput(0, 0)) return {};
     context.TakeAllCalls();
     return {};
   }
+#endif  // RONDO_COMPILER
 
   static void Forward(Frame& frame) {
     const auto& params = frame.params<Params>();
     const void* x = frame.input<void>(0);
     void* y = frame.output<void>(0);
-    for (std::ptrdiff_t i = 0; i < params.size * frame.calls(); ++i) {
-      Encode(params.to, y, i, Decode<T>(params.from, x, i));
+    for (std::ptrdiff_t i = 0; i < std::ptrdiff_t{params.size} * frame.calls(); ++i) {
+      Encode(frame, params.to, y, i, Decode<T>(frame, params.from, x, i));
     }
   }
 };

@@ -12,10 +12,14 @@
 
 #include "kernels/activation.h"
 #include "kernels/vector.h"
+#include "ops/attributes.h"
 #include "ops/common/element.h"
+#if RONDO_COMPILER
 #include "ops/common/loop_nest.h"
+#endif  // RONDO_COMPILER
 #include "ops/common/validate.h"
 #include "ops/define_op.h"
+#include "ops/family.h"
 
 namespace rondo {
 namespace {
@@ -193,22 +197,25 @@ struct Gelu : FunctionOfOne<Reads::kInput, Tiny::kPasses> {
   GeluAttributes attributes;
 };
 
+#if RONDO_COMPILER
 Status InferUnary(InferContext& context, TypeSet types) {
   RONDO_TRY(context.ExpectInputs(1));
   RONDO_TRY(ExpectTypeIn(context, 0, types));
   return context.SetOutput(0, context.input(0).type, context.input(0).shape);
 }
+#endif  // RONDO_COMPILER
 
 template <class T, class F>
 struct Unary {
   static constexpr bool kTakesIntegers = requires { &F::Integer; };
 
   struct Params {
-    std::size_t size;
+    int size;
     DType type;
     F function;
   };
 
+#if RONDO_COMPILER
   static constexpr OpTraits Traits(OpCode /*op*/) {
     return {.family = F::kFamily, .tiny = F::kTiny};
   }
@@ -218,25 +225,26 @@ struct Unary {
   }
 
   static Status Prepare(PrepareContext& context, Params& params) {
-    params.size = context.input(0).shape.size();
+    params.size = static_cast<int>(context.input(0).shape.size());
     params.type = context.input(0).type;
     if constexpr (requires { &F::attributes; }) {
       params.function.attributes = context.attributes<decltype(F::attributes)>();
     }
     if constexpr (kTakesIntegers) {
-      if (IsIndex(params.type)) context.UseForward(&IntegerForward);
+      if (IsIndex(params.type)) context.UseForward<&IntegerForward>();
     }
     if (F::kSlopeReads == Reads::kInput) context.KeepInput(0);
     if (F::kSlopeReads == Reads::kOutput) context.KeepOutput(0);
     TryTakeAllCalls(context);
     return {};
   }
+#endif  // RONDO_COMPILER
 
   static void Forward(Frame& frame) {
     const Params params = frame.params<Params>();
     const T* x = frame.input<T>(0);
     T* y = frame.output<T>(0);
-    const int count = static_cast<int>(params.size) * frame.calls();
+    const int count = params.size * frame.calls();
     if constexpr (requires { &F::activation; }) {
       kernels::Activate(params.function.activation(), x, y, count);
     } else if constexpr (requires { F::Values(x, y, count); }) {
@@ -248,8 +256,8 @@ struct Unary {
 
   static void IntegerForward(Frame& frame) {
     const auto& params = frame.params<Params>();
-    const auto count = static_cast<std::ptrdiff_t>(params.size * frame.calls());
-    for (std::ptrdiff_t i = 0; i < count; ++i) {
+    const int count = params.size * frame.calls();
+    for (int i = 0; i < count; ++i) {
       const Int x = LoadInteger(frame.input<void>(0), params.type, i);
       StoreInteger(frame.output<void>(0), params.type, i, F::Integer(x));
     }
@@ -262,8 +270,8 @@ struct Unary {
     const T* read = F::kSlopeReads == Reads::kInput    ? frame.input<T>(0)
                     : F::kSlopeReads == Reads::kOutput ? frame.output<T>(0)
                                                        : dy;
-    const std::size_t count = params.size * frame.calls();
-    for (std::size_t i = 0; i < count; ++i) {
+    const int count = params.size * frame.calls();
+    for (int i = 0; i < count; ++i) {
       dx[i] += dy[i] * static_cast<T>(params.function.Slope(read[i]));
     }
   }

@@ -6,6 +6,7 @@
 
 #include <algorithm>
 
+#include "base/shape_math.h"
 #include "kernels/depthwise.h"
 #include "kernels/layout.h"
 #include "kernels/matmul.h"
@@ -24,10 +25,15 @@ enum : int { kImages, kFilter, kChannelBias };
 
 enum class Method : std::uint8_t { kPointwise, kPatches, kDepthwise, kTransposed };
 
+#if RONDO_COMPILER
 // Patches are gathered for about this many elements at a time, to stay in the first-level cache.
 constexpr int kPatchElements = 4096;
 // But for enough rows that the product reuses what it loads of the filter.
 constexpr int kLeastPatches = 12;
+#endif  // RONDO_COMPILER
+
+// Each packed matrix starts a cache line.
+constexpr int kLineFloats = 16;
 
 struct ConvParams {
   Window window;
@@ -53,14 +59,13 @@ struct ConvParams {
   // The filter as right-hand sides: one per group, or for kTransposed one per group and tap.
   int matrices_per_group() const { return method == Method::kTransposed ? window.taps() : 1; }
   int depth() const { return window.taps() / matrices_per_group() * group_in; }
-  std::size_t packed_stride() const {
-    return RoundUp(packing.size, kArenaAlignment / sizeof(float));
-  }
+  std::size_t packed_stride() const { return RoundUp(packing.size, kLineFloats); }
   int FilterOffset(int group, int tap) const {
     return group * group_out * out_stride + tap * tap_stride;
   }
 };
 
+#if RONDO_COMPILER
 Result<ConvParams> ConvParamsOf(const NodeView& node) {
   const Shape& x = node.input(kImages).shape;
   const Shape& filter = node.input(kFilter).shape;
@@ -84,6 +89,7 @@ Result<ConvParams> ConvParamsOf(const NodeView& node) {
                                                      : Method::kPatches;
   return params;
 }
+#endif  // RONDO_COMPILER
 
 // `count` positions of x and of y that one tap joins. Offsets and steps count elements.
 struct TapRun {
@@ -127,6 +133,7 @@ struct Conv {
   using Params = ConvParams;
   static constexpr bool kRounds = kHasNarrowKernels && std::is_same_v<T, float>;
 
+#if RONDO_COMPILER
   static constexpr OpTraits Traits(OpCode op) {
     return {.family = Family::kConvolution,
             .roles = {Role::kNoParameter, Role::kWeights, Role::kBias},
@@ -196,7 +203,7 @@ struct Conv {
                                          SaturatingMultiply(rows * sizeof(T), params.depth()));
     }
     params.narrow = NarrowWeights::Plan<T>(context, kFilter, 0, params.out);
-    if (context.policy().pack_weights && !context.per_call(kFilter) && !params.narrow) {
+    if (context.packs_weights() && !context.per_call(kFilter) && !params.narrow) {
       params.packing = kernels::ChoosePacking<T>(rows, params.group_out, params.depth());
     }
     if (params.packing) {
@@ -206,6 +213,7 @@ struct Conv {
     }
     return {};
   }
+#endif  // RONDO_COMPILER
 
   // [depth, group_out], as the file has it.
   static kernels::Matrix<T> Weights(const Params& params, const Frame& frame, int group, int tap) {

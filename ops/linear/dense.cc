@@ -18,6 +18,7 @@ struct Dense {
     PackedInput packed;
   };
 
+#if RONDO_COMPILER
   static constexpr OpTraits Traits(OpCode /*op*/) {
     return {.family = Family::kProduct,
             .roles = {Role::kNoParameter, Role::kWeights, Role::kBias},
@@ -74,6 +75,7 @@ struct Dense {
     if (context.needs_gradient(kWeights)) context.KeepInput(kX);
     return {};
   }
+#endif  // RONDO_COMPILER
 
   static void Pack(Frame& frame) {
     const auto& [rows, in, out, packed] = frame.params<Params>();

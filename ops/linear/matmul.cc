@@ -2,6 +2,7 @@
 
 #include "kernels/matmul.h"
 
+#include "ops/common/dims.h"
 #include "ops/define_op.h"
 #include "ops/linear/matrix_packing.h"
 
@@ -10,16 +11,19 @@ namespace {
 
 // One side of the product, as a stack of matrices after any transposition.
 struct Factor {
-  Factor() = default;
-  Factor(const Shape& shape, bool transpose)
-      : rows(shape[shape.rank() - (transpose ? 1 : 2)]),
-        columns(shape[shape.rank() - (transpose ? 2 : 1)]),
-        transposed(transpose) {
-    for (int axis = 0; axis < shape.rank() - 2; ++axis) stack.push_back(shape[axis]);
+#if RONDO_COMPILER
+  static Factor Of(const Shape& shape, bool transpose) {
+    Factor factor{{},
+                  shape[shape.rank() - (transpose ? 1 : 2)],
+                  shape[shape.rank() - (transpose ? 2 : 1)],
+                  transpose};
+    for (int axis = 0; axis < shape.rank() - 2; ++axis) factor.stack.push_back(shape[axis]);
+    return factor;
   }
+#endif  // RONDO_COMPILER
 
   // Where the matrix that goes with matrix `index` of the result starts.
-  std::ptrdiff_t Offset(const Shape& result_stack, int index) const {
+  std::ptrdiff_t Offset(const Dims& result_stack, int index) const {
     std::ptrdiff_t offset = 0;
     std::ptrdiff_t stride = std::ptrdiff_t{rows} * columns;
     for (int back = 1; back <= stack.rank(); ++back) {
@@ -38,7 +42,7 @@ struct Factor {
     return transposed ? kernels::Matrix<T>{data, 1, rows} : kernels::Matrix<T>{data, columns, 1};
   }
 
-  Shape stack;
+  Dims stack;
   int rows = 0;
   int columns = 0;
   bool transposed = false;
@@ -60,11 +64,12 @@ struct MatMul {
   struct Params {
     Factor a;
     Factor b;
-    Shape stack;
+    Dims stack;
     int count;  // The size of `stack`.
     PackedInput packed;
   };
 
+#if RONDO_COMPILER
   static constexpr OpTraits Traits(OpCode /*op*/) {
     return {
         .family = Family::kProduct, .data_inputs = 2, .roles = {Role::kWeights, Role::kWeights}};
@@ -91,30 +96,32 @@ struct MatMul {
     };
     if (a_shape.rank() < 2 || b_shape.rank() < 2) return refuse("expected rank 2 or more");
     const auto attributes = context.attributes<MatMulAttributes>();
-    const Factor a(a_shape, attributes.transpose_a), b(b_shape, attributes.transpose_b);
+    const Factor a = Factor::Of(a_shape, attributes.transpose_a);
+    const Factor b = Factor::Of(b_shape, attributes.transpose_b);
     if (a.columns != b.rows) return refuse("the inner dimensions differ");
-    RONDO_ASSIGN(Shape y, Broadcast(a.stack, b.stack));
+    RONDO_ASSIGN(Shape y, Broadcast(a.stack.ToShape(), b.stack.ToShape()));
     y.push_back(a.rows);
     y.push_back(b.columns);
     return context.SetOutput(0, DType::kFloat32, y);
   }
 
   static Work WorkOf(const NodeView& node) {
-    const Factor a(node.input(0).shape, node.attributes<MatMulAttributes>().transpose_a);
-    const Factor y(node.output(0).shape, false);
+    const Factor a =
+        Factor::Of(node.input(0).shape, node.attributes<MatMulAttributes>().transpose_a);
+    const Factor y = Factor::Of(node.output(0).shape, false);
     return WorkWithProducts(node, ElementsOf(node.output(0)) * a.columns +
                                       kStepWork * static_cast<Work>(y.stack.size()));
   }
 
   static Status Prepare(PrepareContext& context, Params& params) {
     const auto attributes = context.attributes<MatMulAttributes>();
-    Factor& a = params.a = Factor(context.input(0).shape, attributes.transpose_a);
-    Factor& b = params.b = Factor(context.input(1).shape, attributes.transpose_b);
-    params.stack = Factor(context.output(0).shape, false).stack;
+    Factor& a = params.a = Factor::Of(context.input(0).shape, attributes.transpose_a);
+    Factor& b = params.b = Factor::Of(context.input(1).shape, attributes.transpose_b);
+    params.stack = Factor::Of(context.output(0).shape, false).stack;
     if (b.stack.size() == 1) {
       std::int64_t calls = 1;
       if (!a.transposed) {  // Then all of a, and all of its calls, are one tall matrix.
-        a.rows *= static_cast<int>(a.stack.size());
+        a.rows *= a.stack.size();
         params.stack = a.stack = b.stack = {};
         if (!context.per_call(1)) {
           context.TakeAllCalls();
@@ -123,11 +130,12 @@ struct MatMul {
       }
       params.packed = PackedInput::Plan<T>(context, 1, a.rows * calls, b.columns, b.rows);
     }
-    params.count = static_cast<int>(params.stack.size());
+    params.count = params.stack.size();
     if (context.needs_gradient(0)) context.KeepInput(1);
     if (context.needs_gradient(1)) context.KeepInput(0);
     return {};
   }
+#endif  // RONDO_COMPILER
 
   static void Pack(Frame& frame) {
     const auto& [a, b, stack, count, packed] = frame.params<Params>();

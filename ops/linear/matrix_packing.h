@@ -13,13 +13,13 @@
 namespace rondo {
 
 struct PackedInput {
+#if RONDO_COMPILER
   // For input `index`, read as [depth,columns], which one run multiplies with `rows` rows at a
   // time and `repeats` times over.
   template <class T>
   static PackedInput Plan(PrepareContext& context, int index, std::int64_t rows, int columns,
                           int depth, std::int64_t repeats = 1) {
-    if (!context.policy().pack_weights || context.per_call(index) ||
-        !IsReal(context.input(index).type))
+    if (!context.packs_weights() || context.per_call(index) || !IsReal(context.input(index).type))
       return {};
     // Weights that are being trained are packed anew for each run, which a few rows do not repay.
     constexpr int kRowsToRepay = 8;
@@ -40,6 +40,7 @@ struct PackedInput {
     input.narrow = NarrowWeights::Plan<T>(context, index, first, columns);
     return input;
   }
+#endif  // RONDO_COMPILER
 
   // For the op's Pack.
   template <class T>

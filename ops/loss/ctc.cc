@@ -23,6 +23,7 @@ struct CtcLoss : LossOp<T> {
   using Params = typename LossOp<T>::Params;
   static constexpr T kNever = -std::numeric_limits<T>::infinity();
 
+#if RONDO_COMPILER
   static Status Infer(InferContext& context) {
     RONDO_TRY(CtcLoss::InferLosses(context, 1));
     const std::size_t labels = context.input(LossInput::kTargets).shape.size();
@@ -41,6 +42,7 @@ struct CtcLoss : LossOp<T> {
         BufferKind::kScratch, SaturatingMultiply(SaturatingAdd(table, params.rows), sizeof(T)));
     return {};
   }
+#endif  // RONDO_COMPILER
 
   static T LogSum(T a, T b, T c) {
     const T top = std::max({a, b, c});

@@ -40,9 +40,13 @@ struct LossAttributes {
 // Only the trainer makes these nodes, and it has checked what goes into them. So a build of some
 // ops, which has little flash, does not check again.
 #ifdef RONDO_OPS
+#if RONDO_COMPILER
 inline constexpr bool kChecksLossNodes = false;
+#endif  // RONDO_COMPILER
 #else
+#if RONDO_COMPILER
 inline constexpr bool kChecksLossNodes = true;
+#endif  // RONDO_COMPILER
 #endif
 
 namespace LossInput {
@@ -64,6 +68,7 @@ struct LossOp {
     int scratch;
   };
 
+#if RONDO_COMPILER
   static constexpr OpTraits Traits(OpCode /*op*/) { return {.tiny = Tiny::kDrowns}; }
 
   // Checks all but the targets and the weights.
@@ -100,6 +105,7 @@ struct LossOp {
     }
     return {};
   }
+#endif  // RONDO_COMPILER
 
   // Sets each sample's loss to loss_of(z, its first target, the rows that count, its slopes). The
   // slopes start as zeros, and are null without a backward.

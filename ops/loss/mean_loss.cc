@@ -14,6 +14,7 @@ template <class T>
 struct MeanLoss : LossOp<T> {
   using Params = typename LossOp<T>::Params;
 
+#if RONDO_COMPILER
   static Status Infer(InferContext& context) {
     RONDO_TRY(MeanLoss::InferLosses(context, 2));
     if (!kChecksLossNodes) return {};
@@ -27,6 +28,7 @@ struct MeanLoss : LossOp<T> {
     RONDO_TRY(context.ExpectType(LossInput::kClassWeights, DType::kFloat32));
     return context.ExpectShape(LossInput::kClassWeights, {by_rows ? loss.columns : 2});
   }
+#endif  // RONDO_COMPILER
 
   // How much each class counts in a row's loss: t = w ((1 - smoothing) y + smoothing / classes).
   struct Emphasis {

@@ -8,6 +8,7 @@
 namespace rondo {
 namespace {
 
+#if RONDO_COMPILER
 Result<int> JoinedAxis(const NodeView& node) {
   const int rank = node.input(0).shape.rank() + (node.op() == OpCode::kPack ? 1 : 0);
   RONDO_TRY(CheckRank(rank));
@@ -18,9 +19,11 @@ Shape PartShape(const NodeView& node, int index, int axis) {
   const Shape& shape = node.input(index).shape;
   return node.op() == OpCode::kPack ? WithAxis(shape, axis, 1) : shape;
 }
+#endif  // RONDO_COMPILER
 
 template <class T>
 struct Join : CopyingOp<T> {
+#if RONDO_COMPILER
   static constexpr OpTraits Traits(OpCode /*op*/) {
     return {.family = Family::kJoin, .data_inputs = OpTraits::kAllInputs};
   }
@@ -64,6 +67,7 @@ struct Join : CopyingOp<T> {
     plan = planner.Finish();
     return {};
   }
+#endif  // RONDO_COMPILER
 };
 
 }  // namespace

@@ -65,6 +65,7 @@ void AddStridedGradient(const LoopNest& nest, int calls, T* from, const T* to) {
 template void AddStridedGradient(const LoopNest&, int, float*, const float*);
 template void AddStridedGradient(const LoopNest&, int, double*, const double*);
 
+#if RONDO_COMPILER
 LoopNest NestOf(const View& to, const View& from) {
   LoopNest nest;
   for (int axis = to.shape.rank() - 1; axis >= 0; --axis) {
@@ -102,16 +103,11 @@ std::vector<View> WindowsAround(const Shape& shape, const Shape& begin, const Sh
   return windows;
 }
 
-std::array<std::byte, 8> ZeroOf(const Tensor& tensor) {
-  std::array<std::byte, 8> bytes = {};
+std::int64_t ZeroOf(const Tensor& tensor) {
   const Quantization* quantization = tensor.quantization.get();
-  if (quantization == nullptr || quantization->zero_points.empty() || IsFloating(tensor.type)) {
-    return bytes;
-  }
-  // The low bytes come first on every processor that Rondo runs on.
-  const std::int64_t zero_point = quantization->zero_points[0];
-  std::memcpy(bytes.data(), &zero_point, sizeof(zero_point));
-  return bytes;
+  if (quantization == nullptr || quantization->zero_points.empty() || IsFloating(tensor.type))
+    return 0;
+  return quantization->zero_points[0];
 }
 
 void CopyPlanner::Add(int output, const View& to, int input, const View& from) {
@@ -129,16 +125,19 @@ void CopyPlanner::Add(CopyPlan::Copy copy) {
 
 CopyPlan CopyPlanner::Finish() {
   if (copies_.empty()) return {};
-  return {context_.AddTable<CopyPlan::Copy>(copies_),
+  return {context_.AddConstants<CopyPlan::Copy>(copies_),
           static_cast<int>(SizeOf(context_.output(copies_[0].output).type)),
           ZeroOf(context_.input(0))};
 }
+#endif  // RONDO_COMPILER
 
 void RunCopies(const CopyPlan& plan, Frame& frame) {
   const std::ptrdiff_t size = plan.element_size;
-  for (const CopyPlan::Copy& copy : plan.copies) {
+  alignas(8) std::byte zero[sizeof(plan.zero)];
+  std::memcpy(zero, &plan.zero, sizeof(zero));
+  for (const CopyPlan::Copy& copy : frame.table(plan.copies)) {
     const std::byte* from =
-        copy.input == CopyPlan::kZero ? plan.zero.data() : frame.input<std::byte>(copy.input);
+        copy.input == CopyPlan::kZero ? zero : frame.input<std::byte>(copy.input);
     CopyStrided(copy.nest, frame.calls(), plan.element_size, from + copy.input_offset * size,
                 frame.output<std::byte>(copy.output) + copy.output_offset * size);
   }
@@ -146,7 +145,7 @@ void RunCopies(const CopyPlan& plan, Frame& frame) {
 
 template <class T>
 void RunCopiesBackward(const CopyPlan& plan, Frame& frame) {
-  for (const CopyPlan::Copy& copy : plan.copies) {
+  for (const CopyPlan::Copy& copy : frame.table(plan.copies)) {
     if (copy.input == CopyPlan::kZero) continue;
     T* from = frame.input_gradient<T>(copy.input);
     const T* to = frame.output_gradient<T>(copy.output);

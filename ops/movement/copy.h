@@ -20,6 +20,7 @@ void CopyStrided(const LoopNest& nest, int calls, int element_size, const std::b
 template <class T>
 void AddStridedGradient(const LoopNest& nest, int calls, T* from, const T* to);
 
+#if RONDO_COMPILER
 // The nest of a copy between two views of one shape, without their offsets.
 LoopNest NestOf(const View& to, const View& from);
 
@@ -32,6 +33,7 @@ View WindowOf(const Shape& shape, const Shape& begin, const Shape& size);
 View RepeatedOver(const Shape& shape);
 // Disjoint windows that cover whatever this one leaves out.
 std::vector<View> WindowsAround(const Shape& shape, const Shape& begin, const Shape& size);
+#endif  // RONDO_COMPILER
 
 struct CopyPlan {
   // Stands for an input: the element that encodes zero.
@@ -45,11 +47,12 @@ struct CopyPlan {
     LoopNest nest;
   };
 
-  std::span<const Copy> copies;
+  Table<Copy> copies;
   int element_size = 0;
-  alignas(8) std::array<std::byte, 8> zero = {};
+  std::int64_t zero = 0;
 };
 
+#if RONDO_COMPILER
 // Each element of each output must be written once, so that gradients flow back by the same list.
 class CopyPlanner {
  public:
@@ -67,6 +70,7 @@ class CopyPlanner {
   bool all_calls_;
   std::vector<CopyPlan::Copy> copies_;
 };
+#endif  // RONDO_COMPILER
 
 void RunCopies(const CopyPlan& plan, Frame& frame);
 template <class T>
@@ -81,8 +85,11 @@ struct CopyingOp {
   static void Backward(Frame& frame) { RunCopiesBackward<T>(frame.params<CopyPlan>(), frame); }
 };
 
-// The bytes of the element that stands for zero in this tensor, which may be quantised.
-std::array<std::byte, 8> ZeroOf(const Tensor& tensor);
+#if RONDO_COMPILER
+// Starts with the bytes of the element that stands for zero in this tensor, which may be quantised.
+// The low bytes come first on every processor that Rondo runs on.
+std::int64_t ZeroOf(const Tensor& tensor);
+#endif  // RONDO_COMPILER
 
 }  // namespace rondo
 

@@ -4,6 +4,7 @@
 #include <algorithm>
 #include <cstring>
 
+#include "ops/common/dims.h"
 #include "ops/common/element.h"
 #include "ops/common/validate.h"
 #include "ops/define_op.h"
@@ -18,7 +19,7 @@ enum : int { kTable, kIndices, kUpdates };
 struct Lookup {
   int batches = 1;
   int groups = 1;
-  Shape axes;
+  Dims axes;
   int slice = 1;
   int count = 1;
   DType index_type = DType::kInt32;
@@ -35,7 +36,7 @@ int Locate(const Lookup& lookup, int entry, Frame& frame) {
     const std::int64_t index =
         LoadInteger(frame.input<void>(kIndices), lookup.index_type, entry * rank + axis);
     if (index < -size || index >= size) {
-      frame.Fail(IndexOutOfRange(index, size));
+      frame.Fail(Fault::kIndexOutOfRange, SaturateToInt(index), size);
       return -1;
     }
     place = place * size + static_cast<int>(index < 0 ? index + size : index);
@@ -46,7 +47,7 @@ int Locate(const Lookup& lookup, int entry, Frame& frame) {
 // Calls visit(offset in the table, offset among the selected slices), both in elements.
 template <class Visit>
 void ForEachSlice(const Lookup& lookup, Frame& frame, Visit visit) {
-  const int places = static_cast<int>(lookup.axes.size());
+  const int places = lookup.axes.size();
   for (int entry = 0; entry < lookup.batches * lookup.count; ++entry) {
     const int place = Locate(lookup, entry, frame);
     if (place < 0) return;
@@ -59,6 +60,7 @@ void ForEachSlice(const Lookup& lookup, Frame& frame, Visit visit) {
   }
 }
 
+#if RONDO_COMPILER
 struct Selection {
   Lookup lookup;
   Shape shape;  // Of the selected slices.
@@ -104,6 +106,7 @@ Result<Selection> SelectionOf(const NodeView& node) {
   for (int axis = last; axis < table.rank(); ++axis) selection.shape.push_back(table[axis]);
   return selection;
 }
+#endif  // RONDO_COMPILER
 
 void CopySlice(const Lookup& lookup, const std::byte* from, int from_offset, std::byte* to,
                int to_offset) {
@@ -121,6 +124,7 @@ template <class T>
 struct Gather {
   using Params = Lookup;
 
+#if RONDO_COMPILER
   static Status Infer(InferContext& context) {
     RONDO_TRY(context.ExpectInputs(2));
     RONDO_ASSIGN(const Selection selection, SelectionOf(context));
@@ -133,6 +137,7 @@ struct Gather {
     context.KeepInput(kIndices);
     return {};
   }
+#endif  // RONDO_COMPILER
 
   static void Forward(Frame& frame) {
     const auto& lookup = frame.params<Lookup>();
@@ -153,6 +158,7 @@ struct Gather {
 
 template <class T>
 struct GatherAlongAxis : Gather<T> {
+#if RONDO_COMPILER
   static constexpr OpTraits Traits(OpCode /*op*/) { return {.data_inputs = 2}; }
 
   // The axes of the indices take the place of the gathered one.
@@ -170,6 +176,7 @@ struct GatherAlongAxis : Gather<T> {
     const std::int64_t index = IntsOf(indices)[0];
     return AxisMap{index == -1 || index == table[gathered] - 1 ? AxisMap::kLast : AxisMap::kMixed};
   }
+#endif  // RONDO_COMPILER
 };
 
 // Of several updates to one place, the last wins.
@@ -177,6 +184,7 @@ template <class T>
 struct Scatter {
   using Params = Lookup;
 
+#if RONDO_COMPILER
   static Status Infer(InferContext& context) {
     RONDO_TRY(context.ExpectInputs(3));
     RONDO_ASSIGN(const Selection selection, SelectionOf(context));
@@ -192,13 +200,14 @@ struct Scatter {
     }
     return {};
   }
+#endif  // RONDO_COMPILER
 
   static void Forward(Frame& frame) {
     const auto& lookup = frame.params<Lookup>();
     const std::byte* updates = frame.input<std::byte>(kUpdates);
     std::byte* y = frame.output<std::byte>(0);
     std::memcpy(y, frame.input<std::byte>(kTable),
-                lookup.axes.size() * lookup.slice * lookup.element_size);
+                static_cast<std::size_t>(lookup.element_size) * lookup.axes.size() * lookup.slice);
     ForEachSlice(lookup, frame, [&](int to, int from) { CopySlice(lookup, updates, from, y, to); });
   }
 
@@ -211,7 +220,7 @@ struct Scatter {
         gradient[to * lookup.slice + i] += dy[place * lookup.slice + i];
       }
     };
-    const int places = static_cast<int>(lookup.axes.size());
+    const int places = lookup.axes.size();
     bool* updated = frame.buffer<bool>(lookup.scratch);
     std::fill_n(updated, places, false);
     for (int entry = lookup.count - 1; entry >= 0; --entry) {

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <utility>
 
+#include "ops/attributes.h"
 #include "ops/common/element.h"
 #include "ops/common/validate.h"
 #include "ops/define_op.h"
@@ -14,6 +15,7 @@ namespace {
 
 enum : int { kUnpadded, kPaddings, kValue };
 
+#if RONDO_COMPILER
 // Cropping comes first: what is left of x has the shape `kept`, and starts at `cropped` in x and at
 // `padded` in the output.
 struct PadGeometry {
@@ -43,6 +45,7 @@ Result<PadGeometry> GeometryOf(const NodeView& node) {
   }
   return geometry;
 }
+#endif  // RONDO_COMPILER
 
 // Brings an index back into [0, size), bouncing as often as it takes.
 int Bounce(int index, int size, PadMode mode) {
@@ -54,12 +57,12 @@ int Bounce(int index, int size, PadMode mode) {
   return phase < size ? phase : period - phase - repeats_edge;
 }
 
-template <PadMode kMode>
-int BouncedSource(const Remap& remap, const Shape& place) {
+int BouncedSource(const Remap& remap, const Dims& place) {
+  const auto mode = static_cast<PadMode>(remap.variant);
   int source = 0;
   for (int axis = 0; axis < place.rank(); ++axis) {
     const int before = remap.before[axis];
-    const int kept = Bounce(place[axis] - std::max(before, 0), remap.block[axis], kMode);
+    const int kept = Bounce(place[axis] - std::max(before, 0), remap.block[axis], mode);
     source = source * remap.input[axis] + std::max(-before, 0) + kept;
   }
   return source;
@@ -72,6 +75,7 @@ struct Pad {
     Remap remap;    // For the others. Its block is the part of x that cropping leaves.
   };
 
+#if RONDO_COMPILER
   static Result<AxisMap> MapAxis(const NodeView& node, const AxisQuery& query) {
     RONDO_ASSIGN(const PadGeometry geometry, GeometryOf(node));
     WindowAxis reach = {.pixels = node.input(kUnpadded).shape[query.axis],
@@ -114,28 +118,29 @@ struct Pad {
     PrepareRemap(context, axes, params.remap);
     for (int axis = 0; axis < axes; ++axis)
       params.remap.before.push_back(padded[axis] - cropped[axis]);
-    params.remap.block = kept;
-    params.remap.source = mode == PadMode::kReflect     ? &BouncedSource<PadMode::kReflect>
-                          : mode == PadMode::kSymmetric ? &BouncedSource<PadMode::kSymmetric>
-                                                        : &BouncedSource<PadMode::kEdge>;
+    params.remap.block = Dims::Of(kept);
+    params.remap.variant = static_cast<int>(mode);
     return {};
   }
+#endif  // RONDO_COMPILER
 
   static void Forward(Frame& frame) {
     const auto& params = frame.params<Params>();
-    if (params.remap.source != nullptr) return RunRemap(params.remap, frame);
+    if (params.remap.element_size > 0) return RunRemap(params.remap, BouncedSource, frame);
     RunCopies(params.plan, frame);
   }
 
   static void Backward(Frame& frame) {
     const auto& params = frame.params<Params>();
-    if (params.remap.source != nullptr) return RunRemapBackward<T>(params.remap, frame);
+    if (params.remap.element_size > 0)
+      return RunRemapBackward<T>(params.remap, BouncedSource, frame);
     RunCopiesBackward<T>(params.plan, frame);
   }
 };
 
 template <class T>
 struct Tile : CopyingOp<T> {
+#if RONDO_COMPILER
   static Result<AxisMap> MapAxis(const NodeView& /*node*/, const AxisQuery& query) {
     return AxisMap{AxisMap::kKept, query.axis};
   }
@@ -176,6 +181,7 @@ struct Tile : CopyingOp<T> {
     plan = planner.Finish();
     return {};
   }
+#endif  // RONDO_COMPILER
 };
 
 }  // namespace

@@ -2,18 +2,20 @@
 
 #include <cstring>
 
+#if RONDO_COMPILER
 #include "ops/movement/copy.h"
+#endif  // RONDO_COMPILER
 
 namespace rondo {
 namespace {
 
 // Calls visit(index of the input's chunk or -1, index of the output's).
 template <class Visit>
-void ForEachChunk(const Remap& remap, Visit visit) {
-  Shape place = ZerosOfRank(remap.output.rank());
-  const int count = static_cast<int>(remap.output.size());
+void ForEachChunk(const Remap& remap, RemapRule source, Visit visit) {
+  Dims place{remap.output.rank()};
+  const int count = remap.output.size();
   for (int to = 0; to < count; ++to) {
-    visit(remap.source(remap, place), to);
+    visit(source(remap, place), to);
     for (int axis = place.rank() - 1; axis >= 0 && ++place[axis] == remap.output[axis]; --axis) {
       place[axis] = 0;
     }
@@ -22,6 +24,7 @@ void ForEachChunk(const Remap& remap, Visit visit) {
 
 }  // namespace
 
+#if RONDO_COMPILER
 void PrepareRemap(const PrepareContext& context, int axes, Remap& remap) {
   const Tensor& x = context.input(0);
   for (int axis = 0; axis < axes; ++axis) {
@@ -32,34 +35,35 @@ void PrepareRemap(const PrepareContext& context, int axes, Remap& remap) {
   remap.element_size = static_cast<int>(SizeOf(x.type));
   remap.zero = ZeroOf(x);
 }
+#endif  // RONDO_COMPILER
 
-void RunRemap(const Remap& remap, Frame& frame) {
+void RunRemap(const Remap& remap, RemapRule source, Frame& frame) {
   const std::byte* x = frame.input<std::byte>(0);
   std::byte* y = frame.output<std::byte>(0);
   const std::size_t size = remap.element_size;
   const std::size_t bytes = remap.chunk * size;
-  ForEachChunk(remap, [&](int from, int to) {
+  ForEachChunk(remap, source, [&](int from, int to) {
     std::byte* chunk = y + to * bytes;
     if (from >= 0) {
       std::memcpy(chunk, x + from * bytes, bytes);
     } else {
-      for (std::size_t i = 0; i < bytes; i += size) std::memcpy(chunk + i, remap.zero.data(), size);
+      for (std::size_t i = 0; i < bytes; i += size) std::memcpy(chunk + i, &remap.zero, size);
     }
   });
 }
 
 template <class T>
-void RunRemapBackward(const Remap& remap, Frame& frame) {
+void RunRemapBackward(const Remap& remap, RemapRule source, Frame& frame) {
   T* dx = frame.input_gradient<T>(0);
   const T* dy = frame.output_gradient<T>(0);
   if (dx == nullptr) return;
-  ForEachChunk(remap, [&](int from, int to) {
+  ForEachChunk(remap, source, [&](int from, int to) {
     if (from < 0) return;
     for (int i = 0; i < remap.chunk; ++i) dx[from * remap.chunk + i] += dy[to * remap.chunk + i];
   });
 }
 
-template void RunRemapBackward<float>(const Remap&, Frame&);
-template void RunRemapBackward<double>(const Remap&, Frame&);
+template void RunRemapBackward<float>(const Remap&, RemapRule, Frame&);
+template void RunRemapBackward<double>(const Remap&, RemapRule, Frame&);
 
 }  // namespace rondo

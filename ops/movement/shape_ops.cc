@@ -14,10 +14,11 @@ namespace {
 template <class T>
 struct ShapeOf {
   struct Params {
-    Shape shape;
+    Dims shape;
     DType type;
   };
 
+#if RONDO_COMPILER
   static Status Infer(InferContext& context) {
     RONDO_TRY(context.ExpectInputs(1));
     const DType type = context.attributes<TypeAttributes>().type;
@@ -26,9 +27,10 @@ struct ShapeOf {
   }
 
   static Status Prepare(PrepareContext& context, Params& params) {
-    params = {context.input(0).shape, context.output(0).type};
+    params = {Dims::Of(context.input(0).shape), context.output(0).type};
     return {};
   }
+#endif  // RONDO_COMPILER
 
   static void Forward(Frame& frame) {
     const auto& params = frame.params<Params>();
@@ -40,6 +42,7 @@ struct ShapeOf {
 
 template <class T>
 struct Fill : CopyingOp<T> {
+#if RONDO_COMPILER
   static constexpr OpTraits Traits(OpCode /*op*/) { return {.tiny = Tiny::kPasses}; }
 
   static Status Infer(InferContext& context) {
@@ -57,8 +60,10 @@ struct Fill : CopyingOp<T> {
     plan = planner.Finish();
     return {};
   }
+#endif  // RONDO_COMPILER
 };
 
+#if RONDO_COMPILER
 // The number of elements, or more than kMaxElements. `delta` is not zero.
 int RangeSize(std::int64_t start, std::int64_t limit, std::int64_t delta) {
   if (delta > 0 ? limit <= start : limit >= start) return 0;
@@ -67,6 +72,7 @@ int RangeSize(std::int64_t start, std::int64_t limit, std::int64_t delta) {
   const std::uint64_t step = delta > 0 ? delta : WrappingSubtract(0, delta);
   return static_cast<int>(std::min<std::uint64_t>((span - 1) / step, kMaxElements)) + 1;
 }
+#endif  // RONDO_COMPILER
 
 template <class T>
 struct Range {
@@ -75,6 +81,7 @@ struct Range {
     DType type;
   };
 
+#if RONDO_COMPILER
   static Status Infer(InferContext& context) {
     RONDO_TRY(context.ExpectInputs(3));
     RONDO_TRY(ExpectTypeIn(context, 0, kNumberTypes));
@@ -102,6 +109,7 @@ struct Range {
     params = {context.output(0).shape[0], context.output(0).type};
     return {};
   }
+#endif  // RONDO_COMPILER
 
   static void Forward(Frame& frame) {
     const auto [size, type] = frame.params<Params>();

@@ -10,7 +10,7 @@
 namespace rondo {
 namespace {
 
-int SourceInSpace(const Remap& remap, const Shape& place) {
+int SourceInSpace(const Remap& remap, const Dims& place) {
   int phases = place[0] / remap.input[0];
   int source = 0;
   int stride = 1;
@@ -25,7 +25,7 @@ int SourceInSpace(const Remap& remap, const Shape& place) {
   return source + place[0] % remap.input[0] * stride;
 }
 
-int SourceInBatch(const Remap& remap, const Shape& place) {
+int SourceInBatch(const Remap& remap, const Dims& place) {
   int phases = 0;
   int source = 0;
   int stride = 1;
@@ -38,6 +38,11 @@ int SourceInBatch(const Remap& remap, const Shape& place) {
   return source + (phases * remap.output[0] + place[0]) * stride;
 }
 
+int SourceOfBlock(const Remap& remap, const Dims& place) {
+  return remap.variant != 0 ? SourceInSpace(remap, place) : SourceInBatch(remap, place);
+}
+
+#if RONDO_COMPILER
 // Returns the output's shape, and sets the rule's fields.
 Result<Shape> ReadBlocks(const NodeView& node, Remap& remap) {
   RONDO_ASSIGN(const std::vector<std::int64_t> blocks, node.ConstantInts(1));
@@ -54,9 +59,9 @@ Result<Shape> ReadBlocks(const NodeView& node, Remap& remap) {
   }
 
   const bool to_batch = node.op() == OpCode::kSpaceToBatch;
-  remap.source = to_batch ? &SourceInSpace : &SourceInBatch;
-  remap.block = WithAxis(block_shape, 0, 1);
-  remap.before = {0};
+  remap.variant = to_batch ? 1 : 0;
+  remap.block = Dims::Of(WithAxis(block_shape, 0, 1));
+  remap.before.push_back(0);
   Shape shape = node.input(0).shape;
   if (!to_batch && shape[0] % phases != 0) {
     return InvalidFile("a batch of %d is no multiple of the block's %d", shape[0], phases);
@@ -74,11 +79,13 @@ Result<Shape> ReadBlocks(const NodeView& node, Remap& remap) {
   }
   return shape;
 }
+#endif  // RONDO_COMPILER
 
 template <class T>
 struct MoveBlocks {
   using Params = Remap;
 
+#if RONDO_COMPILER
   static Status Infer(InferContext& context) {
     RONDO_TRY(context.ExpectInputs(3));
     Remap remap;
@@ -91,9 +98,12 @@ struct MoveBlocks {
     PrepareRemap(context, remap.block.rank(), remap);
     return {};
   }
+#endif  // RONDO_COMPILER
 
-  static void Forward(Frame& frame) { RunRemap(frame.params<Remap>(), frame); }
-  static void Backward(Frame& frame) { RunRemapBackward<T>(frame.params<Remap>(), frame); }
+  static void Forward(Frame& frame) { RunRemap(frame.params<Remap>(), SourceOfBlock, frame); }
+  static void Backward(Frame& frame) {
+    RunRemapBackward<T>(frame.params<Remap>(), SourceOfBlock, frame);
+  }
 };
 
 }  // namespace

@@ -15,16 +15,16 @@ enum : int { kOriginal, kUpdate, kStart };
 
 struct UpdateParams {
   CopyPlan plan;  // For a constant start, out of place. The rest is for the other cases.
-  Shape shape;
-  Shape window;
+  Dims shape;
+  Dims window;
   LoopNest nest;
   DType index_type;
   int element_size;
   int scratch;
 };
 
-Shape ClampedStart(const UpdateParams& params, const void* start) {
-  Shape begin;
+Dims ClampedStart(const UpdateParams& params, const void* start) {
+  Dims begin;
   for (int axis = 0; axis < params.shape.rank(); ++axis) {
     const int index = SaturateToInt(LoadInteger(start, params.index_type, axis));
     begin.push_back(std::clamp(index, 0, params.shape[axis] - params.window[axis]));
@@ -33,14 +33,18 @@ Shape ClampedStart(const UpdateParams& params, const void* start) {
 }
 
 std::ptrdiff_t WindowOffset(const UpdateParams& params, const Frame& frame) {
-  const Shape begin = ClampedStart(params, frame.input<void>(kStart));
-  return WindowOf(params.shape, begin, params.window).offset;
+  const Dims begin = ClampedStart(params, frame.input<void>(kStart));
+  std::ptrdiff_t offset = 0;
+  for (int axis = 0; axis < begin.rank(); ++axis)
+    offset = offset * params.shape[axis] + begin[axis];
+  return offset;
 }
 
 template <class T>
 struct UpdateSlice {
   using Params = UpdateParams;
 
+#if RONDO_COMPILER
   static constexpr OpTraits Traits(OpCode /*op*/) { return {.data_inputs = 2}; }
 
   // The start may be anywhere along the axis.
@@ -69,8 +73,10 @@ struct UpdateSlice {
 
   static Status Prepare(PrepareContext& context, Params& params) {
     const Tensor& start = context.input(kStart);
-    const Shape& shape = params.shape = context.input(kOriginal).shape;
-    const Shape& window = params.window = context.input(kUpdate).shape;
+    const Shape& shape = context.input(kOriginal).shape;
+    const Shape& window = context.input(kUpdate).shape;
+    params.shape = Dims::Of(shape);
+    params.window = Dims::Of(window);
     params.index_type = start.type;
     params.element_size = static_cast<int>(SizeOf(context.input(kOriginal).type));
     // A loop that fills a sequence row by row would otherwise take time quadratic in its steps.
@@ -80,7 +86,7 @@ struct UpdateSlice {
       if (window.size() == 0) {
         planner.Add(0, WholeOf(shape), kOriginal, WholeOf(shape));
       } else {
-        const Shape begin = ClampedStart(params, start.data.data());
+        const Shape begin = ClampedStart(params, start.data.data()).ToShape();
         planner.Add(0, WindowOf(shape, begin, window), kUpdate, WholeOf(window));
         for (const View& rest : WindowsAround(shape, begin, window))
           planner.Add(0, rest, kOriginal, rest);
@@ -95,20 +101,22 @@ struct UpdateSlice {
     }
     return {};
   }
+#endif  // RONDO_COMPILER
 
   static void Forward(Frame& frame) {
     const auto& params = frame.params<Params>();
-    if (!params.plan.copies.empty()) return RunCopies(params.plan, frame);
+    if (params.plan.copies.size > 0) return RunCopies(params.plan, frame);
     std::byte* y = frame.output<std::byte>(0);
     const auto* x = frame.input<std::byte>(kOriginal);
-    if (x != y) std::memcpy(y, x, params.shape.size() * params.element_size);
+    if (x != y)
+      std::memcpy(y, x, static_cast<std::size_t>(params.shape.size()) * params.element_size);
     CopyStrided(params.nest, 1, params.element_size, frame.input<std::byte>(kUpdate),
                 y + WindowOffset(params, frame) * params.element_size);
   }
 
   static void Backward(Frame& frame) {
     const auto& params = frame.params<Params>();
-    if (!params.plan.copies.empty()) return RunCopiesBackward<T>(params.plan, frame);
+    if (params.plan.copies.size > 0) return RunCopiesBackward<T>(params.plan, frame);
     const T* dy = frame.output_gradient<T>(0);
     const std::ptrdiff_t offset = WindowOffset(params, frame);
     if (T* update = frame.input_gradient<T>(kUpdate)) {

@@ -12,6 +12,7 @@
 namespace rondo {
 namespace {
 
+#if RONDO_COMPILER
 using Ints = std::vector<std::int64_t>;
 
 Status AppendAxis(View& view, int size, int stride) {
@@ -260,6 +261,8 @@ constexpr ViewRule kRules[] = {
     {OpCode::kView, 4, 0, IsBuilt("VIEW") ? &StatedView : nullptr},
 };
 
+#endif  // RONDO_COMPILER
+
 constexpr bool kHasParts = IsBuilt("SPLIT") || IsBuilt("UNPACK");
 // The other views only give their input a new shape, and never copy.
 constexpr bool kMayCopy = kHasParts || IsBuilt("BROADCAST_TO") || IsBuilt("REVERSE") ||
@@ -268,6 +271,7 @@ constexpr bool kMayCopy = kHasParts || IsBuilt("BROADCAST_TO") || IsBuilt("REVER
 
 template <class T>
 struct ViewOp : CopyingOp<T> {
+#if RONDO_COMPILER
   static Status Infer(InferContext& context) {
     RONDO_ASSIGN(const std::vector<View> views, ViewsOf(context));
     for (int i = 0; i < std::ssize(views); ++i) {
@@ -293,6 +297,7 @@ struct ViewOp : CopyingOp<T> {
     plan = planner.Finish();
     return {};
   }
+#endif  // RONDO_COMPILER
 
   static void Forward(Frame& frame) {
     if constexpr (kMayCopy) CopyingOp<T>::Forward(frame);
@@ -305,6 +310,7 @@ struct ViewOp : CopyingOp<T> {
 
 }  // namespace
 
+#if RONDO_COMPILER
 bool View::is_contiguous() const {
   if (shape.size() == 0) return true;
   const Shape dense = StridesOf(shape);
@@ -329,6 +335,7 @@ Result<std::vector<View>> ViewsOf(const NodeView& node) {
   if (view.shape.size() == 0) view.offset = 0;
   return std::vector<View>{view};
 }
+#endif  // RONDO_COMPILER
 
 RONDO_DEFINE_OP(BroadcastTo, ViewOp);
 RONDO_DEFINE_OP(ExpandDims, ViewOp);

@@ -3,6 +3,7 @@
 #ifndef RONDO_OPS_MOVEMENT_VIEW_H_
 #define RONDO_OPS_MOVEMENT_VIEW_H_
 
+#if RONDO_COMPILER
 #include <vector>
 
 #include "ops/op_code.h"
@@ -29,5 +30,6 @@ constexpr bool OnlyReshapes(OpCode op) {
 Result<std::vector<View>> ViewsOf(const NodeView& node);
 
 }  // namespace rondo
+#endif  // RONDO_COMPILER
 
 #endif  // RONDO_OPS_MOVEMENT_VIEW_H_

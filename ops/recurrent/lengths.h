@@ -3,8 +3,7 @@
 #ifndef RONDO_OPS_RECURRENT_LENGTHS_H_
 #define RONDO_OPS_RECURRENT_LENGTHS_H_
 
-#include "base/error.h"
-#include "engine/frame.h"
+#include "engine/runtime/frame.h"
 #include "ops/attributes.h"
 #include "ops/common/element.h"
 
@@ -17,8 +16,7 @@ inline bool CheckLengths(Frame& frame, bool wide, int count, int steps) {
     const std::int64_t length =
         wide ? frame.input<std::int64_t>(kInput)[i] : frame.input<std::int32_t>(kInput)[i];
     if (length >= 0 && length <= steps) continue;
-    frame.Fail(InvalidArgument("a sequence has a length of %d, expected 0 to %d",
-                               SaturateToInt(length), steps));
+    frame.Fail(Fault::kLengthOutOfRange, SaturateToInt(length), steps);
     return false;
   }
   return true;

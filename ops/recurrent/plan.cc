@@ -3,9 +3,9 @@
 #include <algorithm>
 #include <cstdint>
 
-#include "kernels/dispatch.h"
 #include "ops/linear/low_rank_operands.h"
 
+#if RONDO_COMPILER
 namespace rondo::recurrent {
 namespace {
 
@@ -54,6 +54,9 @@ Status CheckOperands(const InferContext& context, int steps, int batch, int unit
 void DescribeCell(const PrepareContext& context, Plan& plan) {
   const auto attributes = context.attributes<RecurrentAttributes>();
   const int units = context.input(in::kRecurrentWeights).shape[1];
+  plan.kind = context.op() == OpCode::kGru    ? CellKind::kGru
+              : context.op() == OpCode::kLstm ? CellKind::kLstm
+                                              : CellKind::kRnn;
   plan.cell = {.units = units,
                .gate = kernels::Gate::Of(attributes.gate, attributes.clip),
                .candidate = kernels::Gate::Of(attributes.candidate, attributes.clip),
@@ -142,14 +145,14 @@ bool LocateOperands(const PrepareContext& context, Plan& plan) {
   return folds;
 }
 
-void DivideWork(const PrepareContext& context, std::int64_t rows, int lanes, Plan& plan) {
+void DivideWork(const PrepareContext& context, std::int64_t rows, bool cached, Plan& plan) {
   // A few rows keep their records in the L1 cache. Weights too large for L2 want many rows instead,
-  // to share the cost of fetching them. Without vectors, neither matters, and memory does.
+  // to share the cost of fetching them. Without caches, neither matters, and memory does.
   const bool large = std::int64_t{plan.gate_width} * plan.units() > 32 * 1024;
-  const int slice = lanes == 1 ? 1 : large ? kMaxSlice : 8;
+  const int slice = !cached ? 1 : large ? kMaxSlice : 8;
   // Eight rows make an efficient projection on their own, and are then read in place.
-  const int chunk_rows = lanes == 1 || rows >= 8 ? 1 : 32;
-  const int gradient_rows = lanes == 1 ? 16 : 256;
+  const int chunk_rows = !cached || rows >= 8 ? 1 : 32;
+  const int gradient_rows = !cached ? 16 : 256;
 
   plan.slice = static_cast<int>(std::clamp<std::int64_t>(rows, 1, slice));
   plan.stretch = std::max(plan.steps, 1);
@@ -163,8 +166,8 @@ class Carver {
  public:
   explicit Carver(std::size_t element_size) : element_size_(element_size) {}
 
-  std::size_t Take(std::size_t rows, std::size_t width) {
-    const std::size_t offset = size_;
+  std::uint32_t Take(std::size_t rows, std::size_t width) {
+    const auto offset = static_cast<std::uint32_t>(size_);
     const std::size_t line = kArenaAlignment / element_size_;
     size_ = SaturatingAdd(size_,
                           SaturatingAdd(SaturatingMultiply(rows, width), line - 1) / line * line);
@@ -249,7 +252,7 @@ void MakePlan(PrepareContext& context, Plan& plan) {
   if (folds) context.TakeAllCalls();
   plan.folds_calls = folds && context.max_calls() > 1;
   const std::int64_t rows = std::int64_t{plan.batch} * (folds ? context.max_calls() : 1);
-  DivideWork(context, rows, kernels::Lanes<T>(), plan);
+  DivideWork(context, rows, std::is_same_v<T, float> && context.target().has_caches, plan);
 
   const std::int64_t chunks = (plan.steps + plan.chunk - 1) / plan.chunk;
   plan.input_weights =
@@ -279,3 +282,4 @@ template void MakePlan<float>(PrepareContext&, Plan&);
 template void MakePlan<double>(PrepareContext&, Plan&);
 
 }  // namespace rondo::recurrent
+#endif  // RONDO_COMPILER

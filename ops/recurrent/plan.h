@@ -12,6 +12,8 @@
 #include <array>
 #include <cstddef>
 
+#include "base/built_ops.h"
+#include "base/shape_math.h"
 #include "engine/op.h"
 #include "kernels/cells.h"
 #include "ops/attributes.h"
@@ -34,27 +36,29 @@ struct Stage {
 // Where (row, step) lies in a tensor that has both axes, in vectors of its last axis.
 struct Positions {
   std::ptrdiff_t At(int row, int step) const {
-    return start + row * row_stride + step * step_stride;
+    return start + std::ptrdiff_t{row} * row_stride + std::ptrdiff_t{step} * step_stride;
   }
 
-  std::ptrdiff_t start = 0;
-  std::ptrdiff_t row_stride = 0;
-  std::ptrdiff_t step_stride = 0;
+  int start = 0;
+  int row_stride = 0;
+  int step_stride = 0;
 };
 
-// Offsets into a scratch buffer, in elements.
+// Offsets into a scratch buffer, in elements. No arena is large enough for them to overflow.
 struct ScratchLayout {
   int buffer = -1;
-  std::size_t recurrent = 0;  // [slice, G H]
-  std::size_t state = 0;      // [slice, state_width]
-  std::size_t inputs = 0;     // [chunk slice, F], for rows of x that are not evenly spaced
-  std::size_t records = 0;
-  std::size_t state_gradient = 0;  // [slice, state_width], for the backward pass
+  std::uint32_t recurrent = 0;  // [slice, G H]
+  std::uint32_t state = 0;      // [slice, state_width]
+  std::uint32_t inputs = 0;     // [chunk slice, F], for rows of x that are not evenly spaced
+  std::uint32_t records = 0;
+  std::uint32_t state_gradient = 0;  // [slice, state_width], for the backward pass
 };
+
+enum class CellKind : std::uint8_t { kGru, kLstm, kRnn };
 
 struct Plan {
   int units() const { return cell.units; }
-  bool has_memory() const { return state_width > cell.units; }
+  bool has_memory() const { return is_lstm(); }
   bool is_masked() const { return has_mask || has_lengths; }
   // What a stream's call usually is.
   bool is_one_step() const {
@@ -68,6 +72,11 @@ struct Plan {
                         : SaturatingMultiply(steps, kept_pitch);
   }
 
+  // A build, or a compiled model, has the kernels of its own kinds of cell alone.
+  bool is_gru() const { return IsBuilt("GRU") && kind == CellKind::kGru; }
+  bool is_lstm() const { return IsBuilt("LSTM") && kind == CellKind::kLstm; }
+
+  CellKind kind = CellKind::kGru;
   kernels::Cell cell;
   int steps = 0;
   int batch = 0;  // Of one call.
@@ -107,11 +116,13 @@ struct Plan {
   int saved = -1;  // The buffer of records or states, if there is a backward step.
 };
 
+#if RONDO_COMPILER
 // The shape rule.
 Status Infer(InferContext& context);
 
 template <class T>
 void MakePlan(PrepareContext& context, Plan& plan);
+#endif  // RONDO_COMPILER
 
 }  // namespace rondo::recurrent
 

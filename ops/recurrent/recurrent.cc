@@ -1,16 +1,16 @@
 // GRU, LSTM and RNN. They are one op (ops/recurrent/), and differ only in their cell's kernels.
 
-#include "kernels/cells.h"
 #include "ops/define_op.h"
 #include "ops/recurrent/slice.h"
 
 namespace rondo {
 namespace {
 
-template <class T, OpCode kOp>
+template <class T>
 struct Recurrent {
-  using Params = recurrent::Params<T>;
+  using Params = recurrent::Plan;
 
+#if RONDO_COMPILER
   static constexpr OpTraits Traits(OpCode /*op*/) {
     OpTraits traits = {.tiny = Tiny::kDrowns};
     traits.roles[RecurrentInput::kInputWeights] = Role::kWeights;
@@ -31,47 +31,30 @@ struct Recurrent {
     return WorkWithProducts(node, (gate * u[0] + kStepWork) * x[0] * x[1]);
   }
 
-  static Status Prepare(PrepareContext& context, Params& params) {
-    recurrent::MakePlan<T>(context, params.plan);
-    if constexpr (kOp == OpCode::kLstm) {
-      params.kernels = {kernels::LstmStep<T>()};
-    } else if constexpr (kOp == OpCode::kRnn) {
-      params.kernels = {kernels::RnnStep<T>()};
-    } else if (params.plan.stage_count == 1) {
-      params.kernels = {kernels::GruStep<T>()};
-    } else {
-      params.kernels = {kernels::GruResetStep<T>(), kernels::GruBlendStep<T>()};
-    }
+  static Status Prepare(PrepareContext& context, Params& plan) {
+    recurrent::MakePlan<T>(context, plan);
 #ifndef __OPTIMIZE_SIZE__
     if constexpr (std::is_same_v<T, float>) {
-      if (params.plan.is_one_step()) context.UseForward(recurrent::ForwardOneStep<T>);
+      if (plan.is_one_step()) context.UseForward<&ForwardOneStep>();
     }
 #endif
     return {};
   }
+#endif  // RONDO_COMPILER
 
   static void Pack(Frame& frame) { recurrent::Pack<T>(frame); }
 
   static void Forward(Frame& frame) { recurrent::Forward<T>(frame); }
 
-  static void Backward(Frame& frame) {
-    if constexpr (kOp == OpCode::kLstm) {
-      recurrent::Backward<T>(frame, {kernels::LstmBackward<T>()});
-    } else if constexpr (kOp == OpCode::kRnn) {
-      recurrent::Backward<T>(frame, {kernels::RnnBackward<T>()});
-    } else if (frame.params<Params>().plan.stage_count == 1) {
-      recurrent::Backward<T>(frame, {kernels::GruBackward<T>()});
-    } else {
-      recurrent::Backward<T>(frame,
-                             {kernels::GruResetBackward<T>(), kernels::GruBlendBackward<T>()});
-    }
-  }
+  static void ForwardOneStep(Frame& frame) { recurrent::ForwardOneStep<T>(frame); }
+
+  static void Backward(Frame& frame) { recurrent::Backward<T>(frame); }
 };
 
 }  // namespace
 
-RONDO_DEFINE_OP(Gru, Recurrent, OpCode::kGru);
-RONDO_DEFINE_OP(Lstm, Recurrent, OpCode::kLstm);
-RONDO_DEFINE_OP(Rnn, Recurrent, OpCode::kRnn);
+RONDO_DEFINE_OP(Gru, Recurrent);
+RONDO_DEFINE_OP(Lstm, Recurrent);
+RONDO_DEFINE_OP(Rnn, Recurrent);
 
 }  // namespace rondo

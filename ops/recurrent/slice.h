@@ -8,7 +8,7 @@
 #include <cstdint>
 #include <utility>
 
-#include "engine/frame.h"
+#include "engine/runtime/frame.h"
 #include "kernels/cells.h"
 #include "kernels/matmul.h"
 #include "ops/recurrent/plan.h"
@@ -28,11 +28,16 @@ struct State {
   operator State<const T>() const { return {hidden, memory}; }
 };
 
+// The cell's kernel that follows a stage's product.
 template <class T>
-struct Params {
-  Plan plan;
-  std::array<kernels::CellKernel<T>, 2> kernels;  // One per stage.
-};
+[[gnu::always_inline]] inline kernels::CellKernel<T> StepKernel(const Plan& plan, int stage) {
+  if (plan.is_gru()) {
+    if (plan.stage_count == 1) return kernels::GruStep<T>();
+    return stage == 0 ? kernels::GruResetStep<T>() : kernels::GruBlendStep<T>();
+  }
+  if (plan.is_lstm()) return kernels::LstmStep<T>();
+  return IsBuilt("RNN") ? kernels::RnnStep<T>() : nullptr;
+}
 
 // An absent source stands for zeros, and an absent destination for no copy.
 template <class T>
@@ -52,7 +57,7 @@ class Slice {
  public:
   Slice(Frame& frame, const ScratchLayout& layout, int first_row, int rows)
       : frame_(frame),
-        plan_(frame.params<Params<T>>().plan),
+        plan_(frame.params<Plan>()),
         layout_(layout),
         scratch_(frame.buffer<T>(layout.buffer)),
         first_row_(first_row),
@@ -77,49 +82,52 @@ class Slice {
   template <class U>
   Rows<U> AtStep(U* data, int width, int step) const {
     if (data == nullptr) return {};
-    return {data + plan_.positions.At(first_row_, step) * width,
-            plan_.positions.row_stride * width};
+    return {data + plan().positions.At(first_row_, step) * width,
+            std::ptrdiff_t{plan().positions.row_stride} * width};
   }
   // The same for `count` steps, step after step. It is absent unless they are evenly spaced.
   template <class U>
   Rows<U> AtSteps(U* data, int width, int first, int count) const {
     Rows<U> rows = AtStep(data, width, first);
-    if (rows_ == 1) return {rows.data, plan_.positions.step_stride * width};
+    if (rows_ == 1) return {rows.data, std::ptrdiff_t{plan().positions.step_stride} * width};
     return count == 1 ? rows : Rows<U>{};
   }
   // Copies those rows of x to scratch, with zeros for masked ones, which may hold anything.
   Rows<const T> GatherInputs(int first, int count) const;
 
   State<T> StateIn(Rows<T> rows) const {
-    return {rows, plan_.has_memory() ? rows.From(0, plan_.units()) : Rows<T>{}};
+    return {rows, plan().has_memory() ? rows.From(0, plan().units()) : Rows<T>{}};
   }
-  State<T> ScratchState() const { return StateIn({scratch_ + layout_.state, plan_.state_width}); }
+  State<T> ScratchState() const { return StateIn({scratch_ + layout_.state, plan().state_width}); }
   // The records of the step that comes `index` steps after the first kept one.
   Rows<T> KeptRecords(T* kept, int index) const {
-    return {kept + std::ptrdiff_t{index} * rows_ * plan_.kept_pitch, plan_.kept_pitch};
+    return {kept + std::ptrdiff_t{index} * rows_ * plan().kept_pitch, plan().kept_pitch};
   }
-  State<T> KeptState(Rows<T> records) const { return StateIn(records.From(0, plan_.record_width)); }
+  State<T> KeptState(Rows<T> records) const {
+    return StateIn(records.From(0, plan().record_width));
+  }
   // This slice's part of the saved buffer: its records, or the state at the start of each stretch.
-  T* Saved() const { return frame_.buffer<T>(plan_.saved) + first_row_ * plan_.saved_width(); }
+  T* Saved() const { return frame_.buffer<T>(plan().saved) + first_row_ * plan().saved_width(); }
   State<T> Checkpoint(int step) const {
     return StateIn(
-        Rows<T>{Saved(), plan_.state_width}.From(std::ptrdiff_t{step / plan_.stretch} * rows_));
+        Rows<T>{Saved(), plan().state_width}.From(std::ptrdiff_t{step / plan().stretch} * rows_));
   }
   void CopyState(int rows, State<const T> from, State<T> to) const {
-    CopyRows(rows, plan_.units(), from.hidden, to.hidden);
-    CopyRows(rows, plan_.units(), from.memory, to.memory);
+    CopyRows(rows, plan().units(), from.hidden, to.hidden);
+    CopyRows(rows, plan().units(), from.memory, to.memory);
   }
 
   // The adapters on some rows of W, and on a stage's rows of U.
-  bool adapts_input() const { return kHasAdapters && plan_.input_rank > 0; }
-  bool adapts_state() const { return kHasAdapters && plan_.recurrent_rank > 0; }
+  bool adapts_input() const { return kHasAdapters && plan().input_rank > 0; }
+  bool adapts_state() const { return kHasAdapters && plan().recurrent_rank > 0; }
   LowRankProducts<T> InputAdapter(int first, int width) const {
-    return {frame_, kInputAdapter, plan_.input_rank, plan_.features, first, width};
+    return {frame_, kInputAdapter, plan().input_rank, plan().features, first, width};
   }
   LowRankProducts<T> StateAdapter(const Stage& stage) const {
-    return {frame_,        kRecurrentAdapter, plan_.recurrent_rank,
-            plan_.units(), stage.first,       stage.width};
+    return {frame_,        kRecurrentAdapter, plan().recurrent_rank,
+            plan().units(), stage.first,       stage.width};
   }
+  [[gnu::always_inline]] const Plan& plan() const { return Known(plan_); }
 
   Frame& frame_;
   const Plan& plan_;
@@ -146,7 +154,7 @@ class Slice {
   void Skip(const kernels::CellStep<T>& step, bool repeats) const;
 };
 
-// The op's kernels. Their frame's parameters are a Params<T>.
+// The op's kernels. Their frame's parameters are a Plan.
 template <class T>
 void Pack(Frame& frame);
 template <class T>
@@ -154,7 +162,7 @@ void Forward(Frame& frame);
 template <class T>
 void ForwardOneStep(Frame& frame);
 template <class T>
-void Backward(Frame& frame, const std::array<kernels::CellBackwardKernel<T>, 2>& kernels);
+void Backward(Frame& frame);
 
 }  // namespace rondo::recurrent
 

@@ -2,8 +2,10 @@
 
 #include <cstdint>
 
+#include "ops/attributes.h"
 #include "ops/common/validate.h"
 #include "ops/define_op.h"
+#include "rondo/dtype.h"
 
 namespace rondo {
 namespace {
@@ -37,6 +39,7 @@ template <class T>
 struct CumSum {
   using Params = CumSumParams;
 
+#if RONDO_COMPILER
   static Result<int> AxisOf(const NodeView& node) {
     RONDO_ASSIGN(const std::vector<std::int64_t> axis, CountedInts(node, 1, 1));
     return ResolveAxis(axis[0], node.input(0).shape.rank());
@@ -66,6 +69,7 @@ struct CumSum {
               context.input(0).type, context.attributes<CumSumAttributes>()};
     return {};
   }
+#endif  // RONDO_COMPILER
 
   template <class Element>
   static void ForwardAs(Frame& frame) {

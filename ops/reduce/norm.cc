@@ -4,6 +4,7 @@
 #include <cmath>
 
 #include "kernels/vector.h"
+#include "ops/attributes.h"
 #include "ops/common/validate.h"
 #include "ops/define_op.h"
 
@@ -23,6 +24,7 @@ struct NormParams {
   NormAttributes attributes;
 };
 
+#if RONDO_COMPILER
 Result<NormParams> ParamsOf(const NodeView& node) {
   const Shape& x = node.input(kUnscaled).shape;
   const int rank = x.rank();
@@ -44,6 +46,7 @@ Result<NormParams> ParamsOf(const NodeView& node) {
   params.attributes = attributes;
   return params;
 }
+#endif  // RONDO_COMPILER
 
 struct Stripe {
   int first;
@@ -71,6 +74,7 @@ template <class T>
 struct Norm {
   using Params = NormParams;
 
+#if RONDO_COMPILER
   static constexpr OpTraits Traits(OpCode /*op*/) {
     return {.roles = {Role::kNoParameter, Role::kScale, Role::kShift}};
   }
@@ -99,6 +103,7 @@ struct Norm {
     if (context.has_input(kScale)) context.KeepInput(kScale);
     return {};
   }
+#endif  // RONDO_COMPILER
 
   static T GainOf(const Params& params, T variance) {
     const T epsilon = params.attributes.epsilon;

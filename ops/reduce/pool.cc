@@ -76,6 +76,7 @@ void ForEachStop(const PoolParams& params, Visit visit) {
 struct PoolRule {
   using Params = PoolParams;
 
+#if RONDO_COMPILER
   static constexpr OpTraits Traits(OpCode /*op*/) {
     return {
         .family = Family::kPool, .keeps_scale = true, .tiny = Tiny::kPasses, .activation_input = 1};
@@ -114,6 +115,7 @@ struct PoolRule {
     if (context.op() == OpCode::kMaxPool) context.KeepInput(0);
     return {};
   }
+#endif  // RONDO_COMPILER
 };
 
 template <class T>

@@ -14,12 +14,15 @@
 namespace rondo {
 namespace {
 
+// "All" is a product, and "any" a sum.
+enum class Reducer : std::uint8_t { kSum, kMean, kProduct, kMax, kMin };
+
 // Operand 0 of the nest is the output, and operand 1 the input.
 struct Reduction {
   LoopNest nest;
-  std::ptrdiff_t outputs;  // Per call.
-  int terms;               // Per output.
-  OpCode op;
+  int outputs;  // Per call.
+  int terms;    // Per output.
+  Reducer reducer;
   DType type;
   int scratch;
 };
@@ -37,17 +40,17 @@ void ForEachTerm(const Frame& frame, Visit visit) {
 }
 
 std::ptrdiff_t OutputCount(const Frame& frame) {
-  return frame.params<Reduction>().outputs * frame.calls();
+  return std::ptrdiff_t{frame.params<Reduction>().outputs} * frame.calls();
 }
 
-// For integers and booleans, where "all" is a product and "any" a sum.
+// For integers and booleans.
 void ReduceIntegers(Frame& frame) {
   const auto& reduction = frame.params<Reduction>();
-  const OpCode op = reduction.op;
+  const Reducer reducer = reduction.reducer;
   const DType type = reduction.type;
-  const bool multiplies = op == OpCode::kReduceProd || op == OpCode::kReduceAll;
-  const std::int64_t identity = op == OpCode::kReduceMax   ? LimitsOf(type).lowest
-                                : op == OpCode::kReduceMin ? LimitsOf(type).highest
+  const bool multiplies = reducer == Reducer::kProduct;
+  const std::int64_t identity = reducer == Reducer::kMax   ? LimitsOf(type).lowest
+                                : reducer == Reducer::kMin ? LimitsOf(type).highest
                                 : multiplies               ? 1
                                                            : 0;
   void* y = frame.output<void>(0);
@@ -56,12 +59,12 @@ void ReduceIntegers(Frame& frame) {
     const std::int64_t a = LoadInteger(y, type, to);
     const std::int64_t b = LoadInteger(frame.input<void>(0), type, from);
     StoreInteger(y, type, to,
-                 op == OpCode::kReduceMax   ? std::max(a, b)
-                 : op == OpCode::kReduceMin ? std::min(a, b)
+                 reducer == Reducer::kMax   ? std::max(a, b)
+                 : reducer == Reducer::kMin ? std::min(a, b)
                  : multiplies               ? WrappingMultiply(a, b)
                                             : WrappingAdd(a, b));
   });
-  if (op != OpCode::kMean || reduction.terms == 0) return;
+  if (reducer != Reducer::kMean || reduction.terms == 0) return;
   for (std::ptrdiff_t i = 0; i < OutputCount(frame); ++i) {
     StoreInteger(y, type, i, LoadInteger(y, type, i) / reduction.terms);
   }
@@ -70,6 +73,7 @@ void ReduceIntegers(Frame& frame) {
 struct ReduceRule {
   using Params = Reduction;
 
+#if RONDO_COMPILER
   static constexpr OpTraits Traits(OpCode op) {
     return {.family = Family::kReduction,
             .keeps_scale = op == OpCode::kReduceMax || op == OpCode::kReduceMin,
@@ -114,9 +118,14 @@ struct ReduceRule {
     if (TryTakeAllCalls(context)) reduction.nest.EncloseInCalls({outputs, outputs * terms});
     reduction.outputs = outputs;
     reduction.terms = terms;
-    reduction.op = context.op();
+    const OpCode op = context.op();
+    reduction.reducer = op == OpCode::kMean                                     ? Reducer::kMean
+                        : op == OpCode::kReduceMax                              ? Reducer::kMax
+                        : op == OpCode::kReduceMin                              ? Reducer::kMin
+                        : op == OpCode::kReduceProd || op == OpCode::kReduceAll ? Reducer::kProduct
+                                                                                : Reducer::kSum;
     reduction.type = context.input(0).type;
-    if (!IsReal(reduction.type)) context.UseForward(&ReduceIntegers);
+    if (!IsReal(reduction.type)) context.UseForward<&ReduceIntegers>();
     return {};
   }
 
@@ -131,6 +140,7 @@ struct ReduceRule {
                           SaturatingMultiply(reduction.outputs, bytes * context.max_calls()));
     return {};
   }
+#endif  // RONDO_COMPILER
 };
 
 template <class T>
@@ -142,7 +152,7 @@ struct Logical : ReduceRule {
 template <class T>
 struct Total : ReduceRule {
   static T Divisor(const Reduction& reduction) {
-    return static_cast<T>(reduction.op == OpCode::kMean ? reduction.terms : 1);
+    return static_cast<T>(reduction.reducer == Reducer::kMean ? reduction.terms : 1);
   }
 
   static void Forward(Frame& frame) {
@@ -180,13 +190,15 @@ struct Total : ReduceRule {
 // NaN wins. Ties share the gradient equally.
 template <class T>
 struct Extremum : ReduceRule {
+#if RONDO_COMPILER
   static Status Prepare(PrepareContext& context, Reduction& reduction) {
     context.KeepOutput(0);
     return PrepareWithScratch(context, reduction, sizeof(int));
   }
+#endif  // RONDO_COMPILER
 
   static void Forward(Frame& frame) {
-    const T sign = frame.params<Reduction>().op == OpCode::kReduceMax ? 1 : -1;
+    const T sign = frame.params<Reduction>().reducer == Reducer::kMax ? 1 : -1;
     const T* x = frame.input<T>(0);
     T* y = frame.output<T>(0);
     std::fill_n(y, OutputCount(frame), -sign * std::numeric_limits<T>::infinity());
@@ -219,9 +231,11 @@ struct ProductOf : ReduceRule {
     int zeros = 0;
   };
 
+#if RONDO_COMPILER
   static Status Prepare(PrepareContext& context, Reduction& reduction) {
     return PrepareWithScratch(context, reduction, sizeof(Factors));
   }
+#endif  // RONDO_COMPILER
 
   static void Forward(Frame& frame) {
     const T* x = frame.input<T>(0);
@@ -255,7 +269,7 @@ struct ProductOf : ReduceRule {
 template <class T>
 struct ArgExtreme {
   struct Params {
-    std::ptrdiff_t outer;
+    int outer;
     int size;
     int inner;
     DType input_type;
@@ -263,6 +277,7 @@ struct ArgExtreme {
     bool largest;
   };
 
+#if RONDO_COMPILER
   static Result<AxisMap> MapAxis(const NodeView& node, const AxisQuery& query) {
     RONDO_ASSIGN(const int axis,
                  ResolveAxis(node.attributes<ArgAttributes>().axis, node.input(0).shape.rank()));
@@ -294,6 +309,7 @@ struct ArgExtreme {
     context.TakeAllCalls();
     return {};
   }
+#endif  // RONDO_COMPILER
 
   static void Forward(Frame& frame) {
     const auto& params = frame.params<Params>();
@@ -303,7 +319,7 @@ struct ArgExtreme {
         return static_cast<const T*>(x)[a] > static_cast<const T*>(x)[b];
       return LoadInteger(x, params.input_type, a) > LoadInteger(x, params.input_type, b);
     };
-    for (std::ptrdiff_t outer = 0; outer < params.outer * frame.calls(); ++outer) {
+    for (std::ptrdiff_t outer = 0; outer < std::ptrdiff_t{params.outer} * frame.calls(); ++outer) {
       for (int inner = 0; inner < params.inner; ++inner) {
         const auto at = [&](int i) { return (outer * params.size + i) * params.inner + inner; };
         int best = 0;

@@ -5,7 +5,9 @@
 
 #include "kernels/activation.h"
 #include "kernels/vector.h"
+#if RONDO_COMPILER
 #include "ops/common/loop_nest.h"
+#endif  // RONDO_COMPILER
 #include "ops/common/validate.h"
 #include "ops/define_op.h"
 
@@ -17,11 +19,12 @@ using kernels::Dot;
 template <class T>
 struct RowOp {
   struct Params {
-    std::size_t rows;
+    int rows;
     int columns;
     T beta;
   };
 
+#if RONDO_COMPILER
   static constexpr OpTraits Traits(OpCode op) {
     return {.tiny = op == OpCode::kL2Normalize ? Tiny::kPasses : Tiny::kVanishes};
   }
@@ -51,13 +54,14 @@ struct RowOp {
     TryTakeAllCalls(context);
     return {};
   }
+#endif  // RONDO_COMPILER
 
   // Calls visit(offset of the row, its length).
   template <class Visit>
   static void ForEachRow(const Frame& frame, Visit visit) {
     const auto& params = frame.params<Params>();
-    for (std::size_t row = 0; row < params.rows * frame.calls(); ++row) {
-      visit(row * params.columns, params.columns);
+    for (int row = 0; row < params.rows * frame.calls(); ++row) {
+      visit(static_cast<std::size_t>(row) * params.columns, params.columns);
     }
   }
 };
@@ -68,7 +72,7 @@ struct Softmax : RowOp<T> {
   static void Forward(Frame& frame) {
     const auto& params = frame.params<typename Softmax::Params>();
     kernels::Softmax(frame.input<T>(0), params.beta, frame.output<T>(0),
-                     static_cast<int>(params.rows) * frame.calls(), params.columns);
+                     params.rows * frame.calls(), params.columns);
   }
 
   static void Backward(Frame& frame) {

@@ -42,7 +42,7 @@ void LayOut(const TrainingGraph& training, const TrainerOptions& options, Memory
   layout.best_weights = take(options.keep_best ? 1 : 0, weight_bytes, summary.weight_bytes);
   layout.optimizer =
       take(optim::StateCount(OptimizerConfig(options)), weight_bytes, summary.optimizer_bytes);
-  layout.shared = take(1, program.shared_bytes, summary.packed_bytes);
+  layout.shared = take(1, program.shared_bytes(), summary.packed_bytes);
   for (const Variable& variable : training.graph.variables) {
     const std::size_t bytes =
         SaturatingMultiply(variable.initial.byte_size(), CallsPerBatch(training, options));

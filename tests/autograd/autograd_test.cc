@@ -26,15 +26,15 @@ Graph TwoLayers(std::size_t trainable_from = 0) {
 template <class T>
 void WrongTanh(Frame& frame) {
   const BackwardLookup right = sizeof(T) == sizeof(float) ? Float32Backward : Float64Backward;
-  right(OpCode::kTanh)(frame);
+  right(OpCode::kTanh).kernel(frame);
   for (int i = 0; i < kElements; ++i) frame.input_gradient<T>(0)[i] *= T{1.01};
 }
 
-Kernel WrongFloat32(OpCode op) {
-  return op == OpCode::kTanh ? WrongTanh<float> : Float32Backward(op);
+Routine WrongFloat32(OpCode op) {
+  return op == OpCode::kTanh ? Routine{WrongTanh<float>} : Float32Backward(op);
 }
-Kernel WrongFloat64(OpCode op) {
-  return op == OpCode::kTanh ? WrongTanh<double> : Float64Backward(op);
+Routine WrongFloat64(OpCode op) {
+  return op == OpCode::kTanh ? Routine{WrongTanh<double>} : Float64Backward(op);
 }
 
 std::vector<GradientReport> Check(BackwardLookup float32, BackwardLookup float64, int samples = 4) {
@@ -115,7 +115,7 @@ TEST(BackwardTest, EveryOpOnRealsHasOne) {
     const auto op = static_cast<OpCode>(code);
     if (Float64Ops()[op].def == nullptr || std::count(discrete.begin(), discrete.end(), op) > 0)
       continue;
-    EXPECT_TRUE(Float32Backward(op) != nullptr && Float64Backward(op) != nullptr) << NameOf(op);
+    EXPECT_TRUE(Float32Backward(op) && Float64Backward(op)) << NameOf(op);
   }
 }
 

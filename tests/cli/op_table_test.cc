@@ -96,9 +96,9 @@ std::string RowOf(OpCode op) {
                                  ? (coverage.custom ? "builtin, custom" : "builtin")
                              : coverage.custom ? "custom"
                                                : "";
-  const char* const gradient = op == OpCode::kWhile ? "if its course is known"
-                               : control || Float32Backward(op) != nullptr ? "yes"
-                                                                           : "";
+  const char* const gradient = op == OpCode::kWhile             ? "if its course is known"
+                               : control || Float32Backward(op) ? "yes"
+                                                                : "";
   return Format("| `%s` | %s | %s | %s | %s |\n", NameOf(op), control ? "any" : types.c_str(),
                 gradient, coverage.tflite_builtin ? "builtin" : "", circle);
 }

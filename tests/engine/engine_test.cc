@@ -145,8 +145,8 @@ TEST(ExecutorTest, RunsAgainAfterALaterCallHasFailed) {
       g.Finish({g.Op(OpCode::kGather, {table, g.Input({}, DType::kInt32)})}), Float32Ops());
   const Result<Program> program = CompileForward(*graph, Float32Ops(), {.max_calls = 3});
   ASSERT_OK(program);
-  const Result<Arena> arena = Arena::Allocate(program->shared_bytes + program->local_bytes);
-  Executor executor(*program, {arena->data(), arena->data() + program->shared_bytes});
+  const Result<Arena> arena = Arena::Allocate(program->shared_bytes() + program->local_bytes);
+  Executor executor(*program, {arena->data(), arena->data() + program->shared_bytes()});
   ASSERT_OK(executor.Run(Phase::kSetup));
   int indices[] = {0, 7, 1};
   executor.BindInput(0, indices);

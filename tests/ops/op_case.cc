@@ -173,8 +173,8 @@ std::vector<std::vector<double>> GradientsOfSum(const OpCase& test) {
     RONDO_ASSIGN(const Program program,
                  CompileWithBackward(graph, Float32Ops(), Float32Backward,
                                      {.output_count = 1, .input_gradients = true}));
-    RONDO_ASSIGN(const Arena arena, Arena::Allocate(program.shared_bytes + program.local_bytes));
-    Executor executor(program, {arena.data(), arena.data() + program.shared_bytes});
+    RONDO_ASSIGN(const Arena arena, Arena::Allocate(program.shared_bytes() + program.local_bytes));
+    Executor executor(program, {arena.data(), arena.data() + program.shared_bytes()});
     for (int i = 0; i < std::ssize(inputs); ++i) executor.BindInput(i, inputs[i].data.data());
     for (const Phase phase : {Phase::kSetup, Phase::kUpdate, Phase::kForward})
       RONDO_TRY(executor.Run(phase));

@@ -62,10 +62,10 @@ Result<std::vector<std::vector<Tensor>>> RunCalls(const Graph& specialised,
                                                   const std::vector<Bytes>& inputs, int calls,
                                                   const CompileOptions& options) {
   RONDO_ASSIGN(const Program program, CompileForward(specialised, Float32Ops(), options));
-  const std::size_t bytes = program.shared_bytes + program.local_bytes;
+  const std::size_t bytes = program.shared_bytes() + program.local_bytes;
   RONDO_ASSIGN(const Arena arena, Arena::Allocate(bytes));
   std::memset(arena.data(), 0xff, bytes);
-  Executor executor(program, {arena.data(), arena.data() + program.shared_bytes});
+  Executor executor(program, {arena.data(), arena.data() + program.shared_bytes()});
   RONDO_TRY(executor.Run(Phase::kSetup));
   std::vector<std::vector<Tensor>> results;
   for (int first = 0; first < calls; first += program.max_calls) {

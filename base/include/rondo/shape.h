@@ -1,4 +1,4 @@
-// Element types and shapes. All tensors are dense and row-major.
+// Shapes. All tensors are dense and row-major.
 
 #ifndef RONDO_SHAPE_H_
 #define RONDO_SHAPE_H_
@@ -10,24 +10,12 @@
 #include <initializer_list>
 #include <string>
 
+#include "rondo/dtype.h"
+
 #pragma GCC visibility push(default)
 
 namespace rondo {
 
-enum class DType : std::uint8_t {
-  kFloat32 = 0,
-  kFloat64 = 1,
-  kFloat16 = 2,
-  kBFloat16 = 3,
-  kInt8 = 4,
-  kUInt8 = 5,
-  kInt16 = 6,
-  kInt32 = 7,
-  kInt64 = 8,
-  kBool = 9,  // One byte; any value but 0 is true.
-};
-
-std::size_t SizeOf(DType type);
 const char* NameOf(DType type);  // As NumPy spells it: "float32".
 
 // Up to kMaxRank dimensions, held inline. Rank 0 is a scalar.

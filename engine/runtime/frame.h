@@ -1,28 +1,38 @@
 // What a kernel sees while it runs.
 
-#ifndef RONDO_ENGINE_FRAME_H_
-#define RONDO_ENGINE_FRAME_H_
+#ifndef RONDO_ENGINE_RUNTIME_FRAME_H_
+#define RONDO_ENGINE_RUNTIME_FRAME_H_
 
 #include <cstddef>
 #include <cstdint>
+#include <span>
 
-#include "rondo/status.h"
+#include "engine/runtime/fault.h"
 
 namespace rondo {
 
-// A count of operations, each about as long as one multiply-add of a matrix product. Counts are
-// multiplied and may be absurd, so they are reals.
-using Work = double;
-
 class Frame;
 using Kernel = void (*)(Frame& frame);
+
+// The pointers that operands are relative to. The model's inputs and then its constants follow.
+enum Base : std::uint32_t {
+  kNullBase,       // An absent operand.
+  kPreparedBase,   // Written by Phase::kSetup only. Compiled firmware has it in flash.
+  kPackedBase,     // Written by Phase::kUpdate only. Threads share these two.
+  kLocalBase,      // Activations and scratch. Nothing in it outlasts a run.
+  kWeightsBase,    // The trainable weights, back to back in the order of Graph::parameters.
+  kGradientsBase,  // Their gradients, laid out alike. Phase::kBackward adds to them.
+  kOptimizerBase,  // The optimizer's moments.
+  kProgressBase,   // What else it keeps from step to step.
+  kFirstInputBase,
+};
 
 // An address relative to one of a run's base pointers, so that a program is immutable and any
 // number of threads can run it, each on memory of its own.
 struct Operand {
   std::size_t offset = 0;
   std::uint32_t call_stride = 0;  // Bytes from one call to the next; 0 if all calls share it.
-  std::uint32_t base = 0;         // Base 0 is the null pointer: an absent operand.
+  std::uint32_t base = kNullBase;
 };
 
 enum class CallMode : std::uint8_t {
@@ -36,15 +46,32 @@ struct Step {
   const void* params = nullptr;
   // Inputs, outputs and buffers; in a backward step, then the gradients of inputs and of outputs.
   const Operand* operands = nullptr;
+  int operand_count = 0;
   int input_count = 0;
   int output_count = 0;
   int buffer_count = 0;
   CallMode mode = CallMode::kEach;
   bool flushes = false;  // Whether it takes denormal numbers for zero (base/float_mode.h).
-  int label = 0;         // Where the node's description starts in the program's labels.
-  int operand_count = 0;
   int rows = 1;  // Each call of the run is this many of the step: the rows of a scan without state.
 };
+
+// A part of an op's parameters whose size is not fixed. Frame::table gives its entries.
+template <class T>
+struct Table {
+  int buffer = -1;
+  int size = 0;
+};
+
+// Returns its argument. But if a compiled model has only one value of a type of parameters, this
+// returns that very constant, and the compiler fits the kernels to it.
+template <class Params>
+[[gnu::always_inline]] inline const Params& Known(const Params& params);
+#if RONDO_COMPILER
+template <class Params>
+inline const Params& Known(const Params& params) {
+  return params;
+}
+#endif  // RONDO_COMPILER
 
 // A run evaluates the graph for several independent calls at once. Each tensor that differs between
 // calls has one copy per call, back to back. A kernel is invoked once per call, with pointers to
@@ -62,8 +89,8 @@ class Frame {
   int output_count() const { return step_->output_count; }
 
   template <class Params>
-  const Params& params() const {
-    return *static_cast<const Params*>(step_->params);
+  [[gnu::always_inline]] const Params& params() const {
+    return Known(*static_cast<const Params*>(step_->params));
   }
 
   // Null if absent. In a backward step, also null unless the op asked to keep the tensor.
@@ -80,6 +107,10 @@ class Frame {
   T* buffer(int index) const {
     return index >= 0 ? At<T>(input_count() + output_count() + index) : nullptr;
   }
+  template <class T>
+  std::span<const T> table(const Table<T>& entries) const {
+    return {buffer<const T>(entries.buffer), static_cast<std::size_t>(entries.size)};
+  }
 
   // Backward steps only. Null if not wanted. A kernel adds to it and never overwrites it. Two
   // inputs have the same gradient buffer when they are the same tensor.
@@ -94,20 +125,20 @@ class Frame {
   }
 
   // Ends the run once this kernel returns. For faults in the data, such as an index out of range.
-  void Fail(Status status) {
-    status_ = std::move(status);
+  void Fail(Fault fault, int found = 0, int limit = 0) {
+    failure_ = {fault, found, limit};
     interrupted_ = true;
   }
   // Continues this many steps further on. For the engine's loops and branches. `work` is
   // that of the trip that the jump ends.
-  void Jump(int steps, Work work) {
+  void Jump(int steps, std::int64_t work) {
     jump_ = steps;
     loop_work_ += work;
     interrupted_ = true;
   }
 
  private:
-  friend class Executor;
+  friend class StepRunner;
 
   int gradients() const { return input_count() + output_count() + step_->buffer_count; }
 
@@ -118,14 +149,14 @@ class Frame {
 
   const Step* step_ = nullptr;
   std::byte* const* addresses_ = nullptr;  // Of the step's operands, for the call in hand.
-  Work loop_work_ = 0;
+  std::int64_t loop_work_ = 0;
   int calls_ = 1;
   int jump_ = 0;
   bool interrupted_ = false;
   bool odd_run_ = false;
-  Status status_;
+  Failure failure_;
 };
 
 }  // namespace rondo
 
-#endif  // RONDO_ENGINE_FRAME_H_
+#endif  // RONDO_ENGINE_RUNTIME_FRAME_H_

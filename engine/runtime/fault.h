@@ -1,0 +1,29 @@
+// What can go wrong while a program runs. engine/executor.cc has the words for each.
+
+#ifndef RONDO_ENGINE_RUNTIME_FAULT_H_
+#define RONDO_ENGINE_RUNTIME_FAULT_H_
+
+#include <cstdint>
+
+namespace rondo {
+
+// A compiled model's header gives these numbers to its callers.
+enum class Fault : std::uint8_t {
+  kNone = 0,
+  kIndexOutOfRange = 1,   // The index, and the size of its axis.
+  kLengthOutOfRange = 2,  // The length, and the steps.
+  kDivisionByZero = 3,
+  kUnsuitedArm = 4,  // A branch that the inputs' shapes rule out.
+  kEndlessLoop = 5,
+  kNotFinite = 6,  // The gradient.
+};
+
+struct Failure {
+  Fault fault = Fault::kNone;
+  int found = 0;
+  int limit = 0;
+};
+
+}  // namespace rondo
+
+#endif  // RONDO_ENGINE_RUNTIME_FAULT_H_
