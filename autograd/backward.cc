@@ -216,6 +216,7 @@ Result<Program> CompileWithBackward(const Graph& graph, OpSet ops, BackwardLooku
   for (std::size_t i = options.output_count + options.forward_output_count; i < main.outputs.size();
        ++i)
     schedule.KeepAlive(compiler.PlaceOf(main.outputs[i]));
+  if (options.add_optimizer != nullptr) options.add_optimizer(compiler.schedule(), options.context);
   return std::move(compiler).Finish(input_gradients, output_gradients);
 }
 

@@ -17,6 +17,9 @@ struct BackwardOptions {
   bool input_gradients = false;
   // How many of those later outputs, from the first, are read only between the phases.
   int forward_output_count = 0;
+  // Adds the steps of Phase::kOptimize, if there are any.
+  void (*add_optimizer)(Schedule& schedule, const void* context) = nullptr;
+  const void* context = nullptr;
 };
 
 // Compiles a specialised graph with its backward phase. An op that stands between a parameter and

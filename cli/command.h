@@ -28,6 +28,7 @@ Command RunCommand();
 Command EvalCommand();
 Command TrainCommand();
 Command ConvertCommand();
+Command CompileCommand();
 Command GradcheckCommand();
 Command BenchCommand();
 

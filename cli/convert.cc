@@ -9,7 +9,10 @@
 #include "cli/data_flags.h"
 #include "cli/flags.h"
 #include "cli/text.h"
+#include "rondo/compile.h"
+#include "rondo/host.h"
 
+DECLARE_string(checkpoint);
 DEFINE_string(lower_gru, "", "Write recurrent ops as plain ops: loop, unrolled or conv");
 DEFINE_string(quantize, "", "Store the weights of layers as float16 or int8");
 DEFINE_string(calibration, "",
@@ -58,14 +61,26 @@ void PrintQuantized(const QuantizeReport& report) {
       report.mean_error, report.largest_error);
 }
 
+Result<ConvertReport> ConvertLearnt(const Arguments& arguments, const ConvertOptions& options) {
+  const std::vector<std::string> slots = SplitPaths(FLAGS_checkpoint);
+  RONDO_TRY(Destination::Claim(arguments[1], slots).status());
+  RONDO_ASSIGN(const Model shipped, LoadModel(arguments[0], options.load));
+  RONDO_ASSIGN(const Model learnt, ApplyFirmwareCheckpoint(shipped, slots));
+  return ConvertModel(learnt, arguments[1], options);
+}
+
 Status Convert(const Arguments& arguments) {
   RONDO_ASSIGN(const ConvertOptions options, ConvertOptionsFromFlags());
-  const Result<ConvertReport> report = ConvertFile(arguments[0], arguments[1], options);
+  const Result<ConvertReport> report = IsSet("checkpoint")
+                                           ? ConvertLearnt(arguments, options)
+                                           : ConvertFile(arguments[0], arguments[1], options);
   RONDO_TRY(WithShapeHint(report.status()));
   PrintNotes(report->notes);
   if (report->quantized) PrintQuantized(*report->quantized);
   std::printf("Saved %s, %s", Printable(arguments[1]).c_str(), HumanBytes(report->bytes).c_str());
-  if (report->quantized) {
+  if (IsSet("checkpoint")) {
+    std::puts(", with the weights that the firmware has learnt.");
+  } else if (report->quantized) {
     std::printf(
         ": %.1f%% of the original's size.\n",
         100.0 * static_cast<double>(report->bytes) / static_cast<double>(report->source_bytes));
@@ -83,9 +98,12 @@ Status Convert(const Arguments& arguments) {
 }  // namespace
 
 Command ConvertCommand() {
-  return {
-      "convert", "Save a model as .circle, .tflite or .onnx, and check the copy",       "IN OUT",
-      2,         WithModelFlags({"lower_gru", "quantize", "calibration"}, DataFlags()), Convert};
+  return {"convert",
+          "Save a model as .circle, .tflite or .onnx, and check the copy",
+          "IN OUT",
+          2,
+          WithModelFlags({"lower_gru", "quantize", "calibration", "checkpoint"}, DataFlags()),
+          Convert};
 }
 
 }  // namespace rondo::cli

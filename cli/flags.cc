@@ -28,7 +28,7 @@ DEFINE_string(y, "", "Their targets: one data file per output, from the first");
 DEFINE_string(lengths, "", "A file with each sample's number of steps, if they differ");
 DEFINE_string(output, "",
               "Where to write the result: for train, a .circle, .tflite or .onnx file; for run, a "
-              ".npy, .csv or .tsv file per output");
+              ".npy, .csv or .tsv file per output; for compile, a folder");
 DEFINE_uint64(seed, 0, "The seed of all that is random (default 0)");
 DEFINE_string(loss, "",
               "cross_entropy, sparse_cross_entropy, binary_cross_entropy, mse, mae, huber, ctc, or "
@@ -38,7 +38,9 @@ DEFINE_string(class_weights, "",
               "A weight for each class, such as 1,4,0.5; or balanced, from the labels' counts");
 DEFINE_string(sample_weights, "", "A file with a weight for each sample");
 DEFINE_double(label_smoothing, 0, "Spread this share of each label evenly over the classes");
-DEFINE_string(memory_budget, "", "The most bytes to train in, such as 98304, 96KiB or 1MiB");
+DEFINE_string(
+    memory_budget, "",
+    "The most bytes to train in, or for compile to take in all, such as 98304, 96KiB or 1MiB");
 DEFINE_int32(threads, 1, "Threads to share each batch among (default 1)");
 
 namespace rondo::cli {
@@ -178,6 +180,10 @@ std::vector<std::string> LossFiles() {
   return files;
 }
 
+Result<std::size_t> MemoryBudgetFromFlags() {
+  return IsSet("memory_budget") ? ParseBytes(FLAGS_memory_budget) : std::size_t{0};
+}
+
 Result<TrainerOptions> TrainerOptionsFromFlags(const Model& model) {
   RONDO_ASSIGN(TrainerOptions options, TrainerOptions::For(model));
   const std::vector<std::string> losses = SplitLosses();
@@ -195,9 +201,7 @@ Result<TrainerOptions> TrainerOptionsFromFlags(const Model& model) {
     options.batch_size = signature.samples_per_call;
   }
   if (IsSet("batch_size")) options.batch_size = FLAGS_batch_size;
-  if (IsSet("memory_budget")) {
-    RONDO_ASSIGN(options.memory_budget, ParseBytes(FLAGS_memory_budget));
-  }
+  RONDO_ASSIGN(options.memory_budget, MemoryBudgetFromFlags());
   return options;
 }
 

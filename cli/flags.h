@@ -56,6 +56,9 @@ std::vector<std::string> LossFiles();
 // Whether --class_weights leaves them to the labels.
 bool BalancesClasses();
 
+// 0 without one.
+Result<std::size_t> MemoryBudgetFromFlags();
+
 // The model's defaults, with --loss, --batch_size, --stream, --state, --calls and --memory_budget
 // applied.
 Result<TrainerOptions> TrainerOptionsFromFlags(const Model& model);

@@ -24,7 +24,9 @@ DEFINE_double(validation_split, 0,
 DEFINE_bool(keep_best, true,
             "With validation, save the weights that did best, which may be the original ones "
             "(default true)");
-DEFINE_string(checkpoint, "", "Save a checkpoint here after each epoch, and on Ctrl-C");
+DEFINE_string(checkpoint, "",
+              "For train, save a checkpoint here after each epoch, and on Ctrl-C; for convert, "
+              "take the weights from these slots of a compiled model");
 DEFINE_int32(checkpoint_every, 0, "Save it after every so many steps as well");
 DEFINE_bool(resume, false, "Go on from the checkpoint, or start afresh if there is none yet");
 DEFINE_string(log, "", "Write a line of JSON per epoch to this file");

@@ -38,6 +38,7 @@ Compiler::Compiler(const Graph& graph, OpSet ops, const CompileOptions& options,
                options.target},
       flushable_(options.flushable),
       counted_work_(options.counted_work),
+      in_flash_(RONDO_EMITS && options.in_flash),
       schedule_(setting_.max_calls, static_cast<int>(graph.main().inputs.size())),
       places_(graph.tensors.size()),
       owners_(graph.tensors.size()),
@@ -80,7 +81,7 @@ void Compiler::DetachOutputs() {
 Place Compiler::PlaceOf(TensorId id) {
   if (id == kNone) return {};
   if (places_[id].is_absent() && graph_.tensors[id].is_constant())
-    places_[id] = schedule_.AddConstant(graph_.tensors[id]);
+    places_[id] = schedule_.AddConstant(graph_.tensors[id], in_flash_);
   return places_[id];
 }
 

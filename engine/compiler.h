@@ -21,6 +21,8 @@ struct CompileOptions {
   // What the loops may take on top of kMaxLoopWork, because they are known to end.
   Work counted_work = 0;
   kernels::Core target = kernels::HostCore();
+  // Whether the program goes into flash as a whole, so that no constant needs a place in the arena.
+  bool in_flash = false;
 };
 
 class Compiler {
@@ -75,6 +77,7 @@ class Compiler {
   PrepareContext::Setting setting_;
   std::vector<bool> flushable_;
   Work counted_work_;
+  bool in_flash_;
   Schedule schedule_;
   std::vector<Place> places_;
   std::vector<TensorId> owners_;

@@ -5,12 +5,13 @@
 #include "engine/runtime/step_runner.h"
 
 namespace rondo {
-namespace {
 
 Status StatusOf(const Failure& failure) {
   const auto [fault, found, limit] = failure;
   switch (fault) {
     case Fault::kNone:
+    case Fault::kStorageFailed:
+    case Fault::kNoCheckpoint:
       break;
     case Fault::kIndexOutOfRange:
       return InvalidArgument("index %d is outside an axis of size %d", found, limit);
@@ -28,12 +29,15 @@ Status StatusOf(const Failure& failure) {
           "(RONDO_MAX_LOOP_WORK_MILLIONS)",
           RONDO_MAX_LOOP_WORK_MILLIONS);
     case Fault::kNotFinite:
-      return {StatusCode::kNotFinite, "the gradient is not finite"};
+      return {StatusCode::kNotFinite, "not finite"};
+    case Fault::kLabelOutOfRange:
+      return InvalidArgument("label %d is outside the model's %d classes", found, limit);
+    case Fault::kTargetOutOfRange:
+      return InvalidArgument("target %d is outside the binary cross-entropy's range of 0 to 1",
+                             found);
   }
   return {};
 }
-
-}  // namespace
 
 Executor::Executor(const Program& program, const Memory& memory)
     : program_(&program),

@@ -9,6 +9,9 @@
 
 namespace rondo {
 
+// A fault in words.
+Status StatusOf(const Failure& failure);
+
 // One per thread. The program must outlive it and stay in place.
 class Executor {
  public:

@@ -35,11 +35,11 @@ Place Schedule::AddConstant(Constant constant) {
                   static_cast<std::uint32_t>(program_.constants.size() - 1)};
 }
 
-Place Schedule::AddConstant(const Tensor& tensor) {
+Place Schedule::AddConstant(const Tensor& tensor, bool in_flash) {
   if (tensor.byte_size() == 0) return AddShared(Phase::kSetup, 0);
   const Place original =
       AddConstant({tensor.data, tensor.type, nullptr, RONDO_EMITS ? AddLabel(tensor.name) : 0});
-  if (tensor.storage != Storage::kFolded) return original;
+  if (in_flash || tensor.storage != Storage::kFolded) return original;
   // It is not part of the model, so it counts as working memory.
   program_.folded_constants.push_back(static_cast<int>(program_.constants.size()) - 1);
   const Place copy = AddShared(Phase::kSetup, tensor.byte_size());

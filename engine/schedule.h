@@ -74,7 +74,7 @@ class Schedule {
   Place AddLocal(std::size_t bytes, bool per_call);
   // For what a step of kSetup or of kUpdate writes.
   Place AddShared(Phase phase, std::size_t bytes);
-  Place AddConstant(const Tensor& tensor);
+  Place AddConstant(const Tensor& tensor, bool in_flash);
   Place AddConstant(Constant constant);
   int AddLabel(const std::string& label);
   int AddParams(std::size_t bytes);

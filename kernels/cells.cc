@@ -33,11 +33,11 @@ template <class B>
 RONDO_INLINE B SquashInCell(const Gate& f, B x) {
   if constexpr (std::is_same_v<B, float>) {
     // One lane pays for each bound with a comparison of its own. Most arguments need none.
-    if (std::bit_cast<std::uint32_t>(f.clip) == 0 && x * x < f.curve->calm_square) [[likely]]
-      return Fit(*f.curve, x, x * x);
-    return SquashApart(*f.curve, x, f.low, f.high);
+    if (std::bit_cast<std::uint32_t>(f.clip) == 0 && x * x < f.curve().calm_square) [[likely]]
+      return Fit(f.curve(), x, x * x);
+    return SquashApart(f.curve(), x, f.low, f.high);
   } else {
-    return Squash(*f.curve, x, f.low, f.high);
+    return Squash(f.curve(), x, f.low, f.high);
   }
 }
 

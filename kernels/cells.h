@@ -29,7 +29,9 @@ struct Gate {
   enum class Form : std::uint8_t { kCurve, kRamp, kOther };
 
   static Gate Of(const Activation& function, float clip = 0);
-  bool Is(const SCurve& whole) const { return curve == &whole && clip == 0; }
+  bool Is(const SCurve& whole) const {
+    return form == Form::kCurve && &curve() == &whole && clip == 0;
+  }
 
   const SCurve& curve() const { return is_tanh ? kTanhCurve : kSigmoidCurve; }
 
@@ -47,9 +49,8 @@ struct Gate {
 struct Cell {
   // Sigmoid for the gates and tanh for the rest, and no option.
   static constexpr Cell Usual(int units) {
-    const Gate tanh = {.form = Gate::Form::kCurve, .curve = &kTanhCurve, .low = -1, .high = 1};
-    return {
-        units, {.form = Gate::Form::kCurve, .curve = &kSigmoidCurve, .high = 1}, tanh, false, tanh};
+    const Gate tanh = {.form = Gate::Form::kCurve, .is_tanh = true, .low = -1, .high = 1};
+    return {units, {.form = Gate::Form::kCurve, .high = 1}, tanh, false, tanh};
   }
   bool is_usual() const {
     return gate.Is(kSigmoidCurve) && candidate.Is(kTanhCurve) && output.Is(kTanhCurve) &&

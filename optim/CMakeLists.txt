@@ -1,1 +1,1 @@
-rondo_library(optim USES rondo_kernels)
+rondo_library(optim USES rondo_engine rondo_kernels)

@@ -7,9 +7,10 @@
 
 namespace rondo::optim {
 
-// By way of double, which firmware has anyway. The direct conversion links a soft float adder.
+// Of a count that is not negative. The plain conversion links soft floats into firmware.
 inline float StepsAsFloat(std::int64_t steps) {
-  return static_cast<float>(static_cast<double>(steps));
+  return static_cast<float>(static_cast<std::uint32_t>(steps >> 32)) * 0x1p32F +
+         static_cast<float>(static_cast<std::uint32_t>(steps));
 }
 
 enum class Decay : std::uint8_t { kConstant, kLinear, kCosine, kExponential };

@@ -18,32 +18,21 @@
 namespace rondo {
 namespace {
 
-Result<Graph> SpecializeAsLoaded(const Model& model, const RunnerOptions& options) {
+Result<Graph> SpecializeAsLoaded(const Model& model, const RunnerOptions& options,
+                                 const std::vector<Parameter>& trained) {
   const Graph& graph = ModelAccess::GraphOf(model);
   RONDO_TRY(CheckInputShapes(graph, options.input_shapes));
   const std::optional<Graph> narrow = WithNarrowWeights(graph);
-  return Specialize(narrow ? *narrow : graph, Float32Ops(), {.input_shapes = options.input_shapes});
+  return Specialize(narrow ? *narrow : graph, Float32Ops(), {options.input_shapes, trained});
 }
 
-Result<Graph> SpecializeCall(const Model& model, const RunnerOptions& options) {
-  if (!options.state.empty()) return InvalidArgument("`state` is for a stream");
-  Result<Graph> graph = SpecializeAsLoaded(model, options);
-  const ModelSource* source = ModelAccess::SourceOf(model);
-  if (!RONDO_CONVERSION || graph.ok() || source == nullptr) return graph;
-  const Result<Model> reloaded = source->LoadAt(options.input_shapes);
-  return reloaded.ok() ? SpecializeAsLoaded(*reloaded, options) : std::move(graph);
-}
-
-Result<Program> Compile(const Model& model, Result<Graph>& graph, const RunnerOptions& options) {
+Result<Program> CompileCalls(const Model& model, Result<Graph>& graph,
+                             const RunnerOptions& options) {
   if (options.batch_size < 1)
     return InvalidArgument("the batch size is %d, expected 1 or more", options.batch_size);
   RONDO_TRY(graph.status());
-  if (const InferencePass optimize = ModelAccess::PassOf(model)) RONDO_TRY(optimize(*graph));
-  HoistFromScans(*graph, /*whole_sequences=*/true);
-  return CompileForward(*graph, Float32Ops(),
-                        {.max_calls = graph->variables.empty() ? options.batch_size : 1,
-                         .flushable = FindFlushable(*graph),
-                         .counted_work = CountedWork(*graph, Float32Ops())});
+  return RunnerAccess::Compile(model, *graph,
+                               {.max_calls = graph->variables.empty() ? options.batch_size : 1});
 }
 
 // The arena holds the shared part, the local part, then the states.
@@ -158,10 +147,29 @@ Status Runner::Impl::CheckState(int index, const ConstBuffer& values) const {
   return CheckBuffer(values, "state", state_infos[index], 1);
 }
 
+Result<Graph> RunnerAccess::SpecializeCall(const Model& model, const RunnerOptions& options,
+                                           const std::vector<Parameter>& trained) {
+  if (!options.state.empty()) return InvalidArgument("`state` is for a stream");
+  Result<Graph> graph = SpecializeAsLoaded(model, options, trained);
+  const ModelSource* source = ModelAccess::SourceOf(model);
+  if (!RONDO_CONVERSION || graph.ok() || source == nullptr) return graph;
+  const Result<Model> reloaded = source->LoadAt(options.input_shapes);
+  return reloaded.ok() ? SpecializeAsLoaded(*reloaded, options, trained) : std::move(graph);
+}
+
+Result<Program> RunnerAccess::Compile(const Model& model, Graph& graph, CompileOptions options) {
+  if (const InferencePass optimize = ModelAccess::PassOf(model)) RONDO_TRY(optimize(graph));
+  // Whole sequences are faster where there are caches, and take memory everywhere.
+  HoistFromScans(graph, /*whole_sequences=*/options.target.has_caches);
+  options.flushable = FindFlushable(graph);
+  options.counted_work = CountedWork(graph, Float32Ops());
+  return CompileForward(graph, Float32Ops(), options);
+}
+
 Result<Runner> RunnerAccess::Prepare(const Model& model, Result<Graph> graph,
                                      const RunnerOptions& options) {
   auto impl = std::make_unique<Runner::Impl>();
-  RONDO_ASSIGN(impl->program, Compile(model, graph, options));
+  RONDO_ASSIGN(impl->program, CompileCalls(model, graph, options));
   Program& program = impl->program;
   impl->arena_bytes = ArenaSize(program, *graph);
   RONDO_ASSIGN(impl->arena, Arena::BorrowOrAllocate(options.arena, impl->arena_bytes));
@@ -204,16 +212,16 @@ Result<Runner> RunnerAccess::Prepare(const Model& model, Result<Graph> graph,
 
 Result<std::size_t> RunnerAccess::ArenaBytes(const Model& model, Result<Graph> graph,
                                              const RunnerOptions& options) {
-  RONDO_ASSIGN(const Program program, Compile(model, graph, options));
+  RONDO_ASSIGN(const Program program, CompileCalls(model, graph, options));
   return ArenaSize(program, *graph);
 }
 
 Result<Runner> Runner::Prepare(const Model& model, const RunnerOptions& options) {
-  return RunnerAccess::Prepare(model, SpecializeCall(model, options), options);
+  return RunnerAccess::Prepare(model, RunnerAccess::SpecializeCall(model, options), options);
 }
 
 Result<std::size_t> Runner::ArenaBytes(const Model& model, const RunnerOptions& options) {
-  return RunnerAccess::ArenaBytes(model, SpecializeCall(model, options), options);
+  return RunnerAccess::ArenaBytes(model, RunnerAccess::SpecializeCall(model, options), options);
 }
 
 Runner::Runner(std::unique_ptr<Impl> impl) : impl_(std::move(impl)) {}

@@ -9,28 +9,28 @@
 #include "sdk/state.h"
 
 namespace rondo {
-namespace {
 
-Result<Graph> SpecializeStreamCall(const Model& model, const RunnerOptions& options) {
+Result<Graph> RunnerAccess::SpecializeStreamCall(const Model& model, const RunnerOptions& options,
+                                                 const std::vector<Parameter>& trained) {
   const Graph& graph = ModelAccess::GraphOf(model);
   if (std::ssize(options.input_shapes) != graph.input_count())
     RONDO_TRY(CheckInputShapes(graph, options.input_shapes));
   const std::optional<Graph> narrow = WithNarrowWeights(graph);
   if (!options.state.empty() && CheckInputShapes(graph, options.input_shapes).ok())
-    return SpecializeCarrying(narrow ? *narrow : graph, {.input_shapes = options.input_shapes});
-  return SpecializeStream(narrow ? *narrow : graph, {.input_shapes = options.input_shapes});
+    return SpecializeCarrying(narrow ? *narrow : graph, {options.input_shapes, trained});
+  return SpecializeStream(narrow ? *narrow : graph, {options.input_shapes, trained});
 }
-
-}  // namespace
 
 Result<Runner> Runner::PrepareStream(const Model& model, const RunnerOptions& options) {
   RONDO_ASSIGN(const Model carrying, WithStateVariables(model, options.state));
-  return RunnerAccess::Prepare(carrying, SpecializeStreamCall(carrying, options), options);
+  return RunnerAccess::Prepare(carrying, RunnerAccess::SpecializeStreamCall(carrying, options),
+                               options);
 }
 
 Result<std::size_t> Runner::StreamArenaBytes(const Model& model, const RunnerOptions& options) {
   RONDO_ASSIGN(const Model carrying, WithStateVariables(model, options.state));
-  return RunnerAccess::ArenaBytes(carrying, SpecializeStreamCall(carrying, options), options);
+  return RunnerAccess::ArenaBytes(carrying, RunnerAccess::SpecializeStreamCall(carrying, options),
+                                  options);
 }
 
 }  // namespace rondo

@@ -15,7 +15,11 @@ enum class Fault : std::uint8_t {
   kDivisionByZero = 3,
   kUnsuitedArm = 4,  // A branch that the inputs' shapes rule out.
   kEndlessLoop = 5,
-  kNotFinite = 6,  // The gradient.
+  kNotFinite = 6,
+  kLabelOutOfRange = 7,   // The label, and the classes.
+  kTargetOutOfRange = 8,  // Its index.
+  kStorageFailed = 9,     // Only a compiled model has these two.
+  kNoCheckpoint = 10,
 };
 
 struct Failure {

@@ -15,6 +15,7 @@ struct Dropout {
     int size;
   };
 
+#if RONDO_COMPILER
   static constexpr OpTraits Traits(OpCode /*op*/) { return {.tiny = Tiny::kPasses}; }
 
   static Status Infer(InferContext& context) {
@@ -33,6 +34,7 @@ struct Dropout {
     context.KeepInput(kKey);
     return {};
   }
+#endif  // RONDO_COMPILER
 
   // Calls visit(element, its factor).
   template <class Visit>

@@ -60,6 +60,7 @@ struct FakeQuant {
     }
   }
 
+#if RONDO_COMPILER
   static Status Infer(InferContext& context) {
     constexpr int kMostCode = 1 << 16;
     RONDO_TRY(context.ExpectInputs(1));
@@ -80,6 +81,7 @@ struct FakeQuant {
     TryTakeAllCalls(context);
     return {};
   }
+#endif  // RONDO_COMPILER
 };
 
 // The grid has 256 codes, which span 0 and all elements of one call.
@@ -115,6 +117,7 @@ struct DynamicFakeQuant {
     for (int i = 0; i < frame.params<Params>().size; ++i) dx[i] += dy[i];
   }
 
+#if RONDO_COMPILER
   // Positions share only the size of the rounding error. A stream thus rounds each piece on a grid
   // of its own, as any runtime would that was given the pieces.
   static Result<AxisMap> MapAxis(const NodeView& /*node*/, const AxisQuery& query) {
@@ -131,6 +134,7 @@ struct DynamicFakeQuant {
     params = {static_cast<int>(context.input(0).shape.size()), !context.has_backward()};
     return {};
   }
+#endif  // RONDO_COMPILER
 };
 
 }  // namespace

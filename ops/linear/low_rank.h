@@ -7,7 +7,7 @@
 #include <algorithm>
 
 #include "base/built_ops.h"
-#include "engine/frame.h"
+#include "engine/runtime/frame.h"
 #include "kernels/matmul.h"
 #include "ops/attributes.h"
 

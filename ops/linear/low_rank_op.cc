@@ -21,6 +21,7 @@ struct LowRank {
     int rank;
   };
 
+#if RONDO_COMPILER
   static Status Infer(InferContext& context) {
     RONDO_TRY(context.ExpectInputs(4));
     for (const int index : {kX, kY}) RONDO_TRY(context.ExpectType(index, DType::kFloat32));
@@ -43,6 +44,7 @@ struct LowRank {
     for (const int index : {kX, kDown, kUp}) context.KeepInput(index);
     return {};
   }
+#endif  // RONDO_COMPILER
 
   static void Forward(Frame& frame) {
     const auto [rows, in, out, rank] = frame.params<Params>();

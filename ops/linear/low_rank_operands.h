@@ -3,6 +3,7 @@
 #ifndef RONDO_OPS_LINEAR_LOW_RANK_OPERANDS_H_
 #define RONDO_OPS_LINEAR_LOW_RANK_OPERANDS_H_
 
+#if RONDO_COMPILER
 #include "engine/op.h"
 #include "ops/linear/low_rank.h"
 
@@ -27,5 +28,6 @@ inline Status ExpectAdapter(const NodeView& node, int down, int out, int in) {
 }
 
 }  // namespace rondo
+#endif  // RONDO_COMPILER
 
 #endif  // RONDO_OPS_LINEAR_LOW_RANK_OPERANDS_H_

@@ -253,7 +253,7 @@ struct ScatterAdd {
     const auto& lookup = frame.params<Lookup>();
     const T* dy = frame.output_gradient<T>(0);
     if (T* table = frame.input_gradient<T>(kTable)) {
-      for (std::size_t i = 0; i < lookup.axes.size() * lookup.slice; ++i) table[i] += dy[i];
+      for (int i = 0; i < lookup.axes.size() * lookup.slice; ++i) table[i] += dy[i];
     }
     if (T* updates = frame.input_gradient<T>(kUpdates)) {
       ForEachSlice(lookup, frame, [&](int to, int from) {
@@ -262,6 +262,7 @@ struct ScatterAdd {
     }
   }
 
+#if RONDO_COMPILER
   static Status Infer(InferContext& context) {
     RONDO_TRY(Scatter<T>::Infer(context));
     return context.ExpectType(kTable, DType::kFloat32);
@@ -270,6 +271,7 @@ struct ScatterAdd {
   static Status Prepare(PrepareContext& context, Lookup& lookup) {
     return Gather<T>::Prepare(context, lookup);
   }
+#endif  // RONDO_COMPILER
 };
 
 }  // namespace

@@ -124,7 +124,7 @@ class Slice {
     return {frame_, kInputAdapter, plan().input_rank, plan().features, first, width};
   }
   LowRankProducts<T> StateAdapter(const Stage& stage) const {
-    return {frame_,        kRecurrentAdapter, plan().recurrent_rank,
+    return {frame_,         kRecurrentAdapter, plan().recurrent_rank,
             plan().units(), stage.first,       stage.width};
   }
   [[gnu::always_inline]] const Plan& plan() const { return Known(plan_); }

@@ -61,6 +61,7 @@ struct TopK {
       dx[i / params.k * params.columns + chosen[i]] += dy[i];
   }
 
+#if RONDO_COMPILER
   static Result<AxisMap> MapAxis(const NodeView& node, const AxisQuery& query) {
     return AxisMap::KeptIf(query.axis < node.input(0).shape.rank() - 1, query.axis);
   }
@@ -98,6 +99,7 @@ struct TopK {
     }
     return {};
   }
+#endif  // RONDO_COMPILER
 };
 
 }  // namespace

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <array>
+#include <bit>
 #include <cmath>
 #include <cstring>
 #include <limits>
@@ -175,7 +176,8 @@ class HistoryWriter {
     return tensor;
   }
   Tensor Zeros(const Strip& like, int length) {
-    return Filled(like.id, like.As(kNone, length).shape, ZeroOf(graph_.tensors[like.id]));
+    return Filled(like.id, like.As(kNone, length).shape,
+                  std::bit_cast<Element>(ZeroOf(graph_.tensors[like.id])));
   }
 
   // A new variable, whose next value must be given before there is another.
@@ -347,7 +349,7 @@ class HistoryWriter {
     }
     if (before <= 0 || in_.delay() > 0) return AfterZeros(x, before);
     if (node.attributes.as<PadAttributes>().mode == PadMode::kEdge) return AfterFirst(x, before);
-    Element value = ZeroOf(graph_.tensors[x.id]);
+    Element value = std::bit_cast<Element>(ZeroOf(graph_.tensors[x.id]));
     if (node.input(2) != kNone) {
       const Tensor& given = graph_.tensors[node.inputs[2]];
       std::memcpy(value.data(), given.data.data(), given.data.size());

@@ -12,6 +12,7 @@ if(RONDO_THREADS)
 endif()
 
 if(RONDO_TRAINING)
+  add_subdirectory(compile)
   add_subdirectory(inspect)
   add_subdirectory(training)
 endif()
@@ -21,6 +22,6 @@ if(TARGET rondo_loaders_csv)
 endif()
 
 add_library(rondo_host_api INTERFACE)
-rondo_link(rondo_host_api INTERFACE rondo_sdk_host_convert rondo_sdk_host_data rondo_sdk_host_inspect
+rondo_link(rondo_host_api INTERFACE rondo_sdk_host_compile rondo_sdk_host_convert rondo_sdk_host_data rondo_sdk_host_inspect
            rondo_sdk_host_training rondo_sdk_host rondo_api)
 add_library(rondo::host ALIAS rondo_host_api)

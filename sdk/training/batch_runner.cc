@@ -55,9 +55,9 @@ BatchRunner::BatchRunner(const TrainingGraph& training, const MemoryPlan& plan,
       buffers_(training.inputs.size() + training.targets.size()) {
   for (std::size_t i = 0; i < workers_.size(); ++i) {
     const ArenaLayout::Worker& own = plan.layout.workers[i];
-    workers_[i].executor =
-        Executor(plan.program, {arena + plan.layout.shared, arena + own.local,
-                                arena + plan.layout.weights, arena + own.gradients});
+    workers_[i].executor = Executor(
+        plan.program, {arena + plan.layout.shared, arena + own.local, arena + plan.layout.weights,
+                       arena + own.gradients, arena + plan.layout.optimizer, &progress_});
     workers_[i].data.resize(buffers_.size());
     workers_[i].weights.resize(plan.summary.samples_at_once);
     if (IsBuilt("DROPOUT") && training.has_dropout) workers_[i].keys.resize(plan.program.max_calls);
@@ -86,6 +86,14 @@ void BatchRunner::ResetStates(std::byte* states) const {
 Status BatchRunner::SetUp() {
   ResetStreams();
   return workers_[0].executor.Run(Phase::kSetup);
+}
+
+Status BatchRunner::Optimize(optim::Progress& progress) {
+  progress_ = progress;
+  RONDO_TRY(workers_[0].executor.Run(Phase::kOptimize));
+  progress = progress_;
+  WeightsChanged();
+  return {};
 }
 
 Result<Totals> BatchRunner::Run(const Job& job) {
@@ -260,7 +268,8 @@ Status BatchRunner::Score(int index, int slot) {
                                       : part(plan_.program.outputs[training_.outputs.size()].value,
                                              output.rows * output.columns);
     Tally tally{.confusion = job_->confusion};
-    RONDO_TRY(TallyLabels(output.loss, logits, labels, rows, output.columns, tally));
+    RONDO_TRY(StatusOf(
+        TallyLabels(KindOfLoss(output.loss), logits, labels, rows, output.columns, tally)));
     labelled |= tally.predictions > 0;
     if (i == 0) worker.totals.Add({0, 0, tally.correct, tally.predictions});
   }

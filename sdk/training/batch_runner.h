@@ -7,6 +7,7 @@
 
 #include "base/permutation.h"
 #include "engine/executor.h"
+#include "optim/step.h"
 #include "rondo/trainer.h"
 #include "sdk/training/memory_plan.h"
 
@@ -50,6 +51,8 @@ class BatchRunner {
 
   // A job with a backward continues the streams. Any other starts from fresh states of its own.
   Result<Totals> Run(const Job& job);
+  // One step along the gradients that the jobs have summed.
+  Status Optimize(optim::Progress& progress);
   void ResetStreams() { ResetStates(arena_ + plan_.layout.states); }
 
  private:
@@ -86,6 +89,7 @@ class BatchRunner {
   std::vector<Worker> workers_;
   std::vector<ConstBuffer> buffers_;  // Of the sample being read.
   const Job* job_ = nullptr;
+  optim::Progress progress_;
 };
 
 }  // namespace rondo

@@ -4,49 +4,16 @@
 #include <numeric>
 
 #include "base/error.h"
-#include "ops/loss/losses.h"
+#include "engine/executor.h"
 
 namespace rondo {
 namespace {
 
 Status OutsideTheClasses(std::int32_t label, int classes) {
-  return InvalidArgument("label %d is outside the model's %d classes", static_cast<int>(label),
-                         classes);
-}
-
-int LargestOf(const float* row, int columns) {
-  return static_cast<int>(std::max_element(row, row + columns) - row);
+  return StatusOf({Fault::kLabelOutOfRange, label, classes});
 }
 
 }  // namespace
-
-Status TallyLabels(Loss loss, const float* logits, const void* targets, int rows, int columns,
-                   Tally& tally) {
-  const bool binary = loss == Loss::kBinaryCrossEntropy;
-  for (int row = 0; row < rows; ++row) {
-    int truth = 0;
-    if (loss == Loss::kSparseCrossEntropy) {
-      truth = static_cast<const std::int32_t*>(targets)[row];
-      if (truth == kUnlabelled) continue;
-      if (truth < 0 || truth >= columns) return OutsideTheClasses(truth, columns);
-    } else {
-      const float* const y = static_cast<const float*>(targets) + row * columns;
-      if (*y == kUnlabelled) continue;
-      if (binary && (*y < 0 || *y > 1)) {
-        return InvalidArgument("target %d is outside the binary cross-entropy's range of 0 to 1",
-                               row);
-      }
-      truth = binary ? static_cast<int>(*y > 0.5F) : LargestOf(y, columns);
-    }
-    ++tally.predictions;
-    if (logits == nullptr) continue;
-    const int predicted =
-        binary ? static_cast<int>(logits[row] > 0) : LargestOf(logits + row * columns, columns);
-    tally.correct += truth == predicted ? 1 : 0;
-    if (!tally.confusion.empty()) ++tally.confusion[truth * ClassCount(loss, columns) + predicted];
-  }
-  return {};
-}
 
 Status CheckCtcLabels(std::span<const std::int32_t> labels, int steps, int classes) {
   int count = 0;

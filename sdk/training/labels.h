@@ -1,4 +1,4 @@
-// What a sample's labels must be, and how many of them a classifier gets right.
+// What each loss asks of a sample's labels.
 
 #ifndef RONDO_SDK_TRAINING_LABELS_H_
 #define RONDO_SDK_TRAINING_LABELS_H_
@@ -7,6 +7,7 @@
 #include <span>
 #include <vector>
 
+#include "ops/loss/labels.h"
 #include "rondo/trainer_options.h"
 
 namespace rondo {
@@ -25,17 +26,12 @@ constexpr int ClassCount(Loss loss, int columns) {
   return loss == Loss::kBinaryCrossEntropy ? 2 : (IsCrossEntropy(loss) ? columns : 0);
 }
 
-// A row, or for the binary loss an element, is one prediction if it has a label.
-struct Tally {
-  std::size_t correct = 0;
-  std::size_t predictions = 0;
-  std::span<std::uint32_t> confusion;  // Empty, or [true class, predicted class].
-};
-
-// Checks one sample's targets for a cross-entropy, and adds them to the tally. `logits` is
-// [rows,columns], or null to count the predictions alone.
-Status TallyLabels(Loss loss, const float* logits, const void* targets, int rows, int columns,
-                   Tally& tally);
+// Of a loss from the sparse cross-entropy to Huber's.
+constexpr LossKind KindOfLoss(Loss loss) {
+  return static_cast<LossKind>(static_cast<int>(loss) -
+                               static_cast<int>(Loss::kSparseCrossEntropy));
+}
+static_assert(KindOfLoss(Loss::kHuber) == LossKind::kHuber);
 
 // The labels are classes other than the blank, then padding, and fit into so many steps.
 Status CheckCtcLabels(std::span<const std::int32_t> labels, int steps, int classes);

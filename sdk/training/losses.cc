@@ -9,9 +9,6 @@
 namespace rondo {
 namespace {
 
-static_assert(static_cast<int>(LossKind::kHuber) ==
-              static_cast<int>(Loss::kHuber) - static_cast<int>(Loss::kSparseCrossEntropy));
-
 Result<TensorId> AddBuiltInLoss(TrainingGraph& training, const TrainerOptions& options,
                                 const LossOutput& output, TensorId values) {
   Graph& graph = training.graph;
@@ -30,8 +27,7 @@ Result<TensorId> AddBuiltInLoss(TrainingGraph& training, const TrainerOptions& o
     target.shape = {options.max_labels > 0 ? options.max_labels : output.rows};
     RONDO_TRY(CheckShape(WithAxis(target.shape, 0, loss.samples)));
   } else {
-    loss.kind = static_cast<LossKind>(static_cast<int>(output.loss) -
-                                      static_cast<int>(Loss::kSparseCrossEntropy));
+    loss.kind = KindOfLoss(output.loss);
   }
   if (output.loss == Loss::kSparseCrossEntropy) {
     target.type = DType::kInt32;

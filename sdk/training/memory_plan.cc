@@ -7,6 +7,7 @@
 #include "base/limits.h"
 #include "engine/arena.h"
 #include "ops/registry.h"
+#include "optim/step.h"
 #include "passes/axes/axis.h"
 #include "passes/running/denormals.h"
 #include "passes/running/hoist.h"
@@ -26,6 +27,33 @@ constexpr std::size_t kCacheBytes = 256 << 10;
 bool IsFrugal(const TrainerOptions& options) {
   return IsBuilt("LOW_RANK") && options.rank > 0 && options.memory_budget == 0 &&
          options.arena.empty();
+}
+
+// What all the plans that are tried have in common.
+struct Task {
+  const TrainingGraph& training;
+  const TrainerOptions& options;
+  const Footprint* footprint;
+};
+
+void AddOptimizer(Schedule& schedule, const void* context) {
+  const auto& [training, options, footprint] = *static_cast<const Task*>(context);
+  constexpr optim::Decay kDecays[] = {optim::Decay::kConstant, optim::Decay::kLinear,
+                                      optim::Decay::kCosine, optim::Decay::kExponential};
+  const RateSchedule& rates = options.schedule;
+  optim::StepParams params = {OptimizerConfig(options),
+                              {options.rate(), kDecays[static_cast<int>(rates.decay)],
+                               rates.warmup_steps, rates.total_steps, rates.final_fraction},
+                              options.clip_norm,
+                              options.sum_over_batch};
+  for (const Parameter& parameter : training.graph.parameters)
+    params.weight_count += static_cast<int>(training.graph.tensors[parameter.tensor].shape.size());
+  schedule.AddStep(
+      Phase::kOptimize,
+      {.routine = RoutineOf<optim::TakeStep, optim::StepParams>("optim/step.cc"),
+       .params = schedule.AddParamsOf(params),
+       .operands = {{kWeightsBase}, {kGradientsBase}, {kOptimizerBase}, {kProgressBase}},
+       .buffer_count = 4});
 }
 
 void LayOut(const TrainingGraph& training, const TrainerOptions& options, MemoryPlan& plan) {
@@ -68,8 +96,12 @@ void LayOut(const TrainingGraph& training, const TrainerOptions& options, Memory
   }
 }
 
-Result<MemoryPlan> PlanWith(const TrainingGraph& training, const Graph& graph,
-                            const TrainerOptions& options, CompileOptions choice) {
+Result<MemoryPlan> PlanWith(const Task& task, const Graph& graph, CompileOptions choice) {
+  const auto& [training, options, footprint] = task;
+  if (RONDO_EMITS && footprint != nullptr) {
+    choice.target = footprint->core();
+    choice.in_flash = true;
+  }
   choice.flushable = FindFlushable(graph);
   choice.counted_work = CountedWork(graph, Float32Ops());
   MemoryPlan plan;
@@ -77,9 +109,13 @@ Result<MemoryPlan> PlanWith(const TrainingGraph& training, const Graph& graph,
                CompileWithBackward(graph, Float32Ops(), Float32Backward,
                                    {.compile = choice,
                                     .output_count = static_cast<int>(training.outputs.size()),
-                                    .forward_output_count = training.has_logits() ? 1 : 0}));
+                                    .forward_output_count = training.has_logits() ? 1 : 0,
+                                    .add_optimizer = AddOptimizer,
+                                    .context = &task}));
   plan.summary.stretch = choice.policy.stretch;
   LayOut(training, options, plan);
+  if (RONDO_EMITS && footprint != nullptr)
+    plan.summary.arena_bytes = footprint->BytesFor(plan.program);
   return plan;
 }
 
@@ -108,41 +144,70 @@ float CostOf(const CompileOptions& choice, int steps) {
 }
 
 // Tries the trades of time for memory, skipping those that would be slower than one that fits.
-Result<MemoryPlan> Search(const TrainingGraph& training, const Graph& graph,
-                          const TrainerOptions& options, int most_calls, std::size_t budget) {
+Result<MemoryPlan> Search(const Task& task, const Graph& graph, int most_calls,
+                          std::size_t budget) {
   const int steps = LongestRecurrence(graph);
   std::optional<CompileOptions> best;
   std::size_t smallest = SIZE_MAX;
   for (int calls = most_calls; calls >= 1; calls = calls > 1 ? (calls + 1) / 2 : 0) {
     for (const bool pack : {true, false}) {
-      if (pack && IsFrugal(options)) continue;
+      if (pack && IsFrugal(task.options)) continue;
       for (int stretch = std::max(steps, 1); stretch >= 1; stretch = stretch * 3 / 4) {
         const CompileOptions choice{calls, {pack, stretch < steps ? stretch : 0}};
         if (best && CostOf(choice, steps) >= CostOf(*best, steps)) break;
-        RONDO_ASSIGN(const MemoryPlan plan, PlanWith(training, graph, options, choice));
+        RONDO_ASSIGN(const MemoryPlan plan, PlanWith(task, graph, choice));
         smallest = std::min(smallest, plan.summary.arena_bytes);
         if (plan.summary.arena_bytes <= budget) best = choice;
       }
     }
   }
-  if (best) return PlanWith(training, graph, options, *best);
+  if (best) return PlanWith(task, graph, *best);
   RONDO_TRY(CheckArenaSize(smallest));
   return OutOfMemory("a budget of %lu bytes is too small: the smallest that would do is %lu bytes",
                      static_cast<unsigned long>(budget), static_cast<unsigned long>(smallest));
 }
 
-Result<int> EfficientCalls(const TrainingGraph& training, const Graph& graph,
-                           const TrainerOptions& options) {
-  const int share = (CallsPerBatch(training, options) - 1) / WorkerCount(options) + 1;
-  RONDO_ASSIGN(const MemoryPlan single, PlanWith(training, graph, options, {}));
+Result<int> EfficientCalls(const Task& task, const Graph& graph) {
+  if (task.footprint != nullptr) return 1;  // Firmware reads each call where the caller has it.
+  const int share =
+      (CallsPerBatch(task.training, task.options) - 1) / WorkerCount(task.options) + 1;
+  RONDO_ASSIGN(const MemoryPlan single, PlanWith(task, graph, {}));
   const std::size_t cached = kCacheBytes / std::max(single.program.local_bytes, kArenaAlignment);
-  if (IsFrugal(options)) return Balanced(share, std::max(static_cast<int>(cached), 1));
+  if (IsFrugal(task.options)) return Balanced(share, std::max(static_cast<int>(cached), 1));
   return Balanced(share, std::max(static_cast<int>(cached) / kEfficientCalls, 1) * kEfficientCalls);
 }
 
-}  // namespace
+Status CheckPlan(const TrainingGraph& training, const Program& program,
+                 const TrainerOptions& options) {
+  if (options.stream && options.batch_size % training.samples_per_call != 0) {
+    return InvalidArgument("a batch of %d streams is no multiple of the model's batch of %d",
+                           options.batch_size, training.samples_per_call);
+  }
+  for (std::size_t i = 0; i < training.graph.variables.size(); ++i) {
+    const Variable& variable = training.graph.variables[i];
+    if (program.outputs[training.first_state_output() + i].bytes != variable.initial.byte_size()) {
+      return Unsupported("a call changes the size of variable '%s'", variable.name.c_str());
+    }
+  }
+  bool any_reached = false;
+  for (std::size_t i = 0; i < training.outputs.size(); ++i) {
+    const bool reached = program.outputs[i].gradient.base != kNullBase;
+    if (training.outputs[i].loss == Loss::kCustom && !reached) {
+      return InvalidArgument("output %d has a custom loss, but no trainable parameter affects it",
+                             training.outputs[i].model_output);
+    }
+    any_reached |= reached;
+  }
+  if (!any_reached && !training.graph.parameters.empty()) {
+    return InvalidArgument("no trainable parameter, such as '%s', affects the loss of output '%s'",
+                           training.graph.parameters[0].name.c_str(),
+                           training.outputs[0].name.c_str());
+  }
+  return {};
+}
 
-Result<MemoryPlan> PlanMemory(const TrainingGraph& training, const TrainerOptions& options) {
+Result<MemoryPlan> Choose(const Task& task) {
+  const auto& [training, options, footprint] = task;
   std::size_t budget = kMaxArenaBytes;
   if (options.memory_budget > 0) budget = std::min(budget, options.memory_budget);
   if (options.arena.data() != nullptr) {
@@ -151,20 +216,29 @@ Result<MemoryPlan> PlanMemory(const TrainingGraph& training, const TrainerOption
   }
 
   if (!kHasScans || training.graph.blocks.size() == 1) {
-    RONDO_ASSIGN(const int calls, EfficientCalls(training, training.graph, options));
-    return Search(training, training.graph, options, calls, budget);
+    RONDO_ASSIGN(const int calls, EfficientCalls(task, training.graph));
+    return Search(task, training.graph, calls, budget);
   }
   // Scans are fastest with what they can do on whole sequences, which is the first thing to give
   // up.
   Graph graph = training.graph;
   HoistFromScans(graph, /*whole_sequences=*/true);
-  RONDO_ASSIGN(int calls, EfficientCalls(training, graph, options));
-  Result<MemoryPlan> fastest = PlanWith(training, graph, options, {calls});
+  RONDO_ASSIGN(int calls, EfficientCalls(task, graph));
+  Result<MemoryPlan> fastest = PlanWith(task, graph, {calls});
   if (!fastest.ok() || fastest->summary.arena_bytes <= budget) return fastest;
   graph = training.graph;
   HoistFromScans(graph, /*whole_sequences=*/false);
-  RONDO_ASSIGN(calls, EfficientCalls(training, graph, options));
-  return Search(training, graph, options, calls, budget);
+  RONDO_ASSIGN(calls, EfficientCalls(task, graph));
+  return Search(task, graph, calls, budget);
+}
+
+}  // namespace
+
+Result<MemoryPlan> PlanMemory(const TrainingGraph& training, const TrainerOptions& options,
+                              const Footprint* footprint) {
+  RONDO_ASSIGN(MemoryPlan plan, Choose({training, options, footprint}));
+  RONDO_TRY(CheckPlan(training, plan.program, options));
+  return plan;
 }
 
 }  // namespace rondo

@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "engine/program.h"
+#include "kernels/core.h"
 #include "sdk/training/training_graph.h"
 
 namespace rondo {
@@ -43,7 +44,17 @@ inline int CallsPerBatch(const TrainingGraph& training, const TrainerOptions& op
   return (options.batch_size - 1) / training.samples_per_call + 1;
 }
 
-Result<MemoryPlan> PlanMemory(const TrainingGraph& training, const TrainerOptions& options);
+// For a program that will be compiled into firmware, which lays out its memory in its own way.
+class Footprint {
+ public:
+  virtual ~Footprint() = default;
+  virtual kernels::Core core() const = 0;
+  // What counts against the budget.
+  virtual std::size_t BytesFor(const Program& program) const = 0;
+};
+
+Result<MemoryPlan> PlanMemory(const TrainingGraph& training, const TrainerOptions& options,
+                              const Footprint* footprint = nullptr);
 
 }  // namespace rondo
 

@@ -5,10 +5,8 @@
 
 #include "base/built_ops.h"
 #include "base/error.h"
-#include "kernels/dispatch.h"
 #include "ops/linear/low_rank.h"
 #include "optim/clipping.h"
-#include "optim/schedule.h"
 #include "sdk/model_access.h"
 #include "sdk/training/options.h"
 #include "sdk/training/trainable.h"
@@ -44,41 +42,11 @@ Status CheckPartialCall(const TrainingGraph& training, std::size_t samples) {
   return {};
 }
 
-Status CheckPlan(const TrainingGraph& training, const Program& program,
-                 const TrainerOptions& options) {
-  if (options.stream && options.batch_size % training.samples_per_call != 0) {
-    return InvalidArgument("a batch of %d streams is no multiple of the model's batch of %d",
-                           options.batch_size, training.samples_per_call);
-  }
-  for (std::size_t i = 0; i < training.graph.variables.size(); ++i) {
-    const Variable& variable = training.graph.variables[i];
-    if (program.outputs[training.first_state_output() + i].bytes != variable.initial.byte_size()) {
-      return Unsupported("a call changes the size of variable '%s'", variable.name.c_str());
-    }
-  }
-  bool any_reached = false;
-  for (std::size_t i = 0; i < training.outputs.size(); ++i) {
-    const bool reached = program.outputs[i].gradient.base != kNullBase;
-    if (training.outputs[i].loss == Loss::kCustom && !reached) {
-      return InvalidArgument("output %d has a custom loss, but no trainable parameter affects it",
-                             training.outputs[i].model_output);
-    }
-    any_reached |= reached;
-  }
-  if (!any_reached && !training.graph.parameters.empty()) {
-    return InvalidArgument("no trainable parameter, such as '%s', affects the loss of output '%s'",
-                           training.graph.parameters[0].name.c_str(),
-                           training.outputs[0].name.c_str());
-  }
-  return {};
-}
-
 Result<std::pair<TrainingGraph, MemoryPlan>> MakePlan(const Model& model,
                                                       const TrainerOptions& options) {
   RONDO_TRY(CheckOptions(options));
   RONDO_ASSIGN(TrainingGraph training, BuildTrainingGraph(model, options));
   RONDO_ASSIGN(MemoryPlan plan, PlanMemory(training, options));
-  RONDO_TRY(CheckPlan(training, plan.program, options));
   return std::pair(std::move(training), std::move(plan));
 }
 
@@ -146,30 +114,15 @@ Status Trainer::Impl::Update(std::int64_t position, std::int64_t length) {
     DropGradients();
     return {};
   }
-  constexpr optim::Decay kDecays[] = {optim::Decay::kConstant, optim::Decay::kLinear,
-                                      optim::Decay::kCosine, optim::Decay::kExponential};
-  const RateSchedule& schedule = options.schedule;
-  const float rate = optim::RateAt(
-      {options.rate(), kDecays[static_cast<int>(schedule.decay)], schedule.warmup_steps,
-       schedule.total_steps > 0 ? schedule.total_steps : length, schedule.final_fraction},
-      position);
-
-  const kernels::FlushDenormals flush;
-  float scale = options.sum_over_batch ? 1 : 1 / static_cast<float>(held_samples);
-  const float norm = optim::GlobalNorm(gradients()) * scale;
-  const float clip = optim::ClipScale(norm, options.clip_norm);
-  scale *= clip;
-  // The optimizers square the gradient and multiply it by the rate, and neither may overflow.
-  if (const float clipped = norm * clip;
-      !std::isfinite(clipped * clipped) || !std::isfinite(clipped * rate)) {
+  optim::Progress progress = {step, position, length, static_cast<std::uint32_t>(held_samples)};
+  if (!runner.Optimize(progress).ok()) {
     DropGradients();
     return NotFinite("gradient");
   }
-  optim::Update(config, ++step, rate, scale, weights(), gradients(), optimizer_state());
-  runner.WeightsChanged();
+  step = progress.step;
   holds_gradients = false;
   held_samples = 0;
-  latest_rate = rate;
+  latest_rate = progress.rate;
   return {};
 }
 

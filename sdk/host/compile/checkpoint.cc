@@ -1,0 +1,266 @@
+#include "sdk/host/compile/checkpoint.h"
+
+#include <algorithm>
+#include <map>
+
+#include "base/error.h"
+#include "sdk/firmware/learner.h"
+#include "sdk/host/files.h"
+#include "sdk/training/checkpoint.h"
+#include "sdk/training/checkpoint_format.h"
+
+namespace rondo {
+namespace emit {
+namespace {
+
+using checkpoint::BytesOf;
+using checkpoint::ByteSpan;
+using checkpoint::ReadAs;
+using checkpoint::Records;
+using firmware::Piece;
+
+// The record "firmware".
+struct Mark {
+  std::uint32_t version = 1;
+  std::uint32_t unused = 0;
+  std::uint64_t identity = 0;  // Of the parameters' names and first values, and of all the sizes.
+  std::uint64_t number = 0;
+};
+
+constexpr std::string_view kOptionPrefix = "firmware:";
+
+// The options with which the workstation gets a trainer of the same parameters. The rest of them
+// change only what is learnt.
+template <class Options, class Visit>
+void ForEachShapingOption(Options& options, Visit visit) {
+  visit("trainable", options.trainable);
+  visit("freeze", options.freeze);
+  visit("add_biases", options.add_biases);
+  visit("rank", options.rank);
+  visit("seed", options.seed);
+  visit("optimizer", options.optimizer);
+  visit("momentum", options.momentum);
+  visit("loss", options.loss);
+  visit("further_losses", options.further_losses);
+  visit("stream", options.stream);
+  visit("state", options.state);
+  visit("calls", options.calls);
+  visit("last_call_outputs", options.last_call_outputs);
+}
+
+template <class T>
+concept Sequence = requires(T list) {
+  list.resize(0);
+};
+
+Result<std::vector<std::byte>> CheckpointOf(const Trainer& trainer) {
+  std::vector<std::byte> bytes(trainer.checkpoint_bytes());
+  RONDO_TRY(trainer.SaveCheckpoint(bytes));
+  return bytes;
+}
+
+// Of a checkpoint that is whole.
+Records RecordsOf(ByteSpan bytes) {
+  const auto size = static_cast<std::size_t>(ReadAs<checkpoint::Header>(bytes).bytes);
+  return Records(bytes.first(size - sizeof(std::uint64_t)).subspan(sizeof(checkpoint::Header)));
+}
+
+class PatternWriter {
+ public:
+  void AddText(ByteSpan bytes, Piece::Kind kind = Piece::kText) {
+    std::vector<Piece>& pieces = pattern_.pieces;
+    if (pieces.empty() || pieces.back().kind != kind)
+      pieces.push_back({kind, static_cast<std::uint32_t>(pattern_.text.size()), 0});
+    pieces.back().bytes += bytes.size();
+    pattern_.text.insert(pattern_.text.end(), bytes.begin(), bytes.end());
+    pattern_.bytes += bytes.size();
+  }
+  void AddValues(std::size_t offset, std::size_t bytes, Piece::Kind kind = Piece::kValues) {
+    pattern_.pieces.push_back(
+        {kind, static_cast<std::uint32_t>(offset), static_cast<std::uint32_t>(bytes)});
+    pattern_.bytes += bytes;
+  }
+  void StartRecord(const std::string& name, std::uint64_t size) {
+    AddText(std::as_bytes(std::span(name.c_str(), name.size() + 1)));
+    AddText(BytesOf(size));
+  }
+  void AddRecord(const std::string& name, ByteSpan bytes) {
+    StartRecord(name, bytes.size());
+    AddText(bytes);
+  }
+
+  // The header comes first, and has the size of the whole.
+  CheckpointPattern Finish() && {
+    const std::uint64_t bytes = pattern_.bytes += sizeof(std::uint64_t);
+    std::memcpy(pattern_.text.data() + offsetof(checkpoint::Header, bytes), &bytes, sizeof(bytes));
+    return std::move(pattern_);
+  }
+
+ private:
+  CheckpointPattern pattern_;
+};
+
+void AddOptions(const TrainerOptions& options, PatternWriter& writer) {
+  ForEachShapingOption(options, [&]<class T>(const char* name, const T& value) {
+    if constexpr (Sequence<T>) {
+      writer.AddRecord(std::string(kOptionPrefix) + name, std::as_bytes(std::span(value)));
+    } else {
+      writer.AddRecord(std::string(kOptionPrefix) + name, BytesOf(value));
+    }
+  });
+  std::vector<std::int32_t> shapes;  // Each is its rank, then its sizes.
+  for (const Shape& shape : options.sample_shapes) {
+    shapes.push_back(shape.rank());
+    shapes.insert(shapes.end(), shape.begin(), shape.end());
+  }
+  writer.AddRecord(std::string(kOptionPrefix) + "sample_shapes", std::as_bytes(std::span(shapes)));
+}
+
+template <class T>
+void ReadOption(Records& records, const char* name, T& value) {
+  const std::optional<ByteSpan> bytes = records.Find(kOptionPrefix, name);
+  if (!bytes) return;
+  if constexpr (Sequence<T>) {
+    value.resize(bytes->size() / sizeof(value[0]));
+    std::ranges::copy(bytes->first(value.size() * sizeof(value[0])),
+                      std::as_writable_bytes(std::span(value)).begin());
+  } else if constexpr (std::is_same_v<T, bool>) {
+    value = ReadAs<std::uint8_t>(*bytes) != 0;
+  } else {
+    value = ReadAs<T>(*bytes);
+  }
+}
+
+TrainerOptions OptionsIn(Records records) {
+  TrainerOptions options;
+  ForEachShapingOption(options,
+                       [&](const char* name, auto& value) { ReadOption(records, name, value); });
+  std::vector<std::int32_t> shapes;
+  ReadOption(records, "sample_shapes", shapes);
+  for (std::size_t i = 0; i < shapes.size();) {
+    Shape& shape = options.sample_shapes.emplace_back();
+    for (int rank = std::min(shapes[i++], Shape::kMaxRank); rank > 0 && i < shapes.size(); --rank)
+      shape.push_back(shapes[i++]);
+  }
+  // A loss graph is not stored, and no step will be taken.
+  if (options.loss == Loss::kGraph) options.loss = Loss::kMse;
+  std::ranges::replace(options.further_losses, Loss::kGraph, Loss::kMse);
+  return options;
+}
+
+// The stored checkpoint, as if it had been made with the trainer's own settings and task.
+Result<std::vector<std::byte>> MadeToSuit(const Trainer& trainer, ByteSpan stored) {
+  RONDO_ASSIGN(const std::vector<std::byte> own, CheckpointOf(trainer));
+  PatternWriter writer;
+  writer.AddText(BytesOf(checkpoint::Header()));
+  Records records = RecordsOf(stored);
+  while (const std::optional<Records::Record> record = records.Next()) {
+    const bool replaced =
+        record->name == "settings" || record->name == "task" || record->name == "streams";
+    writer.AddRecord(std::string(record->name),
+                     replaced ? *RecordsOf(own).Find(record->name) : record->bytes);
+  }
+  std::vector<std::byte> bytes = std::move(writer).Finish().text;
+  Checksum checksum;
+  checksum.Add(bytes);
+  const std::uint64_t sum = checksum.value();
+  std::ranges::copy(BytesOf(sum), std::back_inserter(bytes));
+  return bytes;
+}
+
+Result<Mark> MarkOf(ByteSpan bytes) {
+  RONDO_ASSIGN(const CheckpointSummary summary, SummarizeCheckpoint(bytes));
+  const std::optional<ByteSpan> record =
+      summary.version > 1 ? RecordsOf(bytes).Find("firmware") : std::nullopt;
+  if (!record) {
+    return InvalidArgument(
+        "the checkpoint is a trainer's, not a compiled model's; resume its training to save it");
+  }
+  const auto mark = ReadAs<Mark>(*record);
+  if (mark.version == Mark().version) return mark;
+  return Unsupported("the firmware's record has version %u, but this release reads version 1",
+                     mark.version);
+}
+
+}  // namespace
+
+Result<CheckpointPattern> PatternOfCheckpoints(const Model& model, const FirmwarePlan& plan) {
+  const auto& [options, graph, program, feeds, stretch] = *plan.training;
+  const FirmwareLayout& layout = plan.layout;
+  TrainerOptions unbounded = options;
+  unbounded.memory_budget = 0;
+  RONDO_ASSIGN(const Trainer trainer, Trainer::Prepare(model, unbounded));
+  RONDO_ASSIGN(const std::vector<std::byte> fresh, CheckpointOf(trainer));
+
+  Records records = RecordsOf(fresh);
+  Checksum identity;
+  identity.Add(BytesOf(ReadAs<RunIdentity::Ids>(*Records(records).Find("model")).start));
+  identity.Add(BytesOf(options.optimizer));
+  for (Records all = records; const std::optional<Records::Record> record = all.Next();)
+    identity.Add(BytesOf(std::uint64_t{record->bytes.size()}));
+
+  PatternWriter writer;
+  writer.AddText(BytesOf(checkpoint::Header()), Piece::kIdentity);
+  writer.StartRecord("firmware", sizeof(Mark));
+  writer.AddText(BytesOf(Mark{.identity = identity.value()}).first(offsetof(Mark, number)),
+                 Piece::kIdentity);
+  writer.AddValues(layout.progress + offsetof(firmware::Status, checkpoints), sizeof(Mark::number),
+                   Piece::kNumber);
+  AddOptions(options, writer);
+
+  const std::size_t array_bytes = program.weight_count * sizeof(float);
+  const TensorInfo* parameter = trainer.parameters().data();
+  std::size_t first = 0;  // The parameter's place in each array.
+  while (const std::optional<Records::Record> record = records.Next()) {
+    writer.StartRecord(std::string(record->name), record->bytes.size());
+    if (record->name == "run") {
+      writer.AddValues(layout.progress + offsetof(firmware::Status, progress.step),
+                       sizeof(checkpoint::Place::step));
+      writer.AddText(record->bytes.subspan(sizeof(checkpoint::Place::step)));
+    } else if (record->name == "streams") {
+      for (std::size_t i = 0; i < layout.training_states.size(); ++i) {
+        const std::size_t bytes =
+            graph.graph.variables[i].initial.byte_size() * CallsPerBatch(graph, options);
+        writer.AddValues(layout.training_states[i], bytes);
+        writer.AddText(std::vector<std::byte>(RoundUp(bytes, sizeof(std::int64_t)) - bytes));
+      }
+    } else if (record->name.starts_with(checkpoint::kParameterPrefix)) {
+      const std::size_t bytes = parameter++->shape.size() * sizeof(float);
+      for (std::size_t k = 0; k * bytes < record->bytes.size(); ++k)
+        writer.AddValues(
+            (k == 0 ? layout.weights : layout.optimizer + (k - 1) * array_bytes) + first, bytes);
+      first += bytes;
+    } else {
+      writer.AddText(record->bytes);
+    }
+  }
+  return std::move(writer).Finish();
+}
+
+}  // namespace emit
+
+Result<Model> ApplyFirmwareCheckpoint(const Model& model, const std::vector<std::string>& paths) {
+  // One slot may be blank, or torn by a power cut.
+  Status failure = InvalidArgument("no checkpoint is named");
+  std::map<std::uint64_t, std::pair<std::string, Bytes>> whole;
+  for (const std::string& path : paths) {
+    RONDO_ASSIGN(Bytes bytes, ReadFile(path));
+    const Result<emit::Mark> mark = emit::MarkOf(bytes.view());
+    if (mark.ok()) {
+      whole[mark->number] = {path, std::move(bytes)};
+      continue;
+    }
+    failure = WithContext(mark.status(), "%s", path.c_str());
+    if (failure.code() != StatusCode::kInvalidFile) return failure;
+  }
+  if (whole.empty()) return failure;
+  const auto& [path, newest] = whole.rbegin()->second;
+  Result<Trainer> trainer =
+      Trainer::Prepare(model, emit::OptionsIn(emit::RecordsOf(newest.view())));
+  RONDO_TRY(WithContext(trainer.status(), "%s does not suit the model", path.c_str()));
+  RONDO_ASSIGN(const std::vector<std::byte> suited, emit::MadeToSuit(*trainer, newest.view()));
+  RONDO_TRY(WithContext(trainer->RestoreCheckpoint(suited), "%s", path.c_str()));
+  return trainer->ToModel();
+}
+
+}  // namespace rondo

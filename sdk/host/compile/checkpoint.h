@@ -1,0 +1,24 @@
+// The checkpoints that a compiled model writes: ordinary ones, with a few more records.
+
+#ifndef RONDO_SDK_HOST_COMPILE_CHECKPOINT_H_
+#define RONDO_SDK_HOST_COMPILE_CHECKPOINT_H_
+
+#include <vector>
+
+#include "sdk/firmware/checkpoints.h"
+#include "sdk/host/compile/plan.h"
+
+namespace rondo::emit {
+
+struct CheckpointPattern {
+  std::vector<firmware::Piece> pieces;
+  std::vector<std::byte> text;
+  std::size_t bytes = 0;  // Of a whole checkpoint.
+};
+
+// For a plan with training.
+Result<CheckpointPattern> PatternOfCheckpoints(const Model& model, const FirmwarePlan& plan);
+
+}  // namespace rondo::emit
+
+#endif  // RONDO_SDK_HOST_COMPILE_CHECKPOINT_H_

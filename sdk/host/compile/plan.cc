@@ -1,0 +1,223 @@
+#include "sdk/host/compile/plan.h"
+
+#include <algorithm>
+
+#include "engine/arena.h"
+#include "ops/linear/low_rank.h"
+#include "ops/op_code.h"
+#include "passes/training/adapters.h"
+#include "sdk/firmware/learner.h"
+#include "sdk/model_access.h"
+#include "sdk/runner_access.h"
+#include "sdk/state.h"
+#include "sdk/training/options.h"
+#include "sdk/training/trainable.h"
+
+namespace rondo::emit {
+namespace {
+
+// No kernel recurses or has an array of varying size, so their deepest chain bounds the stack. The
+// tests measure it on both Cortex-M boards.
+constexpr std::size_t kRunningStack = 1536;
+constexpr std::size_t kTrainingStack = 2048;
+
+kernels::Core CoreOf(FirmwareTarget target) {
+  return {.lanes = target == FirmwareTarget::kCortexM55 ? 4 : 1};
+}
+
+// A step's addresses and a run's inputs are on the stack too.
+std::size_t PointersOnStack(const Program& program) {
+  int most = 0;
+  for (const std::vector<Step>& steps : program.steps) {
+    for (const Step& step : steps) most = std::max(most, step.operand_count);
+  }
+  return most + 2 * program.inputs.size() + program.outputs.size();
+}
+
+FirmwareLayout LayOutFirmware(const FirmwarePlan& plan, const Program* training,
+                              const FirmwareOptions& options) {
+  FirmwareLayout layout;
+  std::size_t end = 0;
+  const auto take = [&](std::size_t count, std::size_t size) {
+    const std::size_t bytes = SaturatingMultiply(count, size);
+    return std::exchange(end, SaturatingAdd(end, SaturatingRoundUp(bytes, firmware::kAlignment)));
+  };
+  std::size_t local_bytes = plan.run.local_bytes;
+  std::size_t pointers = PointersOnStack(plan.run);
+  for (const Variable& state : plan.states)
+    layout.run_states.push_back(take(1, state.initial.byte_size()));
+  if (training != nullptr) {
+    const auto& [settings, graph, program, feeds, stretch] = *plan.training;
+    const std::size_t weight_bytes = training->weight_count * sizeof(float);
+    layout.progress = take(1, sizeof(firmware::Status));
+    layout.weights = take(1, weight_bytes);
+    layout.gradients = take(1, weight_bytes);
+    layout.optimizer = take(optim::StateCount(OptimizerConfig(settings)), weight_bytes);
+    for (const Variable& state : graph.graph.variables) {
+      layout.training_states.push_back(
+          take(CallsPerBatch(graph, settings), state.initial.byte_size()));
+    }
+    const int staged = graph.samples_per_call > 1 ? graph.samples_per_call : 0;
+    for (const TensorInfo& feed : feeds)
+      layout.staging.push_back(take(staged, feed.shape.size() * SizeOf(feed.type)));
+    local_bytes = std::max({local_bytes, training->local_bytes, options.page_bytes});
+    pointers = std::max(pointers, PointersOnStack(*training));
+    if (settings.rank > 0) pointers += kMaxAdapterRank;  // As many floats.
+  }
+  layout.local = take(1, local_bytes);
+  layout.arena_bytes = SaturatingAdd(end, firmware::kAlignment);
+  // A 64-bit core's frames are about twice as large.
+  const std::size_t width = options.target == FirmwareTarget::kPortable ? 2 : 1;
+  layout.stack_bytes =
+      width * RoundUp((training != nullptr ? kTrainingStack : kRunningStack) + 4 * pointers, 64);
+  return layout;
+}
+
+void NoteOps(const Graph& graph, std::set<std::string>& ops) {
+  for (const Block& block : graph.blocks) {
+    for (const Node& node : block.nodes) ops.insert(NameOf(node.op));
+  }
+}
+
+// Firmware has one size for each axis. Only a batch's, and a stream's steps, go without saying.
+Result<std::vector<Shape>> ShapesOfCall(const Model& whole, const Model& model,
+                                        const FirmwareOptions& options) {
+  std::vector<Shape> shapes;
+  if (options.input_shapes.size() == whole.inputs().size()) {
+    // Without those of the state.
+    for (std::size_t i = 0; i < whole.inputs().size() && shapes.size() < model.inputs().size();
+         ++i) {
+      if (whole.inputs()[i].name == model.inputs()[shapes.size()].name)
+        shapes.push_back(options.input_shapes[i]);
+    }
+    return shapes;
+  }
+  if (!options.input_shapes.empty()) return options.input_shapes;
+  RONDO_ASSIGN(const Signature signature, model.signature());
+  for (std::size_t i = 0; i < model.inputs().size(); ++i) {
+    const TensorInfo& input = model.inputs()[i];
+    const PortSignature& port = signature.inputs[i];
+    shapes.push_back(input.shape);
+    if (options.stream && options.state.empty() && port.time_axis >= 0)
+      shapes[i][port.time_axis] = 1;
+    for (int axis = 0; axis < input.shape.rank(); ++axis) {
+      const bool streamed = (options.stream || !options.state.empty()) && axis == port.time_axis;
+      if ((input.dynamic_axes >> axis & 1) == 0) continue;
+      shapes[i][axis] = 1;
+      if (axis == port.batch_axis || streamed) continue;
+      return Unsupported(
+          "axis %d of input '%s' is dynamic, but firmware has fixed shapes; give the input shapes",
+          axis, input.name.c_str());
+    }
+  }
+  return shapes;
+}
+
+bool SameParameters(const Graph& a, const Graph& b) {
+  return std::ranges::equal(
+      a.parameters, b.parameters, [&](const Parameter& x, const Parameter& y) {
+        return x.name == y.name && a.tensors[x.tensor].shape == b.tensors[y.tensor].shape;
+      });
+}
+
+// With `trained`, the program reads those weights from the arena.
+Status PlanRunning(const Model& model, const FirmwareOptions& options,
+                   const std::vector<Parameter>& trained, FirmwarePlan& plan) {
+  RONDO_ASSIGN(const Model carrying, WithStateVariables(model, options.state));
+  RunnerOptions running{.state = options.state};
+  RONDO_ASSIGN(running.input_shapes, ShapesOfCall(model, carrying, options));
+  Result<Graph> graph = options.stream || !options.state.empty()
+                            ? RunnerAccess::SpecializeStreamCall(carrying, running, trained)
+                            : RunnerAccess::SpecializeCall(carrying, running, trained);
+  RONDO_TRY(graph.status());
+  if (options.training && options.training->rank > 0)
+    AddAdapters(*graph, options.training->rank, options.training->seed);
+  if (plan.training && !SameParameters(*graph, plan.training->graph.graph))
+    return Unsupported("a run of the model would read other weights than those that train");
+  RONDO_ASSIGN(plan.run,
+               RunnerAccess::Compile(carrying, *graph,
+                                     {.target = CoreOf(options.target), .in_flash = true}));
+  NoteOps(*graph, plan.ops);
+  plan.states = graph->variables;
+  const auto describe = [](std::span<const TensorInfo> infos, std::span<const ProgramPort> ports) {
+    std::vector<TensorInfo> result(infos.begin(), infos.end());
+    for (std::size_t i = 0; i < result.size(); ++i) result[i].shape = ports[i].shape;
+    return result;
+  };
+  plan.inputs = describe(carrying.inputs(), plan.run.inputs);
+  plan.outputs = describe(carrying.outputs(), plan.run.outputs);
+  return {};
+}
+
+class FirmwareFootprint final : public Footprint {
+ public:
+  FirmwareFootprint(const FirmwarePlan& plan, const FirmwareOptions& options)
+      : plan_(plan), options_(options) {}
+
+  kernels::Core core() const override { return CoreOf(options_.target); }
+  std::size_t BytesFor(const Program& program) const override {
+    const FirmwareLayout layout = LayOutFirmware(plan_, &program, options_);
+    return SaturatingAdd(layout.arena_bytes, layout.stack_bytes);
+  }
+
+ private:
+  const FirmwarePlan& plan_;
+  const FirmwareOptions& options_;
+};
+
+Status CheckForFirmware(const TrainerOptions& options) {
+  RONDO_TRY(CheckOptions(options));
+  if (options.workers != nullptr || options.keep_best)
+    return Unsupported("firmware trains without `workers` and `keep_best`");
+  if (options.loss == Loss::kCustom ||
+      std::ranges::count(options.further_losses, Loss::kCustom) > 0)
+    return Unsupported("a custom loss cannot be compiled; give it as a loss graph");
+  if (options.schedule.decay != Decay::kConstant && options.schedule.total_steps == 0)
+    return InvalidArgument("a rate that decays needs the schedule's `total_steps`");
+  return {};
+}
+
+Status PlanTraining(const Model& model, const FirmwareOptions& options, FirmwarePlan& plan) {
+  TrainerOptions given = *options.training;
+  given.memory_budget = options.memory_budget;
+  given.arena = {};
+  RONDO_TRY(CheckForFirmware(given));
+  RONDO_ASSIGN(TrainingGraph built, BuildTrainingGraph(model, given));
+  plan.training = FirmwarePlan::Training{std::move(given), std::move(built)};
+  auto& [settings, graph, program, feeds, stretch] = *plan.training;
+  if (graph.graph.parameters.empty()) return InvalidArgument("no parameter is trainable");
+  NoteOps(graph.graph, plan.ops);
+  feeds = graph.inputs;
+  if (graph.max_length > 0) feeds.push_back({"lengths", DType::kInt32});
+  feeds.insert(feeds.end(), graph.targets.begin(), graph.targets.end());
+
+  RONDO_ASSIGN(Trainable selected,
+               SelectTrainable(model, settings.trainable, settings.add_biases, settings.freeze));
+  RONDO_TRY(PlanRunning(ModelAccess::Wrap(std::move(selected.graph), nullptr), options,
+                        selected.constants.parameters, plan));
+
+  const FirmwareFootprint footprint(plan, options);
+  RONDO_ASSIGN(MemoryPlan memory, PlanMemory(graph, settings, &footprint));
+  program = std::move(memory.program);
+  stretch = memory.summary.stretch;
+  return {};
+}
+
+}  // namespace
+
+Result<FirmwarePlan> PlanFirmware(const Model& model, const FirmwareOptions& options) {
+  FirmwarePlan plan;
+  RONDO_TRY(options.training ? PlanTraining(model, options, plan)
+                             : PlanRunning(model, options, {}, plan));
+  plan.layout = LayOutFirmware(plan, plan.training ? &plan.training->program : nullptr, options);
+  RONDO_TRY(CheckArenaSize(plan.layout.arena_bytes));
+  const std::size_t bytes = plan.layout.arena_bytes + plan.layout.stack_bytes;
+  if (options.memory_budget > 0 && bytes > options.memory_budget) {
+    return OutOfMemory(
+        "a budget of %zu bytes is too small: the smallest that would do is %zu bytes",
+        options.memory_budget, bytes);
+  }
+  return plan;
+}
+
+}  // namespace rondo::emit
