@@ -25,20 +25,6 @@ class CallerWorkers final : public Workers {
   void* context_;
 };
 
-class CallerSink final : public ByteSink {
- public:
-  CallerSink(rondo_write_fn write, void* context) : write_(write), context_(context) {}
-
-  Status Write(std::span<const std::byte> bytes) override {
-    if (bytes.empty()) return {};
-    return FromCallback("write", write_(context_, bytes.data(), bytes.size()));
-  }
-
- private:
-  rondo_write_fn write_;
-  void* context_;
-};
-
 template <class T>
 void SetUnlessZero(T& setting, T given) {
   if (given != T()) setting = given;

@@ -34,6 +34,20 @@ struct rondo_trainer {
 
 namespace rondo::c {
 
+class CallerSink final : public ByteSink {
+ public:
+  CallerSink(rondo_write_fn write, void* context) : write_(write), context_(context) {}
+
+  Status Write(std::span<const std::byte> bytes) override {
+    if (bytes.empty()) return {};
+    return FromCallback("write", write_(context_, bytes.data(), bytes.size()));
+  }
+
+ private:
+  rondo_write_fn write_;
+  void* context_;
+};
+
 using FitFunction = Result<FitReport> (*)(void* context, Trainer& trainer, const DataSet& data,
                                           const FitOptions& options);
 

@@ -37,11 +37,7 @@ std::uint32_t IdOfLossGraphs(const TrainerOptions& options) {
 // Trainer::Impl is private, so this takes it as a template argument.
 template <class Impl>
 Run RunOf(Impl& impl) {
-  if (RunIdentity& identity = impl.identity; !identity.scratch.empty()) {
-    identity.ids.file = FileIdOf(identity.files);
-    identity.ids.graph = GraphIdOf(ModelAccess::GraphOf(impl.training.model), identity.scratch);
-    identity.scratch.clear();
-  }
+  impl.identity.Resolve(impl.training.model);
   const TrainerOptions& options = impl.options;
   const auto number = [](auto value) { return static_cast<std::uint32_t>(value); };
   const auto bits = [](float value) { return std::bit_cast<std::uint32_t>(value); };
@@ -306,6 +302,15 @@ Status CheckSettings(const Stored& stored, const Run& run) {
 }
 
 }  // namespace checkpoint
+
+const RunIdentity::Ids& RunIdentity::Resolve(const Model& model) {
+  if (!scratch.empty()) {
+    ids.file = FileIdOf(files);
+    ids.graph = GraphIdOf(ModelAccess::GraphOf(model), scratch);
+    scratch.clear();
+  }
+  return ids;
+}
 
 RunIdentity IdentifyRun(const Model& model, const TrainingGraph& training) {
   const Graph& graph = ModelAccess::GraphOf(training.model);

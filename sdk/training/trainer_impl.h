@@ -38,8 +38,9 @@ struct RunIdentity {
     std::uint64_t start = 0;       // Of the trainable parameters' names and starting values.
     std::uint64_t saved_file = 0;  // Set by NoteSavedFile.
   } ids;
-  // The first checkpoint works out the first two from these, and empties `scratch`. A program that
-  // takes none pays nothing for them.
+  // Works out the first two from the next two members, once. A program that takes no checkpoint and
+  // no update pays nothing for them.
+  const Ids& Resolve(const Model& model);
   std::vector<Bytes> files;
   std::vector<std::uint64_t> scratch;
   std::uint64_t task = 0;            // Of the samples' shapes, and of which output has which loss.

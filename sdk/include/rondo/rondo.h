@@ -473,6 +473,31 @@ rondo_status rondo_trainer_write_checkpoint(const rondo_trainer* trainer, rondo_
 rondo_status rondo_trainer_restore_checkpoint(rondo_trainer* trainer, const void* bytes,
                                               size_t size, rondo_error* error);
 
+// ---- Compact updates, for a fleet (docs/fleets.md) ----------------------------------------------
+
+// The weights that train, back to back in the order of the trainer's parameters.
+size_t rondo_trainer_weight_count(const rondo_trainer* trainer);
+rondo_status rondo_trainer_read_weights(const rondo_trainer* trainer, float* weights, size_t count,
+                                        rondo_error* error);
+
+typedef struct rondo_update_options {
+  size_t struct_size;
+  rondo_dtype type;  // (RONDO_FLOAT32), or RONDO_INT8 at a quarter of the size.
+  float clip_norm;   // A change of a larger Euclidean norm is scaled down to it.
+} rondo_update_options;
+
+// Writes the change from `base`, which was read earlier, to the present weights, in pieces of up to
+// 256 bytes. Here and below, `norm` is NULL or gets the change's norm before clipping.
+size_t rondo_trainer_update_bytes(const rondo_trainer* trainer, rondo_dtype type);
+rondo_status rondo_trainer_write_update(const rondo_trainer* trainer, const float* base,
+                                        size_t count, const rondo_update_options* options,
+                                        rondo_write_fn write, void* context, float* norm,
+                                        rondo_error* error);
+// Adds the change to the weights, which must be its base. One for another model or other weights,
+// or one that is damaged or not finite, is refused and changes nothing. A `clip_norm` of 0 is none.
+rondo_status rondo_trainer_apply_update(rondo_trainer* trainer, const void* bytes, size_t size,
+                                        float clip_norm, float* norm, rondo_error* error);
+
 // ---- With an operating system: link rondo::host -------------------------------------------------
 
 // Reads a Circle, TFLite or ONNX file, which is recognised by its content.
