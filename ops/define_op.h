@@ -27,13 +27,14 @@
 #ifndef RONDO_OPS_DEFINE_OP_H_
 #define RONDO_OPS_DEFINE_OP_H_
 
+#include "ops/attributes.h"
+
 #if RONDO_COMPILER
 #include <new>
 #include <type_traits>
 
 #include "engine/op.h"
 #include "engine/work.h"
-#include "ops/attributes.h"
 #include "ops/traits.h"
 
 namespace rondo {

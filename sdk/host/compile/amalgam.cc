@@ -219,6 +219,7 @@ Result<std::string> Amalgamate(std::span<const SourceFile> files,
       return Unsupported("the kernels of %s cannot go into firmware", root.c_str());
     wanted.insert(file);
   }
+  if (const SourceFile* frame = amalgam.Find("engine/runtime/frame.h")) amalgam.Add(*frame);
   for (const SourceFile* file : wanted) amalgam.Add(*file);
   return "namespace {\n" + std::move(amalgam).Finish() + "\n}  // namespace\n";
 }

@@ -1,10 +1,10 @@
 // Joins the runtime's source files into one text, without their compiler halves.
 //
-// It starts from the files that are asked for, and follows their includes. A header x.h brings
-// along x.cc and each x_*.cc that has no header and no op of its own, though an x_backward.cc only
-// for training. What the known macros rule out is cut, as are an op's registration and explicit
-// instantiations. The result stands in an unnamed namespace, so that the compiler drops what is not
-// used and any number of models link into one program.
+// It starts from the Frame and the files that are asked for, and follows their includes. A header
+// x.h brings along x.cc and each x_*.cc that has no header and no op of its own, though an
+// x_backward.cc only for training. What the known macros rule out is cut, as are an op's
+// registration and explicit instantiations. The result stands in an unnamed namespace, so that the
+// compiler drops what is not used and any number of models link into one program.
 
 #ifndef RONDO_SDK_HOST_COMPILE_AMALGAM_H_
 #define RONDO_SDK_HOST_COMPILE_AMALGAM_H_

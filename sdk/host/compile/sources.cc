@@ -32,6 +32,7 @@ constexpr const char* kRuntimeStart = R"(
 #include <iterator>
 #include <limits>
 #include <numbers>
+#include <numeric>
 #include <optional>
 #include <span>
 #include <string_view>
