@@ -11,14 +11,10 @@
 #include <vector>
 
 #include "base/bytes.h"
+#include "base/hybrid.h"
 #include "base/shape_math.h"
 
 namespace rondo {
-
-// A *hybrid* layer of TFLite has int8 weights and float inputs, which it rounds to 8 bits before it
-// multiplies. The codes span an input's range, which is first made symmetric about zero or not.
-// Saved files hold these numbers.
-enum class InputRounding : std::uint8_t { kExact = 0, kSymmetric = 1, kAsymmetric = 2 };
 
 // real = scale * (code - zero point), with one pair in all or one per index of `axis`.
 struct Quantization {

@@ -7,6 +7,7 @@
 #include <cstdint>
 
 #include "base/activation.h"
+#include "base/hybrid.h"
 #include "ops/op_code.h"
 #include "rondo/dtype.h"
 

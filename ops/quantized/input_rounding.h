@@ -5,7 +5,7 @@
 
 #include <span>
 
-#include "engine/tensor.h"
+#include "base/hybrid.h"
 
 namespace rondo::quantized {
 

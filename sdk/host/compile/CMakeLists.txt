@@ -8,8 +8,8 @@ file(GLOB_RECURSE runtime RELATIVE ${PROJECT_SOURCE_DIR} CONFIGURE_DEPENDS ${pat
 list(FILTER runtime INCLUDE REGEX "\\.(h|cc|inc)$")
 list(FILTER runtime EXCLUDE REGEX "^(ops/graph|kernels/float64)/")
 list(APPEND runtime base/activation.h base/built_ops.h base/checksum.cc base/checksum.h
-     base/float16.h base/float_mode.h base/include/rondo/dtype.h base/permutation.h base/random.h
-     base/shape_math.h)
+     base/float16.h base/float_mode.h base/hybrid.h base/include/rondo/dtype.h base/permutation.h
+     base/random.h base/shape_math.h)
 
 set(embedded ${CMAKE_CURRENT_BINARY_DIR}/runtime_files.inc)
 set(embed ${CMAKE_COMMAND} -DROOT=${PROJECT_SOURCE_DIR} -DOUTPUT=${embedded})
