@@ -79,6 +79,11 @@ struct NormAttributes {
   bool epsilon_outside_root = false;  // Divides by sqrt(variance) + epsilon instead.
 };
 
+struct DftAttributes {
+  bool inverse = false;
+  bool onesided = false;  // The signal is real, and its spectrum has the bins 0 to N/2 alone.
+};
+
 struct DenseAttributes {
   bool keep_dims = true;  // [..., in] -> [..., out]. Otherwise any x is read as [rows, in].
 };

@@ -131,6 +131,11 @@ RONDO_OP(TransposeConv, "TRANSPOSE_CONV", kCompute)
 RONDO_OP(AveragePool, "AVERAGE_POOL_2D", kCompute)
 RONDO_OP(MaxPool, "MAX_POOL_2D", kCompute)
 
+// On [...,2] as complex numbers and [...,1] as reals; DftAttributes. As ONNX's (ops/spectral/).
+RONDO_OP(Dft, "DFT", kCompute)    // x, length?; along the last axis but one
+RONDO_OP(Stft, "STFT", kCompute)  // x, step, window?, length?
+RONDO_OP(ComplexAbs, "COMPLEX_ABS", kCompute)  // x; no attributes
+
 // The recurrent op with its three cells: RecurrentInput, RecurrentOutput, RecurrentAttributes
 RONDO_OP(Gru, "GRU", kCompute)
 RONDO_OP(Lstm, "LSTM", kCompute)

@@ -6,7 +6,7 @@ cd "$(dirname "${BASH_SOURCE[0]}")/.."
 
 jobs=${CMAKE_BUILD_PARALLEL_LEVEL:-$(nproc)}
 build_packages=(g++ cmake ninja-build flatbuffers-compiler libflatbuffers-dev libeigen3-dev
-  libhwy-dev libgflags-dev libprotozero-dev libutf8proc-dev nlohmann-json3-dev)
+  libhwy-dev libgflags-dev libprotozero-dev libutf8proc-dev nlohmann-json3-dev zlib1g-dev)
 # shellcheck disable=SC2034 # For the scripts that source this one.
 test_packages=("${build_packages[@]}" libgtest-dev libgmock-dev libsndfile1-dev)
 # shellcheck disable=SC2034

@@ -45,6 +45,8 @@ const Builtin* FindBuiltin(OpCode op);
 // The name of an operator that Rondo does not read.
 std::string NameOfUnreadBuiltin(int code);
 
+// Only what operators pass to each other may be complex64 (read_complex.cc).
+inline constexpr int kComplexType = 8;
 // Tensor types that hold no numbers.
 inline constexpr int kResourceType = 13;
 inline constexpr int kListType = 14;

@@ -244,6 +244,9 @@ void VisitCustomOptions(OpCode op, int version, Attributes& attributes, FieldCod
     case OpCode::kFakeQuant:
       return VisitMembers(attributes, codec, &GridAttributes::scale, &GridAttributes::zero_point,
                           &GridAttributes::lowest, &GridAttributes::highest);
+    case OpCode::kDft:
+    case OpCode::kStft:
+      return VisitMembers(attributes, codec, &DftAttributes::inverse, &DftAttributes::onesided);
     case OpCode::kGather:
       return VisitMembers(attributes, codec, &GatherAttributes::axis,
                           &GatherAttributes::batch_dims);

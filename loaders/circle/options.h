@@ -62,13 +62,12 @@ void VisitBuiltinOptions(Code code, Options& options, FieldCodec& codec);
 inline constexpr char kCustomPrefix[] = "Rondo.";
 inline constexpr int kCustomTrailerBytes = 3;
 inline constexpr OpCode kCustomOps[] = {
-    OpCode::kGru,           OpCode::kLstm,          OpCode::kRnn,
-    OpCode::kInstanceNorm,  OpCode::kLayerNorm,     OpCode::kConv,
-    OpCode::kDepthwiseConv, OpCode::kTransposeConv, OpCode::kAveragePool,
-    OpCode::kMaxPool,       OpCode::kPad,           OpCode::kGather,
-    OpCode::kStridedSlice,  OpCode::kSqueeze,       OpCode::kScatterNd,
-    OpCode::kErf,           OpCode::kSoftplus,      OpCode::kBroadcastTo,
-    OpCode::kScatterAdd,    OpCode::kFakeQuant,     OpCode::kDynamicFakeQuant};
+    OpCode::kGru,          OpCode::kLstm,        OpCode::kRnn,           OpCode::kInstanceNorm,
+    OpCode::kLayerNorm,    OpCode::kConv,        OpCode::kDepthwiseConv, OpCode::kTransposeConv,
+    OpCode::kAveragePool,  OpCode::kMaxPool,     OpCode::kPad,           OpCode::kGather,
+    OpCode::kStridedSlice, OpCode::kSqueeze,     OpCode::kScatterNd,     OpCode::kErf,
+    OpCode::kSoftplus,     OpCode::kBroadcastTo, OpCode::kDft,           OpCode::kStft,
+    OpCode::kComplexAbs,   OpCode::kScatterAdd,  OpCode::kFakeQuant,     OpCode::kDynamicFakeQuant};
 
 // Version 2 of the GRU adds `update_admits`.
 constexpr int NewestCustomVersion(OpCode op) { return op == OpCode::kGru ? 2 : 1; }

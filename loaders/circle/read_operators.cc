@@ -70,6 +70,8 @@ Result<Block> SubgraphReader::Read(int index) {
   slots_ = std::vector<Slot>(Length(subgraph_->tensors()));
   RONDO_TRY(CheckIndices(subgraph_->inputs(), 0));
   RONDO_TRY(CheckIndices(subgraph_->outputs(), 0));
+  if (kFullReader && (IsComplex(subgraph_->inputs()) || IsComplex(subgraph_->outputs())))
+    return Unsupported("subgraph %d takes or gives complex numbers", index);
 
   for (int i = 0; i < Length(subgraph_->inputs()); ++i) {
     RONDO_ASSIGN(const TensorId id, Define(subgraph_->inputs()->Get(i), role_ == Role::kMain));
@@ -99,6 +101,10 @@ Status SubgraphReader::ReadOperator() {
   options_ = {};
   node_ = {};
   const Builtin* builtin = FindBuiltin(CodeOf(*code));
+  const bool complex =
+      kFullReader && (IsComplex(operator_->inputs()) || IsComplex(operator_->outputs()));
+  if (complex && (builtin == nullptr || builtin->op == OpCode::kCount || IsRecurrent(builtin->op)))
+    return Unsupported("it is not supported with complex numbers");
   if (builtin == nullptr) return ReadCustom(*code);
 
   RONDO_TRY(ReadOptions(*builtin));
@@ -116,6 +122,7 @@ Status SubgraphReader::ReadOperator() {
     return kFullReader ? ReadCells(builtin->code) : NotInSmallReader(CodeOf(*code));
   }
   RONDO_TRY(ReadBuiltin(builtin->code));
+  if (complex) RONDO_TRY(ReadComplex(builtin->code));
   return Finish();
 }
 
@@ -224,6 +231,14 @@ Status SubgraphReader::ReadBuiltin(Code code) {
     case Code::kAdd:
       if (kFullReader) AbsorbBias();
       return {};
+    case Code::kComplexAbs:
+    case Code::kImag:
+    case Code::kReal:
+    case Code::kRfft2d:
+      if (!kFullReader) return NotInSmallReader(static_cast<int>(code));
+      return IsComplex(code == Code::kRfft2d ? operator_->outputs() : operator_->inputs())
+                 ? Status()
+                 : InvalidFile("none of its operands is complex");
     case Code::kAddN:
     case Code::kEmbeddingLookup:
     case Code::kL2Pool:

@@ -71,7 +71,7 @@ Result<Tensor> FileReader::Declare(const fb::Tensor& source) {
     return Unsupported("tensor '%s' is sparse, compressed or quantised in blocks",
                        tensor.name.c_str());
   }
-  if (source.type() == kListType) return tensor;
+  if (source.type() == kListType || (kFullReader && source.type() == kComplexType)) return tensor;
   const std::optional<DType> type = TypeFromFile(source.type());
   if (!type) {
     return Unsupported("tensor '%s' has type %d; expected a float, int8 to int64, uint8 or bool",
@@ -86,6 +86,8 @@ Result<Tensor> FileReader::Declare(const fb::Tensor& source) {
 
 Result<Tensor> FileReader::DeclareWithShape(const fb::Tensor& source) {
   RONDO_ASSIGN(Tensor tensor, Declare(source));
+  if (kFullReader && source.type() == kComplexType)
+    return Unsupported("the input or constant '%s' is complex", tensor.name.c_str());
   const int rank = Length(source.shape());
   if (rank > Shape::kMaxRank) {
     return Unsupported("tensor '%s' has rank %d; the most is %d", tensor.name.c_str(), rank,

@@ -135,6 +135,12 @@ class SubgraphReader {
   Result<TensorId> WithScales(TensorId codes, int axis);
   void AbsorbBias();
 
+  // read_complex.cc
+  // Whether any of these tensors, from position `first` to before `last`, is declared so.
+  bool IsComplex(const Ints* indices, int first = 0, int last = INT32_MAX) const;
+  Status ReadComplex(Code code);
+  Status ReadRfft();
+
   // read_custom.cc
   Status ReadCustom(const fb::OperatorCode& code);
   Status ReadOwnCustom(OpCode op, int version);

@@ -104,7 +104,8 @@ const std::map<std::string_view, Translation>& Translations() {
           QuantizedTranslations(), RunningTranslations(), TranscendentalTranslations(),
           ElementwiseTranslations(), IndexingTranslations(), ProductTranslations(),
           RecurrentTranslations(), ReductionTranslations(), ResizeTranslations(),
-          SequenceTranslations(), ShapeTranslations(), WindowTranslations()}) {
+          SequenceTranslations(), ShapeTranslations(), SpectralTranslations(),
+          WindowTranslations()}) {
       for (const Translation& translation : table) map.emplace(translation.op_type, translation);
     }
     return map;

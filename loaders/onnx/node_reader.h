@@ -128,7 +128,12 @@ std::span<const Translation> RunningTranslations();
 std::span<const Translation> SequenceTranslations();
 std::span<const Translation> ShapeTranslations();
 std::span<const Translation> TranscendentalTranslations();
+std::span<const Translation> SpectralTranslations();
 std::span<const Translation> WindowTranslations();
+
+// Whether x holds the complex results of a Fourier transform, perhaps rearranged
+// (read_spectral.cc).
+bool IsSpectrum(const Builder& b, TensorId x);
 
 // For loops that append to a sequence (read_sequence.cc).
 TensorId EmptySequence(Builder& b);

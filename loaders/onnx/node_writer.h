@@ -124,6 +124,7 @@ class NodeWriter {
 Values WriteElementwise(NodeWriter& w, const Node& node);
 Values WriteMovement(NodeWriter& w, const Node& node);
 Values WriteLayer(NodeWriter& w, const Node& node);
+Values WriteSpectral(NodeWriter& w, const Node& node);
 Values WriteRecurrent(NodeWriter& w, const Node& node);
 Values WriteControl(NodeWriter& w, const Node& node);
 

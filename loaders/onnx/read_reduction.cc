@@ -46,7 +46,15 @@ Ids SumOf(Builder& b, NodeReader& node) {
   return {Reduction(b, node)(kSum, b.Op(op, {node.Input(0)}))};
 }
 
-Ids ReduceL2(Builder& b, NodeReader& node) { return {b.Op(kSqrt, SumOf<kSquare>(b, node))}; }
+// A spectrum's magnitudes are an op of their own, which has a gradient at 0.
+Ids ReduceL2(Builder& b, NodeReader& node) {
+  const TensorId x = node.Input(0);
+  const Reduction reduce(b, node);
+  if (reduce.axes != std::vector{b.Rank(x) - 1} || !IsSpectrum(b, x))
+    return {b.Op(kSqrt, {reduce(kSum, b.Op(kSquare, {x}))})};
+  const TensorId y = b.Op(kComplexAbs, {x});
+  return {reduce.keep_dims ? b.Unsqueeze(y, reduce.axes[0]) : y};
+}
 
 Ids ReduceLogSum(Builder& b, NodeReader& node) { return {b.Op(kLog, Reduce<kSum>(b, node))}; }
 

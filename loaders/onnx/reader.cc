@@ -271,7 +271,7 @@ FileVersion VersionOf(const std::string& path) {
 // Gives the external tensors their elements, from `data` if it has them and otherwise from their
 // files, which must not change in between. Returns those files.
 std::vector<std::string> FetchExternal(GraphProto& graph, const std::string& folder,
-                                       std::vector<Bytes>& data) {
+                                       const std::string& store, std::vector<Bytes>& data) {
   std::vector<TensorProto*> tensors;
   ListExternal(graph, tensors);
   std::map<std::string, FileVersion> versions;
@@ -282,9 +282,10 @@ std::vector<std::string> FetchExternal(GraphProto& graph, const std::string& fol
       if (entry.key == "location") versions.try_emplace(path, VersionOf(path));
     }
     try {
-      if (i == data.size()) data.push_back(DecodeExactly(tensor, folder).data);
+      if (i == data.size()) data.push_back(DecodeExactly(tensor, folder, store).data);
     } catch (const Refusal&) {
-      data.emplace_back();  // It stays external, and is refused if the translation needs it.
+      if (!store.empty()) throw;  // The translation does not look there.
+      data.emplace_back();        // It stays external, and is refused if the translation needs it.
     }
     if (data[i].size() > 0) tensor = {tensor.name, tensor.element_type, tensor.dims, data[i]};
   }
@@ -303,8 +304,9 @@ Graph Read(const Bytes& file, OpSet ops, const OnnxOptions& options) {
   CheckSupport(model);
   JoinScalesToProducts(model.graph);
   std::vector<Bytes> unkept;
-  std::vector<std::string> paths = FetchExternal(
-      model.graph, options.folder, options.external != nullptr ? *options.external : unkept);
+  std::vector<std::string> paths =
+      FetchExternal(model.graph, options.folder, options.store,
+                    options.external != nullptr ? *options.external : unkept);
   const std::vector<OptionalInput> optional = FindOptionalInputs(model);
   Graph graph;
   try {

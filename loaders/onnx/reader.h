@@ -23,6 +23,9 @@ struct OnnxOptions {
   // If given, the first reading of a file fills this with its external tensors' elements. Later
   // ones take them from here, whatever has become of their files.
   std::vector<Bytes>* external = nullptr;
+  // If the model's file is a link, as in a cache, the folder that really holds it. External data
+  // may be linked to its neighbours there, which the model could have named itself.
+  std::string store;
 };
 
 // The graph's constants may share `file`.

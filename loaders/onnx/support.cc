@@ -19,7 +19,8 @@ constexpr int kLaterOpsets = 10;
 bool MayBeRedefined(const std::string& op_type) {
   constexpr std::string_view kOps =
       " Attention AveragePool CausalConvWithState CumProd DFT Expm1 GeGLU GroupNormalization "
-      "GroupedMatMul LinearAttention Log1p LogCumSumExp MaxPool RMSNormalization Resize "
+      "GroupedMatMul HammingWindow LinearAttention Log1p LogCumSumExp MaxPool RMSNormalization "
+      "Resize "
       "RotaryEmbedding STFT SwiGLU Swish ";
   return kOps.find(" " + op_type + " ") != kOps.npos;
 }

@@ -54,7 +54,7 @@ std::uint64_t ParseCount(const KeyValue& entry) {
 }
 
 // The file that `location` names, with every link and ".." resolved.
-fs::path Confine(const std::string& location, const std::string& folder) {
+fs::path Confine(const std::string& location, const std::string& folder, const std::string& store) {
   if (folder.empty()) {
     Refuse(Unsupported("its data is in the separate file '%s'; load the model by its path",
                        location.c_str()));
@@ -72,13 +72,15 @@ fs::path Confine(const std::string& location, const std::string& folder) {
     Refuse(
         IoError("cannot open its data file '%s': %s", location.c_str(), error.message().c_str()));
   }
-  if (std::mismatch(root.begin(), root.end(), path.begin(), path.end()).first != root.end()) {
+  if (std::mismatch(root.begin(), root.end(), path.begin(), path.end()).first != root.end() &&
+      path.parent_path() != store) {
     refuse_escape();
   }
   return path;
 }
 
-Bytes ReadExternal(const TensorProto& proto, std::size_t size, const std::string& folder) {
+Bytes ReadExternal(const TensorProto& proto, std::size_t size, const std::string& folder,
+                   const std::string& store) {
   std::string location;
   std::uint64_t offset = 0;
   for (const KeyValue& entry : proto.external) {
@@ -89,7 +91,7 @@ Bytes ReadExternal(const TensorProto& proto, std::size_t size, const std::string
                          entry.value.c_str(), size));
     }
   }
-  const fs::path path = Confine(location, folder);
+  const fs::path path = Confine(location, folder, store);
   std::error_code error;
   const std::uintmax_t available = fs::file_size(path, error);  // Fails unless a regular file.
   if (error) Refuse(IoError("its data file '%s' is no regular file", location.c_str()));
@@ -114,13 +116,13 @@ Bytes Narrow(const Int64s& values, std::size_t element_size) {
   return Bytes::Own(std::move(bytes));
 }
 
-Tensor Decode(const TensorProto& proto, const std::string& folder) {
+Tensor Decode(const TensorProto& proto, const std::string& folder, const std::string& store) {
   const DType type = DecodeType(proto.element_type);
   const Shape shape = Require(MakeShape(proto.dims));
   const std::size_t size = shape.size() * SizeOf(type);
   Bytes data = proto.raw.Slice(proto.raw.view(), SizeOf(type));
   if (proto.is_external) {
-    data = ReadExternal(proto, size, folder);
+    data = ReadExternal(proto, size, folder, store);
   } else if (!proto.ints.empty() && !IsReal(type)) {
     data = Narrow(proto.ints, SizeOf(type));
   }
@@ -156,9 +158,10 @@ int EncodeType(DType type) {
   return number;
 }
 
-Tensor DecodeExactly(const TensorProto& proto, const std::string& folder) {
+Tensor DecodeExactly(const TensorProto& proto, const std::string& folder,
+                     const std::string& store) {
   try {
-    return Decode(proto, folder);
+    return Decode(proto, folder, store);
   } catch (const Refusal& refusal) {
     Refuse(WithContext(refusal.status, "tensor '%s'", proto.name.c_str()));
   }

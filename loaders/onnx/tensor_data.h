@@ -13,8 +13,10 @@ namespace rondo::onnx {
 DType DecodeType(std::int64_t element_type);
 int EncodeType(DType type);
 
-// A constant. External data must lie within `folder`.
-Tensor DecodeExactly(const TensorProto& proto, const std::string& folder);
+// A constant. External data must lie within `folder`, or be linked from there to a file that is
+// directly in `store`.
+Tensor DecodeExactly(const TensorProto& proto, const std::string& folder,
+                     const std::string& store = "");
 // The same, with float64 rounded to float32.
 Tensor DecodeTensor(const TensorProto& proto, const std::string& folder);
 TensorProto EncodeTensor(std::string name, const Tensor& tensor);

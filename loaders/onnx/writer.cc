@@ -172,7 +172,7 @@ Values WriteNode(NodeWriter& w, const Node& node) {
     }
   }
   for (const auto write : {&WriteControl, &WriteRecurrent, &WriteRounding, &WriteElementwise,
-                           &WriteMovement, &WriteLayer}) {
+                           &WriteMovement, &WriteLayer, &WriteSpectral}) {
     Values outputs = write(w, node);
     if (!outputs.empty()) return outputs;
   }

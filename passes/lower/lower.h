@@ -31,8 +31,11 @@ Status LowerRecurrent(Graph& graph, Lowering lowering, const KeepsCell& keep = {
 // Replaces every SCAN, which Circle and TFLite lack. kConv unrolls it as it is.
 Status LowerScans(Graph& graph, Lowering lowering);
 
+// Leaves no STFT, and no DFT but those that TFLite's RFFT2D computes, unless its length is dynamic.
+Status LowerTransforms(Graph& graph);
+
 // Spells out the other ops that TFLite lacks or that LiteRT fails on: the normalisations, SOFTPLUS,
-// ERF, and SQUARED_DIFFERENCE above rank 4.
+// ERF, the transforms, and SQUARED_DIFFERENCE above rank 4.
 Status LowerToStandardOps(Graph& graph);
 
 }  // namespace rondo

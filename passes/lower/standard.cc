@@ -126,6 +126,7 @@ Ids LowerAtan2(const Node& node, Emitter& emit) {
 }  // namespace
 
 Status LowerToStandardOps(Graph& graph) {
+  RONDO_TRY(LowerTransforms(graph));
   return LowerNodes(graph, [&](const Node& node, Editor& emit) -> Result<Ids> {
     if (node.output(0) == kNone || graph.tensors[node.outputs[0]].type != DType::kFloat32) {
       return Ids();

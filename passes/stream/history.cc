@@ -288,6 +288,12 @@ class HistoryWriter {
     if (node.op == kPad) return TakeOver(y, Cut(Padded(node, x, before), begin, count));
     if (node.op == kConcat) return TakeOver(y, Cut(Prefixed(node, x, before), 0, count));
 
+    if (node.op == kStft) {
+      Node slid = node;
+      slid.inputs[0] = Cut(AfterZeros(x, before), begin, ExtentOf(window, count)).id;
+      return editor_.Add(std::move(slid));
+    }
+
     const bool lowest = node.op == kMaxPool && window.pad_before > 0;
     Strip read = lowest ? AfterValue(x, before, LowestOf(x)) : AfterZeros(x, before);
     Node slid = Unpadded(node, x.axis);

@@ -33,6 +33,7 @@ const char* AdviceOn(const Bytes& file) {
 }
 
 Result<Graph> ReadAnyFormat(const Bytes& file, [[maybe_unused]] const std::string& folder,
+                            [[maybe_unused]] const std::string& store,
                             [[maybe_unused]] const LoadOptions& options,
                             [[maybe_unused]] bool literally,
                             [[maybe_unused]] std::vector<Bytes>& external) {
@@ -40,7 +41,8 @@ Result<Graph> ReadAnyFormat(const Bytes& file, [[maybe_unused]] const std::strin
   if (IsCircleOrTflite(file.view())) return ReadCircle(file);
 #ifdef RONDO_ONNX
   if (LooksLikeOnnx(file.view()))
-    return ReadOnnx(file, Float32Ops(), {options.input_shapes, folder, literally, &external});
+    return ReadOnnx(file, Float32Ops(),
+                    {options.input_shapes, folder, literally, &external, store});
   return InvalidFile("not a Circle, TFLite or ONNX model%s", AdviceOn(file));
 #else
   return InvalidFile("not a Circle or TFLite model, and this build leaves out ONNX (RONDO_ONNX)%s",
@@ -53,8 +55,12 @@ Result<Graph> ReadAnyFormat(const Bytes& file, [[maybe_unused]] const std::strin
 Result<Model> DecodeModel(const Bytes& file, const std::string& folder, const LoadOptions& options,
                           const std::string& path) {
   const auto external = std::make_shared<std::vector<Bytes>>();
+  std::error_code ignored;
+  const std::string store = std::filesystem::is_symlink(path, ignored)
+                                ? std::filesystem::canonical(path, ignored).parent_path().string()
+                                : "";
   const auto read = [=](const LoadOptions& given, bool literally) {
-    Result<Graph> graph = ReadAnyFormat(file, folder, given, literally, *external);
+    Result<Graph> graph = ReadAnyFormat(file, folder, store, given, literally, *external);
     if (graph.ok() && !path.empty()) graph->file.paths.insert(graph->file.paths.begin(), path);
     return graph;
   };

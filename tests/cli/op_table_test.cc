@@ -65,6 +65,7 @@ bool Takes(OpCode op, DType type) {
       {x, zeros({1, 1}), x},
       {x, data({2, 2}, true)},
       {x, data({1, 1, 1, 2}, true)},
+      {data({1, 2, 2}), g.Int(1)},
       {ones, scalar},
       {scalar, scalar, scalar},
       {x, data({1, 1, 1, 2}, true), kNone, g.Ints({1, 2, 2, 1})},

@@ -33,5 +33,32 @@ TEST_F(ExternalData, IsWhatItWasOnLoading) {
   EXPECT_OK(Trainer::Prepare(*model, {.trainable = "file:w"}));
 }
 
+TEST_F(ExternalData, IsFollowedIntoACacheAndNoFurther) {
+  if (!ReadsOnnx()) GTEST_SKIP();
+  namespace fs = std::filesystem;
+  for (const char* folder : {"blobs/deeper", "snapshots/main"}) fs::create_directories(folder);
+  const auto text_of = [](const std::string& name) {
+    const Bytes bytes = ReadSourceFile("tests/data/external/" + name);
+    return std::string(reinterpret_cast<const char*>(bytes.data()), bytes.size());
+  };
+  Write("blobs/a1", text_of("needs_weights.onnx"));
+  for (const char* name : {"blobs/b2", "blobs/deeper/b2", "private"})
+    Write(name, text_of("weights.bin"));
+  fs::create_symlink("../private", "blobs/onward");
+  fs::create_symlink("../../blobs/a1", "snapshots/main/model.onnx");
+  fs::copy_file("blobs/a1", "snapshots/main/copy.onnx");
+  const auto load = [](const std::string& target, const std::string& name = "model.onnx") {
+    fs::remove("snapshots/main/weights.bin");
+    fs::create_symlink("../../" + target, "snapshots/main/weights.bin");
+    return LoadModel("snapshots/main/" + name);
+  };
+  EXPECT_OK(Trainer::Prepare(Must(load("blobs/b2")), {.trainable = "file:w"}));
+  for (const char* target : {"private", "blobs/onward", "blobs/deeper/b2"})
+    EXPECT_ERROR(load(target), "outside the model's folder") << target;
+  EXPECT_ERROR(load("blobs/b2", "copy.onnx"), "outside the model's folder");
+  Write("blobs/b2", "cut");
+  EXPECT_ERROR(load("blobs/b2"), "truncated");
+}
+
 }  // namespace
 }  // namespace rondo::testing

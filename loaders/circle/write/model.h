@@ -46,6 +46,7 @@ struct FileModel {
   std::vector<Tensor> tensors;
   std::vector<TensorId> handles;      // The tensors that stand for a resource variable.
   std::vector<TensorId> cell_states;  // Those in which a builtin LSTM or RNN keeps its state.
+  std::vector<TensorId> complex;      // Those of complex64.
   std::vector<FileSubgraph> subgraphs;
 };
 
@@ -133,6 +134,10 @@ class SubgraphWriter {
   void ScaleAfterLayer(FileOperator layer, TensorId codes, TensorId plain);
   TensorId ScalesOf(TensorId codes, int rank);
 
+  // spectral.cc. These rework `op` for TFLite.
+  bool ToRfft(const Node& node, FileOperator& op);
+  void ToComplexAbs(const Node& node, FileOperator& op);
+
   // recurrent.cc. These emit the operators themselves.
   bool WriteGru(const Node& node);
   bool WriteCell(const Node& node);
@@ -140,7 +145,8 @@ class SubgraphWriter {
 
   Shared& shared_;
   FileSubgraph subgraph_;
-  bool trainable_ = false;  // Of the node being written.
+  std::map<TensorId, TensorId> spectra_;  // From a DFT's output to the same as complex64.
+  bool trainable_ = false;                // Of the node being written.
   bool frozen_ = false;
 };
 

@@ -140,6 +140,11 @@ bool SubgraphWriter::ToBuiltin(const Node& node, FileOperator& op) {
       op.inputs.resize(3, kNone);
       if (tensor(op.inputs[0]).shape.rank() == 2) op.options.attributes = DenseAttributes{false};
       return true;
+    case OpCode::kDft:
+      return tflite && ToRfft(node, op);
+    case OpCode::kComplexAbs:
+      if (tflite) ToComplexAbs(node, op);
+      return tflite;
     case OpCode::kGather:
       return ToGather(node, op);
     case OpCode::kPad:

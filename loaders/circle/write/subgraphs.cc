@@ -200,14 +200,17 @@ void SubgraphWriter::WriteVariables() {
   subgraph_.operators.insert(subgraph_.operators.begin(), prologue.begin(), prologue.end());
 }
 
-// Layers may have been given their weights in another form than the graph widens them to.
+// Layers may have been given their weights in another form than the graph widens them to, and
+// magnitudes a spectrum in place of its parts.
 void SubgraphWriter::DropUnreadWidening() {
   std::set<TensorId> read(subgraph_.outputs.begin(), subgraph_.outputs.end());
   std::vector<FileOperator> kept;
   for (auto op = subgraph_.operators.rbegin(); op != subgraph_.operators.rend(); ++op) {
-    const bool may_widen =
-        op->code == Code::kDequantize || op->code == Code::kMul || op->code == Code::kReshape;
-    if (may_widen && !read.contains(op->outputs[0])) continue;
+    constexpr Code kMayBeUnread[] = {Code::kDequantize, Code::kMul,  Code::kReshape, Code::kSqueeze,
+                                     Code::kExpandDims, Code::kPack, Code::kReal,    Code::kImag};
+    if (std::count(std::begin(kMayBeUnread), std::end(kMayBeUnread), op->code) > 0 &&
+        !read.contains(op->outputs[0]))
+      continue;
     read.insert(op->inputs.begin(), op->inputs.end());
     kept.push_back(std::move(*op));
   }

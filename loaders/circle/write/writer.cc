@@ -228,7 +228,9 @@ class Serializer {
       const std::vector<std::int64_t> zeros(codes->zero_points.begin(), codes->zero_points.end());
       quantization = fb::CreateQuantizationDirect(builder_, &codes->scales, &zeros, 0, codes->axis);
     }
-    const int type = Contains(model_.handles, id) ? kResourceType : FileTypeOf(tensor.type);
+    const int type = Contains(model_.handles, id)   ? kResourceType
+                     : Contains(model_.complex, id) ? kComplexType
+                                                    : FileTypeOf(tensor.type);
     return fb::CreateTensorDirect(builder_, &shape, static_cast<std::int8_t>(type), buffer_of_[id],
                                   tensor.name.c_str(), quantization,
                                   Contains(model_.cell_states, id), 0,
