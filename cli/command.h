@@ -26,6 +26,7 @@ struct Command {
 Command InspectCommand();
 Command RunCommand();
 Command EvalCommand();
+Command AdaptCommand();
 Command TrainCommand();
 Command ConvertCommand();
 Command CompileCommand();

@@ -61,17 +61,22 @@ void PrintQuantized(const QuantizeReport& report) {
       report.mean_error, report.largest_error);
 }
 
+// With what --adapter or --checkpoint holds.
 Result<ConvertReport> ConvertLearnt(const Arguments& arguments, const ConvertOptions& options) {
   const std::vector<std::string> slots = SplitPaths(FLAGS_checkpoint);
-  RONDO_TRY(Destination::Claim(arguments[1], slots).status());
-  RONDO_ASSIGN(const Model shipped, LoadModel(arguments[0], options.load));
-  RONDO_ASSIGN(const Model learnt, ApplyFirmwareCheckpoint(shipped, slots));
+  std::vector<std::string> read = slots;
+  read.push_back(FLAGS_adapter);
+  RONDO_TRY(Destination::Claim(arguments[1], read).status());
+  RONDO_ASSIGN(Model learnt, LoadModelWithFlags(arguments[0]));
+  if (IsSet("checkpoint")) {
+    RONDO_ASSIGN(learnt, ApplyFirmwareCheckpoint(learnt, slots));
+  }
   return ConvertModel(learnt, arguments[1], options);
 }
 
 Status Convert(const Arguments& arguments) {
   RONDO_ASSIGN(const ConvertOptions options, ConvertOptionsFromFlags());
-  const Result<ConvertReport> report = IsSet("checkpoint")
+  const Result<ConvertReport> report = IsSet("checkpoint") || !FLAGS_adapter.empty()
                                            ? ConvertLearnt(arguments, options)
                                            : ConvertFile(arguments[0], arguments[1], options);
   RONDO_TRY(WithShapeHint(report.status()));
@@ -102,7 +107,8 @@ Command ConvertCommand() {
           "Save a model as .circle, .tflite or .onnx, and check the copy",
           "IN OUT",
           2,
-          WithModelFlags({"lower_gru", "quantize", "calibration", "checkpoint"}, DataFlags()),
+          WithModelFlags({"lower_gru", "quantize", "calibration", "checkpoint", "adapter"},
+                         DataFlags()),
           Convert};
 }
 

@@ -85,9 +85,10 @@ Command EvalCommand() {
           "Measure a model's loss and accuracy",
           "MODEL --x=X --y=Y [--json]",
           1,
-          WithModelFlags({"x", "y", "loss", "class_weights", "sample_weights", "label_smoothing",
-                          "json", "lengths", "stream", "state", "calls", "batch_size"},
-                         DataFlags()),
+          WithModelFlags(
+              {"x", "y", "adapter", "loss", "class_weights", "sample_weights", "label_smoothing",
+               "json", "lengths", "stream", "state", "calls", "batch_size"},
+              DataFlags()),
           Eval};
 }
 

@@ -8,6 +8,7 @@
 #include <filesystem>
 
 #include "cli/text.h"
+#include "rondo/adapt_files.h"
 #include "rondo/host.h"
 
 DEFINE_bool(fuse, true, "Fuse loops and spelled-out layers; --fuse=false keeps the file's ops");
@@ -23,12 +24,13 @@ DEFINE_int32(calls, 0,
              "With --state, the calls in a sample, if the data does not tell (for bench, 64)");
 DEFINE_int32(batch_size, 0,
              "Samples per batch (default: the file's, or 32; for bench and streams, 1)");
+DEFINE_string(adapter, "", "Apply this file, from --save_adapter, to the model");
 DEFINE_string(x, "", "The samples: one data file per input, with the sample first");
 DEFINE_string(y, "", "Their targets: one data file per output, from the first");
 DEFINE_string(lengths, "", "A file with each sample's number of steps, if they differ");
 DEFINE_string(output, "",
-              "Where to write the result: for train, a .circle, .tflite or .onnx file; for run, a "
-              ".npy, .csv or .tsv file per output; for compile, a folder");
+              "Where to write the result: for adapt and train, a .circle, .tflite or .onnx file; "
+              "for run, a .npy, .csv or .tsv file per output; for compile, a folder");
 DEFINE_uint64(seed, 0, "The seed of all that is random (default 0)");
 DEFINE_string(loss, "",
               "cross_entropy, sparse_cross_entropy, binary_cross_entropy, mse, mae, huber, ctc, or "
@@ -138,7 +140,7 @@ Result<Model> LoadModelWithFlags(const std::string& path) {
   RONDO_ASSIGN(const LoadOptions options, LoadOptionsFromFlags());
   Result<Model> model = LoadModel(path, options);
   RONDO_TRY(WithShapeHint(model.status()));
-  return model;
+  return FLAGS_adapter.empty() ? model : ApplyAdapterFile(*model, FLAGS_adapter);
 }
 
 Status WithShapeHint(const Status& status) {

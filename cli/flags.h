@@ -20,6 +20,7 @@ DECLARE_bool(json);
 DECLARE_bool(stream);
 DECLARE_int32(batch_size);
 DECLARE_int32(calls);
+DECLARE_string(adapter);
 DECLARE_string(lengths);
 DECLARE_string(output);
 DECLARE_string(state);
@@ -36,7 +37,7 @@ bool IsSet(const char* flag);
 std::vector<std::string> WithModelFlags(std::vector<std::string> flags,
                                         const std::vector<std::string>& more = {});
 
-// From --fuse and --input_shape.
+// From --fuse and --input_shape. The second also applies any --adapter.
 Result<LoadOptions> LoadOptionsFromFlags();
 Result<Model> LoadModelWithFlags(const std::string& path);
 // An error of loading, with advice if --input_shape has commas where it should have an x.

@@ -93,9 +93,9 @@ Status Execute(const Command& command, int argc, char** argv) {
 int Main(int argc, char** argv) {
   // A file size limit should fail the write, as a full disk does, rather than end the process.
   std::signal(SIGXFSZ, SIG_IGN);
-  const std::vector<Command> commands = {InspectCommand(),   RunCommand(),     EvalCommand(),
-                                         TrainCommand(),     ConvertCommand(), CompileCommand(),
-                                         GradcheckCommand(), BenchCommand()};
+  const std::vector<Command> commands = {InspectCommand(), RunCommand(),       EvalCommand(),
+                                         AdaptCommand(),   TrainCommand(),     ConvertCommand(),
+                                         CompileCommand(), GradcheckCommand(), BenchCommand()};
   const auto is_help = [](std::string_view word) {
     return word == "--help" || word == "-help" || word == "-h";
   };

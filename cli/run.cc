@@ -42,7 +42,7 @@ Command RunCommand() {
           "Run a model on data",
           "MODEL --input=a.npy,b.npy [--output=y.npy,h.npy] [--stream] [--state=auto]",
           1,
-          WithModelFlags({"input", "output", "stream", "state", "calls"}, DataFlags()),
+          WithModelFlags({"input", "output", "stream", "state", "calls", "adapter"}, DataFlags()),
           Run};
 }
 

@@ -63,7 +63,8 @@ Result<TrainingRunOptions> RunOptionsFromFlags() {
                              .log = FLAGS_log,
                              .validation_split = FLAGS_validation_split,
                              .allow_worse = FLAGS_allow_worse,
-                             .inputs = LossFiles()};
+                             .inputs = LossFiles(),
+                             .adapter = FLAGS_save_adapter};
   for (const std::string& list :
        {FLAGS_x, FLAGS_y, FLAGS_lengths, FLAGS_validation_x, FLAGS_validation_y,
         FLAGS_validation_lengths, FLAGS_sample_weights, FLAGS_validation_sample_weights}) {
@@ -245,7 +246,7 @@ Command TrainCommand() {
   flags.insert(flags.end(),
                {"validation_x", "validation_y", "validation_split", "keep_best", "lengths",
                 "validation_lengths", "validation_sample_weights", "checkpoint", "checkpoint_every",
-                "resume", "log", "allow_worse", "dry_run", "json"});
+                "resume", "log", "save_adapter", "allow_worse", "dry_run", "json"});
   return {"train", "Fine-tune a model and save it",    "MODEL --x=X --y=Y --output=OUT",
           1,       WithModelFlags(flags, DataFlags()), Train};
 }

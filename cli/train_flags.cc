@@ -21,6 +21,7 @@ DEFINE_string(schedule, "constant",
 DEFINE_int64(warmup_steps, 0, "Raise the rate linearly over this many steps first");
 DEFINE_int32(rank, 0,
              "Train adapters of this rank in place of the dense and recurrent layers' weights");
+DEFINE_string(save_adapter, "", "With --rank, save the adapter alone to this small file");
 DEFINE_double(dropout, 0, "Zero this share of what each layer hands to the next (default 0)");
 DEFINE_string(teacher, "", "A frozen model to distil from, which may be the model itself");
 DEFINE_double(teacher_weight, 0.5, "The teacher's share of the loss (default 0.5)");

@@ -71,6 +71,7 @@ void LayOut(const TrainingGraph& training, const TrainerOptions& options, Memory
   layout.optimizer =
       take(optim::StateCount(OptimizerConfig(options)), weight_bytes, summary.optimizer_bytes);
   layout.shared = take(1, program.shared_bytes(), summary.packed_bytes);
+  layout.reserved = take(1, training.reserved_bytes, summary.activation_bytes);
   for (const Variable& variable : training.graph.variables) {
     const std::size_t bytes =
         SaturatingMultiply(variable.initial.byte_size(), CallsPerBatch(training, options));

@@ -26,6 +26,7 @@ struct ArenaLayout {
   std::size_t best_weights = 0;
   std::size_t optimizer = 0;
   std::size_t shared = 0;
+  std::size_t reserved = 0;
   // For each variable in turn, one value per call of a batch. Evaluation has a second such block.
   std::size_t states = 0;
   std::size_t evaluation_states = 0;

@@ -43,9 +43,11 @@ Status CheckPartialCall(const TrainingGraph& training, std::size_t samples) {
 }
 
 Result<std::pair<TrainingGraph, MemoryPlan>> MakePlan(const Model& model,
-                                                      const TrainerOptions& options) {
+                                                      const TrainerOptions& options,
+                                                      std::size_t reserved_bytes = 0) {
   RONDO_TRY(CheckOptions(options));
   RONDO_ASSIGN(TrainingGraph training, BuildTrainingGraph(model, options));
+  training.reserved_bytes = reserved_bytes;
   RONDO_ASSIGN(MemoryPlan plan, PlanMemory(training, options));
   return std::pair(std::move(training), std::move(plan));
 }
@@ -133,11 +135,16 @@ void Trainer::Impl::DropGradients() {
 }
 
 Result<Trainer> Trainer::Prepare(const Model& model, const TrainerOptions& options) {
-  RONDO_ASSIGN(auto planned, MakePlan(model, options));
+  return TrainerAccess::Prepare(model, options, 0);
+}
+
+Result<Trainer> TrainerAccess::Prepare(const Model& model, const TrainerOptions& options,
+                                       std::size_t reserved_bytes) {
+  RONDO_ASSIGN(auto planned, MakePlan(model, options, reserved_bytes));
   RONDO_ASSIGN(Arena arena,
                Arena::BorrowOrAllocate(options.arena, planned.second.summary.arena_bytes));
-  auto impl = std::make_unique<Impl>(model, std::move(planned.first), std::move(planned.second),
-                                     options, std::move(arena));
+  auto impl = std::make_unique<Trainer::Impl>(model, std::move(planned.first),
+                                              std::move(planned.second), options, std::move(arena));
   RONDO_TRY(impl->runner.SetUp());
   impl->plan.program.ReleaseFoldedConstants();
   return Trainer(std::move(impl));

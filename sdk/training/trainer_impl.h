@@ -108,6 +108,9 @@ struct Trainer::Impl {
 
 struct TrainerAccess {
   static auto& ImplOf(const Trainer& trainer) { return *trainer.impl_; }
+  // Trainer::Prepare, with so many more bytes in the arena, at ArenaLayout::reserved.
+  static Result<Trainer> Prepare(const Model& model, const TrainerOptions& options,
+                                 std::size_t reserved_bytes);
 };
 
 }  // namespace rondo

@@ -47,6 +47,7 @@ struct TrainingGraph {
   std::vector<Bytes> adapted;
   bool has_dropout = false;
   bool has_teacher = false;
+  std::size_t reserved_bytes = 0;  // Of the arena, for whoever drives the trainer.
 };
 
 Result<TrainingGraph> BuildTrainingGraph(const Model& model, const TrainerOptions& options);

@@ -41,6 +41,7 @@ class GuardedRun final : private FitObserver {
   Result<TrainingRunReport> Run(const DataSet& data, FitOptions fit, const LazyId& version1_id) {
     RONDO_TRY(ClaimFiles());
     RONDO_TRY(RehearseSaving(trainer_, data, options_));
+    if (adapter_) RONDO_TRY(trainer_.SaveAdapter().status());
     if (checkpoint_) {
       RONDO_TRY(options_.resume ? ResumeFrom(*checkpoint_, trainer_, fit.data_id, version1_id)
                                 : CheckNoWorkIsLost(*checkpoint_));
@@ -56,6 +57,10 @@ class GuardedRun final : private FitObserver {
       // First, so that a run which is killed just as it has replaced its own model can go on.
       Amend(report, [&](std::span<std::byte> bytes) { return NoteSavedFile(bytes, file->view()); });
       RONDO_TRY(output_->Replace(file->view()));
+      if (adapter_) {
+        RONDO_ASSIGN(const std::vector<std::byte> adapter, trainer_.SaveAdapter());
+        RONDO_TRY(adapter_->Replace(adapter));
+      }
     }
     // A run that came out worse is finished too: the next try may take its checkpoint's place.
     if (file.ok() || report.loss > report.original_loss || std::isnan(report.loss))
@@ -68,8 +73,9 @@ class GuardedRun final : private FitObserver {
   // Always in this order, so that of two like runs one gets all the files.
   Status ClaimFiles() {
     std::vector<std::string> taken = FilesOf(trainer_.model());
-    // The output alone may replace the model.
-    const std::string model = taken.empty() ? "" : std::exchange(taken[0], "");
+    // The output alone may replace the model, unless there is to be an adapter for that.
+    const std::string model =
+        taken.empty() || !options_.adapter.empty() ? "" : std::exchange(taken[0], "");
     taken.insert(taken.end(), options_.inputs.begin(), options_.inputs.end());
     RONDO_ASSIGN(output_, Destination::Claim(options_.output, taken));
     taken.insert(taken.end(), {model, options_.output});
@@ -79,6 +85,10 @@ class GuardedRun final : private FitObserver {
     taken.push_back(options_.checkpoint);
     if (!options_.log.empty()) {
       RONDO_ASSIGN(log_, EpochLog::Claim(options_.log, taken));
+    }
+    taken.push_back(options_.log);
+    if (!options_.adapter.empty()) {
+      RONDO_ASSIGN(adapter_, Destination::Claim(options_.adapter, taken));
     }
     return {};
   }
@@ -153,6 +163,7 @@ class GuardedRun final : private FitObserver {
   FitObserver* observer_ = nullptr;  // The caller's.
   std::optional<Destination> output_;
   std::optional<Destination> checkpoint_;
+  std::optional<Destination> adapter_;
   std::optional<EpochLog> log_;
   Status failure_;  // What made this object interrupt the fit.
 };

@@ -37,7 +37,8 @@ enum class AdaptOutcome : std::uint8_t {
   // With the others, the weights are the shipped ones.
   kNothingToGain = 1,  // The shipped model gets the examples right.
   kTooFewExamples = 2,
-  kNoEvidence = 3,  // Adapting did not help on examples that were held out.
+  kNoEvidence = 3,      // Adapting did not help on examples that were held out.
+  kLostInRounding = 4,  // It did, but not once the weights had the file's narrow types again.
 };
 
 struct AdaptReport {
@@ -71,7 +72,8 @@ Result<Adapted> Adapt(const Model& model, const DataSet& examples,
 // The parts of Adapt, for a device on which nothing may allocate once it has started.
 class Adaptation {
  public:
-  // Takes all the memory for a Run on up to `max_examples`, with those to keep.
+  // Takes all the memory for a Run on up to `max_examples`. What the data set to keep refers to
+  // must outlive the result.
   static Result<Adaptation> Prepare(const Model& model, std::size_t max_examples,
                                     const AdaptOptions& options = {});
 
@@ -81,8 +83,12 @@ class Adaptation {
 
   // Starts from the shipped weights each time, and a failure leaves those. It does not allocate.
   Result<AdaptReport> Run(const DataSet& examples);
-  // Holds the weights: for ToModel, SaveAdapter and ReadParameter.
+  // Makes the model, given the latest Run's examples and report.
+  Result<Adapted> Finish(const DataSet& examples, const AdaptReport& report);
+
+  // Holds the weights, and describes an example's inputs.
   const Trainer& trainer() const;
+  std::span<const TensorInfo> targets() const;  // Of one example.
 
  private:
   struct [[gnu::visibility("hidden")]] Impl;

@@ -33,6 +33,8 @@ struct TrainingRunOptions {
   std::vector<std::string> inputs;
   // How the model was loaded. The new file is read back in the same way.
   LoadOptions load;
+  // If not empty, gets what has trained, alone (Trainer::SaveAdapter).
+  std::string adapter;
 };
 
 struct TrainingRunReport {
