@@ -3,7 +3,7 @@ target_sources(rondo_sdk PRIVATE boundary.cc model.cc runner.cc)
 set_source_files_properties(boundary.cc TARGET_DIRECTORY rondo_sdk
                             PROPERTIES COMPILE_DEFINITIONS RONDO_VERSION="${PROJECT_VERSION}")
 if(TARGET rondo_sdk_training)
-  target_sources(rondo_sdk_training PRIVATE trainer.cc trainer_steps.cc update.cc)
+  target_sources(rondo_sdk_training PRIVATE adapt.cc trainer.cc trainer_steps.cc update.cc)
 endif()
 if(TARGET rondo_sdk_host)
   target_sources(rondo_sdk_host PRIVATE host.cc)

@@ -30,7 +30,35 @@ void SetUnlessZero(T& setting, T given) {
   if (given != T()) setting = given;
 }
 
-Result<TrainerOptions> ReadOptions(const Model& model, const rondo_trainer_options& given) {
+rondo_training_plan ToC(const TrainingPlan& plan) {
+  return {.arena_bytes = plan.arena_bytes,
+          .weight_bytes = plan.weight_bytes,
+          .gradient_bytes = plan.gradient_bytes,
+          .optimizer_bytes = plan.optimizer_bytes,
+          .packed_bytes = plan.packed_bytes,
+          .activation_bytes = plan.activation_bytes,
+          .samples_at_once = plan.samples_at_once,
+          .stretch = plan.stretch};
+}
+
+std::span<const TensorInfo> TensorsOf(const Trainer& trainer, rondo_role role) {
+  if (role == RONDO_ROLE_INPUT) return trainer.inputs();
+  if (role == RONDO_ROLE_TARGET) return trainer.targets();
+  if (role == RONDO_ROLE_PARAMETER) return trainer.parameters();
+  return {};
+}
+
+Status CheckParameter(const rondo_trainer* trainer, const char* name, const float* values,
+                      std::size_t size) {
+  RONDO_REQUIRE(trainer);
+  RONDO_REQUIRE(name);
+  RONDO_REQUIRE_ARRAY(values, size);
+  return {};
+}
+
+}  // namespace
+
+Result<TrainerOptions> ReadTrainerOptions(const Model& model, const rondo_trainer_options& given) {
   TrainerOptions options;
   if (given.from_model) {
     RONDO_ASSIGN(options, TrainerOptions::For(model));
@@ -81,40 +109,16 @@ Result<TrainerOptions> ReadOptions(const Model& model, const rondo_trainer_optio
   options.last_call_outputs.assign(given.last_call_outputs,
                                    given.last_call_outputs + given.last_call_output_count);
   options.keep_best = given.keep_best;
+  options.rank = given.rank;
+  options.dropout = given.dropout;
+  options.seed = given.seed;
+  if (given.teacher != nullptr) options.teacher = given.teacher->teacher;
 
   options.memory_budget = given.memory_budget;
   RONDO_TRY(ReadArena(given.arena, given.arena_bytes, options.arena));
   if (given.workers != nullptr) options.workers = given.workers->workers.get();
   return options;
 }
-
-rondo_training_plan ToC(const TrainingPlan& plan) {
-  return {.arena_bytes = plan.arena_bytes,
-          .weight_bytes = plan.weight_bytes,
-          .gradient_bytes = plan.gradient_bytes,
-          .optimizer_bytes = plan.optimizer_bytes,
-          .packed_bytes = plan.packed_bytes,
-          .activation_bytes = plan.activation_bytes,
-          .samples_at_once = plan.samples_at_once,
-          .stretch = plan.stretch};
-}
-
-std::span<const TensorInfo> TensorsOf(const Trainer& trainer, rondo_role role) {
-  if (role == RONDO_ROLE_INPUT) return trainer.inputs();
-  if (role == RONDO_ROLE_TARGET) return trainer.targets();
-  if (role == RONDO_ROLE_PARAMETER) return trainer.parameters();
-  return {};
-}
-
-Status CheckParameter(const rondo_trainer* trainer, const char* name, const float* values,
-                      std::size_t size) {
-  RONDO_REQUIRE(trainer);
-  RONDO_REQUIRE(name);
-  RONDO_REQUIRE_ARRAY(values, size);
-  return {};
-}
-
-}  // namespace
 
 #pragma GCC visibility push(default)
 extern "C" {
@@ -156,7 +160,7 @@ rondo_status rondo_trainer_prepare(const rondo_model* model, const rondo_trainer
   return Make(trainer, error, [&]() -> Result<rondo_trainer> {
     RONDO_REQUIRE(model);
     RONDO_ASSIGN(const auto given, ReadGrowing("rondo_trainer_options", options));
-    RONDO_ASSIGN(const TrainerOptions settings, ReadOptions(model->model, given));
+    RONDO_ASSIGN(const TrainerOptions settings, ReadTrainerOptions(model->model, given));
     RONDO_ASSIGN(const FitOptions fit,
                  given.from_model ? FitOptions::For(model->model) : FitOptions());
     RONDO_ASSIGN(Trainer prepared, Trainer::Prepare(model->model, settings));
@@ -171,7 +175,7 @@ rondo_status rondo_trainer_plan(const rondo_model* model, const rondo_trainer_op
     RONDO_REQUIRE(model);
     RONDO_REQUIRE(plan);
     RONDO_ASSIGN(const auto given, ReadGrowing("rondo_trainer_options", options));
-    RONDO_ASSIGN(const TrainerOptions settings, ReadOptions(model->model, given));
+    RONDO_ASSIGN(const TrainerOptions settings, ReadTrainerOptions(model->model, given));
     RONDO_ASSIGN(const TrainingPlan planned, Trainer::Plan(model->model, settings));
     *plan = ToC(planned);
     return {};

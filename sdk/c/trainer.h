@@ -17,6 +17,10 @@ struct rondo_loss_graph {
   rondo::LossGraph graph;
 };
 
+struct rondo_teacher {
+  rondo::Teacher teacher;
+};
+
 struct rondo_trainer {
   std::shared_ptr<rondo::Workers> workers;
   rondo::Trainer trainer;
@@ -47,6 +51,8 @@ class CallerSink final : public ByteSink {
   rondo_write_fn write_;
   void* context_;
 };
+
+Result<TrainerOptions> ReadTrainerOptions(const Model& model, const rondo_trainer_options& given);
 
 using FitFunction = Result<FitReport> (*)(void* context, Trainer& trainer, const DataSet& data,
                                           const FitOptions& options);

@@ -4,7 +4,7 @@
 #include <cstdint>
 #include <limits>
 
-#include "sdk/c/trainer.h"
+#include "sdk/c/caller_data.h"
 
 namespace rondo::c {
 namespace {
@@ -26,66 +26,6 @@ rondo_progress ToC(const Progress& progress) {
           .training = ToC(progress.training),
           .validation = ToC(progress.validation.value_or(Metrics()))};
 }
-
-// A rondo_data for the length of one call.
-class CallerData final : public SampleReader, public CustomLoss {
- public:
-  // `buffers` is one of the trainer's.
-  CallerData(rondo_trainer& trainer, std::span<ConstBuffer> buffers)
-      : inputs_(buffers.first(trainer.trainer.inputs().size())),
-        targets_(buffers.subspan(inputs_.size())),
-        read_buffers_(trainer.read_buffers) {}
-
-  // The data set refers to this object.
-  Result<DataSet> Open(const rondo_data* data) {
-    RONDO_REQUIRE(data);
-    RONDO_ASSIGN(given_, ReadGrowing("rondo_data", data));
-    RONDO_ASSIGN(const DataSet all, given_.read != nullptr ? FromReader() : FromBuffers());
-    const std::size_t weights = given_.weights != nullptr ? given_.samples : 0;
-    RONDO_TRY(CheckArray("weights", given_.weights, weights));
-    return (given_.shuffled ? all.Shuffled(given_.seed) : all)
-        .Weighted({given_.weights, weights})
-        .Slice(given_.first, given_.count != 0 ? given_.count : given_.samples);
-  }
-
-  CustomLoss* custom_loss() { return given_.custom_loss != nullptr ? this : nullptr; }
-
- private:
-  Result<DataSet> FromReader() {
-    if (given_.input_count != 0 || given_.target_count != 0 || given_.lengths != nullptr)
-      return InvalidArgument("the data has both buffers and a read function");
-    return DataSet(given_.samples, *this);
-  }
-
-  Result<DataSet> FromBuffers() {
-    RONDO_TRY(ReadBuffers("input", given_.inputs, given_.input_count, inputs_));
-    RONDO_TRY(ReadBuffers("target", given_.targets, given_.target_count, targets_));
-    const std::size_t lengths = given_.lengths != nullptr ? given_.samples : 0;
-    RONDO_TRY(CheckArray("lengths", given_.lengths, lengths));
-    return DataSet(given_.samples, inputs_, targets_, {given_.lengths, lengths});
-  }
-
-  Status Read(std::size_t index, Sample& sample) override {
-    std::fill(read_buffers_.begin(), read_buffers_.end(), rondo_const_buffer());
-    rondo_const_buffer* const inputs = read_buffers_.data();
-    rondo_const_buffer* const targets = inputs + inputs_.size();
-    RONDO_TRY(
-        FromCallback("read", given_.read(given_.context, index, inputs, targets, &sample.length)));
-    RONDO_TRY(ReadBuffers("input", inputs, inputs_.size(), sample.inputs));
-    return ReadBuffers("target", targets, targets_.size(), sample.targets);
-  }
-
-  float Compute(std::size_t sample, int output, std::span<const float> values,
-                std::span<float> gradient) override {
-    return given_.custom_loss(given_.context, sample, output, values.data(), gradient.data(),
-                              values.size());
-  }
-
-  rondo_data given_ = {};
-  std::span<ConstBuffer> inputs_;
-  std::span<ConstBuffer> targets_;
-  std::span<rondo_const_buffer> read_buffers_;
-};
 
 class CallerObserver final : public FitObserver {
  public:

@@ -240,6 +240,14 @@ rondo_status rondo_loss_graph_create(const rondo_model* model, rondo_loss_graph*
                                      rondo_error* error);
 void rondo_loss_graph_free(rondo_loss_graph* graph);
 
+// A frozen model to distil from, which takes the same inputs. It has this share of the loss, at
+// this temperature; 0.5 and 2 are usual. It keeps what it needs of the model, as a trainer does of
+// it.
+typedef struct rondo_teacher rondo_teacher;
+rondo_status rondo_teacher_create(const rondo_model* model, float weight, float temperature,
+                                  rondo_teacher** teacher, rondo_error* error);
+void rondo_teacher_free(rondo_teacher* teacher);
+
 // Sets each of `classes` weights to labels / (classes * the labels of that class), without those
 // that are -1. A class that never occurs gets 1.
 rondo_status rondo_balanced_class_weights(const int32_t* labels, size_t count, float* weights,
@@ -321,6 +329,11 @@ typedef struct rondo_trainer_options {
   // One for each output with RONDO_LOSS_GRAPH, or one for all.
   const rondo_loss_graph* const* loss_graphs;
   size_t loss_graph_count;
+
+  int rank;       // Trains adapters of this rank in place of dense and recurrent layers' weights.
+  float dropout;  // Zeroes this share of what one layer hands to the next.
+  uint64_t seed;  // Of those two.
+  const rondo_teacher* teacher;
 } rondo_trainer_options;
 
 // How a trainer spends its memory. The sizes after the first add up to it.
@@ -497,6 +510,61 @@ rondo_status rondo_trainer_write_update(const rondo_trainer* trainer, const floa
 // or one that is damaged or not finite, is refused and changes nothing. A `clip_norm` of 0 is none.
 rondo_status rondo_trainer_apply_update(rondo_trainer* trainer, const void* bytes, size_t size,
                                         float clip_norm, float* norm, rondo_error* error);
+
+// ---- Personalising (docs/adapt.md) --------------------------------------------------------------
+
+typedef struct rondo_adapt_options {
+  size_t struct_size;
+  uint64_t seed;
+  const rondo_data* keep;  // Examples that the product ships with, of what must not be forgotten.
+  int new_classes;         // Gives a classifier so many more, after its own.
+  // NULL, or what a sample is, what may change and in what memory, such as its rank and its arena.
+  // The settings of the optimizer, the batch and the regularisers are not read.
+  const rondo_trainer_options* trainer;
+  rondo_write_fn write_adapter;  // With a rank, this may take the adapter alone.
+  void* context;
+} rondo_adapt_options;
+
+// With all but the first, the weights are the shipped ones.
+typedef int rondo_adapt_outcome;
+enum {
+  RONDO_ADAPT_ADAPTED = 0,
+  RONDO_ADAPT_NOTHING_TO_GAIN = 1,  // The shipped model gets the examples right.
+  RONDO_ADAPT_TOO_FEW_EXAMPLES = 2,
+  RONDO_ADAPT_NO_EVIDENCE = 3,      // Adapting did not help on examples that were held out.
+  RONDO_ADAPT_LOST_IN_ROUNDING = 4  // It did, but not once the weights had the file's types again.
+};
+
+typedef struct rondo_adapt_report {
+  rondo_adapt_outcome outcome;
+  float share;  // Of the way from the shipped weights to the fitted ones, from 0 to 1.
+  // On the examples: of the shipped model, and of the adapted one when it had not seen them.
+  float loss_before;
+  float loss_after;
+  float accuracy_before;  // From 0 to 1, or NaN unless it is a classifier.
+  float accuracy_after;
+  size_t examples;
+  size_t doubted;  // Those that look mislabelled, and were left out.
+  int classes;
+  int classes_shown;
+  int folds;
+  int64_t steps;
+  size_t arena_bytes;
+} rondo_adapt_report;
+
+// Fits the model to its owner's examples, with nothing to tune, and goes only as far from the
+// shipped weights as they support. It allocates to prepare and to make the new model, and not in
+// between. The report may be NULL.
+rondo_status rondo_adapt(const rondo_model* model, const rondo_data* examples,
+                         const rondo_adapt_options* options, rondo_model** adapted,
+                         rondo_adapt_report* report, rondo_error* error);
+
+// What has trained, alone: with a rank, a small file. Applying it makes a new model, and refuses
+// any but the one that it was trained from.
+rondo_status rondo_trainer_write_adapter(const rondo_trainer* trainer, rondo_write_fn write,
+                                         void* context, rondo_error* error);
+rondo_status rondo_model_apply_adapter(const rondo_model* shipped, const void* bytes, size_t size,
+                                       rondo_model** model, rondo_error* error);
 
 // ---- With an operating system: link rondo::host -------------------------------------------------
 
