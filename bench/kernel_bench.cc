@@ -49,7 +49,8 @@ void MatMul(benchmark::State& state, Form form) {
       rows, columns, depth, {a.data(), depth}, {b.data(), columns}, {c.data(), columns}};
   if (form == Form::kTransposedA) product.a = {a.data(), 1, rows};
   if (form == Form::kTransposedB) product.b = {b.data(), 1, depth};
-  if (form == Form::kPacked) product.packing = kernels::ChoosePacking<float>(rows, columns, depth);
+  if (form == Form::kPacked)
+    product.packing = kernels::ChoosePacking<float>(rows, columns, depth, kernels::HostCore());
   const Floats packed(product.packing.size);
   if (product.packing) {
     kernels::Pack(product.packing, columns, depth, product.b, packed.data());

@@ -1,7 +1,11 @@
 #include "kernels/dispatch.h"
 
-#include <cassert>
+#include <strings.h>
 
+#include <cassert>
+#include <cstdlib>
+
+#include "kernels/core.h"
 #include "kernels/targets.h"
 
 #if RONDO_X86_TARGETS
@@ -10,6 +14,27 @@
 
 #if RONDO_COMPILER
 namespace rondo::kernels {
+namespace {
+
+constexpr const char* kTargetNames[] = {"", "portable", "NEON", "SSE4", "AVX2", "AVX-512"};
+
+const char* Request() {
+  const char* name = kForLargeCores ? std::getenv("RONDO_ISA") : nullptr;
+  return name != nullptr && *name != '\0' ? name : nullptr;
+}
+
+// kUndecided if the request names no supported target.
+Target RequestedTarget() {
+  for (const Target target : kTargets) {
+    const auto is = [](const char* name) { return strcasecmp(Request(), name) == 0; };
+    const bool named =
+        is(kTargetNames[static_cast<int>(target)]) || (target == Target::kAvx512 && is("avx512"));
+    if (named && IsSupported(target)) return target;
+  }
+  return Target::kUndecided;
+}
+
+}  // namespace
 
 // Each test covers all that Highway compiles the target with (HWY_TARGET_STR). A virtual machine
 // can hide any one feature.
@@ -47,6 +72,7 @@ Target ChooseTarget() {
   for (const Target target : kTargets) {
     if (IsSupported(target)) best = target;
   }
+  if (Request() != nullptr && RefusedRequest() == nullptr) best = RequestedTarget();
   UseTarget(best);
   return best;
 }
@@ -58,10 +84,11 @@ void UseTarget(Target target) {
   internal::active_target.store(target, std::memory_order_relaxed);
 }
 
-const char* InstructionSet() {
-  static constexpr const char* kNames[] = {"", "portable", "NEON", "SSE4", "AVX2", "AVX-512"};
-  return kNames[static_cast<int>(ActiveTarget())];
+const char* RefusedRequest() {
+  return Request() != nullptr && RequestedTarget() == Target::kUndecided ? Request() : nullptr;
 }
+
+const char* InstructionSet() { return kTargetNames[static_cast<int>(ActiveTarget())]; }
 
 }  // namespace rondo::kernels
 #endif  // RONDO_COMPILER

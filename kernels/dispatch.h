@@ -24,6 +24,10 @@ bool IsSupported(Target target);
 // Whatever was packed or prepared before must not be used afterwards.
 void UseTarget(Target target);
 
+// The environment variable RONDO_ISA may name a target to take in place of the best. This returns
+// its value if that is no supported target, and otherwise null.
+const char* RefusedRequest();
+
 namespace internal {
 extern std::atomic<Target> active_target;
 [[gnu::cold]] Target ChooseTarget();

@@ -28,10 +28,12 @@
 #define RONDO_KERNELS_FOREACH_TARGET_H_
 
 #include <algorithm>
+#include <array>
 #include <bit>
 #include <cmath>
 #include <cstdint>
 #include <type_traits>
+#include <utility>
 
 #include "kernels/compact/cores.h"
 #include "kernels/dispatch.h"

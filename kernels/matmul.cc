@@ -1,140 +1,34 @@
-// The float product. It cuts b into panels of a few vectors and runs tiles over each. A packed b is
-// those panels one after another, each row-major, with rows of whole vectors.
+// The float product: which way of running tiles over panels suits which layouts and sizes.
 
 #include "kernels/matmul.h"
 
 #include <cassert>
 
 #include "kernels/compact/matmul.h"
+#if RONDO_COMPILER
+#include "kernels/mixed.h"
+#endif  // RONDO_COMPILER
 
 #define RONDO_KERNEL_FILE "kernels/matmul.cc"
 #include "kernels/foreach_target.h"
-#include "kernels/tiles-inl.h"
+#include "kernels/panels-inl.h"
 
 RONDO_BEGIN_TARGET
 
 #if RONDO_TARGET_HAS_VECTORS
-// A matrix up to this size stays in the L1 cache.
+// Unpacked products are not planned, so their blocks suit the smallest first cache, of 32 KiB.
 constexpr int kCachedFloats = 4096;
-
-constexpr int VectorsFor(int columns) {
-  return static_cast<unsigned>(columns + kWidth - 1) / kWidth;
-}
-
-constexpr int KernelFor(int width) { return width < kWidth ? 0 : VectorsFor(width); }
-
-// The width of the next panel when `left` columns remain. The last two share evenly what is left,
-// so that neither is too thin to be fast.
-constexpr int PanelWidth(int left, int panel_vectors) {
-  const int vectors = VectorsFor(left);
-  if (vectors <= panel_vectors) return left;
-  return (vectors < 2 * panel_vectors ? (vectors + 1) / 2 : panel_vectors) * kWidth;
-}
-
-RONDO_INLINE void MultiplyPanel(const Product<float>& p, const Panel& panel) {
-  // Both are indexed by the number of vectors, with 0 for less than one.
-  static constexpr decltype(&MultiplyRow<1>) kRow[kRowVectors + 1] = {
-      MultiplyRow<1, true>, MultiplyRow<1>,  MultiplyRow<2>, MultiplyRow<3>, MultiplyRow<4>,
-      MultiplyRow<5>,       MultiplyRow<6>,  MultiplyRow<7>, MultiplyRow<8>, MultiplyRow<9>,
-      MultiplyRow<10>,      MultiplyRow<11>, MultiplyRow<12>};
-  static constexpr decltype(&MultiplyRows<1>) kRows[kTileVectors + 1] = {
-      MultiplyRows<1, true>, MultiplyRows<1>, MultiplyRows<2>, MultiplyRows<3>};
-  if (p.rows == 1) return kRow[KernelFor(panel.width)](p, panel, 0);
-  for (int done = 0; done < panel.width;) {
-    const int width = PanelWidth(panel.width - done, kTileVectors);
-    kRows[KernelFor(width)](p, {panel.b + done, panel.b_stride, panel.column + done, width});
-    done += width;
-  }
-}
-
-// Copies b [depth,width], whose columns are adjacent elements, in pieces of four rows by one
-// vector of D. The last piece in each direction may overlap the one before.
-template <class D>
-RONDO_INLINE void TransposePanel(D tag, const Matrix<float>& b, int depth, int width,
-                                 Rows<float> panel) {
-  constexpr int kColumns = hn::MaxLanes(D());
-  const std::ptrdiff_t stride = b.column_stride;
-  for (int next_j = 0; next_j < width; next_j += kColumns) {
-    const int j = std::min(next_j, width - kColumns);
-    for (int next_k = 0; next_k < depth; next_k += 4) {
-      const int k = std::min(next_k, depth - 4);
-      const Rows<const float> from = {b.data + k + j * stride, stride};
-      auto r0 = LoadQuads(tag, from[0], 4 * stride), r1 = LoadQuads(tag, from[1], 4 * stride);
-      auto r2 = LoadQuads(tag, from[2], 4 * stride), r3 = LoadQuads(tag, from[3], 4 * stride);
-      TransposeQuads(tag, r0, r1, r2, r3);
-      hn::StoreU(r0, tag, panel[k] + j);
-      hn::StoreU(r1, tag, panel[k + 1] + j);
-      hn::StoreU(r2, tag, panel[k + 2] + j);
-      hn::StoreU(r3, tag, panel[k + 3] + j);
-    }
-  }
-}
-
-// Copies b [depth,width] to rows `stride` apart.
-inline void CopyPanel(const Matrix<float> b, int depth, int width, float* to, int stride) {
-  const Rows<float> panel = {to, stride};
-  if (b.column_stride == 1 && width >= kWidth) {
-    const int last = width - kWidth;
-    for (int k = 0; k < depth; ++k) {
-      const float* from = b.At(k, 0);
-      for (int j = 0; j < last; j += kWidth) Store(Load<Vector>(from + j), panel[k] + j);
-      Store(Load<Vector>(from + last), panel[k] + last);
-    }
-  } else if (b.row_stride == 1 && depth >= 4 && width >= kWidth) {
-    TransposePanel(Tag(), b, depth, width, panel);
-  } else if (b.row_stride == 1 && depth >= 4 && width >= 4) {
-    TransposePanel(QuadTag(), b, depth, width, panel);
-  } else {
-    for (int k = 0; k < depth; ++k) {
-      for (int j = 0; j < width; ++j) panel[k][j] = *b.At(k, j);
-    }
-  }
-}
-
-[[gnu::noinline]] inline void MultiplyPackedRows(const Product<float>& p, int column, int width) {
-  MultiplyPanel(
-      p, {p.b.data + std::ptrdiff_t{column} * p.depth, VectorsFor(width) * kWidth, column, width});
-}
-
-// The kernel for a packed panel of this width.
-RONDO_INLINE auto PackedKernel(const Product<float>& p, int width) {
-  static constexpr decltype(&MultiplyPackedRows) kRow[kRowVectors + 1] = {
-      MultiplyPackedRow<1, true>, MultiplyPackedRow<1>,  MultiplyPackedRow<2>,
-      MultiplyPackedRow<3>,       MultiplyPackedRow<4>,  MultiplyPackedRow<5>,
-      MultiplyPackedRow<6>,       MultiplyPackedRow<7>,  MultiplyPackedRow<8>,
-      MultiplyPackedRow<9>,       MultiplyPackedRow<10>, MultiplyPackedRow<11>,
-      MultiplyPackedRow<12>};
-  return p.rows == 1 && p.a.column_stride == 1 ? kRow[KernelFor(width)] : MultiplyPackedRows;
-}
-
-inline void MultiplyOnlyPanel(const Product<float>& p) {
-  PackedKernel(p, p.columns)(p, 0, p.columns);
-}
-
-inline void MultiplyPanels(const Product<float>& p) {
-  // All panels but the last two are full.
-  const int full = p.packing.panel_vectors * kWidth;
-  int end = 0;
-  while (p.columns - end > 2 * full) end += full;
-  const int width = PanelWidth(p.columns - end, p.packing.panel_vectors);
-  const int last_width = p.columns - end - width;
-  const auto multiply_full = PackedKernel(p, full);
-  if (p.from_end) {
-    PackedKernel(p, last_width)(p, end + width, last_width);
-    PackedKernel(p, width)(p, end, width);
-    for (int column = end - full; column >= 0; column -= full) multiply_full(p, column, full);
-  } else {
-    for (int column = 0; column < end; column += full) multiply_full(p, column, full);
-    PackedKernel(p, width)(p, end, width);
-    PackedKernel(p, last_width)(p, end + width, last_width);
-  }
-}
+constexpr int kBlockFloats = 6144;
+constexpr int kRowVectors = FloatMath::kRowVectors;
+constexpr int kTileVectors = FloatMath::kTileVectors;
 
 // For a b with adjacent columns, read where it lies.
 [[gnu::noinline]] inline void MultiplyInPlace(const Product<float>& p) {
+  static constexpr auto kRow = RowKernels<FloatMath>(kUpTo<kRowVectors>);
+  if (p.rows != 1) return MultiplyPanel<FloatMath>(p, {p.b.data, p.b.row_stride, 0, p.columns});
   for (int column = 0, width = 0; column < p.columns; column += width) {
     width = PanelWidth(p.columns - column, kRowVectors);
-    MultiplyPanel(p, {p.b.data + column, p.b.row_stride, column, width});
+    kRow[KernelFor(width)](p, {p.b.data + column, p.b.row_stride, column, width}, 0);
   }
 }
 
@@ -161,9 +55,10 @@ inline void MultiplyPanels(const Product<float>& p) {
 
 // For any b: packs one block of one panel at a time on the stack, where it stays in the L1 cache.
 [[gnu::noinline]] inline void MultiplyByBlocks(const Product<float>& p) {
-  constexpr int kBlockDepth = 128;
-  constexpr int kBlockRows = 256;  // So that a's block stays in the L2 cache from panel to panel.
-  alignas(64) float block[kBlockDepth * kTileVectors * kWidth];
+  constexpr int kBlockDepth = kBlockFloats / (kTileVectors * kWidth);
+  // So that a's block stays in the L2 cache from panel to panel.
+  constexpr int kBlockRows = 8 * kCachedFloats / kBlockDepth;
+  alignas(64) float block[kBlockFloats];
   for (int k = 0; k < p.depth; k += kBlockDepth) {
     for (int row = 0; row < p.rows; row += kBlockRows) {
       const Rows<float> c = p.c.From(row);
@@ -176,7 +71,7 @@ inline void MultiplyPanels(const Product<float>& p) {
         width = PanelWidth(p.columns - column, kTileVectors);
         const int stride = VectorsFor(width) * kWidth;
         CopyPanel(p.b.From(k, column), part.depth, width, block, stride);
-        MultiplyPanel(part, {block, stride, column, width});
+        MultiplyPanel<FloatMath>(part, {block, stride, column, width});
       }
     }
   }
@@ -257,17 +152,36 @@ void MatMulUnpacked(const Product<float>& p) {
 }
 
 #if RONDO_COMPILER
+#if RONDO_TARGET_HAS_VECTORS
+// The vectors of a panel for a single row, whose time goes into reading b. A pass from b's end
+// finds in the first cache only the panels that fit there whole, so a large b gets thin ones.
+inline int RowPanelVectors(const Core& core, int columns, int column_size, int most) {
+  const std::int64_t vector_bytes = std::int64_t{column_size} * sizeof(Vector);
+  if (VectorsFor(columns) * vector_bytes <= core.first_cache_bytes * 3 / 4) return most;
+  if (column_size < 4 * kWidth) return most;  // Starting on a panel would cost more.
+  const auto fitting = static_cast<int>(core.first_cache_bytes * 3 / 4 / vector_bytes);
+  return fitting >= kTileVectors ? std::min(fitting, kRowVectors / 2) : kRowVectors / 2;
+}
+#endif
+
 template <class V>
-Packing ChoosePacking([[maybe_unused]] int rows, [[maybe_unused]] int columns,
-                      [[maybe_unused]] int depth) {
+Packing ChoosePacking([[maybe_unused]] const Core& core, [[maybe_unused]] int rows,
+                      [[maybe_unused]] int columns, [[maybe_unused]] int depth) {
 #if RONDO_TARGET_HAS_VECTORS
   // A few long columns are best taken as dots.
   if (!OneLane<V> && columns > 0 && depth > 0 && (2 * columns > kWidth || depth <= 4 * kWidth)) {
-    // Thinner panels leave more of a large matrix in the cache for a pass from its end.
-    const bool large = std::int64_t{columns} * depth > 2 * kCachedFloats && depth >= 4 * kWidth;
-    const int vectors = rows >= kTileRows ? kTileVectors : large ? kRowVectors / 2 : kRowVectors;
+    const std::uint32_t padded = VectorsFor(columns) * kWidth;
+    if (core.operands != Operands::kFloat32 && GainsFromMixing(columns, depth)) {
+      const int size = MixedColumnSize(core.operands, depth);
+      return {kMixedKernel,
+              rows >= 4 ? MixedTileVectors(kRegisters)
+                        : RowPanelVectors(core, columns, size, kMixedRowVectors),
+              padded * size, core.operands};
+    }
+    const int vectors =
+        rows >= 4 ? kTileVectors : RowPanelVectors(core, columns, depth, kRowVectors);
     return {2 * static_cast<int>(ActiveTarget()) + (columns > vectors * kWidth ? 1 : 0), vectors,
-            static_cast<std::uint32_t>(VectorsFor(columns)) * kWidth * depth};
+            padded * depth};
   }
 #endif
   return {};
@@ -299,13 +213,15 @@ void MatMulUnpacked(const Product<float>& product) {
 
 #if RONDO_COMPILER
 // Two for each Target: for one panel, and for several.
-#define RONDO_PACKED_KERNEL(IF, scope, name) \
-  [] { IF(if (true) return PackedProduct{scope::name};) return PackedProduct{}; }()
+#define RONDO_PACKED_KERNEL(IF, scope, name)                                                   \
+  [] {                                                                                         \
+    IF(if (true) return PackedProduct{scope::name<scope::FloatMath>};) return PackedProduct{}; \
+  }()
 #define RONDO_PACKED_KERNELS(IF, scope) \
   RONDO_PACKED_KERNEL(IF, scope, MultiplyOnlyPanel), RONDO_PACKED_KERNEL(IF, scope, MultiplyPanels)
 constinit const PackedProduct kPackedKernels[] = {
     nullptr,
-    nullptr,
+    RONDO_X86_TARGETS ? MatMulMixed : nullptr,  // kMixedKernel
     nullptr,
     nullptr,
     RONDO_PACKED_KERNELS(RONDO_IF_NEON, HWY_NAMESPACE),
@@ -314,13 +230,15 @@ constinit const PackedProduct kPackedKernels[] = {
     RONDO_PACKED_KERNELS(RONDO_IF_AVX512, N_AVX3)};
 
 template <>
-Packing ChoosePacking<float>(int rows, int columns, int depth) {
-  return RONDO_DISPATCH(float, ChoosePacking)(rows, columns, depth);
+Packing ChoosePacking<float>(int rows, int columns, int depth, const Core& core) {
+  return RONDO_DISPATCH(float, ChoosePacking)(core, rows, columns, depth);
 }
 
 template <>
 void Pack(const Packing& packing, int columns, int depth, const Matrix<float>& b, float* packed) {
   assert(packing);
+  if (RONDO_X86_TARGETS && packing.operands != Operands::kFloat32)
+    return PackMixed(packing, columns, depth, b, packed);
   RONDO_DISPATCH(float, Pack)(packing, columns, depth, b, packed);
 }
 #endif  // RONDO_COMPILER

@@ -7,6 +7,8 @@
 #include <cstdint>
 #include <type_traits>
 
+#include "kernels/core.h"
+
 namespace rondo::kernels {
 
 // Rows of adjacent elements. A stride counts elements, and may be zero or negative.
@@ -46,8 +48,9 @@ struct Packing {
   int kernel = 0;
   int panel_vectors = 0;
   std::uint32_t size = 0;  // In elements.
+  Operands operands = Operands::kFloat32;
 
-  explicit operator bool() const { return RONDO_COMPILER && size > 0; }
+  explicit operator bool() const { return RONDO_COMPILER && kForLargeCores && size > 0; }
 };
 
 // c [rows,columns] = addend + a [rows,depth] b [depth,columns]
@@ -95,13 +98,14 @@ void MatMul(const Product<T>& product) {
 #if RONDO_COMPILER
 // The layout of b [depth,columns] that is fastest for products of about `rows` rows. Any number of
 // rows works with it. It is the empty packing where a copy would gain nothing: for double, on the
-// portable target, and for very few columns.
+// portable target, and for very few columns. A large b gets the core's operands, whatever the rows.
 template <class T>
-Packing ChoosePacking(int /*rows*/, int /*columns*/, int /*depth*/) {
+Packing ChoosePacking(int /*rows*/, int /*columns*/, int /*depth*/,
+                      const Core& /*core*/ = HostCore()) {
   return {};
 }
 template <>
-Packing ChoosePacking<float>(int rows, int columns, int depth);
+Packing ChoosePacking<float>(int rows, int columns, int depth, const Core& core);
 #endif  // RONDO_COMPILER
 
 // Writes packing.size elements, best at an address aligned to 64 bytes. `packing` is not empty.

@@ -14,11 +14,26 @@
 RONDO_BEGIN_TARGET
 
 inline constexpr int kWidth = kLanes<Vector>;
-// Twelve sums cover the latency of two multiply-add units, and leave four of sixteen registers for
-// the operands. One row takes them all; several rows share each load of b.
-inline constexpr int kRowVectors = 12;
-inline constexpr int kTileRows = 4;
-inline constexpr int kTileVectors = kRowVectors / kTileRows;
+inline constexpr int kRegisters = HWY_TARGET == HWY_AVX3 || RONDO_NEON_TARGET ? 32 : 16;
+inline constexpr int kLineFloats = 16;  // In one line of the cache.
+// Each row of a tile takes one of the general registers.
+inline constexpr int kMostTileRows = 8;
+
+// What a tile computes with. kernels/mixed.cc has others, whose elements are pairs of 16 bits.
+struct FloatMath {
+  // Of a tile of several rows. The sums leave a quarter of the registers to the operands.
+  static constexpr int kSums = kRegisters * 3 / 4;
+  static constexpr int kTileVectors = 3;
+  // Of a single row. Twelve sums cover the latency of two multiply-add units.
+  static constexpr int kRowVectors = 12;
+  // Whether one more element of each row of a and each column of b holds its scale.
+  static constexpr bool kScaled = false;
+
+  static RONDO_INLINE Vector Accumulate(Vector a, Vector b, Vector sum) {
+    return MulAdd(a, b, sum);
+  }
+  static RONDO_INLINE Vector ValueOf(Vector sum) { return sum; }
+};
 
 // Columns [column, column + width) of a product, whose part of b has adjacent columns.
 struct Panel {
@@ -31,10 +46,15 @@ struct Panel {
 // kRows rows from `row` on, for a panel of kVectors vectors. If the width is no multiple of the
 // vector, the last vector moves back to overlap the one before, which costs nothing. Only a panel
 // narrower than one vector has to be `kNarrow`, and even that is read whole if b is `kPadded`.
-template <int kRows, int kVectors, bool kNarrow = false, bool kPadded = false>
+template <class Math, int kRows, int kVectors, bool kNarrow = false, bool kPadded = false>
 RONDO_INLINE void MultiplyTile(const Product<float>& p, const Panel& panel, int row) {
   // A small tile has too few sums to keep the units busy, and so splits the depth among copies.
   constexpr int kCopies = kRows * kVectors <= 2 ? 4 : kRows * kVectors <= 6 && kRows == 1 ? 2 : 1;
+  // A long walk leaves time to fetch the tile of c, which may be far from the core, and then takes
+  // the addend last. So does a small tile: it is all latency, and its addend may only just have
+  // been stored.
+  const bool fetches = kRows >= 4 && p.depth >= 32;
+  const bool starts_at_addend = kCopies == 1 && !Math::kScaled && !fetches;
   const int width = panel.width;
   const auto at = [=](int vector) RONDO_LAMBDA {
     if constexpr (kNarrow) {
@@ -51,21 +71,30 @@ RONDO_INLINE void MultiplyTile(const Product<float>& p, const Panel& panel, int 
       RONDO_UNROLLED for (int copy = 0; copy < kCopies; ++copy) sums[copy][i][j] = Splat<Vector>(0);
     }
   }
-  if (kCopies == 1 && addend.data != nullptr) {
+  if (starts_at_addend && addend.data != nullptr) {
     RONDO_UNROLLED for (int i = 0; i < kRows; ++i) {
       RONDO_UNROLLED for (int j = 0; j < kVectors; ++j) sums[0][i][j] = at(j).Load(addend[i]);
+    }
+  }
+
+  if (fetches) {
+    for (int i = 0; i < kRows; ++i) {
+      RONDO_UNROLLED for (int j = 0; j < kVectors * kWidth; j += kLineFloats)
+          __builtin_prefetch(p.c[row + i] + panel.column + j);
     }
   }
 
   const Matrix<float> a = p.a.From(row, 0);
   const Rows<const float> b = {panel.b, panel.b_stride};
   const auto accumulate = [&](int copy, std::ptrdiff_t k) RONDO_LAMBDA {
+    // If a is transposed, the tiles below need its next line, and no prefetcher would guess that.
+    if constexpr (kRows >= 4) __builtin_prefetch(a.At(0, k) + kLineFloats, 0, 2);
     Vector bs[kVectors];
     RONDO_UNROLLED for (int i = 0; i < kRows; ++i) {
       const Vector factor = Splat<Vector>(*a.At(i, k));
       RONDO_UNROLLED for (int j = 0; j < kVectors; ++j) {
         if (i == 0) bs[j] = kNarrow && kPadded ? Load<Vector>(b[k]) : at(j).Load(b[k]);
-        sums[copy][i][j] = MulAdd(factor, bs[j], sums[copy][i][j]);
+        sums[copy][i][j] = Math::Accumulate(factor, bs[j], sums[copy][i][j]);
       }
     }
   };
@@ -81,12 +110,19 @@ RONDO_INLINE void MultiplyTile(const Product<float>& p, const Panel& panel, int 
   const Rows<float> c = {p.c[row] + panel.column, p.c.stride};
   RONDO_UNROLLED for (int i = 0; i < kRows; ++i) {
     RONDO_UNROLLED for (int j = 0; j < kVectors; ++j) {
-      Vector sum = sums[0][i][j];
-      // A small tile is all latency, and its addend may only just have been stored.
-      if (kCopies > 1 && addend.data != nullptr) sum = sum + at(j).Load(addend[i]);
-      if constexpr (kCopies >= 2) sum = sum + sums[1][i][j];
-      if constexpr (kCopies == 4) sum = sum + (sums[2][i][j] + sums[3][i][j]);
+      const auto part = [&](int copy) RONDO_LAMBDA { return Math::ValueOf(sums[copy][i][j]); };
+      Vector sum = part(0);
+      if constexpr (kCopies >= 2) sum = sum + part(1);
+      if constexpr (kCopies == 4) sum = sum + (part(2) + part(3));
+      if constexpr (Math::kScaled)
+        sum = sum * at(j).Load(b[depth]) * Splat<Vector>(*a.At(i, depth));
       sums[0][i][j] = sum;
+    }
+  }
+  if (!starts_at_addend && addend.data != nullptr) {
+    RONDO_UNROLLED for (int i = 0; i < kRows; ++i) {
+      RONDO_UNROLLED for (int j = 0; j < kVectors; ++j) sums[0][i][j] =
+          sums[0][i][j] + at(j).Load(addend[i]);
     }
   }
   // Only now, because c may be the addend, and the last two vectors may overlap.
@@ -96,38 +132,40 @@ RONDO_INLINE void MultiplyTile(const Product<float>& p, const Panel& panel, int 
 }
 
 // One row of a panel.
-template <int kVectors, bool kNarrow = false>
+template <class Math, int kVectors, bool kNarrow>
 [[gnu::noinline]] void MultiplyRow(const Product<float>& p, const Panel& panel, int row) {
-  MultiplyTile<1, kVectors, kNarrow>(p, panel, row);
+  MultiplyTile<Math, 1, kVectors, kNarrow>(p, panel, row);
 }
 
 // A product of one row, whose elements are adjacent, with one panel of a packed b. It is most of
 // the work of a recurrent layer at batch 1, and with its strides known it has little else to do.
-template <int kVectors, bool kNarrow = false>
+template <class Math, int kVectors, bool kNarrow>
 void MultiplyPackedRow(const Product<float>& p, int column, int width) {
   const Product<float> known = {
       .depth = p.depth, .a = {p.a.data}, .c = {p.c.data}, .addend = {p.addend.data}};
-  const float* b = p.b.data + std::ptrdiff_t{column} * p.depth;
-  MultiplyTile<1, kVectors, kNarrow, true>(known, {b, kVectors * kWidth, column, width}, 0);
+  const float* b = p.b.data + std::ptrdiff_t{column} * (p.depth + Math::kScaled);
+  MultiplyTile<Math, 1, kVectors, kNarrow, true>(known, {b, kVectors * kWidth, column, width}, 0);
 }
 
 // All rows of a panel.
-template <int kVectors, bool kNarrow = false>
+template <class Math, int kVectors, bool kNarrow>
 void MultiplyRows(const Product<float>& p, const Panel& panel) {
+  constexpr int kRows = kNarrow ? 4 : std::min(Math::kSums / kVectors, kMostTileRows);
   int row = 0;
-  if constexpr (kVectors == 2) {  // Six rows make its twelve sums, but eight are best as two fours.
-    for (; row + 6 <= p.rows && row + 8 != p.rows; row += 6) MultiplyTile<6, 2>(p, panel, row);
+  if constexpr (kRows > 4) {
+    // Eight rows are best as one tile, or else as two of four.
+    for (; row + kRows <= p.rows && (kRows == 8 || row + 8 != p.rows); row += kRows) {
+      MultiplyTile<Math, kRows, kVectors>(p, panel, row);
+    }
   }
-  for (; row + kTileRows <= p.rows; row += kTileRows) {
-    MultiplyTile<kTileRows, kVectors, kNarrow>(p, panel, row);
-  }
+  for (; row + 4 <= p.rows; row += 4) MultiplyTile<Math, 4, kVectors, kNarrow>(p, panel, row);
   if constexpr (kVectors > 1) {
     if (row + 2 <= p.rows) {
-      MultiplyTile<2, kVectors>(p, panel, row);
+      MultiplyTile<Math, 2, kVectors>(p, panel, row);
       row += 2;
     }
   }
-  for (; row < p.rows; ++row) MultiplyRow<kVectors, kNarrow>(p, panel, row);
+  for (; row < p.rows; ++row) MultiplyRow<Math, kVectors, kNarrow>(p, panel, row);
 }
 
 using QuadTag = hn::FixedTag<float, 4>;

@@ -24,8 +24,9 @@ struct PackedInput {
     // Weights that are being trained are packed anew for each run, which a few rows do not repay.
     constexpr int kRowsToRepay = 8;
     if (context.needs_gradient(index) && rows * repeats < kRowsToRepay) return {};
-    const kernels::Packing packing = kernels::ChoosePacking<T>(
-        static_cast<int>(std::min<std::int64_t>(rows, kMaxElements)), columns, depth);
+    const kernels::Packing packing =
+        kernels::ChoosePacking<T>(static_cast<int>(std::min<std::int64_t>(rows, kMaxElements)),
+                                  columns, depth, context.target());
     if (!packing) return {};
     return {packing,
             context.AddBuffer(BufferKind::kPacked, SaturatingMultiply(packing.size, sizeof(T)))};

@@ -148,7 +148,9 @@ bool LocateOperands(const PrepareContext& context, Plan& plan) {
 void DivideWork(const PrepareContext& context, std::int64_t rows, bool cached, Plan& plan) {
   // A few rows keep their records in the L1 cache. Weights too large for L2 want many rows instead,
   // to share the cost of fetching them. Without caches, neither matters, and memory does.
-  const bool large = std::int64_t{plan.gate_width} * plan.units() > 32 * 1024;
+  const std::int64_t cached_floats =
+      context.target().second_cache_bytes / std::int64_t{sizeof(float)};
+  const bool large = std::int64_t{plan.gate_width} * plan.units() > cached_floats / 4;
   const int slice = !cached ? 1 : large ? kMaxSlice : 8;
   // Eight rows make an efficient projection on their own, and are then read in place.
   const int chunk_rows = !cached || rows >= 8 ? 1 : 32;
@@ -159,6 +161,21 @@ void DivideWork(const PrepareContext& context, std::int64_t rows, bool cached, P
   if (context.policy().stretch > 0) plan.stretch = std::min(plan.stretch, context.policy().stretch);
   plan.chunk = std::clamp(chunk_rows / plan.slice, 1, plan.stretch);
   plan.gradient_chunk = std::clamp(gradient_rows / plan.slice, 1, plan.stretch);
+  plan.fetches_records =
+      cached && context.has_backward() &&
+      (plan.recomputes() ? plan.slice : rows) * plan.stretch > cached_floats / plan.kept_pitch;
+}
+
+template <class T>
+void PlanGradients(const PrepareContext& context, Plan& plan) {
+  const auto packing = [&](int weights, int width) -> kernels::Packing {
+    if (!context.packs_weights() || !context.needs_gradient(weights)) return {};
+    const kernels::Packing chosen = kernels::ChoosePacking<T>(
+        plan.gate_width, width, plan.gradient_chunk * plan.slice, context.target());
+    return chosen.operands != kernels::Operands::kFloat32 ? chosen : kernels::Packing{};
+  };
+  plan.hidden_packing = packing(in::kRecurrentWeights, plan.units());
+  plan.inputs_packing = packing(in::kInputWeights, plan.features);
 }
 
 // Hands out parts of one buffer, each aligned like the buffer.
@@ -196,6 +213,8 @@ ScratchLayout LayOutScratch(PrepareContext& context, const Plan& plan, std::size
   if (backward) {
     layout.records =
         carver.Take(recomputes ? SaturatingMultiply(plan.stretch, plan.slice) : 0, plan.kept_pitch);
+    if constexpr (kernels::kForLargeCores)
+      layout.packed = carver.Take(1, std::max(plan.hidden_packing.size, plan.inputs_packing.size));
     layout.state_gradient = carver.Take(plan.slice, plan.state_width);
   } else if (!context.has_backward() || recomputes) {
     layout.records = carver.Take(chunk * plan.slice, plan.record_width);
@@ -252,7 +271,9 @@ void MakePlan(PrepareContext& context, Plan& plan) {
   if (folds) context.TakeAllCalls();
   plan.folds_calls = folds && context.max_calls() > 1;
   const std::int64_t rows = std::int64_t{plan.batch} * (folds ? context.max_calls() : 1);
-  DivideWork(context, rows, std::is_same_v<T, float> && context.target().has_caches, plan);
+  DivideWork(context, rows,
+             kernels::kForLargeCores && std::is_same_v<T, float> && context.target().has_caches,
+             plan);
 
   const std::int64_t chunks = (plan.steps + plan.chunk - 1) / plan.chunk;
   plan.input_weights =
@@ -269,6 +290,7 @@ void MakePlan(PrepareContext& context, Plan& plan) {
 
   plan.scratch = LayOutScratch(context, plan, sizeof(T), BufferKind::kScratch);
   if (!context.has_backward()) return;
+  if constexpr (kernels::kForLargeCores) PlanGradients<T>(context, plan);
   plan.backward_scratch = LayOutScratch(context, plan, sizeof(T), BufferKind::kBackwardScratch);
   const std::size_t call_bytes =
       SaturatingMultiply(SaturatingMultiply(plan.saved_width(), sizeof(T)), plan.batch);

@@ -51,6 +51,7 @@ struct ScratchLayout {
   std::uint32_t state = 0;      // [slice, state_width]
   std::uint32_t inputs = 0;     // [chunk slice, F], for rows of x that are not evenly spaced
   std::uint32_t records = 0;
+  std::uint32_t packed = 0;          // A gradient chunk's h or x, if they have a packing.
   std::uint32_t state_gradient = 0;  // [slice, state_width], for the backward pass
 };
 
@@ -107,10 +108,14 @@ struct Plan {
   int chunk = 0;
   int gradient_chunk = 0;
   int stretch = 0;
+  bool fetches_records = false;  // Whether the kept ones outgrow the cache.
 
   int stage_count = 1;
   std::array<Stage, 2> stages;
   PackedInput input_weights;
+  // For the weight gradients. Only rounding them to narrow operands repays these copies.
+  kernels::Packing hidden_packing;
+  kernels::Packing inputs_packing;
   ScratchLayout scratch;
   ScratchLayout backward_scratch;
   int saved = -1;  // The buffer of records or states, if there is a backward step.

@@ -132,6 +132,7 @@ void Slice<T>::Advance(int first, int last, State<const T> from, State<T> to, T*
                                      after.hidden.data, outputs.data,   from.memory.data,
                                      after.memory.data, peepholes};
         for (int row = 0;;) {
+          if (stage == 0 && kept != nullptr) FetchRecord(cell.record, kStepsAhead);
           if (!masked || Takes(row, step)) [[likely]] {
             kernels[stage](plan().cell, cell);
           } else if (stage == 0) {

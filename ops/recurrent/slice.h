@@ -18,6 +18,8 @@ namespace rondo::recurrent {
 using kernels::Matrix;
 using kernels::Rows;
 
+inline constexpr int kStepsAhead = 2;  // For FetchRecord.
+
 // What a layer carries from step to step. Only an LSTM has a memory, its cell state s.
 template <class T>
 struct State {
@@ -102,6 +104,15 @@ class Slice {
   // The records of the step that comes `index` steps after the first kept one.
   Rows<T> KeptRecords(T* kept, int index) const {
     return {kept + std::ptrdiff_t{index} * rows_ * plan().kept_pitch, plan().kept_pitch};
+  }
+  // Asks for a row's kept record of some steps later or earlier, so that it comes from memory while
+  // the products run. There need be no such record: this is only a hint.
+  [[gnu::always_inline]] void FetchRecord(const T* record, int steps) const {
+    if (!kernels::kForLargeCores || !plan().fetches_records) return;
+    const std::uintptr_t bytes = plan().kept_pitch * sizeof(T);
+    const std::uintptr_t start = reinterpret_cast<std::uintptr_t>(record) + bytes * rows_ * steps;
+    for (std::uintptr_t line = 0; line < bytes; line += 64)
+      __builtin_prefetch(reinterpret_cast<const void*>(start + line), 0, 2);
   }
   State<T> KeptState(Rows<T> records) const {
     return StateIn(records.From(0, plan().record_width));

@@ -85,6 +85,7 @@ class BackwardSlice : Slice<T> {
     const int units = plan().units();
     const kernels::CellBackwardKernel<T> kernel = BackwardKernel<T>(plan(), stage);
     for (int row = 0;;) {
+      if (stage == 0) this->FetchRecord(cell.record, -kStepsAhead);
       if (!plan().is_masked() || this->Takes(row, step)) [[likely]] {
         kernel(plan().cell, cell);
       } else if (stage == 0 && step >= first_repeats_[row] && cell.sequence_gradient != nullptr) {
@@ -134,6 +135,14 @@ class BackwardSlice : Slice<T> {
     }
   }
 
+  // A chunk's h or x [count,width] as the b of a product: in scratch, if it has a packing.
+  Matrix<T> Packed(const kernels::Packing& packing, int count, int width,
+                   Rows<const T> rows) const {
+    if (!packing) return {rows.data, rows.stride};
+    kernels::Pack<T>(packing, width, count, {rows.data, rows.stride}, scratch_ + layout_.packed);
+    return {scratch_ + layout_.packed};
+  }
+
   // dU += gates^T h, and dc
   void AddRecurrentGradients(int count, Rows<T> records) const {
     const int units = plan().units();
@@ -144,7 +153,9 @@ class BackwardSlice : Slice<T> {
                            records.stride};
       if (T* du = GradientOf(in::kRecurrentWeights)) {
         const Rows<T> part = Rows<T>{du, units}.From(stage.first);
-        kernels::MatMul<T>({stage.width, units, count, gates.Transposed(), h, part, part});
+        const Matrix<T> b = Packed(plan().hidden_packing, count, units, {h.data, h.row_stride});
+        kernels::MatMul<T>(
+            {stage.width, units, count, gates.Transposed(), b, part, part, plan().hidden_packing});
       }
       if (this->adapts_state()) this->StateAdapter(stage).AddGradients(count, h, gates);
     }
@@ -171,6 +182,7 @@ class BackwardSlice : Slice<T> {
       const Rows<const T> x = in_place.data != nullptr && !plan().is_masked()
                                   ? in_place
                                   : this->GatherInputs(first, steps);
+      const Matrix<T> b = Packed(plan().inputs_packing, count, features, x);
       ForEachRun(records, [&](int start, int width, const Matrix<T>& gates) {
         if (this->adapts_input()) {
           this->InputAdapter(start, width).AddGradients(count, {x.data, x.stride}, gates);
@@ -178,7 +190,7 @@ class BackwardSlice : Slice<T> {
         }
         const Rows<T> part = Rows<T>{dw, features}.From(start);
         kernels::MatMul<T>(
-            {width, features, count, gates.Transposed(), {x.data, x.stride}, part, part});
+            {width, features, count, gates.Transposed(), b, part, part, plan().inputs_packing});
       });
     }
     if (T* db = GradientOf(in::kInputBias)) {

@@ -205,7 +205,7 @@ void CheckProduct(Random& random, int rows, int columns, int depth, int form) {
         {c.data(), columns + 1}};
     if (addend == Addend::kBias) product.addend = {bias.data(), 0};
     if (addend == Addend::kResult) product.addend = product.c;
-    if (form >= 4) product.packing = ChoosePacking<T>(random.Below(8), columns, depth);
+    if (form >= 4) product.packing = ChoosePacking<T>(random.Below(8), columns, depth, HostCore());
     std::vector<T> packed(product.packing.size, kNan);
     if (product.packing) {
       Pack(product.packing, columns, depth, product.b, packed.data());
@@ -249,7 +249,7 @@ TEST(MatMulTest, OneRowMatchesAtEveryWidth) {
 
 TEST(MatMulTest, EveryFormMatchesAtAwkwardSizes) {
   Random random(4);
-  for (const int rows : {0, 2, 3, 7, 9, 37}) {
+  for (const int rows : {0, 2, 3, 7, 8, 9, 37}) {
     for (const int columns : {1, 3, 4, 8, 9, 16, 20, 33, 101}) {
       for (const int depth : {0, 1, 5, 35}) {
         for (int form = 0; form < 8; ++form) CheckProduct(random, rows, columns, depth, form);
@@ -264,7 +264,7 @@ TEST(MatMulTest, APassFromTheEndGivesTheSameBits) {
   ForEachTarget([&] {
     for (const int columns : {5, 97, 200, 397}) {
       const auto a = RandomFloats(random, kDepth), b = RandomFloats(random, kDepth * columns);
-      const Packing packing = ChoosePacking<float>(1, columns, kDepth);
+      const Packing packing = ChoosePacking<float>(1, columns, kDepth, HostCore());
       if (!packing) continue;
       std::vector<float> packed(packing.size), first(columns), second(columns);
       Pack<float>(packing, columns, kDepth, {b.data(), columns}, packed.data());
@@ -276,11 +276,33 @@ TEST(MatMulTest, APassFromTheEndGivesTheSameBits) {
   });
 }
 
+TEST(MatMulTest, PanelsSuitAnyFirstCache) {
+  Random random(7);
+  constexpr int kDepth = 128, kColumns = 391;
+  const auto a = RandomFloats(random, kDepth), b = RandomFloats(random, kDepth * kColumns);
+  ForEachTarget([&] {
+    std::vector<float> expected(kColumns), actual(kColumns);
+    MatMul<float>({1, kColumns, kDepth, {a.data()}, {b.data(), kColumns}, {expected.data()}});
+    Core core = HostCore();
+    for (core.first_cache_bytes = 4096; core.first_cache_bytes < 1 << 19;) {
+      const Packing packing = ChoosePacking<float>(1, kColumns, kDepth, core);
+      if (!packing) return;
+      std::vector<float> packed(packing.size);
+      Pack<float>(packing, kColumns, kDepth, {b.data(), kColumns}, packed.data());
+      MatMul<float>(
+          {1, kColumns, kDepth, {a.data()}, {packed.data()}, {actual.data()}, {}, packing});
+      for (int j = 0; j < kColumns; ++j) ASSERT_NEAR(actual[j], expected[j], 2e-5) << j;
+      core.first_cache_bytes += core.first_cache_bytes / 4;
+    }
+  });
+}
+
 TEST(MatMulTest, LargeProductsMatchAcrossTheirBlocks) {
   Random random(5);
   for (int form = 0; form < 4; ++form) {
     CheckProduct(random, 259, 35, 131, form);
     CheckProduct(random, 200, 3, 131, form);
+    CheckProduct(random, 33, 17, 515, form);
     for (const int columns : {45, 101, 397}) CheckProduct(random, 1 + 2 * form, columns, 101, 7);
   }
 }
