@@ -23,6 +23,7 @@ from typing import Any
 
 TIMEOUT_S = 120
 ACCURACY_MARGIN = 0.03
+MIXED_MARGIN = 0.01
 QUANTIZED_MARGIN = 0.01
 
 
@@ -96,10 +97,11 @@ def check_task(case: Case) -> bool:
         case.call("convert", model, path, **forms[form])
         return path
 
-    def tuned(model: Path) -> list[Path]:
+    def tuned(model: Path, **flags: str) -> list[Path]:
         paths = [case.scratch / f"{model.stem}_tuned_{seed}.circle" for seed in seeds]
         for seed, path in zip(seeds, paths, strict=True):
-            case.call("train", model, **case.data("adapt"), **settings, seed=seed, output=path)
+            data = case.data("adapt")
+            case.call("train", model, **data, **settings, **flags, seed=seed, output=path)
         return paths
 
     def expect(title: str, models: list[Path], reference: float, margin: float) -> float:
@@ -117,6 +119,8 @@ def check_task(case: Case) -> bool:
     for form in forms:
         copies = [quantized(model, form) for model in models]
         expect(f"tuned, then {form}", copies, in_float, QUANTIZED_MARGIN)
+    mixed = tuned(case.model, precision="mixed")
+    expect("tuned in mixed precision", mixed, in_float, MIXED_MARGIN)
     for form in ("int8", "integer"):
         expect(f"{form}, then tuned", tuned(quantized(case.model, form)), in_float, ACCURACY_MARGIN)
     return True

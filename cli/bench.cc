@@ -26,6 +26,7 @@ Status Bench(const Arguments& arguments) {
   BenchmarkOptions options{static_cast<BenchmarkMode>(mode), batch,         FLAGS_seconds,
                            training.memory_budget,           workers.get(), FLAGS_state};
   if (IsSet("calls")) options.calls = FLAGS_calls;
+  options.precision = training.precision;
   RONDO_ASSIGN(const BenchmarkReport timing, Benchmark(model, options));
   if (FLAGS_json) {
     std::puts(Json::Object()
@@ -54,7 +55,7 @@ Command BenchCommand() {
           "MODEL --mode=infer|step|train [--batch_size=N] [--json]",
           1,
           WithModelFlags({"mode", "batch_size", "threads", "memory_budget", "seconds", "json",
-                          "state", "calls"}),
+                          "state", "calls", "precision"}),
           Bench};
 }
 

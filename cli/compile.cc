@@ -26,7 +26,8 @@ namespace {
 // Those that mean something only with --train. Data tells the samples' shapes and the loss.
 std::vector<std::string> CompiledTrainingFlags() {
   std::vector<std::string> flags = TrainingFlags();
-  for (const char* other : {"stream", "state", "memory_budget", "threads", "patience", "shuffle"})
+  for (const char* other :
+       {"stream", "state", "memory_budget", "threads", "precision", "patience", "shuffle"})
     std::erase(flags, other);
   flags.insert(flags.end(), {"total_steps", "variable_lengths", "page_bytes", "x", "y", "lengths"});
   for (std::string& flag : DataFlags()) flags.push_back(std::move(flag));

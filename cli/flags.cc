@@ -41,6 +41,9 @@ DEFINE_string(class_weights, "",
 DEFINE_string(sample_weights, "", "A file with a weight for each sample");
 DEFINE_double(label_smoothing, 0, "Spread this share of each label evenly over the classes");
 DEFINE_string(
+    precision, "float32",
+    "float32 (the default), or mixed: large products round their factors to 16 bits, for speed");
+DEFINE_string(
     memory_budget, "",
     "The most bytes to train in, or for compile to take in all, such as 98304, 96KiB or 1MiB");
 DEFINE_int32(threads, 1, "Threads to share each batch among (default 1)");
@@ -186,6 +189,12 @@ Result<std::size_t> MemoryBudgetFromFlags() {
   return IsSet("memory_budget") ? ParseBytes(FLAGS_memory_budget) : std::size_t{0};
 }
 
+Result<Precision> PrecisionFromFlags() {
+  static constexpr const char* kNames[] = {"float32", "mixed"};  // As in Precision.
+  RONDO_ASSIGN(const int index, Choose("precision", FLAGS_precision, kNames));
+  return static_cast<Precision>(index);
+}
+
 Result<TrainerOptions> TrainerOptionsFromFlags(const Model& model) {
   RONDO_ASSIGN(TrainerOptions options, TrainerOptions::For(model));
   const std::vector<std::string> losses = SplitLosses();
@@ -195,6 +204,7 @@ Result<TrainerOptions> TrainerOptionsFromFlags(const Model& model) {
   }
   RONDO_ASSIGN(options.class_weights, ParseClassWeights());
   options.label_smoothing = static_cast<float>(FLAGS_label_smoothing);
+  RONDO_ASSIGN(options.precision, PrecisionFromFlags());
   options.stream = FLAGS_stream;
   options.state = FLAGS_state;
   options.calls = FLAGS_calls;

@@ -64,6 +64,8 @@ Result<std::size_t> MemoryBudgetFromFlags();
 // applied.
 Result<TrainerOptions> TrainerOptionsFromFlags(const Model& model);
 
+Result<Precision> PrecisionFromFlags();
+
 // From --threads; null for one.
 Result<std::unique_ptr<Workers>> WorkersFromFlags();
 

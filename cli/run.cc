@@ -29,6 +29,7 @@ Status Run(const Arguments& arguments) {
   RunFilesOptions options{SplitPaths(FLAGS_input), Split(FLAGS_output, ','), &text, FLAGS_stream};
   options.state = FLAGS_state;
   options.calls = FLAGS_calls;
+  RONDO_ASSIGN(options.precision, PrecisionFromFlags());
   RONDO_ASSIGN(options.data, DataOptionsFromFlags());
   RONDO_ASSIGN(const RunFilesReport report, RunFiles(model, options));
   PrintNotes(report.notes);
@@ -42,7 +43,8 @@ Command RunCommand() {
           "Run a model on data",
           "MODEL --input=a.npy,b.npy [--output=y.npy,h.npy] [--stream] [--state=auto]",
           1,
-          WithModelFlags({"input", "output", "stream", "state", "calls", "adapter"}, DataFlags()),
+          WithModelFlags({"input", "output", "stream", "state", "calls", "adapter", "precision"},
+                         DataFlags()),
           Run};
 }
 

@@ -42,8 +42,8 @@ std::vector<std::string> TrainingFlags() {
           "learning_rate", "momentum",      "weight_decay",   "clip_norm",       "schedule",
           "warmup_steps",  "batch_size",    "epochs",         "shuffle",         "seed",
           "trainable",     "freeze",        "add_biases",     "stream",          "state",
-          "calls",         "memory_budget", "threads",        "patience",        "rank",
-          "dropout",       "teacher",       "teacher_weight", "temperature"};
+          "calls",         "memory_budget", "threads",        "precision",       "patience",
+          "rank",          "dropout",       "teacher",        "teacher_weight",  "temperature"};
 }
 
 Result<TrainerOptions> TrainingOptionsFromFlags(const Model& model) {

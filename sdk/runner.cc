@@ -12,6 +12,7 @@
 #include "passes/running/denormals.h"
 #include "passes/running/hoist.h"
 #include "passes/running/work_limits.h"
+#include "sdk/host_core.h"
 #include "sdk/model_access.h"
 #include "sdk/runner_access.h"
 
@@ -31,8 +32,10 @@ Result<Program> CompileCalls(const Model& model, Result<Graph>& graph,
   if (options.batch_size < 1)
     return InvalidArgument("the batch size is %d, expected 1 or more", options.batch_size);
   RONDO_TRY(graph.status());
+  RONDO_TRY(CheckInstructionSet());
   return RunnerAccess::Compile(model, *graph,
-                               {.max_calls = graph->variables.empty() ? options.batch_size : 1});
+                               {.max_calls = graph->variables.empty() ? options.batch_size : 1,
+                                .target = HostCoreAt(options.precision)});
 }
 
 // The arena holds the shared part, the local part, then the states.

@@ -26,6 +26,7 @@ Result<T> WithOptions(Result<T> (*function)(const Model&, const RunnerOptions&),
   RunnerOptions result;
   if (given.batch_size != 0) result.batch_size = given.batch_size;
   if (given.state != nullptr) result.state = given.state;
+  RONDO_TRY(ReadEnum("precision", given.precision, Precision::kMixed, result.precision));
   RONDO_TRY(ReadShapes(given.input_shapes, given.input_count, result.input_shapes));
   RONDO_TRY(ReadArena(given.arena, given.arena_bytes, result.arena));
   return function(model->model, result);

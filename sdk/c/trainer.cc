@@ -114,6 +114,7 @@ Result<TrainerOptions> ReadTrainerOptions(const Model& model, const rondo_traine
   options.seed = given.seed;
   if (given.teacher != nullptr) options.teacher = given.teacher->teacher;
 
+  RONDO_TRY(ReadEnum("precision", given.precision, Precision::kMixed, options.precision));
   options.memory_budget = given.memory_budget;
   RONDO_TRY(ReadArena(given.arena, given.arena_bytes, options.arena));
   if (given.workers != nullptr) options.workers = given.workers->workers.get();

@@ -12,7 +12,7 @@
 namespace rondo {
 
 Result<Runner> PrepareOverCalls(const Model& model, std::vector<Shape> sample_shapes, int calls,
-                                int batch_size) {
+                                int batch_size, Precision precision) {
   const Graph& canonical = ModelAccess::GraphOf(model);
   RONDO_ASSIGN(const Signature signature, model.signature());
   RONDO_ASSIGN(const CallSequence sequence,
@@ -26,7 +26,8 @@ Result<Runner> PrepareOverCalls(const Model& model, std::vector<Shape> sample_sh
   std::iota(outputs.begin(), outputs.end(), 0);
   RONDO_ASSIGN(std::vector<Shape> output_shapes, PutSamplesFirst(graph, signature, outputs));
   RONDO_TRY(ScanOverCalls(graph, sequence, output_shapes));
-  return RunnerAccess::Prepare(model, std::move(graph), {.batch_size = batch_size});
+  return RunnerAccess::Prepare(model, std::move(graph),
+                               {.batch_size = batch_size, .precision = precision});
 }
 
 }  // namespace rondo

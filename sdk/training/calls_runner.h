@@ -13,7 +13,7 @@ namespace rondo {
 // fresh state. Its outputs are [samples, calls, ...]. `sample_shapes` and `calls` are as in
 // TrainerOptions.
 Result<Runner> PrepareOverCalls(const Model& model, std::vector<Shape> sample_shapes, int calls,
-                                int batch_size);
+                                int batch_size, Precision precision);
 
 }  // namespace rondo
 

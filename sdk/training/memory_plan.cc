@@ -12,6 +12,7 @@
 #include "passes/running/denormals.h"
 #include "passes/running/hoist.h"
 #include "passes/running/work_limits.h"
+#include "sdk/host_core.h"
 #include "sdk/training/options.h"
 
 namespace rondo {
@@ -99,6 +100,7 @@ void LayOut(const TrainingGraph& training, const TrainerOptions& options, Memory
 
 Result<MemoryPlan> PlanWith(const Task& task, const Graph& graph, CompileOptions choice) {
   const auto& [training, options, footprint] = task;
+  choice.target = HostCoreAt(options.precision);
   if (RONDO_EMITS && footprint != nullptr) {
     choice.target = footprint->core();
     choice.in_flash = true;
@@ -237,6 +239,7 @@ Result<MemoryPlan> Choose(const Task& task) {
 
 Result<MemoryPlan> PlanMemory(const TrainingGraph& training, const TrainerOptions& options,
                               const Footprint* footprint) {
+  RONDO_TRY(CheckInstructionSet());
   RONDO_ASSIGN(MemoryPlan plan, Choose({training, options, footprint}));
   RONDO_TRY(CheckPlan(training, plan.program, options));
   return plan;

@@ -93,23 +93,26 @@ int AtOnce(std::size_t calls) {
 }
 
 Result<CallPlan> PlanCalls(const Model& model, std::vector<Shape> shapes, std::size_t calls,
-                           const CallOptions& how = {}) {
+                           const CallOptions& how) {
   RunnerOptions options{std::move(shapes), AtOnce(calls)};
   if (how.state) options.state = "auto";
+  options.precision = how.precision;
   RONDO_ASSIGN(Runner runner, how.stream ? Runner::PrepareStream(model, options)
                                          : Runner::Prepare(model, options));
   return CallPlan{std::move(runner), calls, std::vector<int>(model.outputs().size())};
 }
 
 // A call of this runner takes all the calls of a sample, or of a fixed batch of samples.
-Result<CallPlan> PlanBySample(const Model& model, std::span<const CallData> inputs) {
+Result<CallPlan> PlanBySample(const Model& model, std::span<const CallData> inputs,
+                              Precision precision) {
   RONDO_ASSIGN(const Signature signature, model.signature());
   const Samples& first = inputs[0].samples;
   std::vector<Shape> shapes;
   for (const CallData& input : inputs) shapes.push_back(input.samples.shape);
   const std::size_t filled = RoundUp(first.size, signature.samples_per_call);
   const std::size_t runs = filled / signature.samples_per_call;
-  RONDO_ASSIGN(Runner runner, PrepareOverCalls(model, std::move(shapes), 0, AtOnce(runs)));
+  RONDO_ASSIGN(Runner runner,
+               PrepareOverCalls(model, std::move(shapes), 0, AtOnce(runs), precision));
   return CallPlan{std::move(runner), runs, std::vector<int>(model.outputs().size()),
                   filled - first.size};
 }
@@ -162,7 +165,7 @@ Result<CallPlan> PlanByLeading(const Model& model, std::span<const CallData> inp
 // A dynamic batch could take all of a log's windows in one call, but would hold each row as often
 // as they overlap. This makes each a call, whose outputs are joined as the one call's would be.
 std::optional<CallPlan> PlanByWindow(const Model& model, std::span<const CallData> inputs,
-                                     bool any_output_stacks) {
+                                     const CallOptions& options) {
   const auto log = std::find_if(inputs.begin(), inputs.end(),
                                 [](const CallData& input) { return input.samples.steps > 0; });
   if (log == inputs.end() || log->samples.size < 2) return std::nullopt;
@@ -180,10 +183,10 @@ std::optional<CallPlan> PlanByWindow(const Model& model, std::span<const CallDat
     of_one.push_back(*shape);
     of_two.emplace_back(*shape)[axis] = 2;
   }
-  const Result<CallPlan> pair = PlanCalls(model, std::move(of_two), 1);
-  Result<CallPlan> plan = PlanCalls(model, std::move(of_one), log->samples.size);
+  const Result<CallPlan> pair = PlanCalls(model, std::move(of_two), 1, options);
+  Result<CallPlan> plan = PlanCalls(model, std::move(of_one), log->samples.size, options);
   if (!pair.ok() || !plan.ok()) return std::nullopt;
-  for (std::size_t i = 0; i < model.outputs().size() && !any_output_stacks; ++i) {
+  for (std::size_t i = 0; i < model.outputs().size() && !options.any_output_stacks; ++i) {
     Shape doubled = plan->runner.outputs()[i].shape;
     const Shape& two = pair->runner.outputs()[i].shape;
     const auto axis = static_cast<int>(
@@ -202,8 +205,8 @@ std::optional<CallPlan> PlanByWindow(const Model& model, std::span<const CallDat
 Result<CallPlan> PlanRun(const Model& model, std::span<const CallData> inputs,
                          const CallOptions& options) {
   if (!options.stream) {
-    if (options.state) return PlanBySample(model, inputs);
-    std::optional<CallPlan> plan = PlanByWindow(model, inputs, options.any_output_stacks);
+    if (options.state) return PlanBySample(model, inputs, options.precision);
+    std::optional<CallPlan> plan = PlanByWindow(model, inputs, options);
     if (plan) return *std::move(plan);
   }
   Leading readings[] = {options.stream ? Leading::kOneEach : Leading::kAllInOne,

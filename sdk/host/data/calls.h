@@ -34,6 +34,7 @@ struct CallOptions {
   // Each output is handed over whole before the next, which meanwhile waits in memory.
   bool in_order = false;
   std::vector<bool> skipped;  // By output. It may be empty.
+  Precision precision = Precision::kFloat32;
 };
 
 // Gets the parts of each output in order, from element 0 on. An empty output has one part.

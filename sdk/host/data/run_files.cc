@@ -126,7 +126,7 @@ Result<RunFilesReport> RunFiles(const Model& loaded, const RunFilesOptions& opti
     std::error_code ignored;
     return std::filesystem::is_fifo(path, ignored);
   };
-  CallOptions calls{.stream = options.stream, .state = state};
+  CallOptions calls{.stream = options.stream, .state = state, .precision = options.precision};
   const bool in_memory = files.empty() && options.text == nullptr;
   if (in_memory) report.outputs.resize(model.outputs().size());
   calls.in_order = (files.empty() && !in_memory) ||

@@ -54,7 +54,8 @@ Result<std::vector<Shape>> OneStepShapes(const Model& model) {
 }
 
 Result<Runner> RunnerToTime(const Model& model, const BenchmarkOptions& settings) {
-  RunnerOptions options{.batch_size = settings.batch_size, .state = settings.state};
+  RunnerOptions options{
+      .batch_size = settings.batch_size, .state = settings.state, .precision = settings.precision};
   if (settings.mode == BenchmarkMode::kStep) {
     if (settings.state.empty()) {
       RONDO_ASSIGN(options.input_shapes, OneStepShapes(model));
@@ -63,7 +64,7 @@ Result<Runner> RunnerToTime(const Model& model, const BenchmarkOptions& settings
   }
   if (settings.state.empty()) return Runner::Prepare(model, options);
   RONDO_ASSIGN(const Model carrying, WithStateVariables(model, settings.state));
-  return PrepareOverCalls(carrying, {}, settings.calls, settings.batch_size);
+  return PrepareOverCalls(carrying, {}, settings.calls, settings.batch_size, settings.precision);
 }
 
 Result<BenchmarkReport> TimeRunner(const Model& model, const BenchmarkOptions& settings) {
@@ -91,7 +92,8 @@ Result<BenchmarkReport> TimeTrainer(const Model& model, const BenchmarkOptions& 
                                         .state = settings.state,
                                         .calls = settings.state.empty() ? 0 : settings.calls,
                                         .memory_budget = settings.memory_budget,
-                                        .workers = settings.workers}));
+                                        .workers = settings.workers,
+                                        .precision = settings.precision}));
   // Several batches in turn, so that the model cannot learn one by heart and lose its gradients.
   constexpr std::size_t kMostSamples = 256;
   const std::size_t batches = std::max<std::size_t>(

@@ -9,6 +9,7 @@
 #include <string>
 
 #include "rondo/model.h"
+#include "rondo/precision.h"
 #include "rondo/trainer_options.h"
 
 #pragma GCC visibility push(default)
@@ -32,6 +33,7 @@ struct BenchmarkOptions {
   std::string state;
   int calls = 64;
   std::function<Status()> poll;  // Called often. An error from it ends the work, and is passed on.
+  Precision precision = Precision::kFloat32;
 };
 
 // Times are of one call to Runner::Run or Trainer::Step.

@@ -17,6 +17,7 @@
 #include <vector>
 
 #include "rondo/model.h"
+#include "rondo/precision.h"
 #include "rondo/trainer.h"
 
 #pragma GCC visibility push(default)
@@ -82,6 +83,7 @@ struct RunFilesOptions {
   // `stream` they are [samples, calls, ...], and each sample starts afresh.
   std::string state;
   int calls = 0;
+  Precision precision = Precision::kFloat32;
 };
 
 struct OutputArray {

@@ -154,6 +154,10 @@ rondo_status rondo_model_write(const rondo_model* model, rondo_write_fn write, v
 
 typedef struct rondo_runner rondo_runner;
 
+// In mixed precision, large products round their factors to 16 bits where the core gains from it.
+typedef int rondo_precision;
+enum { RONDO_PRECISION_FLOAT32 = 0, RONDO_PRECISION_MIXED = 1 };
+
 typedef struct rondo_runner_options {
   size_t struct_size;
   // The shapes of one call: one per input, or none for the model's own. They may differ from the
@@ -168,6 +172,7 @@ typedef struct rondo_runner_options {
   // For a stream of a model whose state is among its inputs and outputs: "auto", or "IN:OUT,..."
   // with names or positions. The runner carries those over, and has only the other ports.
   const char* state;
+  rondo_precision precision;
 } rondo_runner_options;
 
 // Each call of this runner starts from a fresh state. Planning gives the arena that it would need.
@@ -334,6 +339,8 @@ typedef struct rondo_trainer_options {
   float dropout;  // Zeroes this share of what one layer hands to the next.
   uint64_t seed;  // Of those two.
   const rondo_teacher* teacher;
+
+  rondo_precision precision;
 } rondo_trainer_options;
 
 // How a trainer spends its memory. The sizes after the first add up to it.

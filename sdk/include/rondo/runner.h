@@ -11,6 +11,7 @@
 
 #include "rondo/buffer.h"
 #include "rondo/model.h"
+#include "rondo/precision.h"
 
 namespace rondo {
 struct RunnerAccess;  // Internal, and so not exported.
@@ -32,6 +33,7 @@ struct RunnerOptions {
   // For a stream of a model whose state is among its inputs and outputs: "auto", or "IN:OUT,..."
   // with names or positions. The runner carries those over, and has only the other ports.
   std::string state;
+  Precision precision = Precision::kFloat32;
 };
 
 // Runs a model at fixed shapes. Only preparing allocates. A runner is for one thread at a time,

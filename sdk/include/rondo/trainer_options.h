@@ -12,6 +12,7 @@
 #include <vector>
 
 #include "rondo/model.h"
+#include "rondo/precision.h"
 
 #pragma GCC visibility push(default)
 
@@ -175,6 +176,7 @@ struct TrainerOptions {
   std::optional<Teacher> teacher;
   // A custom loss gets the values before its output's final softmax or sigmoid.
   bool custom_logits = false;
+  Precision precision = Precision::kFloat32;
 };
 
 // How a trainer spends its memory. The sizes after the first add up to it.
