@@ -1,8 +1,5 @@
 """Times cells that are no GRU or LSTM, which Rondo and onnxruntime get as an ONNX Scan."""
 
-import json
-import math
-import subprocess
 import tempfile
 from collections.abc import Callable
 from pathlib import Path
@@ -10,12 +7,11 @@ from typing import Any
 
 import numpy as np
 import onnx
-import onnxruntime
 import torch
 from onnx import numpy_helper
 
-from bench import report
-from bench.quantized import ROUNDS, Timer
+from bench import onnx_peers, report
+from bench.timing import Rondo, in_turns, timer
 
 STEPS, FEATURES, UNITS, CLASSES, BATCH = 128, 16, 64, 8, 8
 Weights = dict[str, torch.Tensor]
@@ -77,16 +73,8 @@ def write_model(path: Path, step: str, weights: Weights) -> None:
     onnx.save(model, path)
 
 
-def measure(rondo: Path, name: str, path: Path, seconds: float, least_time: Timer) -> list[float]:
+def measure(rondo: Rondo, name: str, path: Path, seconds: float) -> list[float]:
     """Seconds for Rondo's and onnxruntime's inference, then Rondo's and PyTorch's training."""
-
-    def call(*words: object) -> bytes:
-        return subprocess.check_output([str(word) for word in (rondo, *words)])
-
-    def ours(*flags: str) -> float:
-        timing = call("bench", path, *flags, f"--seconds={seconds / ROUNDS}", "--json")
-        return float(json.loads(timing)["min_us"]) * 1e-6
-
     cell, shapes, step = CELLS[name]
     torch.manual_seed(0)
     torch.set_num_threads(1)
@@ -104,35 +92,29 @@ def measure(rondo: Path, name: str, path: Path, seconds: float, least_time: Time
         torch.nn.functional.cross_entropy(logits(), labels).backward()
         optimizer.step()
 
-    options = onnxruntime.SessionOptions()
-    options.intra_op_num_threads = options.inter_op_num_threads = 1
-    session = onnxruntime.InferenceSession(path, options, ["CPUExecutionProvider"])
+    session = onnx_peers.session_of(onnx.load(path))
     feed = {"window": x[None, :, 0].contiguous().numpy()}
     np.save(path.with_suffix(".npy"), feed["window"])
-    printed = call("run", path, f"--input={path.with_suffix('.npy')}")
+    printed = rondo("run", path, f"--input={path.with_suffix('.npy')}")
     for other in (session.run(None, feed)[0][0], logits()[0].softmax(-1).detach().numpy()):
         np.testing.assert_allclose(np.array(printed.split(b","), np.float32), other, atol=1e-4)
 
-    times = [math.inf] * 4
-    for _ in range(ROUNDS):
-        found = [
-            ours("--mode=infer"),
-            least_time(seconds / ROUNDS, lambda: session.run(None, feed)),
-            ours("--mode=train", f"--batch_size={BATCH}"),
-            least_time(seconds / ROUNDS, train),
-        ]
-        times = list(map(min, times, found))
-    return times
+    timers = {
+        "infer": rondo.timer(path),
+        "onnxruntime": timer(lambda: session.run(None, feed)),
+        "train": rondo.timer(path, "--mode=train", f"--batch_size={BATCH}"),
+        "PyTorch": timer(train),
+    }
+    return list(in_turns(seconds, timers).values())
 
 
-def table(rondo: Path, seconds: float, least_time: Timer) -> str:
-    rows = [["Cell", "Task", "Rondo", "Peer", "Its time", "Lead"]]
-    rows.append(["---", "---", "---:", "---", "---:", "---:"])
+def table(rondo: Rondo, seconds: float) -> str:
+    rows = []
     tasks = [("Inference", "onnxruntime"), (f"Training, batch {BATCH}", "PyTorch")]
     with tempfile.TemporaryDirectory() as scratch:
         for name in CELLS:
-            times = measure(rondo, name, Path(scratch, "cell.onnx"), seconds, least_time)
+            times = measure(rondo, name, Path(scratch, "cell.onnx"), seconds)
             for (task, peer), ours, theirs in zip(tasks, times[::2], times[1::2], strict=True):
                 ours_text, theirs_text = report.microseconds(ours), report.microseconds(theirs)
-                rows.append([name, task, ours_text, peer, theirs_text, f"**{theirs / ours:.1f}×**"])
-    return "\n".join("| " + " | ".join(row) + " |" for row in rows)
+                rows.append([name, task, peer, ours_text, theirs_text, f"**{theirs / ours:.1f}×**"])
+    return report.markdown(["Cell", "Task", "Peer", "Rondo", "The peer", "Lead"], rows, labels=3)

@@ -9,6 +9,7 @@
 #include "bench/engine.h"
 #include "bench/roofline.h"
 #include "bench/timing.h"
+#include "kernels/core.h"
 #include "kernels/dispatch.h"
 
 namespace rondo::bench {
@@ -18,11 +19,13 @@ using nlohmann::json;
 
 constexpr int kCheckedCalls = 3;
 constexpr float kTolerance = 1e-4F;
-constexpr int kRounds = 8;
+constexpr float kMixedTolerance = 1e-2F;
+constexpr int kRounds = 16;
 
 struct Entrant {
   std::string name;
   std::unique_ptr<Engine> engine;
+  float tolerance = kTolerance;
   double least = INFINITY;
 };
 
@@ -38,6 +41,7 @@ std::vector<float> FirstResults(Engine& engine) {
 json Compare(const Task& task, double seconds) {
   std::vector<Entrant> entrants;
   entrants.push_back({"Rondo", MakeRondo(task)});
+  entrants.push_back({"Rondo, mixed", MakeRondo(task, /*mixed=*/true), kMixedTolerance});
   entrants.push_back({"plain Eigen", MakeEigen(task, /*tuned=*/false)});
   entrants.push_back({"tuned Eigen", MakeEigen(task, /*tuned=*/true)});
 #ifdef RONDO_HAVE_ONEDNN
@@ -48,7 +52,7 @@ json Compare(const Task& task, double seconds) {
   for (const Entrant& peer : peers) {
     const std::vector<float> results = FirstResults(*peer.engine);
     if (!std::equal(results.begin(), results.end(), expected.begin(), expected.end(),
-                    [](float a, float b) { return std::abs(a - b) <= kTolerance; })) {
+                    [&](float a, float b) { return std::abs(a - b) <= peer.tolerance; })) {
       throw std::runtime_error(peer.name + " gives " + json(results).dump() + ", but Rondo " +
                                json(expected).dump());
     }
@@ -57,9 +61,9 @@ json Compare(const Task& task, double seconds) {
   json times;
   for (int round = 0; round < kRounds; ++round) {
     for (Entrant& entrant : entrants) {
-      std::optional<kernels::FlushDenormals>
-          flush;  // A favour to the peers. Rondo sees to its own.
-      if (&entrant != entrants.data()) flush.emplace();
+      // A favour to the peers. Rondo sees to its own.
+      std::optional<kernels::FlushDenormals> flush;
+      if (!entrant.name.starts_with("Rondo")) flush.emplace();
       const double least = LeastTime(seconds / kRounds, [&] { entrant.engine->Call(); });
       times[entrant.name] = entrant.least = std::min(entrant.least, least);
     }
@@ -68,7 +72,9 @@ json Compare(const Task& task, double seconds) {
 }
 
 json Measure(const Workload& w, double seconds) {
+  constexpr const char* kOperands[] = {"float32", "bfloat16", "int16"};
   json report = {{"isa", kernels::InstructionSet()},
+                 {"mixed_operands", kOperands[static_cast<int>(kernels::FastestOperands())]},
                  {"compiler", __VERSION__},
                  {"steps", w.steps},
                  {"features", w.features},
@@ -85,9 +91,9 @@ json Measure(const Workload& w, double seconds) {
                      {"step", Compare({w, Mode::kStep, 1}, seconds)},
                      {"train_1", Compare({w, Mode::kTrain, 1}, seconds)},
                      {"train_32", Compare({w, Mode::kTrain, kSamples}, seconds)}};
-  report["flops_per_second"] = PeakFlopsPerSecond(seconds);
+  report["flops_per_second"] = PeakFlopsPerSecond(seconds / 4);
   report["bytes_per_second"] =
-      PeakBytesPerSecond(w.recurrent_weights.size() * sizeof(float), seconds);
+      PeakBytesPerSecond(w.recurrent_weights.size() * sizeof(float), seconds / 4);
   report["arrays"] = {{"input_weights", w.input_weights},
                       {"recurrent_weights", w.recurrent_weights},
                       {"input_bias", w.input_bias},

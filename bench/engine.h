@@ -56,7 +56,7 @@ class Engine {
   virtual std::span<const float> Call() = 0;
 };
 
-std::unique_ptr<Engine> MakeRondo(const Task& task);
+std::unique_ptr<Engine> MakeRondo(const Task& task, bool mixed = false);
 std::unique_ptr<Engine> MakeEigen(const Task& task, bool tuned);
 std::unique_ptr<Engine> MakeOneDnn(const Task& task);
 std::string EigenVersion();

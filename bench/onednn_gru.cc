@@ -17,18 +17,6 @@ memory::desc Floats(const memory::dims& dims, Tag tag) {
   return {dims, memory::data_type::f32, tag};
 }
 
-// Version 3 dropped the op descriptor from between the arguments and the primitive's descriptor.
-template <class Op, class... Arguments, class... Hint>
-typename Op::primitive_desc Describe(const dnnl::engine& engine,
-                                     [[maybe_unused]] std::tuple<Hint...> hint,
-                                     const Arguments&... arguments) {
-#if DNNL_VERSION_MAJOR >= 3
-  return {engine, arguments..., std::get<Hint>(hint)...};
-#else
-  return {typename Op::desc(arguments...), engine, std::get<Hint>(hint)...};
-#endif
-}
-
 // A primitive with its memory, and the reorders that go before and after it.
 class Pass {
  public:
@@ -92,11 +80,10 @@ class OneDnnGru final : public GruLayer {
     };
     const auto direction = dnnl::rnn_direction::unidirectional_left2right;
 
-    const auto forward =
-        Describe<dnnl::lbr_gru_forward>(engine_, std::tuple(),
-                                        mode_ == Mode::kTrain ? dnnl::prop_kind::forward_training
-                                                              : dnnl::prop_kind::forward_inference,
-                                        direction, x, h, w, u, bias, y, h);
+    const auto kind = mode_ == Mode::kTrain ? dnnl::prop_kind::forward_training
+                                            : dnnl::prop_kind::forward_inference;
+    const dnnl::lbr_gru_forward::primitive_desc forward(engine_, kind, direction, x, h, w, u, bias,
+                                                        y, h);
     forward_.Init(dnnl::lbr_gru_forward(forward));
     const std::pair<int, memory::desc> shared[] = {
         {DNNL_ARG_SRC_LAYER, x}, {DNNL_ARG_SRC_ITER, h},
@@ -111,9 +98,9 @@ class OneDnnGru final : public GruLayer {
     LoadParameters();
     if (mode_ != Mode::kTrain) return;
 
-    const auto backward =
-        Describe<dnnl::lbr_gru_backward>(engine_, std::tuple(forward), dnnl::prop_kind::backward,
-                                         direction, x, h, w, u, bias, y, h, x, h, w, u, bias, y, h);
+    const dnnl::lbr_gru_backward::primitive_desc backward(engine_, dnnl::prop_kind::backward,
+                                                          direction, x, h, w, u, bias, y, h, x, h,
+                                                          w, u, bias, y, h, forward);
     backward_.Init(dnnl::lbr_gru_backward(backward));
     const std::pair<int, memory::desc> own[] = {{DNNL_ARG_DIFF_SRC_LAYER, x},
                                                 {DNNL_ARG_DIFF_SRC_ITER, h},

@@ -1,21 +1,26 @@
-"""The peers that are called from Python: onnxruntime, LiteRT and PyTorch, each on one thread."""
+"""The workloads in the peers that are called from Python, each on one thread."""
 
 import itertools
+import tempfile
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 import ai_edge_litert
+import ncnn
 import numpy as np
 import onnx
-import onnxruntime
 import torch
 from ai_edge_litert.interpreter import Interpreter
-from onnx import helper, numpy_helper
+from onnx import helper
 
-VERSIONS = {
-    "onnxruntime": onnxruntime.__version__,
+from bench import onnx_peers
+from bench.onnx_peers import Arrays
+
+VERSIONS = onnx_peers.VERSIONS | {
+    "ncnn": ncnn.__version__,
     "LiteRT": ai_edge_litert.__version__,
     "PyTorch": torch.__version__,
 }
@@ -48,67 +53,94 @@ class Peer:
     idle: Callable[[], Any]  # The same way into the library, for no work. Its time is taken off.
 
 
-def onnx_session(nodes: list, inputs: dict, outputs: dict, constants: dict) -> Callable[[], None]:
-    """A call that runs the graph on the arrays in `inputs` and `outputs`, which are bound once."""
-
-    def ports(arrays: dict) -> list:
-        return [
-            helper.make_tensor_value_info(name, onnx.TensorProto.FLOAT, array.shape)
-            for name, array in arrays.items()
-        ]
-
-    initializers = [numpy_helper.from_array(array, name) for name, array in constants.items()]
-    graph = helper.make_graph(nodes, "workload", ports(inputs), ports(outputs), initializers)
-    model = helper.make_model(graph, opset_imports=[helper.make_opsetid("", 17)], ir_version=8)
-    options = onnxruntime.SessionOptions()
-    options.intra_op_num_threads = options.inter_op_num_threads = 1
-    session = onnxruntime.InferenceSession(
-        model.SerializeToString(), options, ["CPUExecutionProvider"]
-    )
-    binding = session.io_binding()
-    for bind, arrays in ((binding.bind_input, inputs), (binding.bind_output, outputs)):
-        for name, array in arrays.items():
-            bind(name, "cpu", 0, np.float32, array.shape, array.ctypes.data)
-
-    def run(_keep_alive: tuple = (inputs, outputs)) -> None:
-        session.run_with_iobinding(binding)
-
-    return run
-
-
-def make_onnxruntime(w: Workload, task: str) -> Peer | None:
-    if task not in ("infer", "step"):
-        return None
-    x = w.x[0, : 1 if task == "step" else None, None].copy()
-    state, next_state = np.zeros((2, 1, 1, w.units), np.float32)
-    y = np.zeros((1, 1, len(w.dense_bias)), np.float32)
-    inputs, outputs = {"x": x}, {"y": y}
-    if task == "step":
-        inputs["h0"], outputs["h"] = state, next_state
-    gru_inputs = ["x", "w", "u", "b", "", "h0" if task == "step" else ""]
+def onnx_workload(
+    w: Workload, steps: int, streams: bool = False
+) -> tuple[onnx.ModelProto, Arrays, Arrays]:
+    """The model, and arrays for its inputs and outputs. A stream's state is among them."""
+    inputs = {"x": np.resize(w.x[0], (steps, 1, w.features))}
+    outputs = {"y": np.zeros((1, len(w.dense_bias)), np.float32)}
+    if streams:
+        inputs["h0"], outputs["h"] = np.zeros((2, 1, 1, w.units), np.float32)
+    gru_inputs = ["x", "w", "u", "b", *(["", "h0"] if streams else [])]
     nodes = [
         helper.make_node("GRU", gru_inputs, ["", "h"], hidden_size=w.units, linear_before_reset=1),
-        helper.make_node("MatMul", ["h", "dense"], ["product"]),
-        helper.make_node("Add", ["product", "bias"], ["logits"]),
+        helper.make_node("Squeeze", ["h", "first"], ["last"]),
+        helper.make_node("Gemm", ["last", "dense", "bias"], ["logits"], transB=1),
         helper.make_node("Softmax", ["logits"], ["y"]),
     ]
     constants = {
         "w": w.input_weights[None],
         "u": w.recurrent_weights[None],
         "b": np.concatenate([w.input_bias, w.recurrent_bias])[None],
-        "dense": w.dense_weights.T,
+        "first": np.zeros(1, np.int64),
+        "dense": w.dense_weights,
         "bias": w.dense_bias,
     }
+    return onnx_peers.make_model(nodes, inputs, outputs, constants), inputs, outputs
+
+
+def make_onnx_peer(bind: onnx_peers.Binder, w: Workload, task: str) -> Peer | None:
+    if task not in ("infer", "step"):
+        return None
+    streams = task == "step"
+    model, inputs, outputs = onnx_workload(w, 1 if streams else w.x.shape[1], streams)
     later_steps = iter(w.x[0, 1:])
 
-    def read(_: None) -> np.ndarray:
-        if task == "step":  # Moving on to the next step is left out of the time.
-            x[:], state[:] = next(later_steps), next_state
-        return y
+    def read(_: object) -> np.ndarray:
+        if streams:  # Moving on to the next step is left out of the time.
+            inputs["x"][:], inputs["h0"][:] = next(later_steps), outputs["h"]
+        return outputs["y"]
 
-    identity = [helper.make_node("Identity", ["x"], ["y"])]
-    idle = onnx_session(identity, {"x": y.copy()}, {"y": y.copy()}, {})
-    return Peer(onnx_session(nodes, inputs, outputs, constants), read, idle)
+    return Peer(bind(model, inputs, outputs), read, onnx_peers.bind_nothing(bind))
+
+
+def reset_first(array: np.ndarray) -> np.ndarray:
+    """From our order of the gates to that of ncnn and PyTorch."""
+    z, r, n = np.split(array, 3)
+    return np.concatenate([r, z, n])
+
+
+def make_ncnn(w: Workload, task: str) -> Peer | None:
+    if task not in ("infer", "step"):
+        return None
+    classes = len(w.dense_bias)
+    layers = f"""7767517
+        5 6
+        Input x 0 1 x
+        Input h0 0 1 h0
+        GRU gru 2 2 x h0 sequence h 0={w.units} 1={w.input_weights.size} 2=0
+        InnerProduct dense 1 1 h logits 0={classes} 1=1 2={w.dense_weights.size}
+        Softmax softmax 1 1 logits y 0=-1 1=1"""
+    # It has one bias for each of r and z, and two for n. A zero before an array says float32.
+    both, tag = reset_first(w.input_bias + w.recurrent_bias), np.zeros(1, np.float32)
+    biases = [both[: 2 * w.units], w.input_bias[-w.units :], w.recurrent_bias[-w.units :]]
+    arrays = [tag, reset_first(w.input_weights), tag, *biases, tag]
+    arrays += [reset_first(w.recurrent_weights), tag, w.dense_weights, w.dense_bias]
+    net = ncnn.Net()
+    net.opt.num_threads = 1
+    net.opt.use_vulkan_compute = net.opt.use_bf16_storage = net.opt.use_fp16_storage = False
+    with tempfile.TemporaryDirectory() as scratch:
+        Path(scratch, "param").write_text(layers)
+        Path(scratch, "bin").write_bytes(b"".join(array.tobytes() for array in arrays))
+        if net.load_param(f"{scratch}/param") != 0 or net.load_model(f"{scratch}/bin") != 0:
+            raise RuntimeError("ncnn refused the workload")
+    x = w.x[0, : 1 if task == "step" else None].copy()
+    state = np.zeros((1, w.units), np.float32)
+    x_mat, state_mat = ncnn.Mat(x), ncnn.Mat(state)
+    later_steps = iter(w.x[0, 1:])
+
+    def extract(name: str) -> Any:
+        extractor = net.create_extractor()
+        extractor.input("x", x_mat)
+        extractor.input("h0", state_mat)
+        return extractor.extract(name)[1]
+
+    def read(y: Any) -> np.ndarray:
+        if task == "step":
+            state[:], x[:] = np.array(extract("h")), next(later_steps)
+        return np.array(y)
+
+    return Peer(partial(extract, "y"), read, partial(extract, "h0"))
 
 
 def make_litert(w: Workload, task: str) -> Peer | None:
@@ -135,8 +167,7 @@ def make_pytorch(w: Workload, task: str) -> Peer:
     )
     arrays = (w.input_weights, w.recurrent_weights, w.input_bias, w.recurrent_bias)
     for parameter, array in zip(gru.parameters(), arrays, strict=True):
-        z, r, n = np.split(array, 3)
-        parameter.data.copy_(torch.tensor(np.concatenate([r, z, n])))
+        parameter.data.copy_(torch.tensor(reset_first(array)))
     dense = torch.nn.Linear(w.units, len(w.dense_bias))
     dense.weight.data, dense.bias.data = torch.tensor(w.dense_weights), torch.tensor(w.dense_bias)
     batch = int(task.removeprefix("train_")) if task.startswith("train_") else 1
@@ -175,7 +206,8 @@ def make_pytorch(w: Workload, task: str) -> Peer:
 
 
 MAKERS: dict[str, Callable[[Workload, str], Peer | None]] = {
-    "onnxruntime": make_onnxruntime,
+    **{name: partial(make_onnx_peer, bind) for name, bind in onnx_peers.BINDERS.items()},
+    "ncnn": make_ncnn,
     "LiteRT": make_litert,
     "PyTorch": make_pytorch,
 }

@@ -1,4 +1,4 @@
-"""The table and the chart, from each workload's measurements (bench/run.py)."""
+"""The tables and the chart, from each workload's measurements (bench/run.py)."""
 
 import math
 import platform
@@ -14,9 +14,11 @@ TASKS = {
     "train_1": "Training, batch 1",
     "train_32": "Training, batch 32",
 }
-PEERS = ["plain Eigen", "oneDNN", "onnxruntime", "LiteRT", "PyTorch"]
+NATIVE_PEERS = ["plain Eigen", "oneDNN"]
+PEERS = [*NATIVE_PEERS, "onnxruntime", "OpenVINO", "ncnn", "LiteRT", "PyTorch"]
 # Not an engine that users have, but a measure of what Rondo's loop structure alone would bring.
 TUNED = "tuned Eigen"
+MIXED = "Rondo, mixed"
 
 
 def lead(cell: dict[str, Any]) -> tuple[float, str]:
@@ -61,9 +63,15 @@ def processor() -> str:
     return f"{fields['model name']}{family}"
 
 
+def markdown(columns: list[str], rows: list[list[str]], labels: int = 2) -> str:
+    """A table whose first `labels` columns hold text, and the others numbers."""
+    rule = ["---"] * labels + ["---:"] * (len(columns) - labels)
+    return "\n".join("| " + " | ".join(row) + " |" for row in [columns, rule, *rows])
+
+
 def table(results: Results) -> str:
     columns = ["Workload", "Task", "Rondo", *PEERS, "Lead", f"Lead on {TUNED}", "Roofline"]
-    rows = [columns, ["---"] * 2 + ["---:"] * (len(columns) - 2)]
+    rows = []
     overheads: dict[str, float] = {}
     for name, result in results.items():
         for task, title in TASKS.items():
@@ -91,12 +99,47 @@ def table(results: Results) -> str:
             f"{peer} {microseconds(seconds)}" for peer, seconds in overheads.items()
         ),
     }
-    lines = ["| " + " | ".join(row) + " |" for row in rows]
-    return "\n".join([*lines, "", *(f"- {name}: {fact}." for name, fact in facts.items())])
+    notes = (f"- {name}: {fact}." for name, fact in facts.items())
+    return "\n".join([markdown(columns, rows), "", *notes])
 
 
-def replace_results(page: Path, text: str, part: str = "") -> None:
-    start, end = f"<!-- scripts/bench: {part}start -->\n", f"\n<!-- scripts/bench: {part}end -->"
+def avx2_table(results: Results, on_avx2: Results) -> str:
+    if not on_avx2:
+        return "Not timed: the core has no AVX-512."
+    engines = ["Rondo", *NATIVE_PEERS]
+    rows = []
+    for name, result in on_avx2.items():
+        for task, title in TASKS.items():
+            wide, held = results[name]["tasks"][task]["seconds"], result["tasks"][task]["seconds"]
+            times = [microseconds(held.get(engine)) for engine in engines]
+            # The peers in Python keep all that the core has, and still count.
+            ahead = f"**{lead({'seconds': wide | held})[0]:.2f}×**"
+            rows.append([name, title, *times, ahead, f"{held['Rondo'] / wide['Rondo']:.2f}×"])
+    return markdown(["Workload", "Task", *engines, "Lead", "Rondo's gain from AVX-512"], rows)
+
+
+def mixed_table(runs: list[Results]) -> str:
+    """With three columns for each instruction set. The first run has all the peers."""
+    columns = ["Workload", "Task"]
+    for results in runs:
+        first = next(iter(results.values()))
+        columns += [f"{first['isa']}, {first['mixed_operands']}", "Gain", "Lead"]
+    rows = []
+    for name in runs[0]:
+        for task, title in TASKS.items():
+            row = [name, title]
+            for results in runs:
+                seconds = runs[0][name]["tasks"][task]["seconds"]
+                seconds = seconds | results[name]["tasks"][task]["seconds"]
+                gain = seconds["Rondo"] / seconds[MIXED]
+                ahead = gain * lead({"seconds": seconds})[0]
+                row += [microseconds(seconds[MIXED]), f"**{gain:.2f}×**", f"{ahead:.2f}×"]
+            rows.append(row)
+    return markdown(columns, rows)
+
+
+def replace_results(page: Path, part: str, text: str) -> None:
+    start, end = f"<!-- scripts/bench: {part} -->\n", f"\n<!-- scripts/bench: end of {part} -->"
     before, rest = page.read_text("utf-8").split(start)
     page.write_text(before + start + text + end + rest.split(end)[1], "utf-8")
 

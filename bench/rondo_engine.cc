@@ -33,9 +33,10 @@ class Inference final : public Engine {
 
 class Training final : public Engine {
  public:
-  Training(const Model& model, const Task& task)
-      : trainer_(Checked(
-            Trainer::Prepare(model, {.learning_rate = kLearningRate, .batch_size = task.batch}))),
+  Training(const Model& model, const Task& task, Precision precision)
+      : trainer_(Checked(Trainer::Prepare(
+            model,
+            {.learning_rate = kLearningRate, .batch_size = task.batch, .precision = precision}))),
         batch_(DataSet(kSamples, task.workload.x, task.workload.labels).Slice(0, task.batch)) {}
 
   std::span<const float> Call() override {
@@ -51,14 +52,16 @@ class Training final : public Engine {
 
 }  // namespace
 
-std::unique_ptr<Engine> MakeRondo(const Task& task) {
+std::unique_ptr<Engine> MakeRondo(const Task& task, bool mixed) {
+  const Precision precision = mixed ? Precision::kMixed : Precision::kFloat32;
   const Workload& workload = task.workload;
   const Model model = Checked(Model::Load(workload.file));
-  if (task.mode == Mode::kTrain) return std::make_unique<Training>(model, task);
+  if (task.mode == Mode::kTrain) return std::make_unique<Training>(model, task, precision);
   return std::make_unique<Inference>(
       Checked(task.mode == Mode::kInfer
-                  ? Runner::Prepare(model)
-                  : Runner::PrepareStream(model, {.input_shapes = {{1, 1, workload.features}}})),
+                  ? Runner::Prepare(model, {.precision = precision})
+                  : Runner::PrepareStream(model, {.input_shapes = {{1, 1, workload.features}},
+                                                  .precision = precision})),
       workload);
 }
 

@@ -2,52 +2,37 @@
 
 import argparse
 import json
-import math
 import os
 import subprocess
 import sys
-import time
-from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from bench import cells, peers, quantized, report
+from bench import cells, peers, quantized, report, scaling, whole_models
+from bench.timing import Rondo, Timer, in_turns, timer
 
 ROOT = Path(__file__).resolve().parent.parent
+# Published models are kept beside the repository, as for .ci/run.
+CORPUS = ROOT.parent / "shared" / "corpus"
 WORKLOADS = ["tiny", "gesture", "har", "kws", "denoise"]
-ROUNDS = 8
+HELD_TO_AVX2 = {"RONDO_ISA": "avx2", "ONEDNN_MAX_CPU_ISA": "AVX2"}
 
 
-def least_time(seconds: float, call: Callable[[], Any]) -> float:
-    """As LeastTime in bench/timing.h."""
-    deadline = time.process_time() + seconds
-    least, group = math.inf, 1
-    while True:
-        start = time.process_time()
-        for _ in range(group):
-            call()
-        end = time.process_time()
-        if end - start < 200e-6:
-            group *= 2
-            continue
-        least = min(least, (end - start) / group)
-        if end >= deadline:
-            return least
+def compare(program: Path, path: Path, seconds: float, **environment: str) -> dict[str, Any]:
+    """The report of bench/compare.cc."""
+    command = [str(program), str(path), str(seconds)]
+    return dict(json.loads(subprocess.check_output(command, env=os.environ | environment)))
 
 
-def measure(compare: Path, name: str, seconds: float) -> dict[str, Any]:
-    """The report of bench/compare.cc, with the times of the other peers added."""
-    path = ROOT / "bench" / "workloads" / f"{name}.tflite"
-    command = [str(compare), str(path), str(seconds)]
-    result: dict[str, Any] = json.loads(subprocess.check_output(command))
-    workload = peers.Workload(path, result)
-    del result["arrays"]
+def add_peers(result: dict[str, Any], workload: peers.Workload, seconds: float) -> None:
+    """Adds to that report the times of the peers that are called from Python."""
     result["versions"] |= peers.VERSIONS
     for task, cell in result["tasks"].items():
-        cell["overhead"] = {}
-        for peer_name, make in peers.MAKERS.items():
+        busy: dict[str, Timer] = {}
+        idle: dict[str, Timer] = {}
+        for name, make in peers.MAKERS.items():
             if (peer := make(workload, task)) is None:
                 continue
             found = [np.array(peer.read(peer.call())) for _ in range(result["checked_calls"])]
@@ -56,44 +41,56 @@ def measure(compare: Path, name: str, seconds: float) -> dict[str, Any]:
                 cell["results"],
                 0,
                 result["tolerance"],
-                err_msg=f"{peer_name} and Rondo differ on {name}, {task}",
+                err_msg=f"{name} and Rondo differ on {workload.path.stem}, {task}",
             )
-            idle = busy = math.inf
-            for _ in range(ROUNDS):
-                idle = min(idle, least_time(seconds / ROUNDS / 4, peer.idle))
-                busy = min(busy, least_time(seconds / ROUNDS, peer.call))
-            if idle >= busy:
-                sys.exit(f"{peer_name} took longer to do nothing: the machine is too busy to time")
-            cell["overhead"][peer_name], cell["seconds"][peer_name] = idle, busy - idle
-    return result
+            busy[name], idle[name] = timer(peer.call), timer(peer.idle)
+        cell["overhead"] = in_turns(seconds / 8, idle)
+        for name, least in in_turns(seconds, busy).items():
+            cell["seconds"][name] = least - cell["overhead"][name]
+            if cell["seconds"][name] <= 0:
+                sys.exit(f"{name} took longer to do nothing: the machine is too busy to time")
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(prog="scripts/bench", description=__doc__)
-    parser.add_argument("--compare", type=Path, required=True, help=argparse.SUPPRESS)
-    parser.add_argument("--rondo", type=Path, required=True, help=argparse.SUPPRESS)
-    parser.add_argument("--seconds", type=float, default=1.0, help="for each engine in each row")
+    parser.add_argument("--programs", type=Path, required=True, help=argparse.SUPPRESS)
+    parser.add_argument("--silero", type=Path, required=True, help=argparse.SUPPRESS)
+    parser.add_argument("--seconds", type=float, default=0.4, help="for each engine in each row")
     parser.add_argument("--print_only", action="store_true", help="leave the docs as they are")
     arguments = parser.parse_args()
+    programs, seconds = arguments.programs, arguments.seconds
+    rondo = Rondo(programs / "rondo")
 
-    if hasattr(os, "sched_setaffinity"):  # One core, and so one set of caches, for every engine.
-        os.sched_setaffinity(0, {max(os.sched_getaffinity(0))})
-    results = {}
+    def publish(part: str, text: str, page: str = "performance.md") -> None:
+        print(text, end="\n\n", flush=True)
+        if not arguments.print_only:
+            report.replace_results(ROOT / "docs" / page, part, text)
+
+    cores = os.sched_getaffinity(0)
+    os.sched_setaffinity(0, {max(cores)})  # One core, and so one set of caches, for every engine.
+    workloads, results, on_avx2 = {}, {}, {}
     for name in WORKLOADS:
         print(f"Timing {name}", file=sys.stderr)
-        results[name] = measure(arguments.compare, name, arguments.seconds)
-    table = report.table(results)
-    print("Timing the quantised files", file=sys.stderr)
-    folder = ROOT / "bench" / "workloads"
-    quantized_table = quantized.table(arguments.rondo, folder, arguments.seconds, least_time)
-    print("Timing the other cells", file=sys.stderr)
-    cells_table = cells.table(arguments.rondo, arguments.seconds, least_time)
-    print(table, quantized_table, cells_table, sep="\n\n")
+        path = ROOT / "bench" / "workloads" / f"{name}.tflite"
+        results[name] = compare(programs / "compare", path, seconds)
+        workloads[name] = peers.Workload(path, results[name])
+        add_peers(results[name], workloads[name], seconds)
+        if results[name]["isa"] == "AVX-512":
+            on_avx2[name] = compare(programs / "compare_avx2", path, seconds, **HELD_TO_AVX2)
+    publish("float32", report.table(results))
     if not arguments.print_only:
-        report.replace_results(ROOT / "docs" / "performance.md", table)
-        report.replace_results(ROOT / "docs" / "quantization.md", quantized_table)
-        report.replace_results(ROOT / "docs" / "performance.md", cells_table, "cells ")
         (ROOT / "docs" / "performance.svg").write_text(report.chart(results), "utf-8")
+    publish("avx2", report.avx2_table(results, on_avx2))
+    publish("mixed", report.mixed_table([results, on_avx2] if on_avx2 else [results]))
+    publish("quantized", quantized.table(rondo, workloads, seconds), "quantization.md")
+    publish("cells", cells.table(rondo, seconds))
+    if CORPUS.exists():
+        publish("models", whole_models.table(rondo, CORPUS, arguments.silero, seconds))
+    else:
+        publish("models", "Not timed: there was no corpus beside the repository.")
+    publish("variants", scaling.variants_table(programs / "kernel_bench", seconds))
+    os.sched_setaffinity(0, cores)
+    publish("scaling", scaling.table(rondo, workloads, 2 * seconds))
 
 
 if __name__ == "__main__":
