@@ -19,7 +19,7 @@ TEST_F(CApi, KeepsItsLayouts) {
   EXPECT_THAT(
       (std::vector{sizeof(rondo_load_options), sizeof(rondo_runner_options),
                    sizeof(rondo_trainer_options), sizeof(rondo_data), sizeof(rondo_fit_options)}),
-      ::testing::ElementsAre(40, 56, 248, 120, 72));
+      ::testing::ElementsAre(40, 64, 280, 120, 72));
 }
 
 TEST_F(CApi, TakesTheOptionsOfALaterReleaseUnlessTheyAskForMore) {
