@@ -242,6 +242,7 @@ void VisitCustomOptions(OpCode op, int version, Attributes& attributes, FieldCod
       return;
     }
     case OpCode::kFakeQuant:
+      if constexpr (!IsBuilt("FAKE_QUANT")) return;
       return VisitMembers(attributes, codec, &GridAttributes::scale, &GridAttributes::zero_point,
                           &GridAttributes::lowest, &GridAttributes::highest);
     case OpCode::kDft:

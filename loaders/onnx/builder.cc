@@ -163,14 +163,16 @@ TensorId Builder::Op(OpCode op, Ids inputs, const Attributes& attributes) {
 }
 
 // An element-wise op on a convolution's output and on constants is done with the channels still
-// last, so that the transposes between two layers meet and cancel.
+// last, so that the transposes between two layers meet and cancel. Dynamic rounding stands before
+// a layer, and so goes before any change of layout.
 std::optional<TensorId> Builder::BeforeLayoutChange(OpCode op, Ids inputs,
                                                     const Attributes& attributes) {
-  const bool any_layout = KindOf(op) == OpKind::kElementwise || op == OpCode::kDynamicFakeQuant;
-  if (!any_layout || inputs[0] == kNone) return std::nullopt;
+  const bool any_layout = op == OpCode::kDynamicFakeQuant;
+  if ((KindOf(op) != OpKind::kElementwise && !any_layout) || inputs[0] == kNone)
+    return std::nullopt;
   const TensorId x = inputs[0];
   const TensorId source = facts(x).source;
-  if (source == kNone || !facts(source).from_window || facts(x).scope != scope_)
+  if (source == kNone || !(facts(source).from_window || any_layout) || facts(x).scope != scope_)
     return std::nullopt;
   const AxisMap map = facts(x).map;
   AxisMap back(Rank(source), kNewAxis);
@@ -190,7 +192,7 @@ std::optional<TensorId> Builder::BeforeLayoutChange(OpCode op, Ids inputs,
     }
   }
   const TensorId y = Ops(op, std::move(inputs), 1, attributes)[0];
-  facts_[y].from_window = true;
+  facts_[y].from_window = facts(source).from_window;
   return Rearrange(y, map);
 }
 
@@ -338,6 +340,16 @@ const Node* Builder::Producer(TensorId x) const {
   return facts(x).scope == scope_ && index >= 0 && index < std::ssize(scope_->nodes)
              ? &scope_->nodes[index]
              : nullptr;
+}
+
+// A later change of layout starts from the source of this one, so that must know too.
+void Builder::SetDecoding(TensorId codes, Decoding decoding) {
+  facts_[codes].decoding = decoding;
+  const Facts& reals = facts(decoding.reals);
+  if (facts(codes).source == kNone || reals.source == kNone || facts(codes).map != reals.map)
+    return;
+  decoding.reals = reals.source;
+  facts_[facts(codes).source].decoding = decoding;
 }
 
 TensorId Builder::Cast(TensorId x, DType type) {

@@ -107,7 +107,7 @@ class Builder {
   std::optional<float> ConstantFloat(TensorId x) const;
 
   Decoding DecodingOf(TensorId codes) const { return facts(codes).decoding; }
-  void SetDecoding(TensorId codes, const Decoding& decoding) { facts_[codes].decoding = decoding; }
+  void SetDecoding(TensorId codes, Decoding decoding);
 
   Scope& scope() const { return *scope_; }
   Scope& NewScope();

@@ -258,9 +258,9 @@ Value NodeWriter::Widen(const Value& narrow, const Tensor& tensor) {
             {IntAttribute("axis", tensor.quantization->axis)});
 }
 
-const DynamicCodes* NodeWriter::DynamicCodesOf(const Value& x) const {
-  const auto found = dynamic_.find(x.name);
-  return found == dynamic_.end() ? nullptr : &found->second;
+const ActivationCodes* NodeWriter::FindCodes(const Value& x) const {
+  const auto found = codes_.find(x.name);
+  return found == codes_.end() ? nullptr : &found->second;
 }
 
 std::pair<Value, Value> NodeWriter::GridOf(const Tensor& tensor) {

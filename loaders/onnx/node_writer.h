@@ -37,8 +37,8 @@ struct Value {
 
 using Values = std::vector<Value>;
 
-// The input and the outputs of a DynamicQuantizeLinear.
-struct DynamicCodes {
+// The uint8 codes of an activation, and what they were made from.
+struct ActivationCodes {
   Value source;
   Value codes;
   Value scale;
@@ -69,8 +69,8 @@ class NodeWriter {
              std::vector<Attribute> attributes = {});
 
   // The next three serve write_quantized.h. `x` is such codes dequantised, in any layout.
-  void SetDynamicCodes(const Value& x, DynamicCodes codes) { dynamic_[x.name] = std::move(codes); }
-  const DynamicCodes* DynamicCodesOf(const Value& x) const;
+  void SetCodes(const Value& x, ActivationCodes codes) { codes_[x.name] = std::move(codes); }
+  const ActivationCodes* FindCodes(const Value& x) const;
   // The scale and the zero point of quantised codes, as scalars or vectors.
   static std::pair<Value, Value> GridOf(const Tensor& tensor);
 
@@ -116,7 +116,7 @@ class NodeWriter {
   std::vector<Level> levels_;
   std::map<std::string, std::string> stored_;  // From a constant's key to its initializer.
   std::map<TensorId, int> layouts_;
-  std::map<std::string, DynamicCodes> dynamic_;
+  std::map<std::string, ActivationCodes> codes_;
   std::set<std::string> names_;
 };
 

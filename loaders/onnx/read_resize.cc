@@ -1,4 +1,5 @@
-// Resize and Upsample, nearest and linear, as gathers along one axis after the other.
+// Resize and Upsample, nearest and linear, as gathers along one axis after the other. Also
+// the positions of AffineGrid.
 
 #include <cmath>
 #include <map>
@@ -134,7 +135,34 @@ Ids Resize(Builder& b, NodeReader& node) {
   return {x};
 }
 
+// theta [N,d,d + 1] maps the positions (x, y, ..., 1) of an image [N,C,...,H,W], each in [-1, 1].
+Ids AffineGrid(Builder& b, NodeReader& node) {
+  const TensorId theta = node.Input(0);
+  const int count = static_cast<int>(b.ExampleShape(node.Input(1)).size()) - 2;
+  if (count < 2 || count > 3 || b.Rank(theta) != 3)
+    Refuse(InvalidFile("needs an image of 2 or 3 axes"));
+  const bool to_corners = node.Flag("align_corners");
+  const Ids sizes = b.Ops(kUnpack, {b.Cast(node.Input(1), DType::kFloat32)}, count + 2);
+  AxisMap spread(count + 2, kNewAxis);
+  spread.front() = 0;
+  spread.back() = 1;
+  const Ids columns = b.Ops(kUnpack, {theta}, count + 1, AxisAttributes{2});
+  const TensorId one = b.Scalar(1);
+  TensorId y = b.Rearrange(columns[count], spread);
+  for (int axis = 0; axis < count; ++axis) {
+    const TensorId size = sizes[2 + axis];
+    const TensorId twice = b.Op(kMul, {b.Op(kRange, {b.Scalar(0), size, one}), b.Scalar(2)});
+    const TensorId share = to_corners
+                               ? b.Op(kDiv, {twice, b.Op(kMaximum, {b.Op(kSub, {size, one}), one})})
+                               : b.Op(kDiv, {b.Op(kAdd, {twice, one}), size});
+    const TensorId positions = b.Rearrange(b.Op(kSub, {share, one}), AlongAxis(count + 1, axis));
+    y = b.Op(kAdd, {y, b.Op(kMul, {positions, b.Rearrange(columns[count - 1 - axis], spread)})});
+  }
+  return {y};
+}
+
 constexpr Translation kResizeTranslations[] = {
+    {"AffineGrid", 2, &AffineGrid},
     {"Resize", 4, &Resize},
     {"Upsample", 2, &Resize},
 };

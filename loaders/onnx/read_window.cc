@@ -174,11 +174,55 @@ Ids Pool(Builder& b, NodeReader& node) {
   return {ChannelsFirst(b, b.Op(op, {ChannelsLast(b, node.Input(0))}, window), spatial_rank)};
 }
 
+// Overlap and add. Column l of x [N,C taps,L] holds a block, which goes to the window's stop l in
+// an image [N,C,...].
+Ids Col2Im(Builder& b, NodeReader& node) {
+  const TensorId x = node.Input(0);
+  const int spatial_rank = static_cast<int>(b.ExampleShape(node.Input(1)).size());
+  if (b.Rank(x) != 3 || spatial_rank < 1 || spatial_rank > 2)
+    Refuse(Unsupported("only 1-D and 2-D images from an input of rank 3 are supported"));
+  const WindowAttributes window = WindowOf(node, spatial_rank);
+  const Ids sizes = b.Ops(kUnpack, {b.Cast(node.Input(1), DType::kInt64)}, spatial_rank);
+  const Ids taps = b.Ops(kUnpack, {b.Cast(node.Input(2), DType::kInt64)}, spatial_rank);
+  TensorId places = b.Long(0);  // [taps...,stops...], in the padded image as a vector.
+  Ids padded;
+  Int64s crops(2 * (2 + spatial_rank));
+  for (int i = 0; i < spatial_rank; ++i) {
+    const int side = 2 - spatial_rank + i;
+    const TensorId stride = b.Long(window.stride[side]);
+    const TensorId dilation = b.Long(window.dilation[side]);
+    const TensorId size =
+        b.Op(kAdd, {sizes[i], b.Long(window.pad_before[side] + window.pad_after[side])});
+    const TensorId room =
+        b.Op(kSub, {size, b.Op(kMul, {b.Op(kSub, {taps[i], b.Long(1)}), dilation})});
+    const TensorId within =
+        b.Rearrange(b.Op(kMul, {b.Iota(taps[i]), dilation}), AlongAxis(2 * spatial_rank, i));
+    const TensorId stops =
+        b.Rearrange(b.Op(kRange, {b.Long(0), room, stride}), AlongAxis(spatial_rank, i));
+    places = b.Op(kAdd, {b.Op(kMul, {places, size}), b.Op(kAdd, {within, stops})});
+    padded.push_back(b.Unsqueeze(size, 0));
+    crops[2 + i] = -window.pad_before[side];
+    crops[4 + spatial_rank + i] = -window.pad_after[side];
+  }
+  const TensorId image = b.Concat(padded);
+  const auto product = [&](TensorId dims) {
+    return b.Op(kReduceProd, {dims, b.Ints({0})}, ReduceAttributes{true});
+  };
+  const TensorId block = product(b.Cast(node.Input(2), DType::kInt64));
+  const TensorId blocks =
+      b.Op(kReshape, {x, b.Concat({b.Dims(x, 0, 1), b.Longs({-1}), block, b.Dims(x, 2, 3)})});
+  const TensorId planes = b.Dims(blocks, 0, 2);
+  const TensorId sums =
+      b.Op(kScatterAdd, {b.Op(kFill, {b.Concat({product(image), planes}), b.Scalar(0)}),
+                         b.Op(kReshape, {places, b.Concat({block, b.Longs({-1, 1})})}),
+                         b.Rearrange(blocks, {2, 3, 0, 1})});
+  const TensorId y = b.Op(kReshape, {b.Rearrange(sums, {1, 2, 0}), b.Concat({planes, image})});
+  return {window.padding == Padding::kExplicit ? node.Call("Pad", {y, b.Longs(crops)}) : y};
+}
+
 constexpr Translation kWindowTranslations[] = {
-    {"AveragePool", 1, &Pool<kAveragePool>},
-    {"Conv", 3, &Conv},
-    {"ConvTranspose", 3, &ConvTranspose},
-    {"MaxPool", 1, &Pool<kMaxPool>},
+    {"AveragePool", 1, &Pool<kAveragePool>}, {"Col2Im", 3, &Col2Im},          {"Conv", 3, &Conv},
+    {"ConvTranspose", 3, &ConvTranspose},    {"MaxPool", 1, &Pool<kMaxPool>},
 };
 
 }  // namespace

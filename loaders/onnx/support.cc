@@ -79,7 +79,7 @@ void CheckSupport(const ModelProto& model) {
   }
   for (const std::int64_t opset : lacks.opsets) {
     if (opset <= 0)
-      Refuse(InvalidFile("the file is truncated or damaged: it has no opset for the standard ops"));
+      Refuse(InvalidFile("the file is truncated or is no ONNX model: it has no opset for its ops"));
     if (opset < kOldestOpset || opset > kNewestOpset + kLaterOpsets) {
       Refuse(Unsupported("opset %s is not supported; convert the model to one from %d to %d",
                          std::to_string(opset).c_str(), kOldestOpset, kNewestOpset));

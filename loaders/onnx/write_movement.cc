@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "loaders/onnx/node_writer.h"
+#include "loaders/onnx/write_quantized.h"
 
 namespace rondo::onnx {
 namespace {
@@ -150,8 +151,7 @@ Value Concat(NodeWriter& w, const Node& node) {
 Value Gather(NodeWriter& w, const Node& node) {
   const auto [axis, batch_dims] = node.attributes.as<GatherAttributes>();
   const Value table = w.Get(node.inputs[0]);
-  if (batch_dims == 0)
-    return w.Op("Gather", {table, w.Get(node.inputs[1])}, {IntAttribute("axis", axis)});
+  if (batch_dims == 0) return GatherCodes(w, table, w.Get(node.inputs[1]), axis);
   if (axis != batch_dims) return {};
   const int rank = RankOf(w, node.inputs[1]);
   const Value indices = w.Rearrange(w.GetLongs(node.inputs[1]), rank, UnsqueezeMap(rank, {rank}));

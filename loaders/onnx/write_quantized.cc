@@ -30,7 +30,7 @@ Value CodesOf(Value weights) {
 
 Value ScaledProduct(NodeWriter& w, const char* op_type, const Value& x, const Value& codes,
                     const Tensor& weights, std::vector<Attribute> attributes) {
-  const DynamicCodes input = *w.DynamicCodesOf(x);
+  const ActivationCodes input = *w.FindCodes(x);
   const auto [scales, zero_points] = NodeWriter::GridOf(weights);
   const Value sums =
       w.Op(op_type, {InLayoutOf(x, input.codes), codes, input.zero_point, zero_points},
@@ -49,7 +49,7 @@ Values WriteRounding(NodeWriter& w, const Node& node) {
   if (node.op == kDynamicFakeQuant) {
     const Values parts = w.Ops("DynamicQuantizeLinear", {source}, {true, true, true});
     const Value y = w.Op("DequantizeLinear", parts);
-    w.SetDynamicCodes(y, {source, parts[0], parts[1], parts[2]});
+    w.SetCodes(y, {source, parts[0], parts[1], parts[2]});
     return {InLayoutOf(x, y)};
   }
   const auto grid = node.attributes.as<GridAttributes>();
@@ -66,31 +66,44 @@ Values WriteRounding(NodeWriter& w, const Node& node) {
 }
 
 Value IntegerMatMul(NodeWriter& w, const Value& x, const Value& weights) {
-  if (w.DynamicCodesOf(x) == nullptr || !HasByteCodes(weights, true)) return {};
+  if (w.FindCodes(x) == nullptr || !HasByteCodes(weights, true)) return {};
   return ScaledProduct(w, "MatMulInteger", x, w.Rearrange(CodesOf(weights), 2, {1, 0}),
                        *weights.constant, {});
 }
 
 Value IntegerConv(NodeWriter& w, const Value& x, const Value& filter,
                   std::vector<Attribute> attributes) {
-  if (w.DynamicCodesOf(x) == nullptr || !HasByteCodes(filter, false)) return {};
+  if (w.FindCodes(x) == nullptr || !HasByteCodes(filter, false)) return {};
   return ScaledProduct(w, "ConvInteger", x, CodesOf(filter), *filter.constant,
                        std::move(attributes));
 }
 
+Value GatherCodes(NodeWriter& w, const Value& table, const Value& indices, int axis) {
+  const std::vector<Attribute> along = {IntAttribute("axis", axis)};
+  if (!HasByteCodes(table, false) || table.constant->type != DType::kUInt8)
+    return w.Op("Gather", {table, indices}, along);
+  const Value codes = w.Op("Gather", {CodesOf(table), indices}, along);
+  const auto [scale, zero_point] = NodeWriter::GridOf(*table.constant);
+  const Value y = w.Op("DequantizeLinear", {codes, scale, zero_point});
+  w.SetCodes(y, {y, codes, scale, zero_point});
+  return y;
+}
+
+bool IsIntegerLstm(NodeWriter& w, const Node& node, const Value& x) {
+  const Value recurrent = w.Get(node.inputs[RecurrentInput::kRecurrentWeights]);
+  return node.op == kLstm && w.FindCodes(x) != nullptr &&
+         HasByteCodes(w.Get(node.inputs[RecurrentInput::kInputWeights]), true) &&
+         HasByteCodes(recurrent, true) &&
+         recurrent.constant->quantization->input_rounding != InputRounding::kExact;
+}
+
 // W and R are [1,inputs,4 H], and then each has scales and zero points of [1] or [1,4 H].
 Values IntegerLstmInputs(NodeWriter& w, const Node& node, Values inputs) {
-  const DynamicCodes* x = w.DynamicCodesOf(inputs[0]);
   const Value matrices[] = {w.Get(node.inputs[RecurrentInput::kInputWeights]),
                             w.Get(node.inputs[RecurrentInput::kRecurrentWeights])};
-  if (node.op != kLstm || x == nullptr || !HasByteCodes(matrices[0], true) ||
-      !HasByteCodes(matrices[1], true) ||
-      matrices[1].constant->quantization->input_rounding == InputRounding::kExact) {
-    return {};
-  }
-  inputs[0] = InLayoutOf(inputs[0], x->source);
+  inputs[0] = InLayoutOf(inputs[0], w.FindCodes(inputs[0])->source);
   const AxisMap order = Invert({kLstmGates.begin(), kLstmGates.end()});
-  const int units = matrices[1].constant->shape[1];
+  const int units = w.tensor(node.inputs[RecurrentInput::kRecurrentWeights]).shape[1];
   for (int i = 0; i < 2; ++i) {
     inputs[i + 1] =
         w.Rearrange(w.TakeRows(CodesOf(matrices[i]), order, units), 2, {kNewAxis, 1, 0});

@@ -119,9 +119,11 @@ Values WriteRecurrent(NodeWriter& w, const Node& node) {
       Biases(w, gates(in::kInputBias), gates(in::kRecurrentBias), GateCount(node.op) * units);
   const Value peepholes = w.TakeRows(w.Get(node.input(in::kPeepholes)),
                                      Invert({kLstmPeepholes.begin(), kLstmPeepholes.end()}), units);
+  const bool coded = IsIntegerLstm(w, node, x);
+  const auto matrix = [&](int input) { return coded ? Value() : one_direction(gates(input), 2); };
   const Values inputs = {x,
-                         one_direction(gates(in::kInputWeights), 2),
-                         one_direction(gates(in::kRecurrentWeights), 2),
+                         matrix(in::kInputWeights),
+                         matrix(in::kRecurrentWeights),
                          one_direction(biases, 1),
                          lengths,
                          state(in::kInitialState),
@@ -131,10 +133,9 @@ Values WriteRecurrent(NodeWriter& w, const Node& node) {
   std::vector<bool> wanted;
   for (const TensorId id : node.outputs) wanted.push_back(id != kNone);
   const char* op_type = lstm ? "LSTM" : node.op == kGru ? "GRU" : "RNN";
-  const Values coded = IntegerLstmInputs(w, node, inputs);
-  if (!coded.empty()) op_type = "com.microsoft.DynamicQuantizeLSTM";
-  Values outputs =
-      w.Ops(op_type, coded.empty() ? inputs : coded, wanted, AttributesOf(node, units));
+  if (coded) op_type = "com.microsoft.DynamicQuantizeLSTM";
+  Values outputs = w.Ops(op_type, coded ? IntegerLstmInputs(w, node, inputs) : inputs, wanted,
+                         AttributesOf(node, units));
   outputs[0] = w.Rearrange(outputs[0], 4, Compose({0, 2, 3}, layout));
   for (std::size_t i = 1; i < outputs.size(); ++i) outputs[i] = w.Rearrange(outputs[i], 3, {1, 2});
   return outputs;

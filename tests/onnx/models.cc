@@ -12,15 +12,12 @@
 #include "passes/fusion/normalize.h"
 
 namespace rondo::testing {
-namespace {
 
 Tensor CaseArray(const std::string& name, const std::string& stem) {
   const Result<Array> array =
       ReadNpy(ReadSourceFile("tests/data/onnx/" + name + "/" + stem + ".npy"));
   return MakeConstant(array->type, *MakeShape(array->shape), array->data);
 }
-
-}  // namespace
 
 onnx::ValueInfo Declared(std::string name, const onnx::Int64s& dims, DType type) {
   std::vector<onnx::Dimension> shape;
@@ -68,7 +65,10 @@ std::vector<std::string> CaseNames() {
           "ops_cells",
           "ops_control",
           "ops_indexing",
+          "ops_onnxruntime",
           "ops_products",
+          "ops_recent",
+          "ops_spelled",
           "ops_windows"};
 }
 

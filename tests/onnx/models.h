@@ -30,9 +30,10 @@ Result<Graph> Read(const onnx::ModelProto& model, const OnnxOptions& options = {
 Result<Graph> Load(const Bytes& file, bool fuse);
 Result<Graph> Load(const onnx::ModelProto& model);
 
-// The names of all the cases.
+// The names of all the float cases.
 std::vector<std::string> CaseNames();
 Bytes CaseModel(const std::string& name);
+Tensor CaseArray(const std::string& name, const std::string& stem);
 // The graph gives the case's golden output for its input.
 void ExpectGolden(const Graph& graph, const std::string& name);
 

@@ -214,11 +214,11 @@ TEST(OnnxReader, CornersOfSliceResizeSplitAndLogSumExp) {
 }
 
 TEST(OnnxReader, ListsAllUnsupportedOpsAtOnce) {
-  const onnx::GraphProto arm = {.nodes = {{"TopK", {"x"}, {"t"}}}};
+  const onnx::GraphProto arm = {.nodes = {{"Unique", {"x"}, {"t"}}}};
   EXPECT_ERROR(Read(ModelOf({}, {{"NonZero", {"x"}, {"a"}},
                                  {"If", {"a"}, {"b"}, {onnx::GraphAttribute("then_branch", arm)}},
-                                 {"Gelu", {"b"}, {"y"}, {}, "com.microsoft"}})),
-               "unsupported ONNX ops: NonZero, TopK, com.microsoft.Gelu");
+                                 {"Range", {"b"}, {"y"}, {}, "com.microsoft"}})),
+               "unsupported ONNX ops: NonZero, Unique, com.microsoft.Range");
   EXPECT_THAT(ReadableOnnxOps(), ::testing::Contains("GRU"));
 }
 

@@ -12,6 +12,9 @@ import numpy as np
 import onnx
 import onnxruntime
 from onnx import helper, numpy_helper, parser
+from onnx.reference import ReferenceEvaluator
+
+NEWEST_IN_ONNXRUNTIME = 24
 
 # In the nodes, w_2x3 is a random initializer of that shape, and {1, 2} is an int64 vector.
 CASES: dict[str, tuple[int, str]] = {
@@ -115,6 +118,60 @@ CASES: dict[str, tuple[int, str]] = {
             else_branch = b() => (float[] v) { v = Mul(y5, w_4) }>
         """,
     ),
+    "ops_spelled": (
+        24,
+        """
+        small = Tanh(x) inside = Mul(small, half) amount = Abs(x) large = Add(amount, two)
+        y0 = Atan(x) y1 = Asin(inside) y2 = Acos(inside) y3 = Sinh(x) y4 = Cosh(x)
+        y5 = Asinh(x) y6 = Acosh(large) y7 = Atanh(inside) y8 = Shrink<bias=0.25>(x)
+        y9, y10 = TopK<axis=1, largest=0>(x, {2})
+        y11 = ScatterElements<axis=1>(small, y10, y9)
+        repeated = Min(y10, {1}) y12 = ScatterElements<axis=1, reduction="add">(x, repeated, y9)
+        y13 = Pad<mode="wrap">(x, {0,2,5,0,1,0})
+        y14 = Hardmax<axis=1>(x) y15 = CenterCropPad<axes=[1,2]>(x, {4,7})
+        y16 = MeanVarianceNormalization<axes=[1,2]>(x)
+        wide = Concat<axis=2>(x, inside)
+        y17 = Attention<q_num_heads=4, kv_num_heads=2, is_causal=1, softcap=1.5>(wide, x, small)
+        frames = Transpose<perm=[0,2,1]>(y15)
+        y18 = Col2Im<strides=[2], pads=[1,1]>(frames, {11}, {7})
+        block = Slice(x, {0}, {2}, {1}) image = Unsqueeze(block, {1})
+        y19 = SpaceToDepth<blocksize=2>(image)
+        y20 = AffineGrid(w_1x2x3, {1,1,3,2})
+        scaled = Mul(large, large) bytes = Cast<to=2>(scaled) y21 = Mul(bytes, bytes)
+        """,
+    ),
+    "ops_recent": (
+        29,
+        """
+        amount = Abs(x) fading = Neg(amount) rate = Sigmoid(x) rates = Slice(rate, {0}, {2}, {2})
+        y0 = Log1p(amount) y1 = Expm1(x) y2 = LogCumSumExp<axis=1>(x)
+        y3 = CumProd<reverse=1, exclusive=1>(rate, least)
+        y4 = SwiGLU<alpha=1.5>(x, rate) y5 = GeGLU(x, rate)
+        y6, y7 = LinearAttention<q_num_heads=2, kv_num_heads=2>(x, rate, amount, , fading, rates)
+        c = Transpose<perm=[0,2,1]>(x)
+        y8, y9 = CausalConvWithState<dilation=2, activation="silu">(c, w_4x1x3, w_4)
+        y10 = Gemm(x, w_4x3, w_3)
+        """,
+    ),
+    "ops_onnxruntime": (
+        17,
+        """
+        c = Transpose<perm=[0,2,1]>(x) rows = Flatten<axis=2>(x)
+        y0 = com.microsoft.FusedConv<activation="Clip", activation_params=[-0.5,0.75]>(
+            c, w_3x4x2, w_3)
+        y1 = com.microsoft.FusedConv<activation="LeakyRelu", activation_params=[0.3]>(
+            c, w_4x4x1, w_4, c)
+        y2 = com.microsoft.FusedGemm<activation="HardSigmoid", activation_alpha=0.4,
+            activation_beta=0.25, transB=1>(rows, w_3x4, w_3)
+        y3 = com.microsoft.FusedMatMul<transA=1, alpha=0.5>(x, x)
+        y4 = com.microsoft.BiasGelu(x, w_4) y5 = com.microsoft.FastGelu(x, w_4)
+        y6 = com.microsoft.QuickGelu(x)
+        y7 = com.microsoft.SkipLayerNormalization<epsilon=0.01>(x, y6, w_4, w_4, w_4)
+        wide = Tile(x, {1,1,8})
+        y8 = com.microsoft.MatMulNBits<K=32, N=3, bits=4, block_size=16>(
+            wide, nibbles, w_3x2, offsets)
+        """,
+    ),
 }
 
 CONSTANTS = {
@@ -123,6 +180,8 @@ CONSTANTS = {
     "least": np.array(2, np.int32),
     "most": np.array(5, np.int32),
     "stretch": np.array([1, 1, 2.5], np.float32),
+    "nibbles": (np.arange(48) * 37 % 256).astype(np.uint8).reshape(3, 2, 8),
+    "offsets": np.array([[0x87], [0x69], [0x7A]], np.uint8),
 }
 
 
@@ -147,7 +206,10 @@ def build(opset: int, nodes: str, rng: np.random.Generator) -> onnx.ModelProto:
     nodes = re.sub(r"\bw_([\dx]+)", weights, nodes)
     graph = parser.parse_graph(f"main(float[batch,time,4] x) => (float[size] all) {{{nodes}}}")
     graph.initializer.extend(numpy_helper.from_array(v, name) for name, v in constants.items())
-    return helper.make_model(graph, ir_version=9, opset_imports=[helper.make_opsetid("", opset)])
+    opsets = [helper.make_opsetid("", opset)]
+    if "com.microsoft" in nodes:
+        opsets.append(helper.make_opsetid("com.microsoft", 1))
+    return helper.make_model(graph, ir_version=9, opset_imports=opsets)
 
 
 def write(folder: Path, opset: int, nodes: str) -> None:
@@ -157,7 +219,8 @@ def write(folder: Path, opset: int, nodes: str) -> None:
     folder.mkdir(exist_ok=True)
     (folder / "model.onnx").write_bytes(data)
     np.save(folder / "input_0.npy", x)
-    np.save(folder / "output_0.npy", onnxruntime.InferenceSession(data).run(None, {"x": x})[0])
+    runtime = ReferenceEvaluator if opset > NEWEST_IN_ONNXRUNTIME else onnxruntime.InferenceSession
+    np.save(folder / "output_0.npy", runtime(data).run(None, {"x": x})[0])
     info = {"producer": f"onnx {onnx.__version__} parser", "model": "model.onnx", "atol": 2e-5}
     (folder / "case.json").write_text(json.dumps(info, indent=2) + "\n")
 

@@ -1,0 +1,117 @@
+// Files from onnxruntime's quantiser (tests/data/onnx/make_quantized.py).
+
+#include <algorithm>
+#include <set>
+
+#include "loaders/onnx/tensor_data.h"
+#include "rondo/gradcheck.h"
+#include "rondo/host.h"
+#include "rondo/runner.h"
+#include "rondo/trainer.h"
+#include "tests/onnx/models.h"
+
+namespace rondo::testing {
+namespace {
+
+constexpr const char* kQuantizedCases[] = {"dynamic_by_channel", "dynamic_optimised",
+                                           "integer_operators"};
+
+Result<Model> QuantizedModel(const Bytes& file) {
+  return DecodeModel(file, "", {.input_shapes = {{1, 7, 4}}});
+}
+
+Result<Bytes> SavedAs(const Model& model, FileFormat format) {
+  RONDO_ASSIGN(std::vector<std::byte> file, EncodeModel(model, format));
+  return Bytes::Own(std::move(file));
+}
+
+// Only a runner has the kernels that round an LSTM's state.
+Result<std::vector<float>> OutputFor(const Bytes& file, const std::string& name) {
+  RONDO_ASSIGN(const Model model, QuantizedModel(file));
+  RONDO_ASSIGN(Runner runner, Runner::Prepare(model));
+  std::vector<float> y(runner.outputs()[0].shape.size());
+  const Tensor x = CaseArray(name, "input_0");
+  RONDO_TRY(runner.Run(x.values<float>(), y));
+  return y;
+}
+
+std::multiset<std::string> OpTypesIn(const Bytes& file) {
+  std::multiset<std::string> types;
+  for (const onnx::NodeProto& node : onnx::Parse(file).graph.nodes) types.insert(node.op_type);
+  return types;
+}
+
+TEST(OnnxQuantized, RunsAsInOnnxRuntimeAlsoWhenSaved) {
+  for (const std::string name : kQuantizedCases) {
+    SCOPED_TRACE(name);
+    const Result<Model> model = QuantizedModel(CaseModel(name));
+    ASSERT_OK(model);
+    const Tensor golden = CaseArray(name, "output_0");
+    for (const Result<Bytes>& file :
+         {Result<Bytes>(CaseModel(name)), SavedAs(*model, FileFormat::kOnnx),
+          SavedAs(*model, FileFormat::kCircle)}) {
+      ASSERT_OK(file);
+      const Result<std::vector<float>> y = OutputFor(*file, name);
+      ASSERT_OK(y);
+      ExpectValues(Vector(*y), golden.shape, ValuesOf(golden), 1e-4);
+    }
+  }
+}
+
+TEST(OnnxQuantized, EveryLayerHasASoundGradient) {
+  for (const std::string name : kQuantizedCases) {
+    SCOPED_TRACE(name);
+    const Result<Model> model = QuantizedModel(CaseModel(name));
+    ASSERT_OK(model);
+    const Result<GradcheckReport> report = Gradcheck(*model, {.samples = 1});
+    ASSERT_OK(report);
+    EXPECT_GE(report->gradients.size(), 13U);
+    EXPECT_EQ(report->failed, 0);
+    EXPECT_EQ(report->unreached, 0);
+  }
+}
+
+TEST(OnnxQuantized, TunedWeightsAreSavedInTheSameIntegerOps) {
+  for (const std::string name : {"dynamic_by_channel", "dynamic_optimised"}) {
+    SCOPED_TRACE(name);
+    const Result<Model> model = QuantizedModel(CaseModel(name));
+    ASSERT_OK(model);
+    Result<Trainer> trainer = Trainer::Prepare(*model);
+    ASSERT_OK(trainer);
+    std::vector<float> weights(12 * 3);
+    ASSERT_OK(model->ReadParameter("lstm_1/recurrent_weights", weights));
+    for (float& weight : weights) weight *= -2;
+    ASSERT_OK(trainer->WriteParameter("lstm_1/recurrent_weights", weights));
+    const Result<Model> tuned = trainer->ToModel();
+    ASSERT_OK(tuned);
+    const Result<Bytes> file = SavedAs(*tuned, FileFormat::kOnnx);
+    ASSERT_OK(file);
+    const std::multiset<std::string> types = OpTypesIn(*file);
+    EXPECT_EQ(types.count("ConvInteger"), 1U);
+    EXPECT_EQ(types.count("DynamicQuantizeLSTM"), 2U);
+    EXPECT_EQ(types.count("MatMulInteger"), 2U);
+    EXPECT_EQ(types.count("DequantizeLinear"), 0U);
+    const Result<Model> again = QuantizedModel(*file);
+    ASSERT_OK(again);
+    std::vector<float> saved(weights.size());
+    ASSERT_OK(again->ReadParameter("lstm_1/recurrent_weights", saved));
+    EXPECT_THAT(saved, ::testing::Pointwise(::testing::FloatNear(0.01F), weights));
+  }
+}
+
+TEST(OnnxQuantized, CodesThatTwoProductsReadAreOneParameter) {
+  const auto product = [](const char* x, const char* y) {
+    return onnx::NodeProto{
+        "DynamicQuantizeMatMul", {x, "w", "scale"}, {y}, {}, onnx::kOnnxRuntimeDomain};
+  };
+  const Result<Graph> graph =
+      Load(ModelOf({Declared("x", {1, 2})}, {product("x", "h"), product("h", "y")},
+                   {onnx::EncodeTensor("w", MakeConstant<std::int8_t>({2, 2}, {1, 2, 3, 4})),
+                    onnx::EncodeTensor("scale", MakeConstant<float>({}, {0.5}))}));
+  ASSERT_OK(graph);
+  ASSERT_EQ(graph->parameters.size(), 1U);
+  EXPECT_EQ(graph->tensors[graph->parameters[0].tensor].type, DType::kInt8);
+}
+
+}  // namespace
+}  // namespace rondo::testing
