@@ -61,6 +61,8 @@ class NodeWriter {
   Int64s ConstantInts(TensorId id) const;
   // The node that writes a tensor, or null.
   const Node* Producer(TensorId id) const { return links_.writer(id); }
+  // The one node that reads its elements, or null.
+  const Node* SoleReader(TensorId id) const { return links_.sole_reader(id); }
   void Set(TensorId id, Value value);
 
   Value Op(const char* op_type, const Values& inputs, std::vector<Attribute> attributes = {});

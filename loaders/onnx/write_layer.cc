@@ -141,7 +141,9 @@ Values TopK(NodeWriter& w, const Node& node) {
   const Value k =
       w.Rearrange(w.GetLongs(node.inputs[1]), w.tensor(node.inputs[1]).shape.rank(), {kNewAxis});
   const Values top = w.Ops("TopK", {w.Get(node.inputs[0]), k}, {true, true});
-  return {top[0], w.Cast(top[1], DType::kInt32)};
+  // The reader widens our int32 indices at once, and ONNX's are int64 already.
+  const Node* next = w.SoleReader(node.output(1));
+  return {top[0], next != nullptr && next->op == kCast ? top[1] : w.Cast(top[1], DType::kInt32)};
 }
 
 Value Softmax(NodeWriter& w, const Node& node) {

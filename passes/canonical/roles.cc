@@ -98,6 +98,7 @@ class RoleFinder {
     const OpKind kind = KindOf(op);
     RoleOrigin result;
     if (kind == OpKind::kView) result = origin(node.input(0));
+    if (op == OpCode::kFakeQuant) result.products = origin(node.input(0)).products;
     for (const TensorId id : node.inputs) result.from_data |= origin(id).from_data;
 
     const auto assign = [&](int input, Role role, int least_rank = 0) {

@@ -14,6 +14,7 @@ namespace {
 // Whether the node gives the same real numbers in another encoding.
 bool Recodes(const Node& node) {
   return node.op == OpCode::kQuantize || node.op == OpCode::kDequantize ||
+         node.op == OpCode::kFakeQuant ||
          (node.op == OpCode::kCast && IsFloating(node.attributes.as<TypeAttributes>().type));
 }
 

@@ -4,6 +4,8 @@
 #include <set>
 
 #include "loaders/onnx/tensor_data.h"
+#include "ops/op_code.h"
+#include "passes/training/logits.h"
 #include "rondo/gradcheck.h"
 #include "rondo/host.h"
 #include "rondo/runner.h"
@@ -65,7 +67,7 @@ TEST(OnnxQuantized, EveryLayerHasASoundGradient) {
     ASSERT_OK(model);
     const Result<GradcheckReport> report = Gradcheck(*model, {.samples = 1});
     ASSERT_OK(report);
-    EXPECT_GE(report->gradients.size(), 13U);
+    EXPECT_EQ(report->gradients.size(), 14U);
     EXPECT_EQ(report->failed, 0);
     EXPECT_EQ(report->unreached, 0);
   }
@@ -97,6 +99,17 @@ TEST(OnnxQuantized, TunedWeightsAreSavedInTheSameIntegerOps) {
     ASSERT_OK(again->ReadParameter("lstm_1/recurrent_weights", saved));
     EXPECT_THAT(saved, ::testing::Pointwise(::testing::FloatNear(0.01F), weights));
   }
+}
+
+TEST(OnnxQuantized, RoundedProbabilitiesAreNotTakenForLogits) {
+  const Result<Graph> graph =
+      Load(ModelOf({Declared("x", {1, 3})},
+                   {{"Softmax", {"x"}, {"p"}},
+                    {"QuantizeLinear", {"p", "scale"}, {"codes"}},
+                    {"DequantizeLinear", {"codes", "scale"}, {"y"}}},
+                   {onnx::EncodeTensor("scale", MakeConstant<float>({}, {1.0F / 256}))}));
+  ASSERT_OK(graph);
+  EXPECT_EQ(FinalActivation(*graph, graph->main().outputs[0]), OpCode::kSoftmax);
 }
 
 TEST(OnnxQuantized, CodesThatTwoProductsReadAreOneParameter) {

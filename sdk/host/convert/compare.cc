@@ -6,6 +6,7 @@
 
 #include "base/error.h"
 #include "engine/trials.h"
+#include "ops/attributes.h"
 #include "ops/registry.h"
 #include "sdk/host/random_inputs.h"
 #include "sdk/model_access.h"
@@ -16,13 +17,31 @@ namespace {
 constexpr int kComparedCalls = 4;
 constexpr std::size_t kMostShapes = 8;
 
-// In a hybrid layer, the least difference can round an input to another code.
-Model WithExactInputs(const Model& model) {
+bool IsRounding(const Node& node) {
+  return node.op == OpCode::kFakeQuant || node.op == OpCode::kDynamicFakeQuant;
+}
+
+bool HasRoundingNodes(const Model& model) {
+  const std::vector<Block>& blocks = ModelAccess::GraphOf(model).blocks;
+  return std::any_of(blocks.begin(), blocks.end(), [](const Block& block) {
+    return std::any_of(block.nodes.begin(), block.nodes.end(), IsRounding);
+  });
+}
+
+// Where an activation is rounded, the least difference can give another code. So hybrid layers take
+// their inputs as they are, and with `drop_nodes` the ops that only round do nothing.
+Model WithExactInputs(const Model& model, bool drop_nodes) {
   const auto rounds = [](const Tensor& tensor) {
     return tensor.quantization && tensor.quantization->input_rounding != InputRounding::kExact;
   };
   Graph graph = ModelAccess::GraphOf(model);
-  if (std::none_of(graph.tensors.begin(), graph.tensors.end(), rounds)) return model;
+  if (!drop_nodes && std::none_of(graph.tensors.begin(), graph.tensors.end(), rounds)) return model;
+  for (Block& block : graph.blocks) {
+    for (Node& node : block.nodes) {
+      if (drop_nodes && IsRounding(node))
+        node = {OpCode::kCast, node.inputs, node.outputs, TypeAttributes{DType::kFloat32}};
+    }
+  }
   for (Tensor& tensor : graph.tensors) {
     if (!rounds(tensor)) continue;
     auto exact = std::make_shared<Quantization>(*tensor.quantization);
@@ -140,9 +159,10 @@ Result<double> LargestDifference(const Model& reference, const Model& other,
   const RunnerOptions options = {.input_shapes = shapes};
   const auto prepare = stream ? Runner::PrepareStream : Runner::Prepare;
   double largest = std::nan("");
-  Result<Runner> ours = prepare(WithExactInputs(reference), options);
+  const bool drop_nodes = HasRoundingNodes(reference) && HasRoundingNodes(other);
+  Result<Runner> ours = prepare(WithExactInputs(reference, drop_nodes), options);
   if (!ours.ok()) return largest;
-  Result<Runner> theirs = prepare(WithExactInputs(other), options);
+  Result<Runner> theirs = prepare(WithExactInputs(other, drop_nodes), options);
   const int integer_limit = FindIntegerLimit(reference, options);
   RONDO_ASSIGN(const Signature signature, reference.signature());
   for (const std::optional<int> setting : SettingsOf(reference)) {
