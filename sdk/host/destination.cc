@@ -67,6 +67,19 @@ void CopyExtendedAttributes([[maybe_unused]] const char* from, [[maybe_unused]] 
 #endif
 }
 
+// Whether `folder` is one, and the existing file is in it by any name. A job that reads a folder
+// reads all of it.
+bool IsInFolder(const std::string& path, const std::string& folder) {
+  namespace fs = std::filesystem;
+  std::error_code error, ignored;
+  for (fs::recursive_directory_iterator entry(
+           folder, fs::directory_options::follow_directory_symlink, error);
+       !error && entry != end(entry) && entry.depth() <= kDeepestFolder; entry.increment(error)) {
+    if (fs::equivalent(path, entry->path(), ignored)) return true;
+  }
+  return false;
+}
+
 }  // namespace
 
 bool IsSameFile(const std::string& a, const std::string& b) {
@@ -170,7 +183,8 @@ Result<Destination> Destination::Claim(const std::string& path,
     return IoError("cannot write '%s': it is a folder", path.c_str());
   const bool is_file = !exists || S_ISREG(info.st_mode);
   for (const std::string& other : others) {
-    if (is_file && !other.empty() && IsSameFile(path, other)) {
+    if (is_file && !other.empty() &&
+        (IsSameFile(path, other) || (exists && IsInFolder(path, other)))) {
       return InvalidArgument("'%s' is named for two purposes: the job reads or writes '%s' already",
                              path.c_str(), other.c_str());
     }

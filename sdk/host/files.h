@@ -13,6 +13,9 @@
 
 namespace rondo {
 
+// How deep a folder of data is read. Links may form a cycle.
+inline constexpr int kDeepestFolder = 16;
+
 // In lower case, with its dot.
 std::string ExtensionOf(const std::string& path);
 

@@ -148,6 +148,7 @@ TEST_F(Recordings, AFolderPerClassIsALabelledSet) {
   EXPECT_EQ(report.classes[1].predictions, (std::vector<std::uint32_t>{0, 2}));
   EXPECT_EQ(Must(evaluate({"no", "yes"})).classes[0].recall, 0);
   EXPECT_EQ(Must(Run(loudest, {{"set"}})).size(), 10U);
+  EXPECT_ERROR(RunFiles(loudest, {{"set"}, {"set/no/1.wav"}}), "two purposes");
   EXPECT_ERROR(evaluate({}), "in its order, in `classes`");
   EXPECT_ERROR(evaluate({"yes", "maybe"}), "'no' is not one of `classes`");
   EXPECT_ERROR(EvaluateFiles(loudest, {.x = {"set/no"}}), "a folder per class");

@@ -53,8 +53,7 @@ bool SubgraphWriter::ToRfft(const Node& node, FileOperator& op) {
 void SubgraphWriter::ToComplexAbs(const Node& node, FileOperator& op) {
   TensorId source = node.inputs[0];
   const Tensor y = tensor(node.outputs[0]);
-  for (const Node* view = shared_.links.writer(source);
-       view != nullptr && OnlyReshapes(view->op) && std::popcount(y.dynamic_axes) <= 1;
+  for (const Node* view = shared_.links.writer(source); view != nullptr && OnlyReshapes(view->op);
        view = shared_.links.writer(source)) {
     source = view->inputs[0];
   }
@@ -68,8 +67,12 @@ void SubgraphWriter::ToComplexAbs(const Node& node, FileOperator& op) {
     std::vector<int> dims;
     for (int axis = 0; axis < y.shape.rank(); ++axis)
       dims.push_back(y.is_dynamic(axis) ? -1 : y.shape[axis]);
+    TensorId shape = Ints(dims);
+    if (std::popcount(y.dynamic_axes) > 1)
+      shape = Compute(Code::kSlice, {ShapeOf(node.inputs[0]), Ints({0}), Ints({y.shape.rank()})},
+                      shape);
     op = {Code::kReshape,
-          {Compute(Code::kComplexAbs, {spectrum->second}, spectrum->second), Ints(dims)},
+          {Compute(Code::kComplexAbs, {spectrum->second}, spectrum->second), shape},
           op.outputs};
   }
 }

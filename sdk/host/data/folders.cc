@@ -65,7 +65,6 @@ bool IsDocument(const fs::path& path) {
 using Listing = std::map<std::string, std::set<fs::path>>;
 
 Result<Listing> ListFolder(const fs::path& root) {
-  constexpr int kDeepest = 16;  // Links may form a cycle.
   Listing listing;
   std::error_code error;
   fs::recursive_directory_iterator entry(root, fs::directory_options::follow_directory_symlink,
@@ -80,8 +79,9 @@ Result<Listing> ListFolder(const fs::path& root) {
       continue;
     }
     if (entry.depth() == 0) top = folder ? at.filename().string() : "";
-    if (entry.depth() > kDeepest)
-      return InvalidArgument("%s: the folders are nested more than %d deep", at.c_str(), kDeepest);
+    if (entry.depth() > kDeepestFolder)
+      return InvalidArgument("%s: the folders are nested more than %d deep", at.c_str(),
+                             kDeepestFolder);
     if (folder || IsDocument(at)) continue;
     if (entry->is_other(unknown)) return InvalidArgument("%s is no regular file", at.c_str());
     listing[top].insert(at);
