@@ -126,8 +126,13 @@ class Case:
         inputs = list(zip(self.inputs, self.sizes("INPUT"), strict=True))
         calls = next((x.size // size for x, size in inputs if size > 0), 1)
         types = re.findall(r"const (\w+)\* input", self.header)
-        halves = [x.astype(np.float16) if t == "uint16_t" else x for (x, _), t in zip(inputs, types, strict=True)]
-        actuals = [f"{self.embed(x)} + call * {n}" for x, (_, n) in zip(halves, inputs, strict=True)]
+        halves = [
+            x.astype(np.float16) if t == "uint16_t" else x
+            for (x, _), t in zip(inputs, types, strict=True)
+        ]
+        actuals = [
+            f"{self.embed(x)} + call * {n}" for x, (_, n) in zip(halves, inputs, strict=True)
+        ]
         shows = ""
         for i, size in enumerate(self.sizes("OUTPUT")):
             self.data.append(f"static {c_type(goldens[i])} output_{i}[{size} + 1];")
@@ -208,7 +213,9 @@ class Case:
         golden, atol = train.pop("epoch_losses"), train.pop("train_atol")
         files = {"x": "train_x.npy", "y": "train_y.npy", **train}
         paths = {key: self.folder / str(value) for key, value in files.items()}
-        self.compile("--train", *(f"--{k}={p if p.is_file() else files[k]}" for k, p in paths.items()))
+        self.compile(
+            "--train", *(f"--{k}={p if p.is_file() else files[k]}" for k, p in paths.items())
+        )
         body, batches = self.training(train)
         goldens = self.arrays("trained_output")
         shown = self.execute(body + self.running(goldens))

@@ -68,6 +68,19 @@ if(TARGET cli_test)
   target_compile_definitions(cli_test PRIVATE RONDO_COMMAND="$<TARGET_FILE:rondo>"
                                               RONDO_DOCS="${PROJECT_SOURCE_DIR}/docs")
 endif()
+# It runs the compiler on what `rondo compile` writes.
+if(TARGET rondo_sdk_host_compile AND RONDO_QUANTIZED AND NOT CMAKE_CROSSCOMPILING)
+  file(GLOB sources CONFIGURE_DEPENDS compile/*.cc)
+  add_executable(compile_test ${sources} sdk/models.cc)
+  target_link_libraries(compile_test PRIVATE rondo_test_support ${CMAKE_DL_LIBS})
+  set(compiler ${CMAKE_CXX_COMPILER})
+  if(RONDO_SANITIZE)
+    string(APPEND compiler " -fsanitize=${RONDO_SANITIZE} -fno-sanitize=vptr -fno-sanitize-recover=all")
+  endif()
+  target_compile_definitions(compile_test PRIVATE RONDO_CXX="${compiler}")
+  target_link_options(compile_test PRIVATE LINKER:--wrap=malloc)
+  add_test(NAME compile COMMAND compile_test)
+endif()
 target_link_options(sdk_test PRIVATE LINKER:--wrap=malloc)
 
 # A sanitizer keeps every global alive, so the linker can drop nothing.
