@@ -6,7 +6,7 @@ namespace rondo {
 namespace {
 
 // Four bits at a time, which takes 128 bytes of flash where a table for bytes takes 2 KiB.
-constexpr auto kTable = [] {
+constexpr auto kNibbleRemainders = [] {
   std::array<std::uint64_t, 16> table = {};
   for (std::uint64_t nibble = 0; nibble < table.size(); ++nibble) {
     std::uint64_t remainder = nibble;
@@ -23,8 +23,8 @@ void Checksum::Add(std::span<const std::byte> bytes) {
   std::uint64_t remainder = remainder_;
   for (const std::byte byte : bytes) {
     remainder ^= static_cast<std::uint8_t>(byte);
-    remainder = (remainder >> 4) ^ kTable[remainder & 15];
-    remainder = (remainder >> 4) ^ kTable[remainder & 15];
+    remainder = (remainder >> 4) ^ kNibbleRemainders[remainder & 15];
+    remainder = (remainder >> 4) ^ kNibbleRemainders[remainder & 15];
   }
   remainder_ = remainder;
 }

@@ -111,7 +111,7 @@ RONDO_INLINE void ForEachUnit(const Cell& cell, const Step& step, const Body& bo
   const int units = cell.units;
   int first = 0;
 #ifndef __OPTIMIZE_SIZE__
-  if (std::is_same_v<V, float> && !RONDO_HAS_VECTORS && cell.is_usual()) {
+  if (std::is_same_v<V, float> && !RONDO_HAS_VECTORS && (AllCellsAreUsual() || cell.is_usual())) {
     const Cell usual = Cell::Usual(units);
     const Step copy = step;
     for (; first + kLanes<Wide> <= units; first += kLanes<Wide>)

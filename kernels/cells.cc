@@ -44,7 +44,7 @@ RONDO_INLINE B SquashInCell(const Gate& f, B x) {
 // Returns f(x), and writes what the backward pass needs to `saved`.
 template <class At, class B>
 RONDO_INLINE B Open(const Gate& f, At at, B x, Scalar<B>* saved) {
-  if (f.form == Gate::Form::kCurve) [[likely]] {
+  if (AllCellsAreUsual() || f.form == Gate::Form::kCurve) [[likely]] {
     x = SquashInCell(f, x);
   } else if (f.form == Gate::Form::kRamp) {
     x = Bound(MulAdd(Splat<B>(f.slope), x, Splat<B>(f.shift)), Splat<B>(f.low), Splat<B>(f.high));

@@ -29,11 +29,11 @@ struct Gate {
   enum class Form : std::uint8_t { kCurve, kRamp, kOther };
 
   static Gate Of(const Activation& function, float clip = 0);
-  bool Is(const SCurve& whole) const {
+  constexpr bool Is(const SCurve& whole) const {
     return form == Form::kCurve && &curve() == &whole && clip == 0;
   }
 
-  const SCurve& curve() const { return is_tanh ? kTanhCurve : kSigmoidCurve; }
+  constexpr const SCurve& curve() const { return is_tanh ? kTanhCurve : kSigmoidCurve; }
 
   Form form = Form::kOther;
   Activation function;
@@ -52,7 +52,7 @@ struct Cell {
     const Gate tanh = {.form = Gate::Form::kCurve, .is_tanh = true, .low = -1, .high = 1};
     return {units, {.form = Gate::Form::kCurve, .high = 1}, tanh, false, tanh};
   }
-  bool is_usual() const {
+  constexpr bool is_usual() const {
     return gate.Is(kSigmoidCurve) && candidate.Is(kTanhCurve) && output.Is(kTanhCurve) &&
            !update_admits && !derives_forget && !derives_input && memory_clip == 0;
   }
@@ -67,6 +67,12 @@ struct Cell {
   bool derives_forget = false;  // f = 1 - i
   bool derives_input = false;   // i = 1 - f
 };
+
+// True only in a compiled model that has no other cells. The op that owns them works that out.
+[[gnu::always_inline]] inline bool AllCellsAreUsual();
+#if RONDO_COMPILER
+inline bool AllCellsAreUsual() { return false; }
+#endif  // RONDO_COMPILER
 
 template <class T>
 struct CellStep {

@@ -39,7 +39,7 @@ template <class B>
 // From what the forward kernel left in the record.
 template <class B>
 RONDO_INLINE Opened<B> Recall(const Gate& f, const B& saved) {
-  if (f.form == Gate::Form::kCurve) [[likely]] {
+  if (AllCellsAreUsual() || f.form == Gate::Form::kCurve) [[likely]] {
     // Sigmoid's slope is (1 - y) y, and tanh's is (1 - y) (y + 1).
     B slope = (Splat<B>(1) - saved) * (saved - Splat<B>(f.curve().bottom));
     if (f.clip > 0) [[unlikely]]

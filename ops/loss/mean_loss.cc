@@ -103,20 +103,27 @@ struct MeanLoss : LossOp<T> {
       int terms = 0;
       for (int row = 0; row < rows; ++row) terms += counts(row) ? 1 : 0;
       const T scale = T{1} / static_cast<T>(std::max(terms, 1));
-      double sum = 0;
+      // Neumaier's sum keeps the digits of many small terms, without doubles in firmware.
+      T sum = 0;
+      T lost = 0;
+      const auto add = [&](T term) {
+        const T next = sum + term;
+        lost += std::abs(sum) >= std::abs(term) ? (sum - next) + term : (term - next) + sum;
+        sum = next;
+      };
       for (int row = 0; row < rows; ++row) {
         if (!counts(row)) continue;
         const int at = row * columns;
         if (by_rows) {
-          sum += CrossEntropy(z + at, sparse ? nullptr : y + at, sparse ? labels[row] : 0, columns,
-                              emphasis, scale, slopes != nullptr ? slopes + at : nullptr);
+          add(CrossEntropy(z + at, sparse ? nullptr : y + at, sparse ? labels[row] : 0, columns,
+                           emphasis, scale, slopes != nullptr ? slopes + at : nullptr));
           continue;
         }
         const auto [value, slope] = ElementLoss(kind, z[at], y[at], emphasis);
-        sum += value;
+        add(value);
         if (slopes != nullptr) slopes[at] = scale * slope;
       }
-      return static_cast<T>(sum) * scale;
+      return (std::isfinite(sum) ? sum + lost : sum) * scale;
     });
   }
 };

@@ -15,6 +15,7 @@
 #include "base/built_ops.h"
 #include "base/shape_math.h"
 #include "engine/op.h"
+#include "engine/runtime/always.h"
 #include "kernels/cells.h"
 #include "ops/attributes.h"
 #include "ops/linear/low_rank.h"
@@ -60,7 +61,14 @@ enum class CellKind : std::uint8_t { kGru, kLstm, kRnn };
 struct Plan {
   int units() const { return cell.units; }
   bool has_memory() const { return is_lstm(); }
-  bool is_masked() const { return has_mask || has_lengths; }
+  bool is_masked() const {
+    return !Always<Plan>([](const Plan& p) { return !p.has_mask && !p.has_lengths; }) &&
+           (has_mask || has_lengths);
+  }
+  bool has_two_stages() const {
+    return !Always<Plan>([](const Plan& p) { return p.stage_count == 1; }) && stage_count == 2;
+  }
+  int last_stage() const { return has_two_stages() ? 1 : 0; }
   // What a stream's call usually is.
   bool is_one_step() const {
     return steps == 1 && batch == 1 && !folds_calls && !is_masked() && saved < 0 &&
@@ -130,5 +138,11 @@ void MakePlan(PrepareContext& context, Plan& plan);
 #endif  // RONDO_COMPILER
 
 }  // namespace rondo::recurrent
+
+#if !RONDO_COMPILER
+inline bool rondo::kernels::AllCellsAreUsual() {
+  return Always<recurrent::Plan>([](const recurrent::Plan& plan) { return plan.cell.is_usual(); });
+}
+#endif
 
 #endif  // RONDO_OPS_RECURRENT_PLAN_H_

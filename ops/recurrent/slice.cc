@@ -149,7 +149,7 @@ void Slice<T>::Advance(int first, int last, State<const T> from, State<T> to, T*
         }
       };
       take(0, product, from.hidden);
-      if (plan().stage_count == 2) {
+      if (plan().has_two_stages()) {
         kernels::Product<T> second = RecurrentProduct(plan().stages[1]);
         take(1, second, records.From(0, plan().gate_width));
       }
@@ -213,7 +213,7 @@ template <class T>
   Project(1, {frame_.input<T>(in::kX)}, {cell.record}, from_end);
   if (!from_end) multiply(plan().stages[0], cell.hidden);
   StepKernel<T>(plan(), 0)(plan().cell, cell);
-  if (plan().stage_count == 1) return;
+  if (!plan().has_two_stages()) return;
   multiply(plan().stages[1], cell.record + plan().gate_width);
   StepKernel<T>(plan(), 1)(plan().cell, cell);
 }
@@ -252,7 +252,7 @@ template <class T>
 void Forward(Frame& frame) {
   const Plan& plan = frame.params<Plan>();
   const int rows = plan.batch * frame.calls();
-  if (plan.has_lengths &&
+  if (plan.is_masked() && plan.has_lengths &&
       !CheckLengths(frame, plan.wide_lengths, plan.lengths_stride == 0 ? 1 : rows, plan.steps))
     return;
   for (int row = 0; row < rows; row += plan.slice) {

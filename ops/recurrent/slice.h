@@ -34,7 +34,7 @@ struct State {
 template <class T>
 [[gnu::always_inline]] inline kernels::CellKernel<T> StepKernel(const Plan& plan, int stage) {
   if (plan.is_gru()) {
-    if (plan.stage_count == 1) return kernels::GruStep<T>();
+    if (!plan.has_two_stages()) return kernels::GruStep<T>();
     return stage == 0 ? kernels::GruResetStep<T>() : kernels::GruBlendStep<T>();
   }
   if (plan.is_lstm()) return kernels::LstmStep<T>();

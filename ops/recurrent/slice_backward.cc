@@ -19,7 +19,7 @@ template <class T>
 [[gnu::always_inline]] inline kernels::CellBackwardKernel<T> BackwardKernel(const Plan& plan,
                                                                             int stage) {
   if (plan.is_gru()) {
-    if (plan.stage_count == 1) return kernels::GruBackward<T>();
+    if (!plan.has_two_stages()) return kernels::GruBackward<T>();
     return stage == 0 ? kernels::GruResetBackward<T>() : kernels::GruBlendBackward<T>();
   }
   if (plan.is_lstm()) return kernels::LstmBackward<T>();
@@ -114,12 +114,12 @@ class BackwardSlice : Slice<T> {
     T* peephole_gradient = GradientOf(in::kPeepholes);
     kernels::Product<T> products[] = {
         RecurrentProduct(plan().stages[0], gradient_.hidden, gradient_.hidden),
-        RecurrentProduct(plan().stages[plan().stage_count - 1], reset_gradient, {})};
+        RecurrentProduct(plan().stages[plan().last_stage()], reset_gradient, {})};
     for (int step = last - 1; step >= first; --step) {
       const Rows<T> records = this->KeptRecords(first_records.data, step - first);
       const State<T> before = this->KeptState(records);
       const Rows<const T> outputs = this->AtStep(sequence_gradient, units, step);
-      for (int i = plan().stage_count - 1; i >= 0; --i) {
+      for (int i = plan().last_stage(); i >= 0; --i) {
         TakeRowsBack(step, i,
                      {records.data, before.hidden.data, gradient_.hidden.data, outputs.data,
                       reset_gradient.data, before.memory.data, gradient_.memory.data, peepholes,
@@ -146,7 +146,7 @@ class BackwardSlice : Slice<T> {
   // dU += gates^T h, and dc
   void AddRecurrentGradients(int count, Rows<T> records) const {
     const int units = plan().units();
-    for (int i = 0; i < plan().stage_count; ++i) {
+    for (int i = 0; i <= plan().last_stage(); ++i) {
       const Stage& stage = plan().stages[i];
       const Matrix<T> gates = {records.data + stage.first, records.stride};
       const Matrix<T> h = {records.data + (i == 0 ? plan().record_width : plan().gate_width),

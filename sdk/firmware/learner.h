@@ -69,15 +69,15 @@ class Learner {
   std::span<float> weights() const { return Floats(image_.weights, 1); }
 
   void Start() const {
-    std::copy(training_.weights.begin(), training_.weights.end(), weights().begin());
-    std::ranges::fill(Floats(image_.optimizer, training_.moments), 0.0F);
+    std::copy(training().weights.begin(), training().weights.end(), weights().begin());
+    std::ranges::fill(Floats(image_.optimizer, training().moments), 0.0F);
     status() = {};
     DropGradients();
     ResetStreams();
   }
 
   void ResetStreams() const {
-    machine_.Reset(training_.states, training_.batch_size / training_.samples_per_call);
+    machine_.Reset(training().states, training().batch_size / training().samples_per_call);
   }
 
   void DropGradients() const {
@@ -92,8 +92,8 @@ class Learner {
     float loss = 0;
     Fault fault = weight >= 0 && std::isfinite(weight) ? Fault::kNone : Fault::kNotFinite;
     for (std::uint32_t first = 0; first < count && fault == Fault::kNone;
-         first += training_.samples_per_call) {
-      fault = TakeCall(data, first, std::min(training_.samples_per_call, count - first), weight,
+         first += training().samples_per_call) {
+      fault = TakeCall(data, first, std::min(training().samples_per_call, count - first), weight,
                        learn, loss);
     }
     status().fault = fault;
@@ -105,7 +105,7 @@ class Learner {
   Fault Update() const {
     optim::Progress& progress = status().progress;
     progress.position = progress.step;
-    const Fault fault = progress.samples > 0 ? machine_.Run(training_.optimize, 0) : Fault::kNone;
+    const Fault fault = progress.samples > 0 ? machine_.Run(training().optimize, 0) : Fault::kNone;
     if (fault != Fault::kNone || progress.samples == 0) DropGradients();
     progress.samples = status().taken = 0;
     return status().fault = fault;
@@ -114,35 +114,37 @@ class Learner {
   // One batch. Returns the mean loss of its samples that have a label.
   float Step(const void* const* data) {
     const std::uint32_t held = status().progress.samples;
-    const float loss = Take(data, training_.batch_size, 1, true);
+    const float loss = Take(data, training().batch_size, 1, true);
     const std::uint32_t samples = status().progress.samples - held;
     if (status().fault != Fault::kNone || Update() != Fault::kNone) return kNoLoss;
     return loss / static_cast<float>(std::max<std::uint32_t>(samples, 1));
   }
 
  private:
+  [[gnu::always_inline]] const Training& training() const { return Known(training_); }
+
   std::span<float> Floats(std::uint32_t offset, std::uint32_t copies) const {
-    return {machine_.InArena<float>(offset), copies * training_.weights.size()};
+    return {machine_.InArena<float>(offset), copies * training().weights.size()};
   }
 
   const std::byte* SampleOf(const void* const* data, std::size_t feed, std::size_t sample) const {
-    return static_cast<const std::byte*>(data[feed]) + sample * training_.feeds[feed].bytes;
+    return static_cast<const std::byte*>(data[feed]) + sample * training().feeds[feed].bytes;
   }
 
   // Which copy of each state the next call continues.
   std::byte* StateOfCall(const State& state) const {
-    const std::size_t call = status().taken % training_.batch_size / training_.samples_per_call;
+    const std::size_t call = status().taken % training().batch_size / training().samples_per_call;
     return machine_.InArena(state.offset + call * state.bytes);
   }
 
   void Bind(const void* const* data, std::uint32_t first, std::uint32_t count) {
     std::size_t next = 0;
-    for (const Feed& feed : training_.feeds) {
+    for (const Feed& feed : training().feeds) {
       const std::byte* samples = SampleOf(data, next, first);
-      if (count < training_.samples_per_call) {
+      if (count < training().samples_per_call) {
         // A fixed batch is filled up with copies of the last sample, which get no loss.
         std::byte* const staging = machine_.InArena(feed.staging);
-        for (std::size_t slot = 0; slot < training_.samples_per_call; ++slot) {
+        for (std::size_t slot = 0; slot < training().samples_per_call; ++slot) {
           std::memcpy(staging + slot * feed.bytes,
                       samples + std::min<std::size_t>(slot, count - 1) * feed.bytes, feed.bytes);
         }
@@ -150,18 +152,18 @@ class Learner {
       }
       machine_.BindInput(next++, samples);
     }
-    if (training_.has_dropout) machine_.BindInput(next++, &dropout_key_);
-    for (const State& state : training_.states) machine_.BindInput(next++, StateOfCall(state));
+    if (training().has_dropout) machine_.BindInput(next++, &dropout_key_);
+    for (const State& state : training().states) machine_.BindInput(next++, StateOfCall(state));
   }
 
   // Checks a sample's length and labels, and says whether it counts towards the mean.
   Fault Check(const void* const* data, std::size_t sample, bool& labelled) const {
     int length = 1;
-    if (training_.lengths >= 0) {
-      length = static_cast<const std::int32_t*>(data[training_.lengths])[sample];
-      if (length < 1 || length > training_.max_length) return Fault::kLengthOutOfRange;
+    if (training().lengths >= 0) {
+      length = static_cast<const std::int32_t*>(data[training().lengths])[sample];
+      if (length < 1 || length > training().max_length) return Fault::kLengthOutOfRange;
     }
-    for (const LossPort& port : training_.losses) {
+    for (const LossPort& port : training().losses) {
       Tally tally;
       if (port.has_labels) {
         const Fault fault =
@@ -179,19 +181,19 @@ class Learner {
                  bool learn, float& loss) {
     std::uint32_t with_label = 0;
     for (std::uint32_t slot = 0; slot < count; ++slot) {
-      bool labelled = training_.has_teacher;
+      bool labelled = training().has_teacher;
       if (const Fault fault = Check(data, first + slot, labelled); fault != Fault::kNone)
         return fault;
       with_label += labelled ? 1 : 0;
     }
-    if (training_.has_dropout)
+    if (training().has_dropout)
       dropout_key_ =
-          learn ? DropoutKey(training_.seed, status().progress.step, status().taken) : kNoDropout;
+          learn ? DropoutKey(training().seed, status().progress.step, status().taken) : kNoDropout;
     Bind(data, first, count);
-    if (const Fault fault = machine_.Run(training_.forward, training_.max_loop_work);
+    if (const Fault fault = machine_.Run(training().forward, training().max_loop_work);
         fault != Fault::kNone)
       return fault;
-    for (const LossPort& port : training_.losses) {
+    for (const LossPort& port : training().losses) {
       for (std::uint32_t slot = 0; slot < count; ++slot) {
         loss += weight * machine_.At<float>(port.value)[slot];
         if (port.gradient.base != kNullBase) machine_.At<float>(port.gradient)[slot] += weight;
@@ -199,7 +201,7 @@ class Learner {
     }
     if (!std::isfinite(loss)) return Fault::kNotFinite;
     if (!learn) return Fault::kNone;
-    const Fault fault = machine_.Run(training_.backward, training_.max_loop_work);
+    const Fault fault = machine_.Run(training().backward, training().max_loop_work);
     CarryStates();
     status().progress.samples += with_label;
     status().taken += count;
@@ -208,7 +210,7 @@ class Learner {
 
   // A state that is not finite would spoil every later window, so its stream keeps the one before.
   void CarryStates() const {
-    for (const State& state : training_.states) {
+    for (const State& state : training().states) {
       const std::span next(machine_.At<const float>(state.next),
                            state.is_float ? state.bytes / sizeof(float) : 0);
       if (std::ranges::all_of(next, [](float value) { return std::isfinite(value); }))

@@ -65,7 +65,9 @@ TEST_F(CompiledModels, EveryOpHasPlainParamsAndSourceThatNeedsNoCompiler) {
   std::string text = Read("out/net_rondo_runtime.h");
   text.erase(text.find("#define RONDO_OPS"));
   text += "#define RONDO_QUANTIZED 1\n";
-  std::set<std::string> files;
+  text += "#define RONDO_MOST_INPUTS 1\n#define RONDO_MOST_OPERANDS 1\n";
+  std::set<std::string> files = {"sdk/firmware/learner.h", "sdk/firmware/checkpoints.h",
+                                 "engine/runtime/accumulate.h"};
   for (int op = 0; op < static_cast<int>(OpCode::kCount); ++op) {
     const OpEntry& entry = Float32Ops()[static_cast<OpCode>(op)];
     if (entry.def == nullptr) continue;
@@ -73,7 +75,7 @@ TEST_F(CompiledModels, EveryOpHasPlainParamsAndSourceThatNeedsNoCompiler) {
     files.insert(entry.def->forward.file);
   }
   text += Must(emit::Amalgamate(emit::RuntimeFiles(), files, {true, true}));
-  for (const char* word : {"std::vector", "std::string ", "malloc", "Status", "PrepareContext&"})
+  for (const char* word : {"std::vector", "std::string ", "malloc", "Result<", "PrepareContext&"})
     EXPECT_EQ(text.find(word), std::string::npos) << text.substr(text.find(word), 200);
   Write("all.cc", text);
   EXPECT_TRUE(Compiles("-std=c++20 -fno-exceptions -fno-rtti -fsyntax-only -w all.cc"));

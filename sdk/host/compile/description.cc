@@ -114,6 +114,7 @@ Result<std::string> DescribePlan(const FirmwarePlan& plan, const CheckpointPatte
                  layout.local, layout.weights, layout.gradients, layout.optimizer, layout.progress);
   if (!plan.training) return text;
   RONDO_ASSIGN(const std::string training, DescribeTraining(plan, tables));
+  tables.MakeKnown("firmware::Training", "kTraining");
   return text + training + DescribeFormat(pattern, page_bytes, layout.local, tables);
 }
 

@@ -174,6 +174,7 @@ Result<std::vector<GeneratedFile>> GenerateSources(const Model& model,
       {options.name + "_rondo_runtime.h", banner + runtime},
       {options.name + "_rondo_tables.h", banner + "//\n// The model's weights and its program.\n" +
                                              kTablesStart + tables.Text() + "\n" + description +
+                                             "\n" + tables.Knowledge() +
                                              "\n}  // namespace rondo\n}  // namespace\n"},
       {"CMakeLists.txt", FirstLine("#") + "#" + kBuildFile}};
 }

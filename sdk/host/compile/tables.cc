@@ -145,16 +145,30 @@ Result<std::string> Tables::AddSteps(Phase phase, const std::string& name) {
 }
 
 std::string Tables::Text() const {
-  std::string known;
-  for (const auto& [type, values] : params_) {
-    if (values.size() > 1 || !values.begin()->first.starts_with('{')) continue;
-    known += "  if constexpr (std::is_same_v<Params, " + type + ">) return " +
-             values.begin()->second + ";\n";
-  }
   return arrays_ + "\n" + steps_ + "constexpr const void* kConstants[] = {" +
-         (constants_.empty() ? "nullptr" : Joined(constants_)) +
-         "};\n\ntemplate <class Params>\ninline const Params& Known(const Params& params) {\n" +
-         known + "  return params;\n}\n";
+         (constants_.empty() ? "nullptr" : Joined(constants_)) + "};\n";
+}
+
+void Tables::MakeKnown(const std::string& type, const std::string& name) {
+  params_[type]["{"] = name;
+}
+
+std::string Tables::Knowledge() const {
+  std::string known;
+  std::string always;
+  for (const auto& [type, values] : params_) {
+    // A plain number's type may have another name on the target.
+    if (!values.begin()->first.starts_with('{')) continue;
+    const std::string start = "  if constexpr (std::is_same_v<Params, " + type + ">)\n    return ";
+    if (values.size() == 1) known += start + values.begin()->second + ";\n";
+    std::vector<std::string> tests;
+    for (const auto& [value, name] : values) tests.push_back("Test()(" + name + ")");
+    always += start + "std::bool_constant<" + Joined(tests, " && ") + ">();\n";
+  }
+  return "template <class Params>\ninline const Params& Known(const Params& params) {\n" + known +
+         "  return params;\n}\n\ntemplate <class Params, class Test>\ninline bool Always(Test) "
+         "{\n" +
+         always + "  return false;\n}\n";
 }
 
 }  // namespace rondo::emit

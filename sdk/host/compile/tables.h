@@ -31,6 +31,9 @@ class Tables {
 
   // The definitions, to stand in namespace rondo. They end with kConstants.
   std::string Text() const;
+  // The definitions of Known and Always, which also cover the constant that MakeKnown names.
+  std::string Knowledge() const;
+  void MakeKnown(const std::string& type, const std::string& name);
 
   const std::set<std::string>& files() const { return files_; }  // Those that define the kernels.
   const std::set<std::string>& kernels() const { return kernels_; }
