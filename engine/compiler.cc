@@ -180,7 +180,8 @@ Status Compiler::AddOp(const Node& node) {
     if (buffer.kind == BufferKind::kTable)
       prepared.buffers[i] = schedule_.AddConstant({.data = buffer.table, .entry = buffer.entry});
   }
-  AddPack(prepared, entry.def->pack, prepared.buffers);
+  AddPack(prepared, requests.pack != nullptr ? Routine{requests.pack} : entry.def->pack,
+          prepared.buffers);
   for (std::size_t i = 0; i < requests.buffers.size(); ++i) {
     const PrepareContext::Buffer& buffer = requests.buffers[i];
     if (buffer.kind != BufferKind::kPacked && buffer.kind != BufferKind::kTable) {

@@ -17,6 +17,7 @@ rondo_library(kernels USES rondo_base MAY_USE rondo_kernels_float64)
 # A square root is then one instruction, and no call.
 target_compile_options(rondo_kernels PRIVATE -fno-math-errno)
 if(RONDO_QUANTIZED)
+  add_subdirectory(integer)
   add_subdirectory(narrow)
 endif()
 if(RONDO_CONVERSION)

@@ -33,7 +33,7 @@ if(CMAKE_CROSSCOMPILING)
   file(GLOB sources CONFIGURE_DEPENDS kernels/*.cc)
   file(GLOB others CONFIGURE_DEPENDS optim/*.cc ops/recurrent_test.cc)
   if(NOT RONDO_QUANTIZED)
-    list(FILTER sources EXCLUDE REGEX "/narrow_test\\.cc$")
+    list(FILTER sources EXCLUDE REGEX "/(quantized|narrow)_test\\.cc$")
   endif()
   add_executable(numeric_test ${sources} ${others} ${support})
   # File-local names differ only within a folder.

@@ -37,6 +37,10 @@ struct NarrowMatrix {
   }
 };
 
+// Writes all of w as real numbers, each times its column's scale if there are such.
+template <class T>
+void WidenMatrix(const NarrowMatrix& w, const float* column_scales, T* to);
+
 // In all three products, w stands for the product's `b`, and gives its columns and its depth. The
 // rows of `a` have adjacent elements.
 
@@ -47,6 +51,9 @@ void MultiplyByTransposed(const Product<T>& product, const NarrowMatrix& w);
 // c = addend + a w, likewise: the gradient of the input.
 template <class T>
 void MultiplyBy(const Product<T>& product, const NarrowMatrix& w);
+
+#if RONDO_COMPILER
+// The rest is for cores with caches, where the program is prepared by the process that runs it.
 
 // The size of a copy of w that is as narrow, in the layout that is fastest. It is 0 on the portable
 // target, which gains nothing from one.
@@ -60,6 +67,7 @@ void PackNarrow(const NarrowMatrix& w, std::byte* packed);
 // entry there, unless that is 0.
 void MultiplyByPacked(const Product<float>& product, const NarrowMatrix& w, const std::byte* packed,
                       const float* units = nullptr);
+#endif  // RONDO_COMPILER
 
 }  // namespace rondo::kernels
 

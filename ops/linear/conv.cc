@@ -52,7 +52,9 @@ struct ConvParams {
   int patches = -1;
   kernels::Packing packing;
   int packed = -1;
-  NarrowWeights narrow;  // Only CONV_2D in one group takes them.
+  // At most one of these two, for a filter of float16 or int8.
+  NarrowWeights narrow;
+  WidenedWeights widened;
   InputRounding rounding;
   int rounded = -1;  // The images of a hybrid layer.
 
@@ -157,9 +159,7 @@ struct Conv {
     for (const int i : {kImages, kChannelBias}) RONDO_TRY(context.ExpectType(i, DType::kFloat32));
     for (const int i : {kImages, kFilter}) RONDO_TRY(ExpectRank(context, i, 4, 4));
     RONDO_ASSIGN(const Params params, ConvParamsOf(context));
-    RONDO_TRY(context.op() == OpCode::kConv && params.groups == 1
-                  ? ExpectWeights(context, kFilter)
-                  : context.ExpectType(kFilter, DType::kFloat32));
+    RONDO_TRY(ExpectWeights(context, kFilter, context.op() == OpCode::kDepthwiseConv ? 3 : 0));
     RONDO_TRY(ExpectElements(context, kChannelBias, params.out));
     const auto size = params.transposed ? &WindowAxis::pixels : &WindowAxis::stops;
     return context.SetOutput(
@@ -192,6 +192,11 @@ struct Conv {
                                          SaturatingMultiply(context.input(kImages).byte_size(),
                                                             all_calls ? context.max_calls() : 1));
     }
+    // A narrow product pads its outputs to two vectors, which small groups would not repay.
+    const bool depthwise = context.op() == OpCode::kDepthwiseConv;
+    const bool in_parts = params.groups * params.matrices_per_group() > 1;
+    if (depthwise || (in_parts && params.group_out < context.target().lanes))
+      params.widened = WidenedWeights::Plan<T>(context, kFilter, depthwise);
     if (params.method == Method::kDepthwise) return {};
 
     int rows = (all_calls ? context.max_calls() : 1) * params.batch * window.stops();
@@ -202,7 +207,9 @@ struct Conv {
       params.patches = context.AddBuffer(BufferKind::kScratch,
                                          SaturatingMultiply(rows * sizeof(T), params.depth()));
     }
-    params.narrow = NarrowWeights::Plan<T>(context, kFilter, 0, params.out);
+    if (params.widened) return {};
+    params.narrow = NarrowWeights::Plan<T>(context, kFilter, 0, params.out,
+                                           {params.groups, params.matrices_per_group()});
     if (context.packs_weights() && !context.per_call(kFilter) && !params.narrow) {
       params.packing = kernels::ChoosePacking<T>(rows, params.group_out, params.depth());
     }
@@ -215,9 +222,13 @@ struct Conv {
   }
 #endif  // RONDO_COMPILER
 
+  static const T* Filter(const Params& params, const Frame& frame) {
+    return params.widened ? frame.buffer<T>(params.widened.buffer) : frame.input<T>(kFilter);
+  }
+
   // [depth, group_out], as the file has it.
   static kernels::Matrix<T> Weights(const Params& params, const Frame& frame, int group, int tap) {
-    return {frame.input<T>(kFilter) + params.FilterOffset(group, tap),
+    return {Filter(params, frame) + params.FilterOffset(group, tap),
             params.group_in == 1 ? params.tap_stride : 1, params.out_stride};
   }
 
@@ -242,10 +253,12 @@ struct Conv {
   static void Apply(const Frame& frame, int group, int tap, int rows, const kernels::Matrix<T>& a,
                     kernels::Rows<T> y, kernels::Rows<const T> addend) {
     const auto& params = frame.params<Params>();
-    if (params.narrow)
-      return params.narrow.Apply(
-          frame, kernels::Product<T>{rows, params.out, params.depth(), a, {}, y, addend});
     const int column = group * params.group_out;
+    if (params.narrow) {
+      const kernels::Product<T> product = {rows, params.group_out,  params.depth(),        a,
+                                           {},   y.From(0, column), addend.From(0, column)};
+      return params.narrow.Apply(frame, product, {group, tap});
+    }
     kernels::MatMul<T>({.rows = rows,
                         .columns = params.group_out,
                         .depth = params.depth(),
@@ -266,6 +279,7 @@ struct Conv {
   static void Forward(Frame& frame) {
     const auto& params = frame.params<Params>();
     const int images = params.batch * frame.calls();
+    params.widened.template Fill<T>(frame);
     if constexpr (kRounds) {
       for (int image = 0; params.rounded >= 0 && image < images; ++image) {
         const std::size_t size =
@@ -354,7 +368,7 @@ struct Conv {
             .stops = width.StopsLike(column),
             .channels = params.in,
             .x = Images(params, frame),
-            .filter = frame.input<T>(kFilter),
+            .filter = Filter(params, frame),
             .filter_row_stride = width.taps * channels,
             .bias = frame.input<T>(kChannelBias),
             .y = frame.output<T>(0) + (line * width.stops + column) * channels};
@@ -415,16 +429,15 @@ struct Conv {
                                    run.y_step};
     if (T* dx = frame.input_gradient<T>(kImages)) {
       const kernels::Rows<T> sums = {dx + x_offset, run.x_step};
-      const kernels::Product<T> product = {
-          run.count,
-          params.group_in,
-          params.group_out,
-          dy,
-          {frame.input<T>(kFilter) + filter_offset, params.out_stride},
-          sums,
-          sums};
-      params.narrow ? params.narrow.ApplyBack(frame, product, 0, filter_offset)
-                    : kernels::MatMul(product);
+      kernels::Product<T> product = {run.count, params.group_in, params.group_out, dy, {}, sums,
+                                     sums};
+      if (params.narrow) {
+        params.narrow.ApplyBack(frame, product, group * params.group_out,
+                                params.FilterOffset(0, run.tap));
+      } else {
+        product.b = {Filter(params, frame) + filter_offset, params.out_stride};
+        kernels::MatMul(product);
+      }
     }
     if (T* dfilter = frame.input_gradient<T>(kFilter)) {
       const kernels::Rows<T> sums = {dfilter + filter_offset, params.out_stride};
@@ -446,7 +459,7 @@ struct Conv {
       const std::ptrdiff_t pixel = run.x + i * run.x_step;
       const T* dy = frame.output_gradient<T>(0) + run.y + i * run.y_step;
       if (dx != nullptr) {
-        kernels::MultiplyAdd(dy, frame.input<T>(kFilter) + tap, dx + pixel, dx + pixel, params.in);
+        kernels::MultiplyAdd(dy, Filter(params, frame) + tap, dx + pixel, dx + pixel, params.in);
       }
       if (dfilter != nullptr) {
         kernels::MultiplyAdd(dy, frame.input<T>(kImages) + pixel, dfilter + tap, dfilter + tap,

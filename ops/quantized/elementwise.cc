@@ -1,27 +1,47 @@
-// Ops that bring codes of different scales together: arithmetic, comparisons, QUANTIZE and
-// CONCATENATION.
+// Ops that bring codes of different scales together: arithmetic, comparisons and CONCATENATION.
 
 #include <cmath>
 
 #include "ops/common/loop_nest.h"
 #include "ops/quantized/integer_op.h"
+#if RONDO_COMPILER
+#include "ops/common/validate.h"
+#include "ops/op_code.h"
+#endif  // RONDO_COMPILER
 
 namespace rondo::quantized {
 namespace {
 
-using enum OpCode;
+using kernels::CodeCombination;
+
+#if RONDO_COMPILER
+CodeCombination CombinationOf(OpCode op) {
+  using enum CodeCombination::Op;
+  // clang-format off
+  switch (op) {
+    case OpCode::kAdd:               return {kAdd};
+    case OpCode::kSub:               return {kSub};
+    case OpCode::kMul:               return {kMul};
+    case OpCode::kSquaredDifference: return {kSquaredDifference};
+    case OpCode::kMaximum:           return {kMax};
+    case OpCode::kMinimum:           return {kMin};
+    case OpCode::kEqual:             return {kCompare, CodeCombination::kEqual};
+    case OpCode::kNotEqual:          return {kCompare, CodeCombination::kLess | CodeCombination::kGreater};
+    case OpCode::kGreater:           return {kCompare, CodeCombination::kGreater};
+    case OpCode::kGreaterEqual:      return {kCompare, CodeCombination::kGreater | CodeCombination::kEqual};
+    case OpCode::kLess:              return {kCompare, CodeCombination::kLess};
+    default:                         return {kCompare, CodeCombination::kLess | CodeCombination::kEqual};
+  }
+  // clang-format on
+}
+#endif  // RONDO_COMPILER
 
 // All but MUL give both inputs some bits of headroom and then one scale.
 struct Binary {
   LoopNest nest;
-  OpCode op;
-  std::array<Codes, 2> inputs;
-  int headroom;
-  std::array<Multiplier, 2> to_common;
-  Multiplier to_output;
-  bool compares;
-  Sink sink;
+  CodeCombination combination;
 
+#if RONDO_COMPILER
   // Steps of 16 bits may be multiplied only if they are no larger than the codes.
   static bool Suits(const NodeView& node) {
     for (int i = 0; i < 2; ++i) {
@@ -34,113 +54,64 @@ struct Binary {
 
   Status Prepare(PrepareContext& context) {
     nest = BroadcastNest(context);
-    op = context.op();
-    inputs = {Codes::Of(context.input(0)), Codes::Of(context.input(1))};
-    compares = context.output(0).type == DType::kBool;
+    CodeCombination& c = combination = CombinationOf(context.op());
+    const Codes inputs[] = {Codes::Of(context.input(0)), Codes::Of(context.input(1))};
+    const bool compares = c.op == CodeCombination::Op::kCompare;
+    const bool squares = c.op == CodeCombination::Op::kSquaredDifference;
     const bool wide = inputs[0].is_wide();
-    headroom = op == kSquaredDifference ? (wide ? 0 : 7) : (wide ? 15 : 20);
+    c.headroom = squares ? (wide ? 0 : 7) : (wide ? 15 : 20);
     double common = 2.0 * std::max(inputs[0].scale, inputs[1].scale);
     if (compares && !wide && common < 2) {  // The reference compares in units of 1/256.
-      headroom = 8;
+      c.headroom = 8;
       common = 1;
     }
-    for (int i = 0; i < 2; ++i) to_common[i] = Multiplier::Of(inputs[i].scale / common);
-    if (compares) return {};
-    sink = Sink::Of(context);
-    const double unit = std::ldexp(common, -headroom);
-    const float scale = sink.codes.scale;
-    to_output = Multiplier::Of(op == kMul ? inputs[0].scale * inputs[1].scale / scale
-                               : op == kSquaredDifference ? unit * unit / scale
-                                                          : unit / scale);
+    for (int i = 0; i < 2; ++i) {
+      c.inputs[i] = inputs[i].format();
+      c.to_common[i] = Multiplier::Of(inputs[i].scale / common);
+    }
+    if (compares) {
+      c.range = {{kernels::CodeType::kUInt8}, 0, 1};
+      return {};
+    }
+    const Codes y = Codes::Of(context.output(0));
+    const double unit = std::ldexp(common, -c.headroom);
+    c.range = y.range();
+    c.to_output = Multiplier::Of(c.op == CodeCombination::Op::kMul
+                                     ? inputs[0].scale * inputs[1].scale / y.scale
+                                 : squares ? unit * unit / y.scale
+                                           : unit / y.scale);
     return {};
   }
+#endif  // RONDO_COMPILER
 
-  std::int32_t Combine(std::int32_t a, std::int32_t b) const {
-    // clang-format off
-    switch (op) {
-      case kAdd:               return a + b;
-      case kSub:               return a - b;
-      case kMul:               return a * b;
-      case kSquaredDifference: return (a - b) * (a - b);
-      case kMaximum:           return std::max(a, b);
-      case kMinimum:           return std::min(a, b);
-      case kEqual:             return a == b ? 1 : 0;
-      case kNotEqual:          return a != b ? 1 : 0;
-      case kGreater:           return a > b ? 1 : 0;
-      case kGreaterEqual:      return a >= b ? 1 : 0;
-      case kLess:              return a < b ? 1 : 0;
-      default:                 return a <= b ? 1 : 0;
-    }
-    // clang-format on
-  }
-
-  void Forward(Frame& frame) const {
-    std::int32_t steps[2][kStretch];
+  // Along the innermost axis, an input has adjacent elements or is broadcast.
+  static void Forward(Frame& frame) {
+    const auto& [nest, c] = frame.params<Binary>();
     Walk walk(nest, frame.calls());
     do {
-      for (std::ptrdiff_t first = 0; first < walk.size(); first += kStretch) {
-        const int count = StretchAt(first, walk.size());
-        for (int side = 0; side < 2; ++side) {
-          std::int32_t* x = steps[side];
-          inputs[side].Load(frame.input<void>(side), walk.at(side + 1, first), count, x,
-                            walk.stride(side + 1));
-          if (op == kMul) continue;
-          for (int i = 0; i < count; ++i) x[i] = to_common[side].Times(x[i] << headroom);
-        }
-        std::int32_t* y = steps[0];
-        for (int i = 0; i < count; ++i) y[i] = Combine(y[i], steps[1][i]);
-        if (compares) {
-          std::copy_n(y, count, frame.output<bool>(0) + walk.at(0, first));
-          continue;
-        }
-        for (int i = 0; i < count; ++i) y[i] = to_output.Times(y[i]);
-        sink.Store(y, count, frame.output<void>(0), walk.at(0, first));
-      }
+      kernels::CombineCodes(c,
+                            {c.inputs[0].At(frame.input<void>(0), walk.at(1)),
+                             c.inputs[1].At(frame.input<void>(1), walk.at(2))},
+                            {walk.stride(1) == 0, walk.stride(2) == 0},
+                            static_cast<int>(walk.size()),
+                            c.range.format.At(frame.output<void>(0), walk.at(0)));
     } while (walk.Next());
-  }
-};
-
-struct Requantize {
-  Codes from;
-  Multiplier ratio;
-  Sink sink;
-  std::ptrdiff_t size;
-
-  static bool Suits(const NodeView& /*node*/) { return true; }
-
-  Status Prepare(PrepareContext& context) {
-    from = Codes::Of(context.input(0));
-    sink = Sink::Of(context);
-    ratio = Multiplier::Of(static_cast<double>(from.scale) / sink.codes.scale);
-    size = static_cast<std::ptrdiff_t>(context.input(0).shape.size());
-    context.TakeAllCalls();
-    return {};
-  }
-
-  void Forward(Frame& frame) const {
-    std::int32_t steps[kStretch];
-    const std::ptrdiff_t total = size * frame.calls();
-    for (std::ptrdiff_t first = 0; first < total; first += kStretch) {
-      const int count = StretchAt(first, total);
-      from.Load(frame.input<void>(0), first, count, steps);
-      for (int i = 0; i < count; ++i) steps[i] = ratio.Times(steps[i]);
-      sink.Store(steps, count, frame.output<void>(0), first);
-    }
   }
 };
 
 // Each row of the output is one row of every input.
 struct Concat {
   struct Part {
-    Codes codes;
+    CodeFormat format;
     int width;
     float ratio;  // The reference rescales in float here.
   };
 
-  std::span<const Part> parts;
+  Table<Part> parts;
   int rows;
-  Sink sink;
+  CodeRange to;
 
+#if RONDO_COMPILER
   static bool Suits(const NodeView& /*node*/) { return true; }
 
   Status Prepare(PrepareContext& context) {
@@ -148,32 +119,35 @@ struct Concat {
     RONDO_ASSIGN(const int axis,
                  ResolveAxis(context.attributes<AxisAttributes>().axis, shape.rank()));
     rows = static_cast<int>(Product(shape, 0, axis));
-    sink = Sink::Of(context);
+    const Codes y = Codes::Of(context.output(0));
+    to = y.range();
     std::vector<Part> list;
     for (int i = 0; i < context.input_count(); ++i) {
       const Codes codes = Codes::Of(context.input(i));
       // A larger ratio saturates every step but 0 as well.
-      list.push_back({codes, static_cast<int>(Product(context.input(i).shape, axis, shape.rank())),
-                      std::min(codes.scale / sink.codes.scale, 0x1p16F)});
+      list.push_back({codes.format(),
+                      static_cast<int>(Product(context.input(i).shape, axis, shape.rank())),
+                      std::min(codes.scale / y.scale, 0x1p16F)});
     }
-    parts = context.AddTable<Part>(list);
+    parts = context.AddConstants<Part>(list);
     return {};
   }
+#endif  // RONDO_COMPILER
 
-  void Forward(Frame& frame) const {
-    std::int32_t steps[kStretch];
+  static void Forward(Frame& frame) {
+    const auto& [parts, rows, to] = frame.params<Concat>();
+    float steps[kStretch];
     std::ptrdiff_t written = 0;
     for (int row = 0; row < rows; ++row) {
-      for (int input = 0; input < std::ssize(parts); ++input) {
-        const Part& part = parts[input];
+      for (int input = 0; input < parts.size; ++input) {
+        const Part& part = frame.table(parts)[input];
         for (int first = 0; first < part.width; first += kStretch) {
           const int count = StretchAt(first, part.width);
-          part.codes.Load(frame.input<void>(input), row * part.width + first, count, steps);
-          for (int i = 0; i < count; ++i) {
-            steps[i] =
-                Saturate<std::int32_t>(std::llround(static_cast<float>(steps[i]) * part.ratio));
-          }
-          sink.Store(steps, count, frame.output<void>(0), written);
+          kernels::DequantizeCodes(
+              part.format.At(frame.input<void>(input), row * part.width + first), part.format,
+              part.ratio, count, steps);
+          kernels::QuantizeFloats(steps, 1, to, count,
+                                  to.format.At(frame.output<void>(0), written));
           written += count;
         }
       }
@@ -183,8 +157,9 @@ struct Concat {
 
 }  // namespace
 
-constinit const IntegerOp kBinaryOp = MakeIntegerOp<Binary>();
-constinit const IntegerOp kConcatOp = MakeIntegerOp<Concat>();
-constinit const IntegerOp kRequantizeOp = MakeIntegerOp<Requantize>();
+#if RONDO_COMPILER
+RONDO_DEFINE_INTEGER_OP(Binary);
+RONDO_DEFINE_INTEGER_OP(Concat);
+#endif  // RONDO_COMPILER
 
 }  // namespace rondo::quantized

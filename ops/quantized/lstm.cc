@@ -1,64 +1,43 @@
-// The LSTM with 8-bit weights, input and state. The gates' arguments have 16 bits, 3 of them before
-// the point; the gates are 16-bit fractions; the cell has 16 bits and a power of two as its scale.
+// The LSTM with int8 weights, input and state, and the gates of kernels/integer/lstm.h.
+
+#include "kernels/integer/lstm.h"
 
 #include <cmath>
 
-#include "ops/quantized/integer_op.h"
-#include "ops/quantized/product.h"
+#include "ops/quantized/sequence.h"
 
 namespace rondo::quantized {
 namespace {
 
-namespace In = RecurrentInput;
-namespace Out = RecurrentOutput;
+struct Lstm {
+  Sequence sequence;
+  InputProducts input;
+  Matrices recurrent;
+  Multipliers of_input;
+  Multipliers of_state;
+  Multipliers of_peepholes;
+  bool coupled;
+  int state_stride;
+  int cell_stride;
+  CodeFormat state_format;  // As the state is read.
+  CodeRange state_range;    // And as it is written.
+  Multiplier to_state;
+  int cell_bits;
+  int cell_limit;
+  int operands;
+  int sums;
+  int words;  // The arguments, the cell and the state.
 
-enum : int { kInputGate, kForgetGate, kCandidate, kOutputGate, kGates };
-constexpr int kArgumentBits = 3;
-constexpr int kMaxCellBits = 6;
-
-// The cell's bits before the point, or -1 if its scale is no power of two.
-int CellBits(const Codes& cell) {
-  int exponent = 0;
-  return std::frexp(cell.scale, &exponent) == 0.5F ? exponent + 14 : -1;
-}
-
-// One of the three terms of the gates' arguments.
-struct Term {
-  WeightCodes weights;
-  std::span<const Multiplier> multipliers;  // One per row; empty if the term is absent.
-
-  static Term Of(PrepareContext& context, int input, float operand_scale) {
-    if (!context.has_input(input)) return {};
-    const Tensor& tensor = context.input(input);
-    const std::vector<float>& scales = tensor.quantization->scales;
-    std::vector<Multiplier> list(tensor.shape[0]);
-    for (std::size_t row = 0; row < list.size(); ++row) {
-      list[row] = Multiplier::Of(
-          std::ldexp(scales[row % scales.size()] * operand_scale, 15 - kArgumentBits));
-    }
-    return {WeightCodes::Of(tensor), context.AddTable<Multiplier>(list)};
+#if RONDO_COMPILER
+  // The cell's bits before the point, or -1 if its scale is no power of two.
+  static int CellBits(const Codes& cell) {
+    int exponent = 0;
+    return std::frexp(cell.scale, &exponent) == 0.5F ? exponent + 14 : -1;
   }
 
-  void Add(int row, std::int64_t product, std::int16_t& argument) const {
-    argument = Saturate<std::int16_t>(std::int64_t{argument} +
-                                      multipliers[row].Times(Saturate<std::int32_t>(product)));
-  }
-
-  void AddProducts(const std::int16_t* x, const std::byte* matrix, int depth,
-                   const std::int32_t* bias, std::int16_t* arguments) const {
-    std::int64_t sums[kStretch];
-    for (int row = 0; row < std::ssize(multipliers); row += kStretch) {
-      const int count = StretchAt(row, std::ssize(multipliers));
-      weights.MultiplyRows(x, matrix + std::ptrdiff_t{row} * depth, depth, count, sums);
-      for (int i = 0; i < count; ++i)
-        Add(row + i, sums[i] + (bias != nullptr ? bias[row + i] : 0), arguments[row + i]);
-    }
-  }
-};
-
-class Lstm {
- public:
   static bool Suits(const NodeView& node) {
+    namespace In = RecurrentInput;
+    constexpr int kMaxCellBits = 6;
     const auto attributes = node.attributes<RecurrentAttributes>();
     const RecurrentAttributes usual;
     if (attributes.gate != usual.gate || attributes.candidate != usual.candidate ||
@@ -66,11 +45,11 @@ class Lstm {
         attributes.coupling == GateCoupling::kForgetFromInput) {
       return false;
     }
-    const auto has = [&](int input, DType type) {
-      return node.has_input(input) && node.input(input).type == type;
+    const auto has = [&](int index, DType type) {
+      return node.has_input(index) && node.input(index).type == type;
     };
-    for (const int input : {In::kRecurrentBias, In::kMask, In::kLengths}) {
-      if (node.has_input(input)) return false;
+    for (const int index : {In::kRecurrentBias, In::kMask, In::kLengths}) {
+      if (node.has_input(index)) return false;
     }
     if (!has(In::kX, DType::kInt8) || !has(In::kInitialState, DType::kInt8) ||
         !has(In::kInitialCell, DType::kInt16) || !HasOneScale(node.input(In::kInitialState)) ||
@@ -79,148 +58,130 @@ class Lstm {
         (node.has_input(In::kPeepholes) && !has(In::kPeepholes, DType::kInt16))) {
       return false;
     }
+    for (const int index : {In::kInputWeights, In::kRecurrentWeights}) {
+      const Tensor& weights = node.input(index);
+      if (!AreWeightCodes(weights, 0) || !AreSymmetric(weights) ||
+          !SumsFit(Codes::Of(node.input(In::kX)), weights.shape[1]))
+        return false;
+    }
     const Codes cell = Codes::Of(node.input(In::kInitialCell));
-    return cell.zero == 0 && CellBits(cell) >= 0 && CellBits(cell) <= kMaxCellBits &&
-           WeightCodes::Suit(node.input(In::kInputWeights), 0) &&
-           WeightCodes::Suit(node.input(In::kRecurrentWeights), 0);
+    return cell.zero == 0 && CellBits(cell) >= 0 && CellBits(cell) <= kMaxCellBits;
+  }
+
+  // For one of the three terms of the gates' arguments.
+  static Multipliers MultipliersOf(PrepareContext& context, int index, float operand_scale) {
+    if (!context.has_input(index)) return {};
+    std::vector<Multiplier> list;
+    for (const float scale : context.input(index).quantization->scales) {
+      list.push_back(
+          Multiplier::Of(std::ldexp(scale * operand_scale, 15 - kernels::kLstmArgumentBits)));
+    }
+    return Multipliers::Of(context, list, /*pad=*/true);
   }
 
   Status Prepare(PrepareContext& context) {
+    namespace In = RecurrentInput;
     const auto attributes = context.attributes<RecurrentAttributes>();
-    const Shape& x = context.input(In::kX).shape;
-    batch_first_ = attributes.batch_first;
-    reverse_ = attributes.reverse;
-    coupled_ = attributes.coupling == GateCoupling::kInputFromForget;
-    steps_ = x[attributes.time_axis()];
-    batch_ = x[attributes.batch_axis()];
-    features_ = x[2];
-    units_ = context.input(In::kRecurrentWeights).shape[1];
-    state_stride_ = context.input(In::kInitialState).shape[0] > 1 ? units_ : 0;
-    cell_stride_ = context.input(In::kInitialCell).shape[0] > 1 ? units_ : 0;
+    sequence = Sequence::Of(context);
+    const int units = sequence.units;
+    coupled = attributes.coupling == GateCoupling::kInputFromForget;
+    state_stride = sequence.StrideOf(context, In::kInitialState);
+    cell_stride = sequence.StrideOf(context, In::kInitialCell);
 
-    x_ = Codes::Of(context.input(In::kX));
-    state_ = Codes::Of(context.input(In::kInitialState));
+    const Codes state = Codes::Of(context.input(In::kInitialState));
     const Codes cell = Codes::Of(context.input(In::kInitialCell));
-    cell_bits_ = CellBits(cell);
-    cell_limit_ = attributes.cell_clip > 0
-                      ? static_cast<int>(std::min(attributes.cell_clip / cell.scale, 32767.0F))
-                      : 0;
-    input_ = Term::Of(context, In::kInputWeights, x_.scale);
-    recurrent_ = Term::Of(context, In::kRecurrentWeights, state_.scale);
-    peepholes_ = Term::Of(context, In::kPeepholes, cell.scale);
-    hidden_ = {state_};
-    for (const int output : {Out::kState, Out::kSequence}) {
-      if (context.has_output(output)) hidden_ = Sink::Of(context, output);
+    cell_bits = CellBits(cell);
+    cell_limit = attributes.cell_clip > 0
+                     ? static_cast<int>(std::min(attributes.cell_clip / cell.scale, 32767.0F))
+                     : 0;
+    of_input = MultipliersOf(context, In::kInputWeights, Codes::Of(context.input(In::kX)).scale);
+    of_state = MultipliersOf(context, In::kRecurrentWeights, state.scale);
+    of_peepholes = MultipliersOf(context, In::kPeepholes, cell.scale);
+    Codes written = state;
+    for (const int output : {RecurrentOutput::kState, RecurrentOutput::kSequence}) {
+      if (context.has_output(output)) written = Codes::Of(context.output(output));
     }
-    to_hidden_ = Multiplier::Of(0x1p-30F / hidden_.codes.scale);
+    state_format = state.format();
+    state_range = written.range();
+    to_state = Multiplier::Of(0x1p-30F / written.scale);
 
-    const auto add = [&](std::size_t count, std::size_t size) {
-      return context.AddBuffer(BufferKind::kScratch, count * size);
-    };
-    row_buffer_ = add(std::max(features_, units_), sizeof(std::int16_t));
-    arguments_buffer_ = add(units_, kGates * sizeof(std::int16_t));
-    state_buffer_ = add(units_, sizeof(std::int8_t));
-    cell_buffer_ = add(units_, sizeof(std::int16_t));
+    input = InputProducts::Of(context, sequence, 4);
+    recurrent = Matrices::Of(context, In::kRecurrentWeights, {units, units, 4});
+    operands = recurrent.AddOperands(context, 1);
+    sums = InputProducts::AddSums(context, recurrent, 1);
+    words = context.AddBuffer(BufferKind::kScratch, (kernels::LstmGates::ArgumentCount(units) +
+                                                     2 * kernels::Padded(units)) *
+                                                        sizeof(std::int16_t));
     return {};
   }
 
-  void Forward(Frame& frame) const {
-    auto* state = frame.buffer<std::int8_t>(state_buffer_);
-    auto* cell = frame.buffer<std::int16_t>(cell_buffer_);
-    for (std::ptrdiff_t sample = 0; sample < batch_; ++sample) {
-      std::copy_n(frame.input<std::int8_t>(In::kInitialState) + sample * state_stride_, units_,
+  static void Pack(Frame& frame) {
+    const Lstm& lstm = frame.params<Lstm>();
+    lstm.input.weights.Pack(frame);
+    lstm.recurrent.Pack(frame);
+  }
+#endif  // RONDO_COMPILER
+
+  static void Forward(Frame& frame) {
+    namespace In = RecurrentInput;
+    namespace Out = RecurrentOutput;
+    const Lstm& lstm = frame.params<Lstm>();
+    const Sequence& sequence = lstm.sequence;
+    const int units = sequence.units;
+    auto* arguments = frame.buffer<std::int16_t>(lstm.words);
+    std::int16_t* cell = arguments + kernels::LstmGates::ArgumentCount(units);
+    auto* state = reinterpret_cast<std::int8_t*>(cell + kernels::Padded(units));
+    kernels::CodeProduct product = {.format = lstm.state_format,
+                                    .codes = state,
+                                    .codes_end = state + 2 * kernels::Padded(units),
+                                    .matrix = lstm.recurrent.matrix,
+                                    .weights = lstm.recurrent.In(frame),
+                                    .operands = frame.buffer<std::int16_t>(lstm.operands),
+                                    .sums = frame.buffer<std::int32_t>(lstm.sums),
+                                    .from_end = frame.odd_run()};
+    kernels::LstmGates gates = {.units = units,
+                                .gate_stride = product.matrix.section_stride(),
+                                .from_h = product.sums,
+                                .bias = frame.input<std::int32_t>(In::kInputBias),
+                                .input_scaling = lstm.of_input.In(frame),
+                                .state_scaling = lstm.of_state.In(frame),
+                                .peepholes = frame.input<std::int16_t>(In::kPeepholes),
+                                .peephole_scaling = lstm.of_peepholes.In(frame),
+                                .coupled = lstm.coupled,
+                                .cell_bits = lstm.cell_bits,
+                                .cell_limit = lstm.cell_limit,
+                                .to_state = lstm.to_state,
+                                .state_range = lstm.state_range,
+                                .arguments = arguments,
+                                .cell = cell,
+                                .state = state};
+    for (int sample = 0; sample < sequence.batch; ++sample) {
+      std::copy_n(frame.input<std::int8_t>(In::kInitialState) + sample * lstm.state_stride, units,
                   state);
-      std::copy_n(frame.input<std::int16_t>(In::kInitialCell) + sample * cell_stride_, units_,
+      std::copy_n(frame.input<std::int16_t>(In::kInitialCell) + sample * lstm.cell_stride, units,
                   cell);
-      for (int i = 0; i < steps_; ++i) {
-        const std::ptrdiff_t step = reverse_ ? steps_ - 1 - i : i;
-        const std::ptrdiff_t position =
-            batch_first_ ? sample * steps_ + step : step * batch_ + sample;
-        TakeStep(frame, position, state, cell);
-        if (auto* sequence = frame.output<std::int8_t>(Out::kSequence))
-          std::copy_n(state, units_, sequence + position * units_);
+      InputProducts::Held held;
+      for (int i = 0; i < sequence.steps; ++i) {
+        const int step = sequence.StepAt(i);
+        gates.from_x = lstm.input.At(frame, sequence, sample, step, held);
+        kernels::MultiplyCodes(product);
+        kernels::UpdateLstmState(gates);
+        product.from_end = !product.from_end;
+        if (auto* y = frame.output<std::int8_t>(Out::kSequence))
+          std::copy_n(state, units, y + sequence.PositionOf(sample, step) * units);
       }
       if (auto* y = frame.output<std::int8_t>(Out::kState))
-        std::copy_n(state, units_, y + sample * units_);
+        std::copy_n(state, units, y + sample * units);
       if (auto* y = frame.output<std::int16_t>(Out::kCell))
-        std::copy_n(cell, units_, y + sample * units_);
+        std::copy_n(cell, units, y + sample * units);
     }
   }
-
- private:
-  void TakeStep(const Frame& frame, std::ptrdiff_t position, std::int8_t* state,
-                std::int16_t* cell) const {
-    auto* row = frame.buffer<std::int16_t>(row_buffer_);
-    auto* arguments = frame.buffer<std::int16_t>(arguments_buffer_);
-    std::fill_n(arguments, kGates * units_, 0);
-    x_.Load(frame.input<void>(In::kX), position * features_, features_, row);
-    input_.AddProducts(row, frame.input<std::byte>(In::kInputWeights), features_,
-                       frame.input<std::int32_t>(In::kInputBias), arguments);
-    state_.Load(state, 0, units_, row);
-    recurrent_.AddProducts(row, frame.input<std::byte>(In::kRecurrentWeights), units_, nullptr,
-                           arguments);
-
-    const auto part = [&](std::ptrdiff_t index) {
-      return std::span(arguments + index * units_, units_);
-    };
-    const auto gate = [&](int index) {
-      const std::span<std::int16_t> values = part(index);
-      const int first = std::min(index, 2) * units_;
-      const auto* peepholes = frame.input<std::int16_t>(In::kPeepholes);
-      for (int i = 0; peepholes != nullptr && i < units_; ++i)
-        peepholes_.Add(first + i, std::int64_t{peepholes[first + i]} * cell[i], values[i]);
-      ApplyLogistic(values, kArgumentBits);
-      return values;
-    };
-    const std::span<const std::int16_t> forget = gate(kForgetGate);
-    const std::span<const std::int16_t> input = coupled_ ? forget : gate(kInputGate);
-    const std::span<std::int16_t> candidate = part(kCandidate);
-    ApplyTanh(candidate, kArgumentBits);
-    for (int i = 0; i < units_; ++i) {
-      const std::int32_t share = coupled_ ? INT16_MAX - forget[i] : input[i];
-      std::int32_t next = RoundingShift(forget[i] * cell[i], 15) +
-                          RoundingShift(share * candidate[i], 15 + cell_bits_);
-      if (cell_limit_ > 0) next = std::clamp<std::int32_t>(next, -cell_limit_, cell_limit_);
-      row[i] = cell[i] = Saturate<std::int16_t>(next);
-    }
-
-    const std::span<const std::int16_t> output = gate(kOutputGate);
-    ApplyTanh(std::span(row, units_), cell_bits_);
-    for (int first = 0; first < units_; first += kStretch) {
-      std::int32_t steps[kStretch];
-      const int count = StretchAt(first, units_);
-      for (int i = 0; i < count; ++i)
-        steps[i] = to_hidden_.Times(output[first + i] * row[first + i]);
-      hidden_.Store(steps, count, state, first);
-    }
-  }
-
-  int steps_ = 0;
-  int batch_ = 0;
-  int features_ = 0;
-  int units_ = 0;
-  bool batch_first_ = false;
-  bool reverse_ = false;
-  bool coupled_ = false;
-  int state_stride_ = 0;  // From one sample's initial value to the next.
-  int cell_stride_ = 0;
-  Codes x_;
-  Codes state_;
-  int cell_bits_ = 0;
-  int cell_limit_ = 0;
-  Term input_;
-  Term recurrent_;
-  Term peepholes_;
-  Multiplier to_hidden_;
-  Sink hidden_;
-  int row_buffer_ = -1;
-  int arguments_buffer_ = -1;
-  int state_buffer_ = -1;
-  int cell_buffer_ = -1;
 };
 
 }  // namespace
 
-constinit const IntegerOp kLstmOp = MakeIntegerOp<Lstm>();
+#if RONDO_COMPILER
+RONDO_DEFINE_INTEGER_OP(Lstm);
+#endif  // RONDO_COMPILER
 
 }  // namespace rondo::quantized

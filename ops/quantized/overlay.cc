@@ -19,7 +19,7 @@ struct Registration {
   const IntegerOp* kernel;
 };
 
-// Besides these, each function of one code is a table.
+// A node takes the first that suits it. Besides these, each function of one code is a table.
 constexpr Registration kIntegerOps[] = {
     {kAdd, &kBinaryOp},          {kAveragePool, &kPoolOp},
     {kConcat, &kConcatOp},       {kConv, &kConvOp},
@@ -34,7 +34,11 @@ constexpr Registration kIntegerOps[] = {
     {kSoftmax, &kSoftmaxOp},     {kSquaredDifference, &kBinaryOp},
     {kSub, &kBinaryOp},          {kSum, &kSumOp},
     {kTransposeConv, &kConvOp},  {kGru, &kGruOp},
+    {kGru, &kWideGruOp},
 };
+
+// The usual ways from float32 to codes and back. The real ops take the others.
+constexpr Registration kConversions[] = {{kQuantize, &kQuantizeOp}, {kDequantize, &kDequantizeOp}};
 
 // The input whose type the outputs have.
 int DataInput(OpCode op) { return op == kSelect ? 1 : 0; }
@@ -100,13 +104,17 @@ DType OutputType(const NodeView& node, int output) {
   return DType::kInt16;
 }
 
+const IntegerOp* FirstThatSuits(std::span<const Registration> entries, const NodeView& node) {
+  for (const Registration& entry : entries) {
+    if (entry.op == node.op() && entry.kernel->suits(node)) return entry.kernel;
+  }
+  return nullptr;
+}
+
 // Null if the node has to compute in reals.
 const IntegerOp* KernelOf(const NodeView& node) {
-  const IntegerOp* kernel = UnaryFunctionOf(node) ? &kLookupOp : nullptr;
-  for (const Registration& entry : kIntegerOps) {
-    if (entry.op == node.op()) kernel = entry.kernel;
-  }
-  return kernel != nullptr && kernel->suits(node) ? kernel : nullptr;
+  if (!UnaryFunctionOf(node)) return FirstThatSuits(kIntegerOps, node);
+  return kLookupOp.suits(node) ? &kLookupOp : nullptr;
 }
 
 }  // namespace
@@ -115,6 +123,7 @@ bool ComputesOnCodes(const NodeView& node) {
   const int data = DataInput(node.op());
   if (!node.has_input(data) || !HoldsCodes(node.input(data))) return false;
   if (node.op() == kConcat) return ChangesScales(node);
+  if (node.op() == kDequantize) return false;
   if (node.op() != kQuantize) return true;
   return IsCodeType(node.attributes<TypeAttributes>().type) && HasOneScale(node.input(0)) &&
          node.has_output(0) && HasOneScale(node.output(0));
@@ -149,7 +158,11 @@ Status Infer(InferContext& context) {
   return {};
 }
 
-Status Prepare(PrepareContext& context, void* params) {
+Status Prepare(PrepareContext& context, void* params, const OpDef& real) {
+  if (!ComputesOnCodes(context)) {
+    const IntegerOp* conversion = FirstThatSuits(kConversions, context);
+    return (conversion != nullptr ? conversion->prepare : real.prepare)(context, params);
+  }
   const IntegerOp* kernel = KernelOf(context);
   if (kernel == nullptr) return Unsupported("has no kernel for quantised tensors of this form");
   return kernel->prepare(context, params);
@@ -157,7 +170,7 @@ Status Prepare(PrepareContext& context, void* params) {
 
 Overlay::Overlay(const OpEntry* real, decltype(OpDef::infer) infer,
                  decltype(OpDef::prepare) prepare) {
-  constexpr OpCode kOwnRules[] = {kCast, kDequantize, kFill, kRange, kRnn};
+  constexpr OpCode kOwnRules[] = {kCast, kFill, kRange, kRnn};
   for (int i = 0; i < kCount; ++i) {
     const auto op = static_cast<OpCode>(i);
     OpEntry& entry = entries_[i] = real[i];
@@ -169,8 +182,14 @@ Overlay::Overlay(const OpEntry* real, decltype(OpDef::infer) infer,
     defs_[i] = *entry.def;
     defs_[i].infer = infer;
     defs_[i].prepare = prepare;
-    defs_[i].params_size = std::max(entry.def->params_size, sizeof(void*));
+    defs_[i].params_size = std::max(entry.def->params_size, kLookupOp.params_size);
     entry.def = &defs_[i];
+  }
+  for (const auto entries : {std::span<const Registration>(kIntegerOps), {kConversions}}) {
+    for (const auto& [op, kernel] : entries) {
+      std::size_t& size = defs_[static_cast<int>(op)].params_size;
+      size = std::max(size, kernel->params_size);
+    }
   }
 }
 

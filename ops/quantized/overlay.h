@@ -14,7 +14,8 @@ namespace rondo::quantized {
 bool ComputesOnCodes(const NodeView& node);
 // For such nodes.
 Status Infer(InferContext& context);
-Status Prepare(PrepareContext& context, void* params);
+// For any node. `real` is its op's own definition.
+Status Prepare(PrepareContext& context, void* params, const OpDef& real);
 
 // A copy of a table whose shape rules and preparations are the given two.
 class Overlay {
@@ -39,8 +40,7 @@ OpSet Over() {
         return OpSet{kReal}[context.op()].def->infer(context);
       },
       [](PrepareContext& context, void* params) {
-        if (ComputesOnCodes(context)) return Prepare(context, params);
-        return OpSet{kReal}[context.op()].def->prepare(context, params);
+        return Prepare(context, params, *OpSet{kReal}[context.op()].def);
       });
   return overlay.ops();
 }

@@ -4,11 +4,15 @@
 #include <cmath>
 #include <numbers>
 
-#include "ops/quantized/integer_op.h"
+#if RONDO_COMPILER
+#include "ops/common/loop_nest.h"
+#include "ops/merged_activation.h"
+#endif  // RONDO_COMPILER
 
 namespace rondo::quantized {
 namespace {
 
+#if RONDO_COMPILER
 double Gelu(double x, bool approximate) {
   using std::numbers::inv_sqrtpi, std::numbers::sqrt2;
   const double odd = approximate ? std::tanh(sqrt2 * inv_sqrtpi * (x + 0.044715 * x * x * x))
@@ -51,31 +55,13 @@ double Evaluate(const UnaryFunction& f, double x) {
   // clang-format on
 }
 
-struct Lookup {
-  Table table;
-  std::size_t size;
+// Indexed by a code's byte.
+using Entries = std::array<std::uint8_t, 256>;
 
-  static bool Suits(const NodeView& node) { return SizeOf(node.input(0).type) == 1; }
-
-  Status Prepare(PrepareContext& context) {
-    table = MakeTable(UnaryFunctionOf(context).value_or(UnaryFunction()),
-                      Codes::Of(context.input(0)), Codes::Of(context.output(0)));
-    size = context.input(0).shape.size();
-    context.TakeAllCalls();
-    return {};
-  }
-
-  void Forward(Frame& frame) const {
-    const auto* x = frame.input<std::uint8_t>(0);
-    std::transform(x, x + size * frame.calls(), frame.output<std::uint8_t>(0),
-                   [this](std::uint8_t code) { return table[code]; });
-  }
-};
-
-}  // namespace
-
-Table MakeTable(const UnaryFunction& f, const Codes& from, const Codes& to) {
-  Table table;
+// Each entry is clamp(round(f(from.scale (code - from.zero)) / to.scale + to.zero)), with ties away
+// from zero. Where f is not defined, it is the code of 0.
+Entries EntriesOf(const UnaryFunction& f, const Codes& from, const Codes& to) {
+  Entries table;
   for (int code = from.lowest(); code <= from.highest(); ++code) {
     const double y = Evaluate(f, static_cast<double>(from.scale) * (code - from.zero));
     const double rounded = std::isnan(y) ? to.zero : std::round(y / to.scale + to.zero);
@@ -84,14 +70,66 @@ Table MakeTable(const UnaryFunction& f, const Codes& from, const Codes& to) {
   }
   return table;
 }
+#endif  // RONDO_COMPILER
 
-Table MakeTable(const MergedActivation& activation, const Codes& from, const Codes& to) {
-  Table table = MakeTable(UnaryFunction{activation.clamp}, from, from);
-  const Table function = MakeTable(activation.function, from, to);
-  for (std::uint8_t& entry : table) entry = function[entry];
-  return table;
+struct Lookup {
+  Table<std::uint8_t> table;
+  int size;
+
+#if RONDO_COMPILER
+  static bool Suits(const NodeView& node) { return SizeOf(node.input(0).type) == 1; }
+
+  Status Prepare(PrepareContext& context) {
+    table = context.AddConstants<std::uint8_t>(
+        EntriesOf(UnaryFunctionOf(context).value_or(UnaryFunction()), Codes::Of(context.input(0)),
+                  Codes::Of(context.output(0))));
+    size = static_cast<int>(context.input(0).shape.size());
+    TryTakeAllCalls(context);
+    return {};
+  }
+#endif  // RONDO_COMPILER
+
+  static void Forward(Frame& frame) {
+    const auto& [table, size] = frame.params<Lookup>();
+    kernels::LookUpCodes(frame.table(table).data(), frame.input<std::uint8_t>(0),
+                         size * frame.calls(), frame.output<std::uint8_t>(0));
+  }
+};
+
+}  // namespace
+
+#if RONDO_COMPILER
+Codes Sink::Prepare(PrepareContext& context) {
+  const Codes stored = Codes::Of(context.output(0));
+  const std::optional<MergedActivation> merged = MergedActivationOf(context);
+  range = stored.range();
+  if (!merged) return stored;
+  const Codes result =
+      Codes::Of(stored.type, *context.input(TraitsOf(context.op()).activation_input).quantization);
+  range = result.range();
+  Entries entries = EntriesOf(UnaryFunction{merged->clamp}, result, result);
+  const Entries function = EntriesOf(merged->function, result, stored);
+  for (std::uint8_t& entry : entries) entry = function[entry];
+
+  // A table that only clamps is a narrower range.
+  const auto entry_for = [&](int code) -> int {
+    const std::uint8_t entry = entries[static_cast<std::uint8_t>(code)];
+    return stored.type == DType::kInt8 ? static_cast<std::int8_t>(entry) : entry;
+  };
+  const int low = entry_for(result.lowest());
+  const int high = entry_for(result.highest());
+  bool clamps = low <= high;
+  for (int code = result.lowest(); clamps && code <= result.highest(); ++code)
+    clamps = entry_for(code) == std::clamp(code, low, high);
+  if (clamps) {
+    range = {result.format(), low - result.zero, high - result.zero};
+  } else {
+    table = context.AddConstants<std::uint8_t>(entries);
+  }
+  return result;
 }
 
-constinit const IntegerOp kLookupOp = MakeIntegerOp<Lookup>();
+RONDO_DEFINE_INTEGER_OP(Lookup);
+#endif  // RONDO_COMPILER
 
 }  // namespace rondo::quantized

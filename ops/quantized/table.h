@@ -3,20 +3,26 @@
 #ifndef RONDO_OPS_QUANTIZED_TABLE_H_
 #define RONDO_OPS_QUANTIZED_TABLE_H_
 
-#include <array>
-
-#include "ops/merged_activation.h"
-#include "ops/quantized/codes.h"
+#include "ops/quantized/integer_op.h"
 
 namespace rondo::quantized {
 
-// Indexed by a code's byte.
-using Table = std::array<std::uint8_t, 256>;
+// The output of a node, with the activations that are merged into it. The node saturates its
+// results to the range, and then calls Finish.
+struct Sink {
+#if RONDO_COMPILER
+  // Returns the encoding of the results, before the activations.
+  Codes Prepare(PrepareContext& context);
+#endif  // RONDO_COMPILER
 
-// Each entry is clamp(round(f(from.scale (code - from.zero)) / to.scale + to.zero)), with ties away
-// from zero. Where f is not defined, it is the code of 0.
-Table MakeTable(const UnaryFunction& f, const Codes& from, const Codes& to);
-Table MakeTable(const MergedActivation& activation, const Codes& from, const Codes& to);
+  void Finish(const Frame& frame, int count) const {
+    auto* y = frame.output<std::uint8_t>(0);
+    if (table.size > 0) kernels::LookUpCodes(frame.table(table).data(), y, count, y);
+  }
+
+  CodeRange range;
+  Table<std::uint8_t> table;  // From the byte of a code to the byte to store.
+};
 
 }  // namespace rondo::quantized
 

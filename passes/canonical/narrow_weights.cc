@@ -8,14 +8,10 @@ namespace rondo {
 namespace {
 
 // How many inputs after the first may be narrow.
-int CountWeights(const Graph& graph, const Node& node) {
+int CountWeights(const Node& node) {
   if (node.input(0) == kNone || node.input(1) == kNone) return 0;
   if (IsRecurrent(node.op)) return node.input(2) != kNone ? 2 : 0;
-  if (node.op != OpCode::kConv) return node.op == OpCode::kDense ? 1 : 0;
-  const Shape& x = graph.tensors[node.inputs[0]].shape;
-  const Shape& filter = graph.tensors[node.inputs[1]].shape;
-  const bool one_group = x.rank() == 4 && filter.rank() == 4 && x[3] == filter[3];
-  return one_group ? 1 : 0;
+  return node.op == OpCode::kDense || IsConvolution(node.op) ? 1 : 0;
 }
 
 // That of a hybrid convolution's filter. `stored` has what each tensor is the DEQUANTIZE of.
@@ -48,9 +44,10 @@ std::optional<Graph> WithNarrowWeights(const Graph& graph) {
         window.input_rounding = rounding;
         result->blocks[block].nodes[position].attributes = window;
       }
-      for (int i = CountWeights(graph, node); i > 0; --i) {
+      for (int i = CountWeights(node); i > 0; --i) {
         if (stored[node.inputs[i]] == kNone ||
-            !IsNarrowWeights(graph.tensors[stored[node.inputs[i]]]))
+            !IsNarrowWeights(graph.tensors[stored[node.inputs[i]]],
+                             node.op == OpCode::kDepthwiseConv ? 3 : 0))
           continue;
         if (!result) result = graph;
         result->tensors[node.inputs[i]].shape = graph.tensors[stored[node.inputs[i]]].shape;

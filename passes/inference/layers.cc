@@ -18,12 +18,6 @@ bool IsFloatConstant(const Arranger& editor, TensorId id) {
   return editor.tensor(id).is_constant() && editor.tensor(id).type == DType::kFloat32;
 }
 
-// Rearranging weights is free if they are constant, and is done once a step if they train.
-bool IsFloatWeights(const Arranger& editor, TensorId id) {
-  return editor.tensor(id).storage != Storage::kComputed &&
-         editor.tensor(id).type == DType::kFloat32;
-}
-
 // The constant's value for each channel of a layer's output, if it broadcasts against that view of
 // the output without varying along anything else. Otherwise empty.
 std::vector<float> PerChannel(const Tensor& constant, const View& view, int channels) {
@@ -65,6 +59,18 @@ void Shift(Arranger& editor, Node& layer, std::vector<float> terms) {
   layer.inputs[kBias] = editor.Floats({static_cast<int>(terms.size())}, terms);
 }
 
+// An int8 filter keeps its scales, along what is now the axis of the convolution's outputs.
+Status RearrangeFilter(Arranger& editor, Node& conv, OpCode op, const std::vector<int>& axes) {
+  const auto codes = editor.tensor(conv.inputs[kWeights]).quantization;
+  RONDO_ASSIGN(conv.inputs[kWeights],
+               editor.Compute(op, {conv.inputs[kWeights], editor.Ints(axes)}));
+  if (codes == nullptr) return {};
+  auto moved = std::make_shared<Quantization>(*codes);
+  moved->axis = conv.op == kDepthwiseConv ? 3 : 0;
+  editor.graph().tensors[conv.inputs[kWeights]].quantization = std::move(moved);
+  return {};
+}
+
 // With stride 1, spreading each input over a window is collecting through the mirrored filter.
 Result<bool> Untranspose(Arranger& editor, Node& conv, WindowAttributes& window) {
   if (conv.op != kTransposeConv || window.stride != std::array{1, 1}) return false;
@@ -78,8 +84,7 @@ Result<bool> Untranspose(Arranger& editor, Node& conv, WindowAttributes& window)
   }
   conv.op = kConv;
   conv.inputs.resize(kBias + 1, kNone);
-  RONDO_ASSIGN(conv.inputs[kWeights],
-               editor.Compute(kReverse, {conv.inputs[kWeights], editor.Ints({1, 2})}));
+  RONDO_TRY(RearrangeFilter(editor, conv, kReverse, {1, 2}));
   return true;
 }
 
@@ -88,8 +93,7 @@ Result<bool> MakeDepthwise(Arranger& editor, Node& conv) {
   if (conv.op != kConv || filter[3] != 1 || filter[0] != editor.shape(conv.inputs[kX])[3])
     return false;
   conv.op = kDepthwiseConv;
-  RONDO_ASSIGN(conv.inputs[kWeights],
-               editor.Compute(kTranspose, {conv.inputs[kWeights], editor.Ints({3, 1, 2, 0})}));
+  RONDO_TRY(RearrangeFilter(editor, conv, kTranspose, {3, 1, 2, 0}));
   return true;
 }
 
@@ -183,7 +187,8 @@ Result<bool> SimplifyConvolution(Arranger& editor, const Node& node) {
   window.pad_before = {settled.height.pad_before, settled.width.pad_before};
   window.pad_after = {settled.height.pad_after, settled.width.pad_after};
   Node conv = node;
-  const bool stored = IsFloatWeights(editor, node.inputs[kWeights]);
+  // Rearranging weights is free if they are constant, and is done once a step if they train.
+  const bool stored = editor.tensor(node.inputs[kWeights]).storage != Storage::kComputed;
   RONDO_ASSIGN(const bool untransposed, stored ? Untranspose(editor, conv, window) : false);
   RONDO_ASSIGN(const bool made_depthwise, stored ? MakeDepthwise(editor, conv) : false);
   RONDO_ASSIGN(const bool absorbed, AbsorbPad(editor, conv, window));

@@ -20,3 +20,11 @@ foreach(program firmware_kernels_Os firmware_kernels_O2)
   target_link_options(${program} BEFORE PRIVATE LINKER:--defsym=ram_bytes=256K)
   add_test(NAME ${program} COMMAND ${program})
 endforeach()
+
+# The smallest library leaves the integer kernels out, so this program has its own.
+file(GLOB sources CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/kernels/integer/*.cc)
+add_executable(firmware_integer integer.cc ${sources})
+target_compile_options(firmware_integer PRIVATE -O2 -fno-lto)
+set_target_properties(firmware_integer PROPERTIES UNITY_BUILD OFF)
+target_link_libraries(firmware_integer PRIVATE firmware_board rondo_base)
+add_test(NAME firmware_integer COMMAND firmware_integer)

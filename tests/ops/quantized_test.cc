@@ -2,9 +2,9 @@
 #include <cmath>
 
 #include "loaders/npy/npy.h"
-#include "ops/quantized/fixed_point.h"
 #include "passes/canonical/master_weights.h"
 #include "rondo/runner.h"
+#include "tests/kernels/each_target.h"
 #include "tests/ops/op_case.h"
 #include "tests/support/codes.h"
 
@@ -12,35 +12,6 @@ namespace rondo::testing {
 namespace {
 
 using enum OpCode;
-
-TEST(FixedPoint, RoundsTwiceAsTheReferenceDoes) {
-  using quantized::Multiplier;
-  EXPECT_EQ(Multiplier::Of(0.25).Times(5), 2);  // 2.5 goes up to 3, and 1.5 away to 2.
-  EXPECT_EQ(Multiplier::Of(0.25).Times(-6), -2);
-  EXPECT_EQ(Multiplier::Of(0.5).Times(-3), -1);
-  EXPECT_EQ(Multiplier::Of(0.25).TimesWide(5), 1);
-  EXPECT_EQ(Multiplier::Of(1 - 0x1p-40).Times(-77), -77);
-  EXPECT_EQ(Multiplier::Of(1e-20).Times(INT32_MAX), 0);
-  EXPECT_LT(Multiplier::Of(1e20).Times(-9), INT16_MIN);
-  EXPECT_GT(Multiplier::Of(1e20).TimesWide(INT64_MAX), INT16_MAX);
-}
-
-TEST(FixedPoint, GatesAreCloseToTheRealOnes) {
-  for (int bits = 0; bits <= 6; ++bits) {
-    std::vector<std::int16_t> x;
-    for (int code = INT16_MIN; code <= INT16_MAX; code += 51)
-      x.push_back(static_cast<std::int16_t>(code));
-    std::vector<std::int16_t> tanh = x;
-    std::vector<std::int16_t> logistic = x;
-    quantized::ApplyTanh(tanh, bits);
-    quantized::ApplyLogistic(logistic, bits);
-    for (std::size_t i = 0; i < x.size(); ++i) {
-      const double real = std::ldexp(x[i], bits - 15);
-      ASSERT_NEAR(tanh[i] * 0x1p-15, std::tanh(real), 5e-4) << real;
-      ASSERT_NEAR(logistic[i] * 0x1p-15, 1 / (1 + std::exp(-real)), 3e-4) << real;
-    }
-  }
-}
 
 TEST(Tables, HaveAll256EntriesOfTheFormula) {
   const struct {
@@ -188,6 +159,14 @@ TEST_P(QuantizedOps, LayersAreWithinACodeOfFloat) {
   ExpectLayer(kConv, {2, 5, 4, 6}, {6, 3, 2, 2}, 0, same);
   ExpectLayer(kTransposeConv, {2, 3, 2, 3}, {5, 3, 2, 3}, 0, same);
   ExpectLayer(kDepthwiseConv, {1, 3, 4, 23}, {1, 2, 3, 69}, 3, same);
+  // Long enough for several pieces of rows, which end within a line.
+  for (const Padding padding : {Padding::kSame, Padding::kValid}) {
+    ExpectLayer(kConv, {2, 31, 1, 17}, {300, 3, 1, 17}, 0, WindowAttributes{.padding = padding});
+    const WindowAttributes strided{.stride = {2, 3}, .padding = padding};
+    ExpectLayer(kTransposeConv, {2, 3, 7, 4}, {290, 3, 4, 4}, 0, strided);
+    ExpectLayer(kDepthwiseConv, {2, 5, 23, 201}, {1, 3, 3, 201}, 3, strided);
+  }
+  ExpectLayer(kConv, {1, 5, 3, 6}, {10, 1, 1, 3}, 0, {});
   ExpectLayer(kMatMul, {2, 1, 3, 19}, {3, 19, 5}, 2, {});
   ExpectLayer(kMatMul, {2, 19, 3}, {5, 19}, 0, MatMulAttributes{true, true});
 }
@@ -199,8 +178,11 @@ TEST_P(QuantizedOps, OthersAreWithinACodeOfFloat) {
                     GetParam() == kInt16 ? 4 : 1);
   for (const OpCode op : {kEqual, kNotEqual, kLess, kLessEqual, kGreater, kGreaterEqual})
     ExpectCloseToReal(op, {Data({40, 1}), Data({30}, 2, -5)}, {}, nullptr);
-  for (const OpCode op : {kMean, kSum, kReduceMax})
+  for (const OpCode op : {kMean, kSum, kReduceMax}) {
     ExpectCloseToReal(op, {Data({3, 2, 67}), MakeConstant<int>({2}, {0, -1})}, {}, Span(9, -3));
+    ExpectCloseToReal(op, {Data({2, 3, 5, 67}), MakeConstant<int>({2}, {0, 2})}, {}, Span(9, -3));
+    ExpectCloseToReal(op, {Data({1, 67}), MakeConstant<int>({1}, {0})}, {}, Span(2, -3));
+  }
   const WindowAttributes window{.stride = {2, 1}, .size = {3, 2}, .padding = Padding::kSame};
   for (const OpCode op : {kAveragePool, kMaxPool})
     ExpectCloseToReal(op, {Data({2, 4, 3, 65})}, window, Span(1, 7));
@@ -234,6 +216,63 @@ TEST(QuantizedLstm, FollowsTheFloatOneInEveryForm) {
     for (const float cell_scale : {0x1p-12F, 3e-4F})
       ExpectCloseToReal(kLstm, operands(cell_scale), attributes, Scale(0.008F, -2), 1.5);
   }
+}
+
+// An integer GRU with a mask. As uint8, the same weights go to
+// the kernel that computes in 64 bits.
+Graph IntegerGru(const Tensor& x, int units, DType weight_type, const RecurrentAttributes& cell) {
+  Random random(7);
+  TestGraph g;
+  const int zero = weight_type == kUInt8 ? 128 : 0;
+  const auto weights = [&](int depth) {
+    Quantization rows{{}, std::vector<int>(3 * units, zero)};
+    for (int i = 0; i < 3 * units; ++i) rows.scales.push_back(random.Uniform(1e-7F, 8e-3F));
+    return g.Constant(
+        MakeCodes(weight_type, {3 * units, depth}, std::make_shared<const Quantization>(rows),
+                  [&](int /*index*/) { return static_cast<int>(random.Below(256)) - 128 + zero; }));
+  };
+  const auto bias = [&] {
+    return g.Constant(RandomCodes(random, kInt32, {3 * units}, Scale(4e-4F)));
+  };
+  std::vector<TensorId> inputs = {InputLike(g, x), weights(x.shape[2]), weights(units), bias(),
+                                  bias()};
+  inputs.resize(RecurrentInput::kCount, kNone);
+  inputs[RecurrentInput::kInitialState] =
+      g.Constant(RandomCodes(random, kInt16, {1, units}, Scale(0x1p-15F)));
+  inputs[RecurrentInput::kMask] = g.Constant(MakeCodes(kBool, {x.shape[0], x.shape[1]}, nullptr,
+                                                       [](int i) { return i % 4 != 0 ? 1 : 0; }));
+  const std::vector<TensorId> outputs = g.Ops(kGru, inputs, 2, cell);
+  for (const TensorId id : outputs) WithScale(g, id, Scale(0x1p-15F));
+  return g.Finish(outputs);
+}
+
+TEST(QuantizedGru, GivesTheSameCodesIn32And64Bits) {
+  Random random(6);
+  const RecurrentAttributes cells[] = {
+      {.reverse = true, .masked_output = MaskedOutput::kPrevious},
+      {.batch_first = true, .reset_after = false, .update_admits = true}};
+  ForEachTarget([&] {
+    for (const RecurrentAttributes& cell : cells) {
+      for (const int units : {5, 67}) {
+        const Shape shape = cell.batch_first ? Shape{2, 27, 3} : Shape{27, 2, 9};
+        const Tensor x = units == 5 ? RandomCodes(random, kInt8, shape, Scale(0.02F, -9))
+                                    : RandomCodes(random, kInt16, shape, Scale(1e-4F));
+        ExpectSameOutputs(IntegerGru(x, units, kInt8, cell), IntegerGru(x, units, kUInt8, cell),
+                          {x}, 0);
+      }
+    }
+  });
+}
+
+// That is how a stream repeats an output of the call before.
+TEST(QuantizedGru, CanShowItsStateAtAMaskedFirstStep) {
+  Random random(8);
+  const Tensor x = RandomCodes(random, kInt16, {1, 1, 3}, Scale(1e-4F));
+  const auto outputs =
+      RunGraph(IntegerGru(x, 5, kInt8, {.masked_output = MaskedOutput::kState}), {x});
+  ASSERT_OK(outputs);
+  EXPECT_EQ(ValuesOf(outputs->at(0)), ValuesOf(outputs->at(1)));
+  EXPECT_NE(ValuesOf(outputs->at(0)), std::vector<double>(5));
 }
 
 TEST(QuantizedNodes, AreRefusedForBadScales) {

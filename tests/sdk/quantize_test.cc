@@ -5,7 +5,10 @@
 #include <cmath>
 #include <numeric>
 
+#include "engine/specialize.h"
+#include "ops/registry.h"
 #include "passes/canonical/narrow_weights.h"
+#include "passes/inference/inference.h"
 #include "rondo/convert.h"
 #include "rondo/host.h"
 #include "rondo/training_run.h"
@@ -62,6 +65,27 @@ std::vector<Model> MixedModels() {
   return {Mixed(kGru), Mixed(kGru, /*reset_after=*/false), Mixed(kLstm), Mixed(kRnn)};
 }
 
+// One of each kind, with groups that are smaller and larger than a vector.
+std::vector<Model> Convolutions() {
+  const struct {
+    OpCode op;
+    Shape filter;
+    int stride;
+  } cases[] = {{kDepthwiseConv, {1, 2, 3, 4}, 1},  {kDepthwiseConv, {1, 2, 2, 8}, 2},
+               {kConv, {4, 3, 2, 1}, 1},           {kConv, {6, 2, 2, 2}, 1},
+               {kConv, {34, 1, 2, 2}, 2},          {kTransposeConv, {3, 2, 3, 4}, 2},
+               {kTransposeConv, {34, 2, 2, 2}, 2}, {kTransposeConv, {5, 2, 2, 4}, 1}};
+  std::vector<Model> models;
+  for (const auto& test : cases) {
+    models.push_back(BuildModel({1, 2, 3, 4}, [&](TestGraph& g, TensorId x) {
+      const int out = test.filter[test.op == kDepthwiseConv ? 3 : 0];
+      return Ids{g.Op(test.op, {x, g.Weights(test.filter), g.Weights({out})},
+                      WindowAttributes{.stride = {1, test.stride}, .padding = Padding::kSame})};
+    }));
+  }
+  return models;
+}
+
 TEST(NarrowWeights, AreWithinHalfAStepOfTheOriginals) {
   const Model model = Mixed(kGru);
   for (const DType type : kNarrowTypes) {
@@ -91,7 +115,9 @@ TEST(NarrowWeights, RefuseWhatTheTypeCannotHold) {
 }
 
 TEST(NarrowWeights, ComputeWhatWidenedOnesDoAndPassGradientsOn) {
-  for (const Model& model : MixedModels()) {
+  std::vector<Model> models = MixedModels();
+  for (const Model& model : Convolutions()) models.push_back(model);
+  for (const Model& model : models) {
     for (const DType type : kNarrowTypes) {
       const Graph widened = GraphOf(Narrowed(model, type));
       Graph narrow = WithNarrowWeights(widened).value_or(widened);
@@ -105,6 +131,23 @@ TEST(NarrowWeights, ComputeWhatWidenedOnesDoAndPassGradientsOn) {
       ExpectSoundGradients(narrow, {}, {.pack_weights = false, .stretch = 4});
     }
   }
+}
+
+TEST(NarrowWeights, StayNarrowThroughTheRewritesOfConvolutions) {
+  int rewritten = 0;
+  for (const Model& model : Convolutions()) {
+    for (const DType type : kNarrowTypes) {
+      const Graph widened = GraphOf(Narrowed(model, type));
+      Graph graph = Must(Specialize(WithNarrowWeights(widened).value_or(widened), Float32Ops()));
+      const OpCode before = graph.main().nodes[0].op;
+      ASSERT_OK(OptimizeForInference(graph));
+      const Node& conv = graph.main().nodes[0];
+      rewritten += conv.op != before ? 1 : 0;
+      EXPECT_EQ(graph.tensors[conv.inputs[1]].type, type);
+      ExpectSameOutputs(graph, widened, {}, type == DType::kInt8 ? 3e-4 : 1e-5);
+    }
+  }
+  EXPECT_EQ(rewritten, 4);  // One becomes depthwise, and one is no longer transposed.
 }
 
 TEST(NarrowWeights, StayNarrowInRunnersAndTrainers) {

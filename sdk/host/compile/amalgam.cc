@@ -122,9 +122,13 @@ class Amalgam {
   Amalgam(std::span<const SourceFile> files, const AmalgamOptions& options)
       : files_(files),
         training_(options.training),
-        macros_{{"RONDO_COMPILER", false},    {"RONDO_HIGHWAY", Truth()},
-                {"RONDO_X86_TARGETS", false}, {"RONDO_NEON_TARGET", false},
-                {"RONDO_SANITIZED", Truth()}, {"RONDO_QUANTIZED", options.quantized}} {}
+        macros_{{"RONDO_COMPILER", false},
+                {"RONDO_HIGHWAY", Truth()},
+                {"RONDO_X86_TARGETS", false},
+                {"RONDO_NEON_TARGET", false},
+                {"RONDO_HIGHWAY_INTS", false},
+                {"RONDO_SANITIZED", Truth()},
+                {"RONDO_QUANTIZED", options.quantized}} {}
 
   const SourceFile* Find(std::string_view path) const {
     const SourceFile* best = nullptr;

@@ -24,6 +24,7 @@ constexpr const char* kRuntimeStart = R"(
 #include <cfloat>
 #include <climits>
 #include <cmath>
+#include <concepts>
 #include <cstddef>
 #include <cstdint>
 #include <cstdlib>

@@ -3,7 +3,7 @@
 
 #include "kernels/narrow/matmul.h"
 
-#define RONDO_KERNEL_FILE "kernels/narrow/in_place.cc"
+#define RONDO_KERNEL_FILE "kernels/narrow/matmul.cc"
 #include "kernels/foreach_target.h"
 #include "kernels/simd-inl.h"
 
@@ -110,10 +110,34 @@ void MultiplyBy(const Product<T>& p, const NarrowMatrix& w) {
   }
 }
 
+template <class V, class T = Scalar<V>>
+void WidenMatrix(const NarrowMatrix& w, const float* column_scales, T* to) {
+  for (int row = 0; row < w.outputs; ++row, to += w.inputs) {
+    if constexpr (OneLane<V>) {
+      const float scale = w.ScaleOf(row);
+      ForEachWeight(w, row, 0, w.inputs, [&](int k, float value) RONDO_LAMBDA {
+        to[k] = T{value} * scale * (column_scales != nullptr ? column_scales[k] : 1);
+      });
+    } else {
+#if RONDO_TARGET_HAS_VECTORS
+      WidenRow(w, row, 0, w.inputs, to);
+      if (column_scales == nullptr) continue;
+      ForEach<V>(w.inputs,
+                 [&](auto at) RONDO_LAMBDA { at.Store(at.Load(to) * at.Load(column_scales), to); });
+#endif
+    }
+  }
+}
+
 RONDO_END_TARGET
 
 #if RONDO_ONCE
 namespace rondo::kernels {
+
+template <class T>
+void WidenMatrix(const NarrowMatrix& w, const float* column_scales, T* to) {
+  RONDO_DISPATCH(T, WidenMatrix)(w, column_scales, to);
+}
 
 template <class T>
 void MultiplyByTransposed(const Product<T>& product, const NarrowMatrix& w) {
@@ -125,6 +149,8 @@ void MultiplyBy(const Product<T>& product, const NarrowMatrix& w) {
   RONDO_DISPATCH(T, MultiplyBy)(product, w);
 }
 
+template void WidenMatrix(const NarrowMatrix&, const float*, float*);
+template void WidenMatrix(const NarrowMatrix&, const float*, double*);
 template void MultiplyByTransposed(const Product<float>&, const NarrowMatrix&);
 template void MultiplyByTransposed(const Product<double>&, const NarrowMatrix&);
 template void MultiplyBy(const Product<float>&, const NarrowMatrix&);
