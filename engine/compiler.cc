@@ -119,7 +119,6 @@ Status Compiler::AddOp(const Node& node) {
   step.params = schedule_.AddParams(entry.def->params_size);
   RONDO_TRY(entry.def->prepare(context, schedule_.params(step.params)));
   prepared.requests = context.TakeRequests();
-  for (const Bytes& table : prepared.requests.tables) schedule_.AddTable(table);
   const PrepareContext::Requests& requests = prepared.requests;
 
   bool any_per_call = false;

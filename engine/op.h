@@ -62,10 +62,10 @@ class InferContext : public NodeView {
   // Whether the rule has stated every output that the node has.
   bool complete() const;
 
-  // For a node that has no kernel. The specialised graph gets the nodes that `spelling` returns in
-  // its place: they have kernels, and end by writing its outputs.
+  // For a node that has no kernel. The specialised graph gets what `nodes` returns in its place:
+  // they have kernels, and end by writing its outputs.
   using Spelling = std::vector<Node> (*)(Graph& graph, const Node& node);
-  void SpellOut(Spelling spelling) { spelling_ = spelling; }
+  void SpellOut(Spelling nodes) { spelling_ = nodes; }
   Spelling spelling() const { return spelling_; }
 
  private:
@@ -113,7 +113,6 @@ class PrepareContext : public NodeView {
     Kernel pack = nullptr;
     std::vector<int> kept_inputs;
     std::vector<int> kept_outputs;
-    std::vector<Bytes> tables;  // The op's params point into these, so the program must keep them.
     bool takes_all_calls = false;
     bool offers_to_overwrite = false;
     Routine forward;
@@ -160,12 +159,6 @@ class PrepareContext : public NodeView {
         {BufferKind::kTable, 0, Bytes::Copy(std::as_bytes(entries)), SourceOfType<T>()});
     return {static_cast<int>(requests_.buffers.size()) - 1, static_cast<int>(entries.size())};
   }
-  // A copy that lasts as long as the op's params, for a part of them whose size is not fixed.
-  template <class T>
-  std::span<const T> AddTable(std::span<const T> entries) {
-    const Bytes& table = requests_.tables.emplace_back(Bytes::Copy(std::as_bytes(entries)));
-    return {reinterpret_cast<const T*>(table.data()), entries.size()};
-  }
   // Runs `kernel` in place of the op's Pack. It only ever runs where the program is prepared.
   void UsePack(Kernel kernel) { requests_.pack = kernel; }
   // The backward step reads this tensor, so it must stay alive until then.
@@ -190,7 +183,6 @@ class PrepareContext : public NodeView {
   }
   // The same for a kernel with a file and params of its own.
   void UseRoutine(const Routine& routine) { requests_.forward = routine; }
-  void UseForward(Kernel kernel) { requests_.forward = {kernel}; }
 
   Requests TakeRequests() { return std::move(requests_); }
 

@@ -61,7 +61,6 @@ struct Program {
   std::array<std::vector<StepOrigin>, kPhaseCount> origins;
   std::vector<Operand> operands;
   std::vector<std::max_align_t> params;
-  std::vector<Bytes> tables;  // What the params point to.
   std::vector<Constant> constants;
   // Those constants that were folded. kSetup copies them into the arena.
   std::vector<int> folded_constants;

@@ -84,7 +84,6 @@ class Schedule {
     new (params(index)) Params(value);
     return index;
   }
-  void AddTable(const Bytes& table) { program_.tables.push_back(table); }
   // Valid until the next AddParams.
   void* params(int index) { return &program_.params[index]; }
 
