@@ -26,6 +26,7 @@ class Bytes {
   const std::byte* data() const { return view_.data(); }
   std::size_t size() const { return view_.size(); }
   std::span<const std::byte> view() const { return view_; }
+  const std::shared_ptr<const void>& owner() const { return owner_; }
 
  private:
   std::span<const std::byte> view_;

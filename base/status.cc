@@ -1,23 +1,40 @@
 #include "rondo/status.h"
 
-#include <string>
+#include <new>
+
+#include "base/heap_guard.h"
 
 namespace rondo {
 
 struct Status::Error {
+  // One block, in which the message follows.
+  static Error* Make(StatusCode code, std::string_view message) {
+    auto* block = static_cast<char*>(TryAllocate(sizeof(Error) + message.size() + 1));
+    if (block == nullptr) return &no_room;
+    char* text = block + sizeof(Error);
+    text[message.copy(text, message.size())] = '\0';
+    return new (block) Error{code, text};
+  }
+
+  static Error no_room;
+
   StatusCode code;
-  std::string message;
+  const char* message;
 };
 
-Status::Status(StatusCode code, std::string_view message)
-    : error_(code == StatusCode::kOk ? nullptr : new Error{code, std::string(message)}) {}
+constinit Status::Error Status::Error::no_room = {StatusCode::kOutOfMemory, "the heap is full"};
 
-Status::Status(const Status& other) : error_(other.ok() ? nullptr : new Error(*other.error_)) {}
+Status::Status(StatusCode code, std::string_view message)
+    : error_(code == StatusCode::kOk ? nullptr : Error::Make(code, message)) {}
+
+Status::Status(const Status& other) : Status(other.code(), other.message()) {}
 
 StatusCode Status::code() const { return ok() ? StatusCode::kOk : error_->code; }
 
-const char* Status::message() const { return ok() ? "" : error_->message.c_str(); }
+const char* Status::message() const { return ok() ? "" : error_->message; }
 
-void Status::Release() { delete error_; }
+void Status::Release() {
+  if (error_ != &Error::no_room) Deallocate(error_);
+}
 
 }  // namespace rondo

@@ -14,6 +14,13 @@ endif()
 if(NOT RONDO_QUANTIZED)
   add_compile_definitions(RONDO_QUANTIZED=0)
 endif()
+# With exceptions, operator new has to throw, and an operating system seldom lets malloc fail.
+include(CMakeDependentOption)
+cmake_dependent_option(RONDO_HEAP_GUARD "Report a full heap as an error. Needs newlib" ON
+  "CMAKE_SYSTEM_NAME STREQUAL Generic;CMAKE_CXX_FLAGS MATCHES -fno-exceptions" OFF)
+if(RONDO_HEAP_GUARD)
+  add_compile_definitions(RONDO_HEAP_GUARD=1)
+endif()
 if(RONDO_SANITIZE)
   add_compile_options(-fsanitize=${RONDO_SANITIZE} -fno-sanitize-recover=all -fno-omit-frame-pointer)
   # That check needs RTTI, which the device library does without.

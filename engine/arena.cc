@@ -21,7 +21,7 @@ Status CheckArenaSize(std::size_t bytes) {
 Result<Arena> Arena::Allocate(std::size_t bytes) {
   RONDO_TRY(CheckArenaSize(bytes));
   Arena arena;
-  arena.owned_.reset(static_cast<std::byte*>(std::malloc(bytes + kArenaAlignment)));
+  arena.owned_.reset(static_cast<std::byte*>(TryAllocate(bytes + kArenaAlignment)));
   if (arena.owned_ == nullptr) {
     return OutOfMemory("cannot allocate an arena of %lu bytes", static_cast<unsigned long>(bytes));
   }

@@ -4,10 +4,10 @@
 #define RONDO_ENGINE_ARENA_H_
 
 #include <cstddef>
-#include <cstdlib>
 #include <memory>
 #include <span>
 
+#include "base/heap_guard.h"
 #include "rondo/status.h"
 
 namespace rondo {
@@ -26,7 +26,7 @@ class Arena {
 
  private:
   struct Free {
-    void operator()(std::byte* memory) const { std::free(memory); }
+    void operator()(std::byte* memory) const { Deallocate(memory); }
   };
 
   std::unique_ptr<std::byte, Free> owned_;

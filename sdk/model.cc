@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "base/heap_guard.h"
 #include "base/shape_math.h"
 #include "engine/analysis.h"
 #include "loaders/circle/reader.h"
@@ -114,10 +115,12 @@ Result<int> FindParameter(std::span<const TensorInfo> parameters, std::string_vi
 }
 
 Result<Model> Model::LoadFused(std::span<const std::byte> file) {
-  RONDO_ASSIGN(Graph graph, ReadCircle(Bytes(file)));
-  RONDO_ASSIGN(Model model, FinishModel(std::move(graph), nullptr));
-  if constexpr (RONDO_TRAINING) ModelAccess::ImplOfNew(model).files.emplace_back(file);
-  return model;
+  return HeapGuard().Run([&]() -> Result<Model> {
+    RONDO_ASSIGN(Graph graph, ReadCircle(Bytes(file)));
+    RONDO_ASSIGN(Model model, FinishModel(std::move(graph), nullptr));
+    if constexpr (RONDO_TRAINING) ModelAccess::ImplOfNew(model).files.emplace_back(file);
+    return model;
+  });
 }
 
 std::span<const TensorInfo> Model::inputs() const { return impl_->inputs; }

@@ -47,6 +47,7 @@ struct ModelAccess {
   static InferencePass PassOf(const Model& model) { return model.impl_->optimize; }
   static const ModelSource* SourceOf(const Model& model) { return model.impl_->source.get(); }
   static const Model::Impl& ImplOf(const Model& model) { return *model.impl_; }
+  static const auto& PointerOf(const Model& model) { return model.impl_; }
   // For a model that has just been made, and that nothing shares yet.
   static Model::Impl& ImplOfNew(Model& model) { return const_cast<Model::Impl&>(*model.impl_); }
   // Wraps a canonical graph whose shapes and parameters are known.

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "base/heap_guard.h"
 #include "engine/analysis.h"
 #include "engine/provenance.h"
 #include "loaders/circle/reader.h"
@@ -137,8 +138,10 @@ Result<Model> Model::WithOptionalInputs(int count) const {
 Result<Signature> Model::signature() const { return SignatureOf(impl_->graph); }
 
 Result<Model> Model::Load(std::span<const std::byte> file, const LoadOptions& options) {
-  const auto read = [file](const LoadOptions&, bool) { return ReadCircle(Bytes(file)); };
-  return ModelFromFile(Bytes(file), read, options);
+  return HeapGuard().Run([&] {
+    const auto read = [file](const LoadOptions&, bool) { return ReadCircle(Bytes(file)); };
+    return ModelFromFile(Bytes(file), read, options);
+  });
 }
 
 }  // namespace rondo

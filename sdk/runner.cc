@@ -12,6 +12,7 @@
 #include "passes/running/denormals.h"
 #include "passes/running/hoist.h"
 #include "passes/running/work_limits.h"
+#include "sdk/guarded.h"
 #include "sdk/host_core.h"
 #include "sdk/model_access.h"
 #include "sdk/runner_access.h"
@@ -220,11 +221,15 @@ Result<std::size_t> RunnerAccess::ArenaBytes(const Model& model, Result<Graph> g
 }
 
 Result<Runner> Runner::Prepare(const Model& model, const RunnerOptions& options) {
-  return RunnerAccess::Prepare(model, RunnerAccess::SpecializeCall(model, options), options);
+  return Guarded(model, [&] {
+    return RunnerAccess::Prepare(model, RunnerAccess::SpecializeCall(model, options), options);
+  });
 }
 
 Result<std::size_t> Runner::ArenaBytes(const Model& model, const RunnerOptions& options) {
-  return RunnerAccess::ArenaBytes(model, RunnerAccess::SpecializeCall(model, options), options);
+  return Guarded(model, [&] {
+    return RunnerAccess::ArenaBytes(model, RunnerAccess::SpecializeCall(model, options), options);
+  });
 }
 
 Runner::Runner(std::unique_ptr<Impl> impl) : impl_(std::move(impl)) {}

@@ -4,6 +4,7 @@
 #include "passes/canonical/narrow_weights.h"
 #include "passes/state/variables.h"
 #include "passes/stream/stream.h"
+#include "sdk/guarded.h"
 #include "sdk/model_access.h"
 #include "sdk/runner_access.h"
 #include "sdk/state.h"
@@ -22,15 +23,19 @@ Result<Graph> RunnerAccess::SpecializeStreamCall(const Model& model, const Runne
 }
 
 Result<Runner> Runner::PrepareStream(const Model& model, const RunnerOptions& options) {
-  RONDO_ASSIGN(const Model carrying, WithStateVariables(model, options.state));
-  return RunnerAccess::Prepare(carrying, RunnerAccess::SpecializeStreamCall(carrying, options),
-                               options);
+  return Guarded(model, [&]() -> Result<Runner> {
+    RONDO_ASSIGN(const Model carrying, WithStateVariables(model, options.state));
+    return RunnerAccess::Prepare(carrying, RunnerAccess::SpecializeStreamCall(carrying, options),
+                                 options);
+  });
 }
 
 Result<std::size_t> Runner::StreamArenaBytes(const Model& model, const RunnerOptions& options) {
-  RONDO_ASSIGN(const Model carrying, WithStateVariables(model, options.state));
-  return RunnerAccess::ArenaBytes(carrying, RunnerAccess::SpecializeStreamCall(carrying, options),
-                                  options);
+  return Guarded(model, [&]() -> Result<std::size_t> {
+    RONDO_ASSIGN(const Model carrying, WithStateVariables(model, options.state));
+    return RunnerAccess::ArenaBytes(carrying, RunnerAccess::SpecializeStreamCall(carrying, options),
+                                    options);
+  });
 }
 
 }  // namespace rondo

@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "base/error.h"
+#include "base/heap_guard.h"
 #include "rondo/buffer.h"
 #include "rondo/model.h"
 #include "rondo/rondo.h"
@@ -42,8 +43,12 @@ rondo_status Make(Handle** handle, rondo_error* error, Body body) {
   *handle = nullptr;
   auto result = body();
   if (!result.ok()) return Report(result.status(), error);
-  *handle = new Handle{*std::move(result)};
-  return RONDO_OK;
+  return Call(error, [&] {
+    return HeapGuard().Run([&] {
+      *handle = new Handle{*std::move(result)};
+      return Status();
+    });
+  });
 }
 
 // What the caller's function returned.

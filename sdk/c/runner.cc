@@ -3,25 +3,21 @@
 #include "sdk/c/boundary.h"
 
 struct rondo_runner {
-  explicit rondo_runner(rondo::Runner prepared)
-      : runner(std::move(prepared)),
-        inputs(runner.inputs().size()),
-        outputs(runner.outputs().size()) {}
+  explicit rondo_runner(rondo::Runner&& prepared)
+      : inputs(prepared.inputs().size()),
+        outputs(prepared.outputs().size()),
+        runner(std::move(prepared)) {}
 
-  rondo::Runner runner;
   // Room for a call's buffers, so that running allocates nothing.
   std::vector<rondo::ConstBuffer> inputs;
   std::vector<rondo::Buffer> outputs;
+  rondo::Runner runner;  // Last, so that a failure to allocate those leaves it its owner.
 };
 
 namespace rondo::c {
 namespace {
 
-// Calls one of Runner's static functions.
-template <class T>
-Result<T> WithOptions(Result<T> (*function)(const Model&, const RunnerOptions&),
-                      const rondo_model* model, const rondo_runner_options* options) {
-  RONDO_REQUIRE(model);
+Result<RunnerOptions> ReadRunnerOptions(const rondo_runner_options* options) {
   RONDO_ASSIGN(const rondo_runner_options given, ReadGrowing("rondo_runner_options", options));
   RunnerOptions result;
   if (given.batch_size != 0) result.batch_size = given.batch_size;
@@ -29,6 +25,16 @@ Result<T> WithOptions(Result<T> (*function)(const Model&, const RunnerOptions&),
   RONDO_TRY(ReadEnum("precision", given.precision, Precision::kMixed, result.precision));
   RONDO_TRY(ReadShapes(given.input_shapes, given.input_count, result.input_shapes));
   RONDO_TRY(ReadArena(given.arena, given.arena_bytes, result.arena));
+  return result;
+}
+
+// Calls one of Runner's static functions.
+template <class T>
+Result<T> WithOptions(Result<T> (*function)(const Model&, const RunnerOptions&),
+                      const rondo_model* model, const rondo_runner_options* options) {
+  RONDO_REQUIRE(model);
+  RONDO_ASSIGN(const RunnerOptions result,
+               HeapGuard().Run([&] { return ReadRunnerOptions(options); }));
   return function(model->model, result);
 }
 

@@ -161,12 +161,25 @@ rondo_status rondo_trainer_prepare(const rondo_model* model, const rondo_trainer
   return Make(trainer, error, [&]() -> Result<rondo_trainer> {
     RONDO_REQUIRE(model);
     RONDO_ASSIGN(const auto given, ReadGrowing("rondo_trainer_options", options));
-    RONDO_ASSIGN(const TrainerOptions settings, ReadTrainerOptions(model->model, given));
+    RONDO_ASSIGN(const TrainerOptions settings,
+                 HeapGuard().Run([&] { return ReadTrainerOptions(model->model, given); }));
     RONDO_ASSIGN(const FitOptions fit,
                  given.from_model ? FitOptions::For(model->model) : FitOptions());
     RONDO_ASSIGN(Trainer prepared, Trainer::Prepare(model->model, settings));
-    return rondo_trainer{given.workers != nullptr ? given.workers->workers : nullptr,
-                         std::move(prepared), fit.epochs};
+    return HeapGuard().Run([&]() -> Result<rondo_trainer> {
+      // All is allocated before the trainer is moved, so that a failure leaves it its owner.
+      const std::size_t count = prepared.inputs().size() + prepared.targets().size();
+      std::vector<ConstBuffer> call(count), fitting(count), validation(count);
+      std::vector<rondo_const_buffer> read(count);
+      return rondo_trainer{given.workers != nullptr ? given.workers->workers : nullptr,
+                           std::move(prepared),
+                           fit.epochs,
+                           false,
+                           std::move(call),
+                           std::move(fitting),
+                           std::move(validation),
+                           std::move(read)};
+    });
   });
 }
 
@@ -176,7 +189,8 @@ rondo_status rondo_trainer_plan(const rondo_model* model, const rondo_trainer_op
     RONDO_REQUIRE(model);
     RONDO_REQUIRE(plan);
     RONDO_ASSIGN(const auto given, ReadGrowing("rondo_trainer_options", options));
-    RONDO_ASSIGN(const TrainerOptions settings, ReadTrainerOptions(model->model, given));
+    RONDO_ASSIGN(const TrainerOptions settings,
+                 HeapGuard().Run([&] { return ReadTrainerOptions(model->model, given); }));
     RONDO_ASSIGN(const TrainingPlan planned, Trainer::Plan(model->model, settings));
     *plan = ToC(planned);
     return {};

@@ -29,11 +29,10 @@ struct rondo_trainer {
 
   // Room for a buffer per input and target, so that training allocates nothing. A fit's data sets
   // have their own, because its callbacks may evaluate.
-  std::size_t buffer_count = trainer.inputs().size() + trainer.targets().size();
-  std::vector<rondo::ConstBuffer> call_buffers{buffer_count};
-  std::vector<rondo::ConstBuffer> fit_buffers{buffer_count};
-  std::vector<rondo::ConstBuffer> validation_buffers{buffer_count};
-  std::vector<rondo_const_buffer> read_buffers{buffer_count};
+  std::vector<rondo::ConstBuffer> call_buffers;
+  std::vector<rondo::ConstBuffer> fit_buffers;
+  std::vector<rondo::ConstBuffer> validation_buffers;
+  std::vector<rondo_const_buffer> read_buffers;
 };
 
 namespace rondo::c {

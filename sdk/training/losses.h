@@ -24,6 +24,7 @@ struct LossGraph::Impl {
 
 struct LossGraphAccess {
   static const auto& ImplOf(const LossGraph& graph) { return *graph.impl_; }
+  static const auto& PointerOf(const LossGraph& graph) { return graph.impl_; }
 };
 
 }  // namespace rondo

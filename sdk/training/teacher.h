@@ -19,6 +19,7 @@ struct Teacher::Impl {
 
 struct TeacherAccess {
   static const auto& ImplOf(const Teacher& teacher) { return *teacher.impl_; }
+  static const auto& PointerOf(const Teacher& teacher) { return teacher.impl_; }
 };
 
 }  // namespace rondo

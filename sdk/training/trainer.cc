@@ -7,8 +7,11 @@
 #include "base/error.h"
 #include "ops/linear/low_rank.h"
 #include "optim/clipping.h"
+#include "sdk/guarded.h"
 #include "sdk/model_access.h"
+#include "sdk/training/losses.h"
 #include "sdk/training/options.h"
+#include "sdk/training/teacher.h"
 #include "sdk/training/trainable.h"
 #include "sdk/training/trainer_impl.h"
 
@@ -50,6 +53,24 @@ Result<std::pair<TrainingGraph, MemoryPlan>> MakePlan(const Model& model,
   training.reserved_bytes = reserved_bytes;
   RONDO_ASSIGN(MemoryPlan plan, PlanMemory(training, options));
   return std::pair(std::move(training), std::move(plan));
+}
+
+// The options hold models too.
+template <class Body>
+auto Guarded(const Model& model, const TrainerOptions& options, const Body& body) {
+  HeapGuard guard;
+  return guard.Run([&] {
+    WatchCounts(guard, model);
+    for (const LossGraph& graph : options.loss_graphs) {
+      guard.WatchCount(LossGraphAccess::PointerOf(graph));
+      WatchCounts(guard, LossGraphAccess::ImplOf(graph).model);
+    }
+    if (options.teacher) {
+      guard.WatchCount(TeacherAccess::PointerOf(*options.teacher));
+      WatchCounts(guard, TeacherAccess::ImplOf(*options.teacher).model);
+    }
+    return body();
+  });
 }
 
 }  // namespace
@@ -140,19 +161,23 @@ Result<Trainer> Trainer::Prepare(const Model& model, const TrainerOptions& optio
 
 Result<Trainer> TrainerAccess::Prepare(const Model& model, const TrainerOptions& options,
                                        std::size_t reserved_bytes) {
-  RONDO_ASSIGN(auto planned, MakePlan(model, options, reserved_bytes));
-  RONDO_ASSIGN(Arena arena,
-               Arena::BorrowOrAllocate(options.arena, planned.second.summary.arena_bytes));
-  auto impl = std::make_unique<Trainer::Impl>(model, std::move(planned.first),
-                                              std::move(planned.second), options, std::move(arena));
-  RONDO_TRY(impl->runner.SetUp());
-  impl->plan.program.ReleaseFoldedConstants();
-  return Trainer(std::move(impl));
+  return Guarded(model, options, [&]() -> Result<Trainer> {
+    RONDO_ASSIGN(auto planned, MakePlan(model, options, reserved_bytes));
+    RONDO_ASSIGN(Arena arena,
+                 Arena::BorrowOrAllocate(options.arena, planned.second.summary.arena_bytes));
+    auto impl = std::make_unique<Trainer::Impl>(
+        model, std::move(planned.first), std::move(planned.second), options, std::move(arena));
+    RONDO_TRY(impl->runner.SetUp());
+    impl->plan.program.ReleaseFoldedConstants();
+    return Trainer(std::move(impl));
+  });
 }
 
 Result<TrainingPlan> Trainer::Plan(const Model& model, const TrainerOptions& options) {
-  RONDO_ASSIGN(const auto planned, MakePlan(model, options));
-  return planned.second.summary;
+  return Guarded(model, options, [&]() -> Result<TrainingPlan> {
+    RONDO_ASSIGN(const auto planned, MakePlan(model, options));
+    return planned.second.summary;
+  });
 }
 
 Trainer::Trainer(std::unique_ptr<Impl> impl) : impl_(std::move(impl)) {}
@@ -228,20 +253,22 @@ Status Trainer::ReadGradient(std::string_view name, std::span<float> values) con
 }
 
 Result<Model> Trainer::ToModel(WeightRounding rounding) const {
-  const TrainingGraph& training = impl_->training;
-  std::span<const float> weights = impl_->weights();
-  std::vector<float> merged;
-  if (kHasAdapters && !training.adapted.empty()) {
-    merged = MergedWeights(training, parameters(), weights);
-    weights = merged;
-  }
-  if (!AllFinite(weights))
-    return Status(StatusCode::kNotFinite, "the weights have overflowed; lower the learning rate");
-  RONDO_ASSIGN(Graph graph, WithWeights(training.model, training.trainable, weights,
-                                        rounding == WeightRounding::kKeepUpdate));
-  Model model = ModelAccess::Wrap(std::move(graph), ModelAccess::PassOf(training.model));
-  ModelAccess::ImplOfNew(model).former = impl_->identity.former;
-  return model;
+  return Guarded(impl_->training.model, [&]() -> Result<Model> {
+    const TrainingGraph& training = impl_->training;
+    std::span<const float> weights = impl_->weights();
+    std::vector<float> merged;
+    if (kHasAdapters && !training.adapted.empty()) {
+      merged = MergedWeights(training, parameters(), weights);
+      weights = merged;
+    }
+    if (!AllFinite(weights))
+      return Status(StatusCode::kNotFinite, "the weights have overflowed; lower the learning rate");
+    RONDO_ASSIGN(Graph graph, WithWeights(training.model, training.trainable, weights,
+                                          rounding == WeightRounding::kKeepUpdate));
+    Model model = ModelAccess::Wrap(std::move(graph), ModelAccess::PassOf(training.model));
+    ModelAccess::ImplOfNew(model).former = impl_->identity.former;
+    return model;
+  });
 }
 
 }  // namespace rondo

@@ -28,3 +28,13 @@ target_compile_options(firmware_integer PRIVATE -O2 -fno-lto)
 set_target_properties(firmware_integer PROPERTIES UNITY_BUILD OFF)
 target_link_libraries(firmware_integer PRIVATE firmware_board rondo_base)
 add_test(NAME firmware_integer COMMAND firmware_integer)
+
+if(RONDO_HEAP_GUARD AND RONDO_TRAINING)
+  add_executable(firmware_full_heap full_heap.cc)
+  target_link_libraries(firmware_full_heap PRIVATE firmware_board firmware_assets rondo::rondo)
+  # The linker finds the wrappers only after link-time optimisation, which would have dropped them.
+  target_compile_options(firmware_full_heap PRIVATE -fno-lto)
+  target_link_options(firmware_full_heap BEFORE PRIVATE LINKER:--defsym=ram_bytes=1M
+                      LINKER:--wrap=_malloc_r,--wrap=_free_r)
+  add_test(NAME firmware_full_heap COMMAND firmware_full_heap)
+endif()
