@@ -59,8 +59,8 @@ TensorId Longs(TestGraph& g, const Shape& shape, const std::vector<std::int64_t>
   return g.Constant(MakeConstant(shape, values));
 }
 
-// Every CUSTOM operator, with no attribute at its default where it has a bearing. The frozen file
-// was saved from this graph.
+// The first CUSTOM operators, with no attribute at its default where it has a bearing. The frozen
+// file was saved from this graph.
 Graph CustomOperators() {
   TestGraph g;
   const TensorId x = g.Input({2, 5, 3}, DType::kFloat32, 0b010);
@@ -111,19 +111,31 @@ Graph CustomOperators() {
            g.Op(OpCode::kBroadcastTo, {x, g.Ints({2, 1, 1, 1})}),
            g.Op(OpCode::kErf, {x}),
            g.Op(OpCode::kSoftplus, {x}),
-           g.Op(OpCode::kScatterAdd, {image, Longs(g, {1, 3}, {0, 1, 2}), g.Weights({1, 2})}),
-           g.Op(OpCode::kFakeQuant, {x}, GridAttributes{0.01F, -3, -128, 127}),
-           g.Op(OpCode::kDynamicFakeQuant, {x}),
        }) {
     outputs.push_back(output);
   }
   return g.Finish(outputs);
 }
 
+// Likewise for later ones. The spectral ones are in tests/sdk/spectral_test.cc.
+Graph LaterCustomOperators() {
+  TestGraph g;
+  const TensorId x = g.Input({2, 5, 3});
+  return g.Finish({g.Op(OpCode::kScatterAdd, {x, Longs(g, {1, 2}, {1, 2}), g.Weights({1, 3})}),
+                   g.Op(OpCode::kFakeQuant, {x}, GridAttributes{0.005F, -3, -128, 127}),
+                   g.Op(OpCode::kDynamicFakeQuant, {x})});
+}
+
 TEST(CircleWriter, SavesWhatCircleCannotSayAsCustomOperators) {
   ExpectRoundTrip(CustomOperators());
-  const std::vector<int> codes = OperatorCodes(*Save(CustomOperators()));
-  EXPECT_EQ(std::count(codes.begin(), codes.end(), kCustomCode), std::ssize(circle::kCustomOps));
+  ExpectRoundTrip(LaterCustomOperators());
+  constexpr int kSpectralOps = 3;
+  std::ptrdiff_t count = 0;
+  for (const Graph& some : {CustomOperators(), LaterCustomOperators()}) {
+    const std::vector<int> codes = OperatorCodes(*Save(some));
+    count += std::count(codes.begin(), codes.end(), kCustomCode);
+  }
+  EXPECT_EQ(count + kSpectralOps, std::ssize(circle::kCustomOps));
 
   Graph graph = CustomOperators();
   ASSERT_OK(InferShapes(graph, Float32Ops()));
@@ -152,6 +164,10 @@ TEST(CircleWriter, TheFrozenFileOfCustomOperatorsStillLoads) {
   const Result<Graph> frozen = ReadCircle(ReadSourceFile("tests/data/frozen/custom_ops_v1.circle"));
   ASSERT_OK(frozen);
   ExpectSameOutputs(*frozen, CustomOperators());
+  const Result<Graph> later =
+      ReadCircle(ReadSourceFile("tests/data/frozen/rounding_and_scatter_v1.circle"));
+  ASSERT_OK(later);
+  ExpectSameOutputs(*later, LaterCustomOperators());
 }
 
 TEST(CircleWriter, UsesBuiltinsWhereverTheySayTheSame) {
