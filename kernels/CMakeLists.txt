@@ -27,5 +27,5 @@ if(CMAKE_CXX_COMPILER_ID STREQUAL GNU)
   # GCC would put off each division until its result is used, and run out of registers.
   set_source_files_properties(cells.cc PROPERTIES COMPILE_OPTIONS -fno-tree-ter)
   # It would also compute addresses in vectors, only to take them out again.
-  set_source_files_properties(matmul.cc PROPERTIES COMPILE_OPTIONS -fno-tree-slp-vectorize)
+  set_source_files_properties(matmul.cc mixed.cc PROPERTIES COMPILE_OPTIONS -fno-tree-slp-vectorize)
 endif()

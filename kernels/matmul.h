@@ -100,8 +100,7 @@ void MatMul(const Product<T>& product) {
 // rows works with it. It is the empty packing where a copy would gain nothing: for double, on the
 // portable target, and for very few columns. A large b gets the core's operands, whatever the rows.
 template <class T>
-Packing ChoosePacking(int /*rows*/, int /*columns*/, int /*depth*/,
-                      const Core& /*core*/ = HostCore()) {
+Packing ChoosePacking(int /*rows*/, int /*columns*/, int /*depth*/, const Core& /*core*/) {
   return {};
 }
 template <>

@@ -211,7 +211,8 @@ struct Conv {
     params.narrow = NarrowWeights::Plan<T>(context, kFilter, 0, params.out,
                                            {params.groups, params.matrices_per_group()});
     if (context.packs_weights() && !context.per_call(kFilter) && !params.narrow) {
-      params.packing = kernels::ChoosePacking<T>(rows, params.group_out, params.depth());
+      params.packing =
+          kernels::ChoosePacking<T>(rows, params.group_out, params.depth(), context.target());
     }
     if (params.packing) {
       const std::size_t matrices = params.groups * params.matrices_per_group();

@@ -86,6 +86,20 @@ TEST(MixedPrecisionTest, RunsAndStreamsCloseToFloat32) {
   });
 }
 
+TEST(MixedPrecisionTest, ConvolvesCloseToFloat32) {
+  const Model model = BuildModel({1, 1, kWideSteps, 48}, [](TestGraph& g, TensorId x) {
+    const TensorId filter = g.Weights({kWideFeatures, 1, 3, 48}, -0.1F, 0.1F);
+    return Ids{g.Op(OpCode::kConv, {x, filter, g.Weights({kWideFeatures})}, WindowAttributes{})};
+  });
+  const Floats x = RandomFloats(kWideSteps * 48);
+  ForEachTarget([&] {
+    Runner exact = Must(Runner::Prepare(model));
+    Runner mixed = Must(Runner::Prepare(model, {.precision = Precision::kMixed}));
+    ExpectNear(RunAll(mixed, x), RunAll(exact, x), 1e-2F);
+    EXPECT_EQ(RunAll(mixed, x) != RunAll(exact, x), CoreMixes());
+  });
+}
+
 TEST(MixedPrecisionTest, ReachesTheTrainerAndTheRunnerFromC) {
   const rondo_model model = {WideClassifier(OpCode::kGru)};
   rondo_error error;
