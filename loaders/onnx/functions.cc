@@ -22,7 +22,7 @@ class CopyBudget {
                          kMaxFoldedBytes >> 20));
     }
   }
-  void Spend(const std::string& text) { Spend(sizeof(text) + text.size()); }
+  void Spend(const std::string& text) { Spend(sizeof(std::string) + text.size()); }
   void Spend(const KeyValue& entry) {
     Spend(sizeof(entry) + entry.key.size() + entry.value.size());
   }
