@@ -154,13 +154,17 @@ void MatMulUnpacked(const Product<float>& p) {
 #if RONDO_COMPILER
 #if RONDO_TARGET_HAS_VECTORS
 // The vectors of a panel for a single row, whose time goes into reading b. A pass from b's end
-// finds in the first cache only the panels that fit there whole, so a large b gets thin ones.
-inline int RowPanelVectors(const Core& core, int columns, int column_size, int most) {
-  const std::int64_t vector_bytes = std::int64_t{column_size} * sizeof(Vector);
-  if (VectorsFor(columns) * vector_bytes <= core.first_cache_bytes * 3 / 4) return most;
+// finds in a cache only the panels that fit there whole. But each thinner panel loads a once more,
+// which hides behind the loads of b only while those span three lines.
+inline int RowPanelVectors(const Core& core, int column_size, int most) {
+  constexpr int kThinnest = std::min(3 * kLineFloats / kWidth, kRowVectors / 2);
   if (column_size < 4 * kWidth) return most;  // Starting on a panel would cost more.
-  const auto fitting = static_cast<int>(core.first_cache_bytes * 3 / 4 / vector_bytes);
-  return fitting >= kTileVectors ? std::min(fitting, kRowVectors / 2) : kRowVectors / 2;
+  const auto fitting = [&](int bytes) {
+    return std::min(bytes / static_cast<int>(sizeof(Vector)) / column_size, most);
+  };
+  const int in_first = fitting(core.first_cache_bytes * 3 / 4);
+  if (in_first >= kThinnest) return in_first;
+  return std::max(fitting(core.second_cache_bytes / 4), kRowVectors / 2);
 }
 #endif
 
@@ -173,13 +177,12 @@ Packing ChoosePacking([[maybe_unused]] const Core& core, [[maybe_unused]] int ro
     const std::uint32_t padded = VectorsFor(columns) * kWidth;
     if (core.operands != Operands::kFloat32 && GainsFromMixing(columns, depth)) {
       const int size = MixedColumnSize(core.operands, depth);
-      return {kMixedKernel,
-              rows >= 4 ? MixedTileVectors(kRegisters)
-                        : RowPanelVectors(core, columns, size, kMixedRowVectors),
-              padded * size, core.operands};
+      return {
+          kMixedKernel,
+          rows >= 4 ? MixedTileVectors(kRegisters) : RowPanelVectors(core, size, kMixedRowVectors),
+          padded * size, core.operands};
     }
-    const int vectors =
-        rows >= 4 ? kTileVectors : RowPanelVectors(core, columns, depth, kRowVectors);
+    const int vectors = rows >= 4 ? kTileVectors : RowPanelVectors(core, depth, kRowVectors);
     return {2 * static_cast<int>(ActiveTarget()) + (columns > vectors * kWidth ? 1 : 0), vectors,
             padded * depth};
   }

@@ -53,7 +53,7 @@ RONDO_INLINE void MultiplyTile(const Product<float>& p, const Panel& panel, int 
   // A long walk leaves time to fetch the tile of c, which may be far from the core, and then takes
   // the addend last. So does a small tile: it is all latency, and its addend may only just have
   // been stored.
-  const bool fetches = kRows >= 4 && p.depth >= 32;
+  const bool fetches = kRows >= 4 && p.depth >= 64;
   const bool starts_at_addend = kCopies == 1 && !Math::kScaled && !fetches;
   const int width = panel.width;
   const auto at = [=](int vector) RONDO_LAMBDA {
