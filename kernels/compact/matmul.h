@@ -36,13 +36,25 @@ inline constexpr float kNoAddend[kStrip] = {};
   }
 }
 
+// Each kind of tile has a function to itself, which keeps its addresses in registers.
+template <auto kTiles>
+[[gnu::noinline]] void MultiplyRowByDots(const Product<float>& p, const float* a,
+                                         const float* addend, float* c) {
+  kTiles(a, p.b.data, p.b.column_stride, p.depth, addend != nullptr ? addend : kNoAddend,
+         addend != nullptr ? 1 : 0, c, p.columns & -4);
+}
+
 // For a and b that both run along the depth, as activations and weights do.
-[[gnu::noinline]] inline void MultiplyByDots(const Product<float>& p) {
-  const bool adds = p.addend.data != nullptr;
-  for (int row = 0; row < p.rows; ++row) {
-    DotTiles(p.a.At(row, 0), p.b.data, p.b.column_stride, p.depth, adds ? p.addend[row] : kNoAddend,
-             adds ? 1 : 0, p.c[row], p.columns & -4);
-  }
+template <auto kTiles>
+[[gnu::noinline]] void MultiplyRowsByDots(const Product<float>& p) {
+  for (int row = 0; row < p.rows; ++row)
+    MultiplyRowByDots<kTiles>(p, p.a.At(row, 0), p.addend.From(row).data, p.c[row]);
+}
+
+template <auto kTiles>
+void MultiplyByDots(const Product<float>& p) {
+  if (p.rows != 1) return MultiplyRowsByDots<kTiles>(p);
+  MultiplyRowByDots<kTiles>(p, p.a.data, p.addend.data, p.c.data);
 }
 
 // Columns [first, last) in strips. A strip of b serves all rows before the next is read.
@@ -90,7 +102,11 @@ void MultiplyStrips(const Product<float>& p, int first, int last) {
 inline void Multiply(const Product<float>& p) {
   if (p.depth == 0) return MultiplyOneByOne(p, 0);
   if (p.a.column_stride == 1 && p.b.row_stride == 1) {
-    MultiplyByDots(p);
+#if RONDO_HELIUM
+    p.depth < kLongDot ? MultiplyByDots<ShortDotTiles>(p) : MultiplyByDots<DotTiles>(p);
+#else
+    MultiplyByDots<DotTiles>(p);
+#endif
   } else if (p.a.row_stride == 1 && p.rows >= kStrip &&
              (p.columns < kStrip || p.b.column_stride != 1)) {
     return MultiplyTransposed(p);

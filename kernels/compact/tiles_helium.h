@@ -66,9 +66,11 @@ inline void ShortDotTiles(const float* a, const float* b, std::ptrdiff_t b_strid
   }
 }
 
+// The least depth that DotTiles takes.
+inline constexpr int kLongDot = 12;
+
 inline void DotTiles(const float* a, const float* b, std::ptrdiff_t b_stride, int depth,
                      const float* from, int from_step, float* to, int columns) {
-  if (depth < 12) return ShortDotTiles(a, b, b_stride, depth, from, from_step, to, columns);
   const float* const end = to + columns;
   const float *b0 = b, *b1 = b0 + b_stride, *b2 = b1 + b_stride, *b3 = b2 + b_stride;
   const std::ptrdiff_t skip = 4 * b_stride - ((depth + 3) & -4);
