@@ -23,7 +23,7 @@ SECTIONS {
   /* The stack comes first, so that an overflow cannot run into data. */
   .stack (NOLOAD) : {
     stack_limit = .;
-    . += 8K;
+    . += 12K;
     stack_top = .;
   } > RAM
 
