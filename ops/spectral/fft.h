@@ -25,13 +25,15 @@ struct Complex {
   Complex times_i() const { return {-im, re}; }
 };
 
-// The radix of the first pass over `size` points: 4, or else the least prime factor.
+// The radix of the first pass over `size` points. A 2 or a 4 is kept for the last, so that bin N/2
+// is a plain alternating sum, and comes out real for a real signal.
 constexpr int FftRadix(int size) {
-  if (size % 4 == 0) return 4;
-  for (int factor = 2; factor * factor <= size; ++factor) {
-    if (size % factor == 0) return factor;
+  if (size % 8 == 0) return 4;
+  const int odd = size / (size % 4 == 0 ? 4 : size % 2 == 0 ? 2 : 1);
+  for (int factor = 3; factor * factor <= odd; factor += 2) {
+    if (odd % factor == 0) return factor;
   }
-  return size;
+  return odd > 1 ? odd : size;
 }
 
 struct FftPlan {

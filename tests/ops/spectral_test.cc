@@ -60,6 +60,11 @@ TEST(Dft, IsTheSumOfItsDefinitionAtAnyLength) {
   }
 }
 
+TEST(Dft, TheMiddleBinOfARealSignalIsReal) {
+  const OpCase test = {OpCode::kDft, {Noise({10, 1}, 0, 100)}};
+  EXPECT_NEAR(ValuesOf((*RunGraph(test.graph(), test.inputs()))[0])[11], 0, 1e-12);
+}
+
 TEST(Dft, TakesItsLengthFromItsInput) {
   ExpectOp({OpCode::kDft, {In({1, 4, 1}, {1, 2, 3, 4})}, DftAttributes{.onesided = true}},
            {{{1, 3, 2}, {10, 0, -2, 2, -2, 0}}});
