@@ -54,7 +54,7 @@ foreach(folder base kernels optim engine ops passes autograd circle onnx npy sdk
     list(FILTER sources EXCLUDE REGEX /op_table_test.cc$) # The page describes the whole library.
   endif()
   if(NOT TARGET rondo_loaders_csv)
-    list(FILTER sources EXCLUDE REGEX "/(csv|data_files|[a-z_]*convert)_test\\.cc$")
+    list(FILTER sources EXCLUDE REGEX "/[a-z_]*(csv|data_files|convert)_test\\.cc$")
   endif()
   if(sources AND (TARGET rondo OR NOT folder STREQUAL "cli")
      AND (RONDO_ONNX OR NOT folder STREQUAL "onnx"))
