@@ -46,9 +46,9 @@ TEST(CircleReader, ListsEveryUnsupportedOperator) {
   TestFile file = Doubler();
   file.main().operators.push_back({27, {0}, {}});
   file.main().operators.push_back({.code = kCustom, .custom_name = "FlexErfc"});
-  file.main().operators.push_back({131, {0}, {}});
+  file.main().operators.push_back({132, {0}, {}});
   file.main().operators.push_back({999, {0}, {}});
-  EXPECT_ERROR(file.Read(), "SVDF, CUSTOM FlexErfc, RFFT2D, builtin operator 999");
+  EXPECT_ERROR(file.Read(), "SVDF, CUSTOM FlexErfc, CONV_3D, builtin operator 999");
 }
 
 TEST(CircleReader, RefusesGraphsThatContradictThemselves) {
