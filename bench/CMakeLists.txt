@@ -14,6 +14,8 @@ target_link_libraries(bench_comparison PUBLIC rondo::rondo rondo_kernels nlohman
 if(dnnl_FOUND)
   target_sources(bench_comparison PRIVATE onednn_gru.cc)
   target_link_libraries(bench_comparison PUBLIC DNNL::dnnl)
+  # It may need a newer C++ library than the compiler's, which it then has beside it.
+  target_link_options(bench_comparison INTERFACE LINKER:--allow-shlib-undefined)
   target_compile_definitions(bench_comparison PRIVATE RONDO_HAVE_ONEDNN)
 else()
   message(STATUS "oneDNN 3 was not found, so the comparison will leave it out")
