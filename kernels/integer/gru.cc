@@ -55,6 +55,7 @@ RONDO_INLINE Ints TanhPairAt(Ints index) {
   const __m512i twice = _mm512_set4_epi32(0x0d0c0d0c, 0x09080908, 0x05040504, 0x01000100);
   const __m512i both = (Ints{_mm512_shuffle_epi8(index.raw, twice)} + Spread<Ints>(1 << 16)).raw;
   const auto* table = reinterpret_cast<const __m512i*>(kTanhTable.data());
+  asm volatile("" : "+r"(table));  // Held in registers, it would push out what is waited for.
   const auto by_bit = [&](int bit, __m512i clear, __m512i set) RONDO_LAMBDA {
     return _mm512_mask_blend_epi16(_mm512_test_epi16_mask(both, Spread<Words>(bit).raw), clear,
                                    set);

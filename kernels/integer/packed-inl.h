@@ -28,6 +28,10 @@ struct PairDot {
   static constexpr int kSums = RONDO_X86_TARGETS ? 1 : 2;
   static constexpr int kRows = 4 / kSums;
   struct Weights {
+    // g++ would compile an implicit constructor for another target than its members' on NEON.
+    RONDO_INLINE Weights() {}
+    RONDO_INLINE Weights(Words at_even, Words at_odd) : even(at_even), odd(at_odd) {}
+
     Words even;
     Words odd;
   };
@@ -81,7 +85,10 @@ RONDO_INLINE void AddByteProducts(Ints operands, Ints weights, Ints& sum) {
 #elif HWY_TARGET == HWY_AVX2
   asm("%{vex%} vpdpbusd %2, %1, %0" : "+x"(raw) : "x"(operands.raw), "x"(weights.raw));
 #else
-  asm(".arch armv8.2-a+dotprod\n"
+  asm(
+#ifndef __ARM_FEATURE_DOTPROD
+      ".arch armv8.2-a+dotprod\n"
+#endif
       "sdot %0.4s, %1.16b, %2.16b"
       : "+w"(raw)
       : "w"(operands.raw), "w"(weights.raw));
@@ -136,28 +143,43 @@ struct PackedProduct {
 
   template <int kRows, int kVectors>
   RONDO_INLINE void Tile(const Strip& strip, std::ptrdiff_t row) const {
-    Ints sums[kRows][kVectors][Dot::kSums];
-    RONDO_UNROLLED for (int i = 0; i < kRows * kVectors * Dot::kSums; ++i) {
-      sums[i / Dot::kSums / kVectors][i / Dot::kSums % kVectors][i % Dot::kSums] = Spread<Ints>(0);
+    // A tile with too few sums to hide their latency keeps those of odd quads apart.
+    constexpr int kChains = kRows * kVectors * Dot::kSums <= 4 ? 2 : 1;
+    constexpr int kSums = Dot::kSums;
+    Ints sums[kChains * kRows * kVectors * kSums];
+    RONDO_UNROLLED for (int i = 0; i < kChains * kRows; ++i) {
+      RONDO_UNROLLED for (int j = 0; j < kVectors * kSums; ++j) {
+        sums[i * kVectors * kSums + j] = Spread<Ints>(0);
+      }
     }
+    const auto at = [](int chain, int i, int j)
+                        RONDO_LAMBDA { return ((chain * kRows + i) * kVectors + j) * kSums; };
     const std::uint8_t* x = operands + row * operand_stride;
     const std::int32_t* w = strip.quads;
-    for (int quad = 0; quad < quads; ++quad, x += Dot::kQuadBytes, w += strip.quad_stride) {
+    const auto add_quad = [&](int chain) RONDO_LAMBDA {
       typename Dot::Weights weights[kVectors];
       RONDO_UNROLLED for (int j = 0; j < kVectors; ++j) {
         weights[j] = Dot::Unpacked(hn::Load(IntTag(), w + j * kLanes));
       }
       RONDO_UNROLLED for (int i = 0; i < kRows; ++i) {
         RONDO_UNROLLED for (int j = 0; j < kVectors; ++j) {
-          Dot::Add(weights[j], x + i * operand_stride, sums[i][j]);
+          Dot::Add(weights[j], x + i * operand_stride, &sums[at(chain, i, j)]);
         }
       }
+      x += Dot::kQuadBytes;
+      w += strip.quad_stride;
+    };
+    if (quads % kChains != 0) add_quad(0);
+    for (int left = quads / kChains; left > 0; --left) {
+      add_quad(0);
+      if constexpr (kChains > 1) add_quad(1);
     }
     RONDO_UNROLLED for (int j = 0; j < kVectors; ++j) {
       const Ints excess = Lanes<Ints>::Load(strip.weight_sums + j * kLanes) * Spread<Ints>(offset);
       RONDO_UNROLLED for (int i = 0; i < kRows; ++i) {
-        Lanes<Ints>::Store(Dot::Total(sums[i][j]) - excess,
-                           strip.sums + (row + i) * sums_stride + j * kLanes);
+        Ints total = Dot::Total(&sums[at(0, i, j)]) - excess;
+        if constexpr (kChains > 1) total = total + Dot::Total(&sums[at(1, i, j)]);
+        Lanes<Ints>::Store(total, strip.sums + (row + i) * sums_stride + j * kLanes);
       }
     }
   }

@@ -181,7 +181,6 @@ class Pacer {
     const bool codes = quantized::HoldsCodes(x);
     if (node().op == OpCode::kCumSum) {
       if (attributes.as<CumSumAttributes>().reverse) return Refuse("runs backwards in time");
-      if (codes) return Refuse("would round its total to codes in each call");
     } else if (node().op == OpCode::kPad) {
       const PadMode mode = attributes.as<PadAttributes>().mode;
       if (mode != PadMode::kConstant && mode != PadMode::kEdge)
