@@ -16,17 +16,8 @@ endif()
 install(TARGETS ${libraries} EXPORT rondo)
 install(DIRECTORY base/include/ sdk/include/ TYPE INCLUDE)
 install(DIRECTORY docs/ TYPE DOC)
-# The notices of what is compiled in (docs/third-party.md), from the packages that it was built with.
-# They refer to the two licences that are too long to repeat.
-set(RONDO_NOTICES_DIR /usr/share CACHE PATH "Holds doc/<package>/copyright and common-licenses/")
-foreach(package libeigen3-dev libflatbuffers-dev libgflags-dev libhwy-dev libprotozero-dev
-                libutf8proc-dev nlohmann-json3-dev)
-  install(FILES ${RONDO_NOTICES_DIR}/doc/${package}/copyright RENAME ${package}.txt
-          DESTINATION ${CMAKE_INSTALL_DOCDIR}/third-party OPTIONAL)
-endforeach()
-install(FILES ${RONDO_NOTICES_DIR}/common-licenses/Apache-2.0
-              ${RONDO_NOTICES_DIR}/common-licenses/MPL-2.0
-        DESTINATION ${CMAKE_INSTALL_DOCDIR}/third-party OPTIONAL)
+include(cmake/notices.cmake)
+rondo_install_notices(${CMAKE_INSTALL_DOCDIR}/third-party)
 add_custom_target(rondo_installable) # What must be built first, which is less than `all`.
 add_dependencies(rondo_installable ${libraries})
 if(TARGET rondo)

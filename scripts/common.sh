@@ -44,9 +44,9 @@ build() {
   cmake --build "$1" --parallel "$jobs" --target "${2:-all}" "${@:3}"
 }
 
-# use_python REQUIREMENTS: puts on the PATH a Python that has the packages pinned in that file.
+# use_python REQUIREMENTS [FOLDER]: puts on the PATH a Python with the packages pinned in that file.
 use_python() {
-  local venv=$PWD/build/venv
+  local venv=$PWD/${2:-build/venv}
   local installed=$venv/${1//\//-}
   if ! cmp -s "$1" "$installed"; then
     install_packages python3-venv
