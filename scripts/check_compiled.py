@@ -235,7 +235,7 @@ def failures_of(folder: Path, args: argparse.Namespace) -> list[str]:
                 continue
             try:
                 check()
-            except MismatchError as error:
+            except (MismatchError, ValueError) as error:
                 if not (case.spec.get("may_refuse") and f"exited {UNSUPPORTED}" in str(error)):
                     failures.append(f"FAIL {folder} {name}: {error}")
                     print(failures[-1], flush=True)

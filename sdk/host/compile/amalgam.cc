@@ -127,7 +127,9 @@ class Amalgam {
                 {"RONDO_X86_TARGETS", false},
                 {"RONDO_NEON_TARGET", false},
                 {"RONDO_HIGHWAY_INTS", false},
-                {"RONDO_SANITIZED", Truth()}, {"RONDO_HAS_VECTORS", false}, {"RONDO_TARGET_HAS_VECTORS", false},
+                {"RONDO_SANITIZED", Truth()},
+                {"RONDO_HAS_VECTORS", false},
+                {"RONDO_TARGET_HAS_VECTORS", false},
                 {"RONDO_QUANTIZED", options.quantized}} {}
 
   const SourceFile* Find(std::string_view path) const {

@@ -37,7 +37,15 @@ Result<std::string> DescribeInference(const FirmwarePlan& plan, Tables& tables) 
   std::vector<std::string> outputs;
   for (const ProgramPort& port : std::span(plan.run.outputs).first(plan.outputs.size()))
     outputs.push_back(Format("{%s, %zu}", tables.AddOperand(port.value).c_str(), port.bytes));
-  return "constexpr firmware::Inference kInference = {" +
+  std::string defaults;
+  for (const auto& [input, value] : plan.defaults) {
+    defaults += Format("constexpr auto* kDefault%zu = %s;\n", input,
+                       tables
+                           .AddArray(CTypeOf(value.type), LayoutOf(value.type), value.data.view(),
+                                     Quoted(plan.inputs[input].name))
+                           .c_str());
+  }
+  return defaults + "constexpr firmware::Inference kInference = {" +
          Joined({steps, tables.AddList("firmware::Output", "kRunOutputs", outputs, 16),
                  AddStates(plan.run, plan.states, plan.layout.run_states, "kRunStates", tables),
                  std::to_string(plan.run.max_loop_work)}) +

@@ -1,5 +1,5 @@
-// A plan as the structs of sdk/firmware: kImage and kInference, and for training kTraining and
-// kFormat.
+// A plan as the structs of sdk/firmware: kImage, kInference, any kDefaultN for input N, and for
+// training kTraining and kFormat.
 
 #ifndef RONDO_SDK_HOST_COMPILE_DESCRIPTION_H_
 #define RONDO_SDK_HOST_COMPILE_DESCRIPTION_H_

@@ -119,6 +119,13 @@ class InterfaceWriter {
 
   void AddRunning(const std::vector<Array>& inputs, const std::vector<Array>& outputs) {
     const bool streams = options_.stream || !options_.state.empty();
+    std::string notes;
+    std::string defaults;
+    for (const auto& [input, value] : plan_.defaults) {
+      const char* const name = inputs[input].name.c_str();
+      notes += Format("\n// %s may be NULL, for the default that the model has.", name);
+      defaults += Format("  if (%s == nullptr) %s = kDefault%zu;\n", name, name, input);
+    }
     const std::string reset = "  Machine(kImage, arena).Reset(kInference.states, 1);\n";
     AddFunction(plan_.training ? "// Comes first. It also takes the model back to the weights that "
                                  "it was shipped with."
@@ -129,10 +136,12 @@ class InterfaceWriter {
         std::string(streams ? "// Takes the next frame of the stream."
                             : "// Runs the model once.") +
             " An output may be NULL, or share its memory with an input.\n"
-            "// After an error nothing has changed.",
+            "// After an error nothing has changed." +
+            notes,
         "int net_run(void* arena" + Formals(inputs, "const ") + Formals(outputs, "") + ")",
-        "  const void* const inputs[] = " + Actuals(inputs) + ";\n  void* const outputs[] = " +
-            Actuals(outputs) + ";\n  Machine machine(kImage, arena);\n" +
+        defaults + "  const void* const inputs[] = " + Actuals(inputs) +
+            ";\n  void* const outputs[] = " + Actuals(outputs) +
+            ";\n  Machine machine(kImage, arena);\n" +
             (streams ? "" : "  machine.Reset(kInference.states, 1);\n") +
             Format(
                 "  return static_cast<int>(Infer(machine, kInference, {inputs, %zu}, outputs));\n",

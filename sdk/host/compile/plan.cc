@@ -149,6 +149,26 @@ Status PlanRunning(const Model& model, const FirmwareOptions& options,
   return {};
 }
 
+// The file's optional inputs are arguments too, unless they are carried as state or the shapes
+// leave them out.
+Status PlanInference(const Model& model, const FirmwareOptions& options, FirmwarePlan& plan) {
+  const auto optional = static_cast<int>(model.optional_inputs().size());
+  if (optional == 0 || options.stream || !options.state.empty() ||
+      (!options.input_shapes.empty() && options.input_shapes.size() == model.inputs().size()))
+    return PlanRunning(model, options, {}, plan);
+  RONDO_ASSIGN(const Model fed, model.WithOptionalInputs(optional));
+  RONDO_TRY(PlanRunning(fed, options, {}, plan));
+  const Graph& graph = ModelAccess::GraphOf(model);
+  std::size_t input = model.inputs().size();
+  for (int i = 0; i < std::ssize(graph.variables); ++i) {
+    if (!graph.IsOptionalInput(i)) continue;
+    const Tensor& value = graph.variables[i].initial;
+    if (value.shape == plan.inputs[input].shape) plan.defaults[input] = value;
+    ++input;
+  }
+  return {};
+}
+
 class FirmwareFootprint final : public Footprint {
  public:
   FirmwareFootprint(const FirmwarePlan& plan, const FirmwareOptions& options)
@@ -208,7 +228,7 @@ Status PlanTraining(const Model& model, const FirmwareOptions& options, Firmware
 Result<FirmwarePlan> PlanFirmware(const Model& model, const FirmwareOptions& options) {
   FirmwarePlan plan;
   RONDO_TRY(options.training ? PlanTraining(model, options, plan)
-                             : PlanRunning(model, options, {}, plan));
+                             : PlanInference(model, options, plan));
   plan.layout = LayOutFirmware(plan, plan.training ? &plan.training->program : nullptr, options);
   RONDO_TRY(CheckArenaSize(plan.layout.arena_bytes));
   const std::size_t bytes = plan.layout.arena_bytes + plan.layout.stack_bytes;

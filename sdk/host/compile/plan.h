@@ -3,6 +3,7 @@
 #ifndef RONDO_SDK_HOST_COMPILE_PLAN_H_
 #define RONDO_SDK_HOST_COMPILE_PLAN_H_
 
+#include <map>
 #include <optional>
 #include <set>
 #include <string>
@@ -38,6 +39,7 @@ struct FirmwarePlan {
 
   Program run;
   std::vector<TensorInfo> inputs;
+  std::map<std::size_t, Tensor> defaults;  // Of the inputs that may be left out.
   std::vector<TensorInfo> outputs;
   std::vector<Variable> states;
   std::optional<Training> training;
