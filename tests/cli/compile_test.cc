@@ -42,14 +42,21 @@ TEST_F(CompileCommand, RefusesWithNothingWritten) {
   EXPECT_FALSE(Exists("net"));
 }
 
-// The frozen slot is of firmware that took one step of plain SGD on the first four samples.
+// The frozen slot is of firmware that took the same one step as the training below.
 TEST_F(CompileCommand, TheFirstFirmwareCheckpointBecomesAModel) {
   Copy("tests/data/frozen/firmware_v1.checkpoint", "slot0");
   Copy("tests/data/gru/k2_classifier_biases/train_x.npy", "x.npy");
   Copy("tests/data/gru/k2_classifier_biases/train_y.npy", "y.npy");
   Write("slot1", std::string(4096, '\xff'));
   Succeed("convert model.tflite learnt.circle --checkpoint=slot0,slot1");
-  EXPECT_THAT(Succeed("eval learnt.circle --x=x.npy --y=y.npy --json"), HasSubstr("\"loss\":LOSS"));
+  Succeed(
+      "train model.tflite --x=x.npy --y=y.npy --output=trained.circle --optimizer=sgd "
+      "--learning_rate=0.5 --momentum=0.5 --batch_size=12 --epochs=1");
+  const auto loss_of = [&](const std::string& model) {
+    const std::string json = Succeed("eval " + model + " --x=x.npy --y=y.npy --json");
+    return std::stod(json.substr(json.find("\"loss\":") + 7));
+  };
+  EXPECT_NEAR(loss_of("learnt.circle"), loss_of("trained.circle"), 1e-5);
   ExpectRefusal("convert model.tflite learnt.circle --checkpoint=slot1", "not a Rondo checkpoint");
 }
 

@@ -41,7 +41,7 @@ TEST_F(CompiledModels, NamesStayTextAndAFaultIsANumber) {
   const std::string name = "x */ \"net_\n#error\\\n?\?/\r%s%n \xff\\";
   TestGraph g;
   const TensorId index = g.Input({1}, DType::kInt32);
-  const TensorId table = g.Constant<float>({2}, {5, 7});
+  const TensorId table = g.Constant(MakeConstant<float>({2}, {5, 7}));
   Graph graph = g.Finish({g.Op(OpCode::kGather, {table, index}, GatherAttributes{})});
   for (Tensor& tensor : graph.tensors) tensor.name = name;
   graph.file.inputs[0].name = graph.file.outputs[0].name = name;

@@ -116,7 +116,8 @@ TEST_F(CompiledTraining, TakesTheWorkstationsStepsInItsBudget) {
 
 TEST_F(CompiledTraining, CarriesStreamsFromWindowToWindow) {
   const Model model = Tagger(kSteps);
-  const TrainerOptions options{.learning_rate = 0.05F, .batch_size = kBatch, .stream = true};
+  const TrainerOptions options{
+      .optimizer = Optimizer::kSgd, .learning_rate = 0.5F, .batch_size = kBatch, .stream = true};
   const FirmwareReport report =
       Must(CompileFirmware(model, "out", {.stream = true, .training = options}));
   ASSERT_NO_FATAL_FAILURE(Build());
@@ -129,7 +130,8 @@ TEST_F(CompiledTraining, CarriesStreamsFromWindowToWindow) {
       Call<void>("net_reset_training", arena.data());
     }
     EXPECT_NEAR(Call<float>("net_train", arena.data(), x_.data(), y.data()),
-                Must(trainer.Step(DataSet(kBatch, x_, y))).loss, 1e-5);
+                Must(trainer.Step(DataSet(kBatch, x_, y))).loss, 1e-5)
+        << step;
   }
 }
 
