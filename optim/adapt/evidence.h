@@ -62,7 +62,9 @@ class Evidence {
   int ChooseForClassifier(float prior, float limit) const {
     return Best([&](int mark) {
       const float share = static_cast<float>(mark) / kMarks;
-      if (share > limit) return -std::numeric_limits<float>::infinity();
+      // Less than a quarter of the way only tips the cases that are on the edge, either way.
+      if (share > limit || (mark > 0 && share < 0.25F))
+        return -std::numeric_limits<float>::infinity();
       return (sums_[mark].gain + sums_[mark].kept_gain) * static_cast<float>(count_) / weight_ -
              kPriorStrength * (share - prior) * (share - prior);
     });

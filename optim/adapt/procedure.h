@@ -42,6 +42,8 @@ inline constexpr std::uint32_t kFewestExamples = 3;
 inline constexpr float kSureMargin = 3.0F;
 // The most of the way that is gone while a class has no example.
 inline constexpr float kUnshownLimit = 0.75F;
+// How far past the prior it may go while a class has only one.
+inline constexpr float kSingleLeeway = 0.25F;
 
 template <class Learner>
 class Procedure {
@@ -238,14 +240,19 @@ class Procedure {
     return task_.classifies() && roster_.classes()[label].owned > 0 ? kShownWeight : 1;
   }
 
-  // No held-out example can show harm to a class that has none. The better the shipped model and
-  // the more such classes, the more there is to lose.
+  // No held-out example can show harm to a class that has none, and hardly to a class with one. The
+  // better the shipped model and the more such classes, the more there is to lose.
   float ShareLimit() const {
-    const auto has_examples = [](const Roster::Class& one) { return one.owned + one.kept > 0; };
-    const auto seen =
-        std::count_if(roster_.classes().begin(), roster_.classes().end(), has_examples);
-    if (task_.new_classes > 0 || seen == task_.classes) return 1;
-    const float limit = Evidence::Need(report_.accuracy_before, report_.examples) *
+    int seen = 0;
+    int single = 0;
+    for (const Roster::Class& one : roster_.classes()) {
+      seen += one.owned + one.kept > 0 ? 1 : 0;
+      single += one.owned + one.kept == 1 ? 1 : 0;
+    }
+    if (task_.new_classes > 0 || (seen == task_.classes && single == 0)) return 1;
+    const float need = Evidence::Need(report_.accuracy_before, report_.examples);
+    if (seen == task_.classes) return need + kSingleLeeway;
+    const float limit = need * std::min(need, 1.0F) *
                         std::sqrt(static_cast<float>(seen) / static_cast<float>(task_.classes));
     return std::min(limit, kUnshownLimit) + 0.5F / kMarks;  // To the nearest mark.
   }

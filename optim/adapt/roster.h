@@ -5,6 +5,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <utility>
 
 #include "base/permutation.h"
 #include "optim/adapt/logits.h"
@@ -15,11 +16,13 @@ inline constexpr int kMostFolds = 5;
 inline constexpr int kNoFold = kMostFolds;
 // How often a class without examples counts as seen, beside the commonest.
 inline constexpr float kUnseen = 1e-3F;
+// The least for a class with examples to keep, which stand up for it.
+inline constexpr float kKept = 0.3F;
 
 class Roster {
  public:
   struct Entry {
-    std::int32_t label;  // Its commonest. 0 if it is no classifier's, and kNoLabel if it has none.
+    std::int32_t label;  // Its commonest, or a new one. 0 without classes, and kNoLabel for none.
     float before;        // The shipped model's credit, or else its loss.
     std::uint8_t fold;
     bool disputed;  // The shipped model is sure of another class.
@@ -50,12 +53,12 @@ class Roster {
 
   // `labels` are in range. A task without classes has none.
   void Enrol(std::uint32_t index, std::span<const std::int32_t> labels, float weight) {
+    const auto standing = [&](int c) { return std::pair(is_new(c), classes_[c].tally); };
     int commonest = task_.classifies() ? kNoLabel : 0;
     for (const int label : labels) {
       if (label == kNoLabel) continue;
       ++classes_[label].tally;
-      if (commonest == kNoLabel || classes_[label].tally > classes_[commonest].tally)
-        commonest = label;
+      if (commonest == kNoLabel || standing(label) > standing(commonest)) commonest = label;
     }
     for (const int label : labels) classes_[std::max(label, 0)].tally = 0;
     if (weight == 0) commonest = kNoLabel;
@@ -97,7 +100,9 @@ class Roster {
   std::span<float> offsets() const { return offsets_; }
   void TakeLogarithms() const {
     const float most = std::max(*std::max_element(offsets_.begin(), offsets_.end()), 1e-9F);
-    for (float& offset : offsets_) offset = std::log(offset / most + kUnseen);
+    for (std::size_t c = 0; c < offsets_.size(); ++c)
+      offsets_[c] =
+          std::log(std::max(offsets_[c] / most, classes_[c].kept > 0 ? kKept : 0) + kUnseen);
   }
 
  private:

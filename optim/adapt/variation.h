@@ -15,6 +15,9 @@ namespace rondo::adapt {
 
 // How far either end of a variant may move, as a share of its length.
 inline constexpr float kWarp = 0.1F;
+// Where a step is less correlated with the next, as in a vibration, what changes between them is
+// the signal. Interpolating and noise would destroy it, so variants differ less, or not at all.
+inline constexpr float kSmooth = 0.25F;
 // The examples whose channels go into a remix.
 inline constexpr int kSources = 3;
 
@@ -26,13 +29,19 @@ class Variation {
         spreads_(workspace.Take<float>(series.channels())),
         made_(workspace.Take<std::byte>(series.bytes() + kSlack)) {}
 
-  // Remixes need each channel's mean and spread: Forget, Observe each example, and Settle.
+  // It needs each channel's mean and spread, and how smooth they are: Forget, Observe each example,
+  // and Settle.
   void Forget() {
     std::fill(means_.begin(), means_.end(), 0.0F);
     std::fill(spreads_.begin(), spreads_.end(), 0.0F);
     observed_ = 0;
+    correlations_ = 0;
+    correlated_ = 0;
   }
   void Observe(const Example& example) {
+    for (int channel = 0; series_.kind != Series::kSymbols && channel < series_.channels();
+         ++channel)
+      ObserveCorrelation(example, channel);
     for (int step = 0; series_.kind != Series::kSymbols && step < LengthOf(example); ++step) {
       const float share = 1 / static_cast<float>(++observed_);
       for (int channel = 0; channel < series_.channels(); ++channel) {
@@ -45,6 +54,7 @@ class Variation {
   }
   void Settle() {
     for (float& spread : spreads_) spread = std::sqrt(std::max(spread, 0.0F));
+    strength_ = std::clamp(correlations_ / std::max(correlated_, 1.0F) / kSmooth, 0.0F, 1.0F);
   }
 
   // The same example again, as if it had been recorded once more: with `warp` a little earlier,
@@ -52,11 +62,12 @@ class Variation {
   // small for smooth signals, whatever their units.
   const void* Vary(const Example& example, bool warp, float noise, std::uint32_t seed) {
     const int length = LengthOf(example);
-    if (series_.kind == Series::kSymbols || length < 3) return example.x;
+    if (!(strength_ > 0) || length < 3) return example.x;
     Random random(seed);
     const auto last = static_cast<float>(length - 1);
-    const float start = warp ? random.Uniform(-kWarp, kWarp) * last : 0;
-    const float pace = warp ? 1 + random.Uniform(-kWarp, kWarp) - start / last : 1;
+    const float reach = warp ? kWarp * strength_ : 0;
+    const float start = random.Uniform(-reach, reach) * last;
+    const float pace = 1 + random.Uniform(-reach, reach) - start / last;
     std::memcpy(made(), example.x, series_.bytes());
     for (int channel = 0; channel < series_.channels(); ++channel) {
       const int first = series_.At(0, channel);
@@ -65,7 +76,7 @@ class Variation {
       for (int step = 1; step < length; ++step)
         roughness += (at(step) - at(step - 1)) * (at(step) - at(step - 1));
       // A difference has twice a step's variance, and uniform noise a third of its bound's square.
-      const float bound = noise * std::sqrt(1.5F * roughness / last);
+      const float bound = strength_ * noise * std::sqrt(1.5F * roughness / last);
       for (int step = 0; step < length; ++step) {
         const float time = std::clamp(start + pace * static_cast<float>(step), 0.0F, last);
         const int before = std::min(static_cast<int>(time), length - 2);
@@ -138,6 +149,20 @@ class Variation {
     reinterpret_cast<float*>(made())[index] = value;
   }
 
+  void ObserveCorrelation(const Example& example, int channel) {
+    const int length = LengthOf(example);
+    const auto at = [&](int step) { return Load(example.x, series_.At(step, channel)); };
+    float mean = 0, variance = 0, covariance = 0;
+    for (int step = 0; step < length; ++step) mean += at(step) / static_cast<float>(length);
+    for (int step = 0; step < length; ++step) {
+      variance += (at(step) - mean) * (at(step) - mean);
+      if (step > 0) covariance += (at(step) - mean) * (at(step - 1) - mean);
+    }
+    if (!(variance > 0)) return;
+    correlations_ += covariance / variance;
+    ++correlated_;
+  }
+
   void CopyChannel(const Example& source, int from, int to, int length, float gain,
                    bool backwards) const {
     const float scale = spreads_[from] > 0 ? gain * spreads_[to] / spreads_[from] : 0;
@@ -169,6 +194,9 @@ class Variation {
   std::span<float> spreads_;  // Variances until Settle.
   std::span<std::byte> made_;
   std::uint32_t observed_ = 0;
+  float correlations_ = 0;  // Their sum,
+  float correlated_ = 0;    // and their number.
+  float strength_ = 0;      // Of variants, from 0 to 1.
 };
 
 }  // namespace rondo::adapt

@@ -61,7 +61,8 @@ rondo_status rondo_adapt(const rondo_model* model, const rondo_data* examples,
     RONDO_ASSIGN(settings.trainer, ReadTrainerOptions(model->model, trainer));
     if (given.write_adapter != nullptr && trainer.rank == 0)
       return InvalidArgument("saving an adapter needs a `rank`");
-    RONDO_ASSIGN(const AdaptSetup setup, SetUpAdaptation(model->model, settings));
+    RONDO_ASSIGN(const Model grown, WithNewClasses(model->model, given.new_classes));
+    RONDO_ASSIGN(const AdaptSetup setup, SetUpAdaptation(grown, settings));
     CallerExamples owned(setup.examples);
     CallerExamples kept(setup.examples);
     RONDO_ASSIGN(const DataSet data, owned.Open(examples));

@@ -13,8 +13,6 @@
 namespace rondo {
 namespace {
 
-constexpr std::size_t kMostExamples = 1 << 24;
-
 static_assert(static_cast<int>(AdaptOutcome::kNoEvidence) ==
               static_cast<int>(adapt::Outcome::kNoEvidence));
 
@@ -170,16 +168,17 @@ struct Adaptation::Impl {
 
 Result<Adaptation> Adaptation::Prepare(const Model& model, std::size_t max_examples,
                                        const AdaptOptions& options) {
-  RONDO_ASSIGN(AdaptSetup setup, SetUpAdaptation(model, options));
+  RONDO_ASSIGN(const Model grown, WithNewClasses(model, options.new_classes));
+  RONDO_ASSIGN(AdaptSetup setup, SetUpAdaptation(grown, options));
   std::optional<DataSet> keep;
   if (options.keep != nullptr) {
     RONDO_TRY(WithContext(SampleSource::Check(*options.keep, setup.examples), "`keep`"));
     keep = *options.keep;
   }
   const std::size_t all = SaturatingAdd(max_examples, keep ? keep->size() : 0);
-  if (all > kMostExamples) {
+  if (all > kMostAdaptExamples) {
     return InvalidArgument("adapting takes at most %lu examples",
-                           static_cast<unsigned long>(kMostExamples));
+                           static_cast<unsigned long>(kMostAdaptExamples));
   }
   TrainerOptions settings = setup.options;
   settings.keep_best = true;  // That copy holds the shipped weights.

@@ -21,7 +21,9 @@ constexpr float kAdapterBoost = 2;
 // Once a classifier's gradient is shorter than about this, its steps shrink with it. Adam would
 // otherwise go on moving a model that has its examples right.
 constexpr float kSettledGradient = 0.2F;
+// A last layer that reads fewer units has none to spare, and gets less.
 constexpr float kAdaptDropout = 0.4F;
+constexpr int kUnitsForDropout = 32;
 
 // What says what a sample is, what may change and in what memory.
 TrainerOptions TaskPartOf(const TrainerOptions& given) {
@@ -54,6 +56,14 @@ Result<float> MeanWeightSize(const Graph& graph) {
     count += wide.shape.size();
   }
   return count > 0 ? static_cast<float>(sum / static_cast<double>(count)) : 0;
+}
+
+float DropoutFor(const Model& model) {
+  int units = kUnitsForDropout;
+  for (const TensorInfo& parameter : model.parameters()) {
+    if (parameter.shape.rank() == 2) units = std::min(parameter.shape[1], kUnitsForDropout);
+  }
+  return kAdaptDropout * static_cast<float>(units) / kUnitsForDropout;
 }
 
 // Whether the first input picks rows of a table, before any layer has seen it.
@@ -112,8 +122,7 @@ Result<AdaptSetup> SetUpAdaptation(const Model& model, const AdaptOptions& given
     return Unsupported("adapting takes the examples in any order, so they cannot be a `stream`");
   TrainerOptions options = TaskPartOf(given.trainer);
   RONDO_TRY(CheckOptions(options));
-  RONDO_ASSIGN(const Model grown, WithNewClasses(model, given.new_classes));
-  RONDO_ASSIGN(TrainingGraph training, BuildTrainingGraph(grown, options));
+  RONDO_ASSIGN(TrainingGraph training, BuildTrainingGraph(model, options));
   if (training.graph.parameters.empty()) return InvalidArgument("no parameter is trainable");
   if (training.inputs.empty()) return Unsupported("the model has no input to take examples");
   if (training.targets.size() < training.outputs.size())
@@ -129,7 +138,7 @@ Result<AdaptSetup> SetUpAdaptation(const Model& model, const AdaptOptions& given
   RONDO_ASSIGN(const float size, MeanWeightSize(ModelAccess::GraphOf(model)));
   const float rate = size * (task.classifies() ? kClassifierRate : kOtherRate);
   options.learning_rate =
-      (size > 0 ? std::clamp(rate, 1e-4F, 1e-2F) : 1e-3F) * (options.rank > 0 ? kAdapterBoost : 1);
+      (size > 0 ? std::clamp(rate, 1e-4F, 3e-2F) : 1e-3F) * (options.rank > 0 ? kAdapterBoost : 1);
   options.batch_size = adapt::kBatch;
   options.schedule.decay = Decay::kLinear;
   options.seed = given.seed;
@@ -141,10 +150,10 @@ Result<AdaptSetup> SetUpAdaptation(const Model& model, const AdaptOptions& given
     task.classes = ClassCount(output.loss, output.columns);
     options.loss = Loss::kCustom;
     options.custom_logits = true;
-    options.dropout = kAdaptDropout;
+    options.dropout = DropoutFor(model);
     options.epsilon = kSettledGradient / std::sqrt(static_cast<float>(weights));
   }
-  return AdaptSetup{grown, std::move(options), task, std::move(training)};
+  return AdaptSetup{model, std::move(options), task, std::move(training)};
 }
 
 }  // namespace rondo

@@ -10,7 +10,7 @@
 namespace rondo {
 
 struct AdaptSetup {
-  Model model;  // With the new classes.
+  Model model;
   // A classifier's trainer has a custom loss on its logits, and so no targets.
   TrainerOptions options;
   adapt::Task task;
@@ -18,6 +18,9 @@ struct AdaptSetup {
   TrainingGraph examples;
 };
 
+inline constexpr std::size_t kMostAdaptExamples = 1 << 24;
+
+// `model` has the new classes already (WithNewClasses).
 Result<AdaptSetup> SetUpAdaptation(const Model& model, const AdaptOptions& options);
 
 }  // namespace rondo
