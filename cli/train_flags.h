@@ -9,6 +9,7 @@
 #include "cli/flags.h"
 #include "rondo/trainer.h"
 
+DECLARE_int32(new_classes);
 DECLARE_string(save_adapter);
 DECLARE_string(teacher);
 

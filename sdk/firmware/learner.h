@@ -70,10 +70,15 @@ class Learner {
 
   void Start() const {
     std::copy(training().weights.begin(), training().weights.end(), weights().begin());
-    std::ranges::fill(Floats(image_.optimizer, training().moments), 0.0F);
     status() = {};
-    DropGradients();
+    ResetOptimizer();
     ResetStreams();
+  }
+
+  void ResetOptimizer() const {
+    std::ranges::fill(Floats(image_.optimizer, training().moments), 0.0F);
+    status().progress = {};
+    DropGradients();
   }
 
   void ResetStreams() const {
@@ -102,9 +107,27 @@ class Learner {
     return kNoLoss;
   }
 
-  Fault Update() const {
+  // For one sample of a program whose first port has values and no loss. It calls judge(those
+  // values, their gradient), which adds to the second.
+  template <class Judge>
+  Fault TakeWith(const void* const* data, bool learn, Judge judge) {
+    const Fault fault = Forward(data, 0, 1, learn);
+    if (fault != Fault::kNone) return fault;
+    const LossPort& port = training().losses[0];
+    judge(machine_.At<float>(port.value), machine_.At<float>(port.gradient));
+    if (!learn) return fault;
+    ++status().progress.samples;
+    ++status().taken;
+    return machine_.Run(training().backward, training().max_loop_work);
+  }
+
+  Fault Update() const { return UpdateAt(status().progress.step, 0); }
+
+  // At this position of a schedule that, unless it has its own length, has this one.
+  Fault UpdateAt(std::int64_t position, std::int64_t length) const {
     optim::Progress& progress = status().progress;
-    progress.position = progress.step;
+    progress.position = position;
+    progress.length = length;
     const Fault fault = progress.samples > 0 ? machine_.Run(training().optimize, 0) : Fault::kNone;
     if (fault != Fault::kNone || progress.samples == 0) DropGradients();
     progress.samples = status().taken = 0;
@@ -177,6 +200,14 @@ class Learner {
     return Fault::kNone;
   }
 
+  Fault Forward(const void* const* data, std::uint32_t first, std::uint32_t count, bool learn) {
+    if (training().has_dropout)
+      dropout_key_ =
+          learn ? DropoutKey(training().seed, status().progress.step, status().taken) : kNoDropout;
+    Bind(data, first, count);
+    return machine_.Run(training().forward, training().max_loop_work);
+  }
+
   Fault TakeCall(const void* const* data, std::uint32_t first, std::uint32_t count, float weight,
                  bool learn, float& loss) {
     std::uint32_t with_label = 0;
@@ -186,13 +217,7 @@ class Learner {
         return fault;
       with_label += labelled ? 1 : 0;
     }
-    if (training().has_dropout)
-      dropout_key_ =
-          learn ? DropoutKey(training().seed, status().progress.step, status().taken) : kNoDropout;
-    Bind(data, first, count);
-    if (const Fault fault = machine_.Run(training().forward, training().max_loop_work);
-        fault != Fault::kNone)
-      return fault;
+    if (const Fault fault = Forward(data, first, count, learn); fault != Fault::kNone) return fault;
     for (const LossPort& port : training().losses) {
       for (std::uint32_t slot = 0; slot < count; ++slot) {
         loss += weight * machine_.At<float>(port.value)[slot];

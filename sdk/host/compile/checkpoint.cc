@@ -4,6 +4,7 @@
 #include <map>
 
 #include "base/error.h"
+#include "rondo/adapt.h"
 #include "sdk/firmware/learner.h"
 #include "sdk/host/files.h"
 #include "sdk/training/checkpoint.h"
@@ -207,6 +208,9 @@ Result<CheckpointPattern> PatternOfCheckpoints(const Model& model, const Firmwar
   writer.AddValues(layout.progress + offsetof(firmware::Status, checkpoints), sizeof(Mark::number),
                    Piece::kNumber);
   AddOptions(options, writer);
+  if (plan.adapting && plan.adapting->task.new_classes > 0)
+    writer.AddRecord(std::string(kOptionPrefix) + "new_classes",
+                     BytesOf(plan.adapting->task.new_classes));
 
   const std::size_t array_bytes = program.weight_count * sizeof(float);
   const TensorInfo* parameter = trainer.parameters().data();
@@ -255,8 +259,12 @@ Result<Model> ApplyFirmwareCheckpoint(const Model& model, const std::vector<std:
   }
   if (whole.empty()) return failure;
   const auto& [path, newest] = whole.rbegin()->second;
+  checkpoint::Records records = emit::RecordsOf(newest.view());
+  int new_classes = 0;
+  emit::ReadOption(records, "new_classes", new_classes);
+  const Result<Model> grown = WithNewClasses(model, new_classes);
   Result<Trainer> trainer =
-      Trainer::Prepare(model, emit::OptionsIn(emit::RecordsOf(newest.view())));
+      grown.ok() ? Trainer::Prepare(*grown, emit::OptionsIn(records)) : grown.status();
   RONDO_TRY(WithContext(trainer.status(), "%s does not suit the model", path.c_str()));
   RONDO_ASSIGN(const std::vector<std::byte> suited, emit::MadeToSuit(*trainer, newest.view()));
   RONDO_TRY(WithContext(trainer->RestoreCheckpoint(suited), "%s", path.c_str()));

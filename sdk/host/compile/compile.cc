@@ -5,6 +5,7 @@
 #include <filesystem>
 
 #include "base/error.h"
+#include "rondo/adapt.h"
 #include "rondo/host.h"
 #include "sdk/host/compile/sources.h"
 #include "sdk/host/compile/spelling.h"
@@ -85,9 +86,13 @@ Result<FirmwareReport> CompileFirmware(const Model& model, const std::string& fo
   if (options.page_bytes < 1 || options.page_bytes > kLargestPage)
     return InvalidArgument("`page_bytes` is %zu, expected 1 to %zu", options.page_bytes,
                            kLargestPage);
+  FirmwareOptions whole = options;
+  if (options.adaptation && !options.training) whole.training.emplace();
+  RONDO_ASSIGN(const Model grown,
+               WithNewClasses(model, options.adaptation ? options.adaptation->new_classes : 0));
   FirmwareReport report;
   RONDO_ASSIGN(const std::vector<emit::GeneratedFile> files,
-               emit::GenerateSources(model, options, report));
+               emit::GenerateSources(grown, whole, report));
 
   std::error_code error;
   std::vector<fs::path> made;  // The innermost first.

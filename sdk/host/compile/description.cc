@@ -13,7 +13,8 @@ const char* SpellBool(bool value) { return value ? "true" : "false"; }
 
 // The states are the program's last outputs.
 std::string AddStates(const Program& program, const std::vector<Variable>& states,
-                      const std::vector<std::size_t>& offsets, const char* name, Tables& tables) {
+                      const std::vector<std::size_t>& offsets, const std::string& name,
+                      Tables& tables) {
   std::vector<std::string> entries;
   for (std::size_t i = 0; i < states.size(); ++i) {
     const Tensor& initial = states[i].initial;
@@ -52,7 +53,8 @@ Result<std::string> DescribeInference(const FirmwarePlan& plan, Tables& tables) 
          "};\n";
 }
 
-std::string AddLossPorts(const FirmwarePlan::Training& training, Tables& tables) {
+std::string AddLossPorts(const FirmwarePlan::Training& training, const std::string& name,
+                         Tables& tables) {
   const TrainingGraph& graph = training.graph;
   std::vector<std::string> entries;
   for (const LossOutput& output : graph.outputs) {
@@ -61,20 +63,26 @@ std::string AddLossPorts(const FirmwarePlan::Training& training, Tables& tables)
     entries.push_back(
         Format("{%s, %s, %zu, %s, Enum{%d}, %d, %d, %s}", tables.AddOperand(port.value).c_str(),
                tables.AddOperand(port.gradient).c_str(),
-               training.feeds.size() - graph.targets.size() + output.target, SpellBool(labelled),
-               labelled ? static_cast<int>(KindOfLoss(output.loss)) : 0,
+               training.feeds.size() - graph.targets.size() + std::max(output.target, 0),
+               SpellBool(labelled), labelled ? static_cast<int>(KindOfLoss(output.loss)) : 0,
                output.rows_per_step > 0 ? output.rows_per_step : output.rows, output.columns,
                SpellBool(output.rows_per_step > 0)));
   }
-  return tables.AddList("firmware::LossPort", "kLosses", entries, 44);
+  return tables.AddList("firmware::LossPort", name, entries, 44);
 }
 
-Result<std::string> DescribeTraining(const FirmwarePlan& plan, Tables& tables) {
-  const auto& [options, graph, program, feeds, stretch] = *plan.training;
+// The initialiser of a firmware::Training. Its tables' names start with `prefix`.
+Result<std::string> DescribeTraining(const FirmwarePlan& plan,
+                                     const FirmwarePlan::Training& training,
+                                     const std::string& prefix, Tables& tables) {
+  const auto& [options, graph, program, feeds, stretch] = training;
   RONDO_TRY(tables.Use(program));
-  RONDO_ASSIGN(const std::string forward, tables.AddSteps(Phase::kForward, "kForwardSteps"));
-  RONDO_ASSIGN(const std::string backward, tables.AddSteps(Phase::kBackward, "kBackwardSteps"));
-  RONDO_ASSIGN(const std::string optimize, tables.AddSteps(Phase::kOptimize, "kOptimizeSteps"));
+  RONDO_ASSIGN(const std::string forward,
+               tables.AddSteps(Phase::kForward, prefix + "ForwardSteps"));
+  RONDO_ASSIGN(const std::string backward,
+               tables.AddSteps(Phase::kBackward, prefix + "BackwardSteps"));
+  RONDO_ASSIGN(const std::string optimize,
+               tables.AddSteps(Phase::kOptimize, prefix + "OptimizeSteps"));
   std::vector<std::string> entries;
   for (const TensorInfo& feed : feeds) {
     entries.push_back(Format("{%zu, %zu}", feed.shape.size() * SizeOf(feed.type),
@@ -84,18 +92,39 @@ Result<std::string> DescribeTraining(const FirmwarePlan& plan, Tables& tables) {
   for (const Parameter& parameter : graph.graph.parameters)
     std::ranges::copy(graph.graph.tensors[parameter.tensor].data.view(),
                       std::back_inserter(weights));
-  return "constexpr firmware::Training kTraining = {\n    " +
+  return "{\n    " +
          Joined({forward, backward, optimize, std::to_string(program.max_loop_work),
-                 tables.AddList("firmware::Feed", "kFeeds", entries, 8),
+                 tables.AddList("firmware::Feed", prefix + "Feeds", entries, 8),
                  graph.max_length > 0 ? std::to_string(graph.inputs.size()) : "-1",
-                 std::to_string(graph.max_length), AddLossPorts(*plan.training, tables),
+                 std::to_string(graph.max_length),
+                 AddLossPorts(training, prefix + "Losses", tables),
                  AddStates(program, graph.graph.variables, plan.layout.training_states,
-                           "kTrainingStates", tables),
+                           prefix + "TrainingStates", tables),
                  std::to_string(graph.samples_per_call), std::to_string(options.batch_size),
                  tables.AddArray("float", "f", weights, "The weights that train, as shipped."),
                  std::to_string(optim::StateCount(OptimizerConfig(options))),
                  SpellBool(graph.has_teacher), SpellBool(graph.has_dropout),
                  std::to_string(options.seed) + "U"}) +
+         "}";
+}
+
+Result<std::string> DescribeAdapting(const FirmwarePlan& plan, Tables& tables) {
+  const auto& [training, task, options] = *plan.adapting;
+  RONDO_ASSIGN(const std::string program, DescribeTraining(plan, training, "kAdapting", tables));
+  const std::vector<TensorInfo>& arrays = plan.training->feeds;
+  std::vector<std::string> sizes;
+  for (const TensorInfo& array : arrays)
+    sizes.push_back(std::to_string(array.shape.size() * SizeOf(array.type)));
+  const adapt::Series& series = task.series;
+  return "constexpr firmware::Adapting kAdapting = {" +
+         Joined({program,
+                 Format("{{Enum{%d}, %d, %d, %d, %d}, Enum{%d}, %d, %d, %d, %d}", series.kind,
+                        series.element_bytes, series.outer, series.steps, series.inner,
+                        static_cast<int>(task.labels), task.rows, task.rows_per_step, task.classes,
+                        task.new_classes),
+                 tables.AddList("std::uint32_t", "kExampleBytes", sizes, 4),
+                 std::to_string(arrays.size() - plan.training->graph.targets.size()),
+                 std::to_string(plan.layout.workspace), std::to_string(options.max_examples)}) +
          "};\n";
 }
 
@@ -121,9 +150,15 @@ Result<std::string> DescribePlan(const FirmwarePlan& plan, const CheckpointPatte
   text += Format("constexpr firmware::Image kImage = {kConstants, %zu, %zu, %zu, %zu, %zu};\n",
                  layout.local, layout.weights, layout.gradients, layout.optimizer, layout.progress);
   if (!plan.training) return text;
-  RONDO_ASSIGN(const std::string training, DescribeTraining(plan, tables));
-  tables.MakeKnown("firmware::Training", "kTraining");
-  return text + training + DescribeFormat(pattern, page_bytes, layout.local, tables);
+  RONDO_ASSIGN(const std::string training, DescribeTraining(plan, *plan.training, "k", tables));
+  text += "constexpr firmware::Training kTraining = " + training + ";\n";
+  if (plan.adapting) {
+    RONDO_ASSIGN(const std::string adapting, DescribeAdapting(plan, tables));
+    text += adapting;
+  } else {
+    tables.MakeKnown("firmware::Training", "kTraining");
+  }
+  return text + DescribeFormat(pattern, page_bytes, layout.local, tables);
 }
 
 }  // namespace rondo::emit

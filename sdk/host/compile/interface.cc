@@ -25,6 +25,30 @@ constexpr const char* kTrainingCodes = R"(
   NET_STORAGE_FAILED = 9,       // A callback failed, or what was written does not read back.
   NET_NO_CHECKPOINT = 10,       // Neither slot holds a whole checkpoint of this model.)";
 
+constexpr const char* kAdaptingCodes = R"(
+  NET_UNFIT_EXAMPLES = 16,      // There are none, too many, or none of a new class.)";
+
+constexpr const char* kAdaptReport = R"(
+// With all but the first, the weights are the shipped ones.
+enum {
+  NET_ADAPTED = 0,
+  NET_NOTHING_TO_GAIN = 1,  // The shipped model gets the examples right.
+  NET_TOO_FEW_EXAMPLES = 2,
+  NET_NO_EVIDENCE = 3,      // Adapting did not help on examples that were held out.
+};
+
+typedef struct {
+  int outcome;
+  float share;  // Of the way from the shipped weights to the fitted ones, from 0 to 1.
+  // On the examples: of the shipped model, and of the adapted one when it had not seen them.
+  float loss_before;
+  float loss_after;
+  float accuracy_before;  // From 0 to 1. Only a classifier has these two.
+  float accuracy_after;
+  uint32_t doubted;  // The examples that look mislabelled, and were left out.
+} net_adapt_report;
+)";
+
 constexpr const char* kStorage = R"(
 // Two slots, 0 and 1, of NET_CHECKPOINT_BYTES each, in flash or in files. Erasing one must not
 // touch the other. Each piece is one whole page, and they come in order. The callbacks return 0 for
@@ -82,7 +106,8 @@ class InterfaceWriter {
     Declare("\n// The arrays of one call, which are dense and row-major.\n");
     DescribeArrays(inputs);
     DescribeArrays(outputs);
-    Declare(std::string(kCodes) + (plan_.training ? kTrainingCodes : "") + "\n};\n");
+    Declare(std::string(kCodes) + (plan_.training ? kTrainingCodes : "") +
+            (plan_.adapting ? kAdaptingCodes : "") + "\n};\n");
     AddRunning(inputs, outputs);
     if (plan_.training) {
       AddTraining(*plan_.training);
@@ -191,6 +216,45 @@ class InterfaceWriter {
     }
     AddFunction("// Why the latest loss was NaN, or NET_OK.", "int net_error(void* arena)",
                 "  return static_cast<int>(" + learner + ".status().fault);\n");
+    if (plan_.adapting) AddAdapting(feeds);
+  }
+
+  void AddAdapting(const std::vector<Array>& arrays) {
+    Declare(Format(
+        "\n#define NET_MAX_EXAMPLES %zu  // With those to keep.\n\n"
+        "// Each array has `count` samples back to back.\ntypedef struct {\n  size_t count;\n",
+        plan_.adapting->options.max_examples));
+    std::vector<std::string> fields;
+    for (const auto& [name, info] : arrays) {
+      Declare(Format("  const %s* %s;\n", CTypeOf(info.type), name.c_str()));
+      fields.push_back("all->" + name);
+    }
+    Declare(std::string("} net_examples;\n") + kAdaptReport);
+    AddFunction(
+        "// Fits the model to its owner's examples, with nothing to tune, and goes only as far "
+        "from "
+        "the\n"
+        "// shipped weights as they support. It starts from those each time, and an error in the "
+        "examples\n"
+        "// leaves those. `keep` has examples of what must not be forgotten. It may be NULL, as "
+        "may "
+        "`report`.",
+        "int net_adapt(void* arena, const net_examples* examples, const net_examples* keep,\n"
+        "              net_adapt_report* report)",
+        Format("  using Examples = ExampleArrays<%zu>;\n", arrays.size()) +
+            "  const auto arrays_of = [](const net_examples* all) {\n"
+            "    return all != nullptr ? Examples{all->count, {" +
+            Joined(fields) +
+            "}} : Examples();\n"
+            "  };\n"
+            "  const Examples owned = arrays_of(examples), kept = arrays_of(keep);\n"
+            "  adapt::Report done;\n"
+            "  const Fault fault = Adaptation(kImage, kAdapting, arena, owned, kept).Run(done);\n"
+            "  if (fault != Fault::kNone || report == nullptr) return static_cast<int>(fault);\n"
+            "  *report = {static_cast<int>(done.outcome), done.share, done.loss_before, "
+            "done.loss_after,\n"
+            "             done.accuracy_before, done.accuracy_after, done.doubted};\n"
+            "  return NET_OK;\n");
   }
 
   void AddCheckpoints(const FirmwareReport& report) {

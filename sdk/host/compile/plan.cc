@@ -5,11 +5,13 @@
 #include "engine/arena.h"
 #include "ops/linear/low_rank.h"
 #include "ops/op_code.h"
+#include "optim/adapt/batch.h"
 #include "passes/training/adapters.h"
 #include "sdk/firmware/learner.h"
 #include "sdk/model_access.h"
 #include "sdk/runner_access.h"
 #include "sdk/state.h"
+#include "sdk/training/adapt_setup.h"
 #include "sdk/training/options.h"
 #include "sdk/training/trainable.h"
 
@@ -20,6 +22,7 @@ namespace {
 // tests measure it on both Cortex-M boards.
 constexpr std::size_t kRunningStack = 1536;
 constexpr std::size_t kTrainingStack = 2048;
+constexpr std::size_t kAdaptingStack = 2048;  // On top of that.
 
 kernels::Core CoreOf(FirmwareTarget target) {
   return {.lanes = target == FirmwareTarget::kCortexM55 ? 4 : 1};
@@ -52,7 +55,15 @@ FirmwareLayout LayOutFirmware(const FirmwarePlan& plan, const Program* training,
     layout.progress = take(1, sizeof(firmware::Status));
     layout.weights = take(1, weight_bytes);
     layout.gradients = take(1, weight_bytes);
-    layout.optimizer = take(optim::StateCount(OptimizerConfig(settings)), weight_bytes);
+    int moments = optim::StateCount(OptimizerConfig(settings));
+    if (const auto& adapting = plan.adapting) {
+      moments = std::max(moments, optim::StateCount(OptimizerConfig(adapting->training.options)));
+      layout.workspace =
+          take(1, adapt::WorkspaceBytes(adapting->task, adapting->options.max_examples));
+      local_bytes = std::max(local_bytes, adapting->training.program.local_bytes);
+      pointers = std::max(pointers, PointersOnStack(adapting->training.program));
+    }
+    layout.optimizer = take(moments, weight_bytes);
     for (const Variable& state : graph.graph.variables) {
       layout.training_states.push_back(
           take(CallsPerBatch(graph, settings), state.initial.byte_size()));
@@ -68,8 +79,9 @@ FirmwareLayout LayOutFirmware(const FirmwarePlan& plan, const Program* training,
   layout.arena_bytes = SaturatingAdd(end, firmware::kAlignment);
   // A 64-bit core's frames are about twice as large.
   const std::size_t width = options.target == FirmwareTarget::kPortable ? 2 : 1;
-  layout.stack_bytes =
-      width * RoundUp((training != nullptr ? kTrainingStack : kRunningStack) + 4 * pointers, 64);
+  const std::size_t frames =
+      (training != nullptr ? kTrainingStack : kRunningStack) + (plan.adapting ? kAdaptingStack : 0);
+  layout.stack_bytes = width * RoundUp(frames + 4 * pointers, 64);
   return layout;
 }
 
@@ -197,6 +209,40 @@ Status CheckForFirmware(const TrainerOptions& options) {
   return {};
 }
 
+std::vector<TensorInfo> FeedsOf(const TrainingGraph& graph) {
+  std::vector<TensorInfo> feeds = graph.inputs;
+  if (graph.max_length > 0) feeds.push_back({"lengths", DType::kInt32});
+  feeds.insert(feeds.end(), graph.targets.begin(), graph.targets.end());
+  return feeds;
+}
+
+// `model` has any new classes already.
+Status DescribeAdapting(const Model& model, const FirmwareOptions& options, FirmwarePlan& plan) {
+  const FirmwareOptions::Adaptation& asked = *options.adaptation;
+  if (asked.max_examples < 1 || asked.max_examples > kMostAdaptExamples) {
+    return InvalidArgument("`max_examples` is %zu, expected 1 to %zu", asked.max_examples,
+                           kMostAdaptExamples);
+  }
+  AdaptOptions given{.seed = options.training->seed,
+                     .new_classes = asked.new_classes,
+                     .trainer = plan.training->options};
+  given.trainer.stream = false;  // A run may be one, but each example is a window of its own.
+  RONDO_ASSIGN(AdaptSetup setup, SetUpAdaptation(model, given));
+  RONDO_ASSIGN(TrainingGraph graph, BuildTrainingGraph(model, setup.options));
+  NoteOps(graph.graph, plan.ops);
+  std::vector<TensorInfo> feeds = FeedsOf(graph);
+  plan.adapting = {
+      {std::move(setup.options), std::move(graph), {}, std::move(feeds)}, setup.task, asked};
+  return {};
+}
+
+Status PlanProgram(FirmwarePlan::Training& training, const Footprint& footprint) {
+  RONDO_ASSIGN(MemoryPlan memory, PlanMemory(training.graph, training.options, &footprint));
+  training.program = std::move(memory.program);
+  training.stretch = memory.summary.stretch;
+  return {};
+}
+
 Status PlanTraining(const Model& model, const FirmwareOptions& options, FirmwarePlan& plan) {
   TrainerOptions given = *options.training;
   given.memory_budget = options.memory_budget;
@@ -207,9 +253,8 @@ Status PlanTraining(const Model& model, const FirmwareOptions& options, Firmware
   auto& [settings, graph, program, feeds, stretch] = *plan.training;
   if (graph.graph.parameters.empty()) return InvalidArgument("no parameter is trainable");
   NoteOps(graph.graph, plan.ops);
-  feeds = graph.inputs;
-  if (graph.max_length > 0) feeds.push_back({"lengths", DType::kInt32});
-  feeds.insert(feeds.end(), graph.targets.begin(), graph.targets.end());
+  feeds = FeedsOf(graph);
+  if (options.adaptation) RONDO_TRY(DescribeAdapting(model, options, plan));
 
   RONDO_ASSIGN(Trainable selected,
                SelectTrainable(model, settings.trainable, settings.add_biases, settings.freeze));
@@ -217,10 +262,15 @@ Status PlanTraining(const Model& model, const FirmwareOptions& options, Firmware
                         selected.constants.parameters, plan));
 
   const FirmwareFootprint footprint(plan, options);
-  RONDO_ASSIGN(MemoryPlan memory, PlanMemory(graph, settings, &footprint));
-  program = std::move(memory.program);
-  stretch = memory.summary.stretch;
-  return {};
+  const Status adapting =
+      plan.adapting ? PlanProgram(plan.adapting->training, footprint) : Status();
+  const Status training = PlanProgram(*plan.training, footprint);
+  // Two refusals of the budget differ only in the size that would do, and the larger does for both.
+  const auto size_of = [](const Status& status) {
+    const std::string_view message = status.ok() ? "" : status.message();
+    return std::pair(message.size(), message);
+  };
+  return size_of(adapting) > size_of(training) ? adapting : training;
 }
 
 }  // namespace

@@ -9,6 +9,7 @@
 #include <string>
 #include <vector>
 
+#include "optim/adapt/task.h"
 #include "rondo/compile.h"
 #include "sdk/training/memory_plan.h"
 
@@ -20,7 +21,8 @@ struct FirmwareLayout {
   std::size_t weights = 0;
   std::size_t gradients = 0;
   std::size_t optimizer = 0;
-  std::size_t local = 0;  // Running, training and a checkpoint's page take turns in it.
+  std::size_t workspace = 0;  // For adaptation.
+  std::size_t local = 0;      // Running, training and a checkpoint's page take turns in it.
   std::vector<std::size_t> run_states;
   std::vector<std::size_t> training_states;
   std::vector<std::size_t> staging;  // For each feed.
@@ -37,12 +39,20 @@ struct FirmwarePlan {
     int stretch = 0;
   };
 
+  // A second program on the same weights. Its examples are the samples of `training`.
+  struct Adapting {
+    Training training;
+    adapt::Task task;
+    FirmwareOptions::Adaptation options;
+  };
+
   Program run;
   std::vector<TensorInfo> inputs;
   std::map<std::size_t, Tensor> defaults;  // Of the inputs that may be left out.
   std::vector<TensorInfo> outputs;
   std::vector<Variable> states;
   std::optional<Training> training;
+  std::optional<Adapting> adapting;
   FirmwareLayout layout;
   std::set<std::string> ops;  // The names of all in either program.
 };

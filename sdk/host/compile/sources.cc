@@ -121,6 +121,7 @@ Result<std::string> RuntimeOf(const FirmwarePlan& plan, const Tables& tables) {
   std::set<std::string> roots = tables.files();
   roots.insert("sdk/firmware/machine.h");
   if (plan.training) roots.insert({"sdk/firmware/learner.h", "sdk/firmware/checkpoints.h"});
+  if (plan.adapting) roots.insert("sdk/firmware/adaptation.h");
   const AmalgamOptions options{plan.training.has_value(), tables.has_narrow_constants()};
   RONDO_ASSIGN(const std::string text, Amalgamate(RuntimeFiles(), roots, options));
   return std::string("//\n// The parts of Rondo's runtime that this model needs.\n") +
@@ -135,7 +136,8 @@ Result<std::string> RuntimeOf(const FirmwarePlan& plan, const Tables& tables) {
 
 // A line through the sizes of the test models for a Cortex-M4.
 std::size_t EstimateCode(const FirmwarePlan& plan, const Tables& tables) {
-  return (plan.training ? 10240 : 4096) + 1024 * tables.kernels().size();
+  return (plan.training ? 10240 : 4096) + (plan.adapting ? 12288 : 0) +
+         1024 * tables.kernels().size();
 }
 
 }  // namespace

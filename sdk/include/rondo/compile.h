@@ -36,6 +36,14 @@ struct FirmwareOptions {
   // workers and no `keep_best`, and the budget above takes the place of the trainer's.
   std::optional<TrainerOptions> training;
   std::size_t page_bytes = 256;  // Checkpoints are written and read in pieces of this size.
+
+  // Adds adaptation (rondo/adapt.h), and training if there is none. The training's options say what
+  // an example is and what may change, and give the seed.
+  struct Adaptation {
+    std::size_t max_examples = 256;  // With those to keep.
+    int new_classes = 0;
+  };
+  std::optional<Adaptation> adaptation;
 };
 
 struct FirmwareReport {
