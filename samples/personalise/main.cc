@@ -1,5 +1,6 @@
-// Fine-tunes a smartwatch's exercise classifier for a wearer that it has never seen.
+// Adapts a smartwatch's exercise classifier for a wearer that it has never seen.
 
+#include <rondo/adapt.h>
 #include <rondo/host.h>
 
 #include <chrono>
@@ -48,6 +49,11 @@ struct Windows {
   std::vector<std::int32_t> y;  // [windows], the exercise
 };
 
+float AccuracyOf(const rondo::Model& model, const Windows& windows) {
+  rondo::Trainer evaluator = Check(rondo::Trainer::Prepare(model, {.trainable = "none"}));
+  return *Check(evaluator.Evaluate(windows.view())).accuracy;
+}
+
 }  // namespace
 
 int main(int argc, char** argv) {
@@ -58,23 +64,24 @@ int main(int argc, char** argv) {
 
   // The file is as Keras exported it. Loading fuses its WHILE loop into one GRU.
   const rondo::Model model = Check(rondo::LoadModel(folder + "/model.tflite"));
-  rondo::TrainerOptions options;  // Adam at 0.001, on every layer.
-  options.batch_size = 16;
-  rondo::Trainer trainer = Check(rondo::Trainer::Prepare(model, options));
-  const rondo::Metrics before = Check(trainer.Evaluate(held_out.view()));
+  rondo::AdaptOptions options;  // There is nothing to tune.
+  options.trainer.memory_budget = 256 << 10;
 
   const auto start = std::chrono::steady_clock::now();
-  const rondo::FitReport report = Check(trainer.Fit(adapt.view(), {.epochs = 10}));
+  const rondo::Adapted personal = Check(rondo::Adapt(model, adapt.view(), options));
   const std::chrono::duration<double, std::milli> time = std::chrono::steady_clock::now() - start;
-  const rondo::Metrics after = Check(trainer.Evaluate(held_out.view()));
+  const rondo::AdaptReport& report = personal.report;
 
   std::printf("A new wearer: %zu windows to learn from, and %zu later ones held out\n",
               adapt.y.size(), held_out.y.size());
-  std::printf("  accuracy before  %5.1f%%  (loss %.3f)\n", 100 * *before.accuracy, before.loss);
-  std::printf("  accuracy after   %5.1f%%  (loss %.3f)\n", 100 * *after.accuracy, after.loss);
-  std::printf("  training time    %5.0f ms for %d epochs\n", time.count(), report.progress.epoch);
-  std::printf("  training memory  %5zu KiB\n", (trainer.plan().arena_bytes + 1023) / 1024);
+  std::printf("  accuracy before  %5.1f%%  (expected %.1f%%)\n", 100 * AccuracyOf(model, held_out),
+              100 * *report.accuracy_before);
+  std::printf("  accuracy after   %5.1f%%  (expected %.1f%%)\n",
+              100 * AccuracyOf(personal.model, held_out), 100 * *report.accuracy_after);
+  std::printf("  time             %5.0f ms, with %d folds of cross-validation\n", time.count(),
+              report.folds);
+  std::printf("  memory           %5zu KiB\n", (report.arena_bytes + 1023) / 1024);
 
-  Check(rondo::SaveModel(Check(trainer.ToModel()), argv[2]));
+  Check(rondo::SaveModel(personal.model, argv[2]));
   std::printf("Saved %s\n", argv[2]);
 }

@@ -1,4 +1,4 @@
-// Fine-tunes a smartwatch's exercise classifier for a new wearer, in a static arena.
+// Adapts a smartwatch's exercise classifier for a new wearer, in a static arena.
 
 #include <rondo/rondo.h>
 #include <stdio.h>
@@ -15,7 +15,7 @@ typedef struct {
 
 static Windows adapt_windows;
 static Windows held_out_windows;
-static _Alignas(64) unsigned char arena[128 * 1024];
+static _Alignas(64) unsigned char arena[192 * 1024];
 static rondo_error error;
 
 static void Fail(const char* message) {
@@ -56,16 +56,17 @@ static rondo_data ReadWindows(const char* folder, const char* x, const char* y, 
                       .target_count = 1};
 }
 
-static void PrintAccuracy(const char* when, rondo_trainer* trainer, const rondo_data* data) {
+static void PrintAccuracy(const char* when, const rondo_model* model, const rondo_data* data) {
+  const rondo_trainer_options options = {.struct_size = sizeof options,
+                                         .trainable = "none",
+                                         .arena = arena,
+                                         .arena_bytes = sizeof arena};
+  rondo_trainer* evaluator;
+  Check(rondo_trainer_prepare(model, &options, &evaluator, &error));
   rondo_metrics metrics;
-  Check(rondo_trainer_evaluate(trainer, data, NULL, 0, &metrics, &error));
+  Check(rondo_trainer_evaluate(evaluator, data, NULL, 0, &metrics, &error));
   printf("accuracy %-6s %5.1f%%\n", when, 100 * metrics.accuracy);
-}
-
-static bool PrintEpoch(void* context, const rondo_progress* progress) {
-  (void)context;
-  printf("  epoch %2d: loss %.3f\n", progress->epoch, progress->training.loss);
-  return true;
+  rondo_trainer_free(evaluator);
 }
 
 int main(int argc, char** argv) {
@@ -77,23 +78,22 @@ int main(int argc, char** argv) {
   rondo_model* model;
   Check(rondo_model_load_file(PathOf(argv[1], "model.tflite"), NULL, &model, &error));
 
-  // The trainer takes the fastest plan that fits the arena.
-  const rondo_trainer_options options = {
-      .struct_size = sizeof options, .batch_size = 16, .arena = arena, .arena_bytes = sizeof arena};
-  rondo_trainer* trainer;
-  Check(rondo_trainer_prepare(model, &options, &trainer, &error));
-  rondo_model_free(model);
+  PrintAccuracy("before", model, &held_out);
 
-  PrintAccuracy("before", trainer, &held_out);
-  const rondo_fit_options fit = {.struct_size = sizeof fit, .epochs = 10, .on_epoch = PrintEpoch};
-  Check(rondo_trainer_fit(trainer, &adapt, &fit, NULL, &error));
-  PrintAccuracy("after", trainer, &held_out);
-
+  // There is nothing to tune. It takes the fastest plan that fits the arena.
+  const rondo_trainer_options memory = {
+      .struct_size = sizeof memory, .arena = arena, .arena_bytes = sizeof arena};
+  const rondo_adapt_options options = {.struct_size = sizeof options, .trainer = &memory};
   rondo_model* personal;
-  Check(rondo_trainer_to_model(trainer, &personal, &error));
+  rondo_adapt_report report;
+  Check(rondo_adapt(model, &adapt, &options, &personal, &report, &error));
+  printf("  went %.0f%% of the way, and expects %.1f%%\n", 100 * report.share,
+         100 * report.accuracy_after);
+  PrintAccuracy("after", personal, &held_out);
+
   Check(rondo_model_save_file(personal, argv[2], &error));
   printf("Saved %s\n", argv[2]);
   rondo_model_free(personal);
-  rondo_trainer_free(trainer);
+  rondo_model_free(model);
   return 0;
 }
