@@ -9,6 +9,9 @@ include_directories(${PROJECT_SOURCE_DIR})
 add_executable(kernel_bench kernel_bench.cc)
 target_link_libraries(kernel_bench PRIVATE rondo_autograd rondo_ops rondo_optim benchmark::benchmark_main)
 
+add_executable(print_weights cortex_m/print_weights.cc)
+target_link_libraries(print_weights PRIVATE rondo::host)
+
 add_library(bench_comparison OBJECT compare.cc rondo_engine.cc workload.cc)
 target_link_libraries(bench_comparison PUBLIC rondo::rondo rondo_kernels nlohmann_json::nlohmann_json)
 if(dnnl_FOUND)
