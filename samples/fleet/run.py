@@ -8,6 +8,7 @@ import contextlib
 import json
 import os
 import runpy
+import signal
 import socket
 import subprocess
 import sys
@@ -42,8 +43,25 @@ def settings(values: dict[str, object]) -> str:
     return " ".join(f"{key}={json.dumps(value, default=str)}" for key, value in values.items())
 
 
+def kill_family(pid: int) -> None:
+    """Some of what Flower starts leaves the process group, so this follows Linux's lists."""
+    with contextlib.suppress(ProcessLookupError, FileNotFoundError):
+        os.kill(pid, signal.SIGSTOP)
+        for children in list(Path(f"/proc/{pid}/task").glob("*/children")):
+            with contextlib.suppress(ProcessLookupError, FileNotFoundError):
+                for child in children.read_text().split():
+                    kill_family(int(child))
+        os.kill(pid, signal.SIGKILL)
+
+
+def kill(process: subprocess.Popen[bytes]) -> None:
+    if process.poll() is None:
+        kill_family(process.pid)
+        process.wait()
+
+
 class Processes(contextlib.ExitStack):
-    """Flower's programs, each with a log. What they start in turn ends when they do."""
+    """Flower's programs, each with a log. All end with this, and so does what they have started."""
 
     def __init__(self, home: Path, logs: Path) -> None:
         super().__init__()
@@ -73,8 +91,7 @@ class Processes(contextlib.ExitStack):
                 stderr=log,
             )
         self.running[name] = process
-        self.callback(process.wait)
-        self.callback(process.kill)
+        self.callback(kill, process)
 
     def log(self, name: str) -> Path:
         return self._logs / f"{name}.log"
@@ -121,7 +138,7 @@ def federate(options: argparse.Namespace, output: Path) -> None:
                 lambda: log.read_text().count("Received successfully") >= options.kill_in_round,
                 seconds,
             )
-            processes.running.pop(victim).kill()
+            kill(processes.running.pop(victim))
             print(f"Killed {victim} in round {options.kill_in_round}.")
         processes.wait_until(lambda: processes.running["run"].poll() is not None, seconds)
         if not output.with_suffix(".json").exists():
@@ -154,6 +171,7 @@ def main() -> None:
     options = parser.parse_args()
     if not options.device.exists():
         parser.error(f"there is no {options.device}: build the target fleet_device")
+    signal.signal(signal.SIGTERM, lambda *_: sys.exit("terminated"))
     options.output.mkdir(parents=True, exist_ok=True)
     output = options.output.resolve() / "federated.tflite"
     output.with_suffix(".json").unlink(missing_ok=True)

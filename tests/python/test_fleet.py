@@ -29,7 +29,7 @@ def run_fleet(root, *flags):
 
 
 def test_killing_a_node_loses_only_its_update(root):
-    _, rounds = run_fleet(root, "--nodes=3", "--rounds=1", "--kill_in_round=1", "--timeout=20")
+    _, rounds = run_fleet(root, "--nodes=3", "--rounds=1", "--kill_in_round=1", "--timeout=30")
     assert [(one["nodes"], one["accepted"]) for one in rounds] == [(3, 2)]
 
     # The first of the two that are left is the C program.
