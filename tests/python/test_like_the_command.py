@@ -211,6 +211,11 @@ def test_compile(command, watch):
     rondo.compile(watch.model, "b", train=rondo.Trainer(watch.model, **recipe), **flags, **data)
     assert_same_folders("a", "b")
 
+    flags |= {"max_examples": 32, "new_classes": 1, "x": watch.x, "y": watch.y + 1}
+    command("compile", watch.path, "--adapt", output="a", **flags)
+    rondo.compile(watch.model, "b", adapt=True, **flags)
+    assert_same_folders("a", "b")
+
 
 def test_inspect_and_plan(command, watch):
     expected = json.loads(command("inspect", watch.path, "--json"))

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "binding/trainer.h"
+#include "rondo/adapt.h"
 #include "rondo/compile.h"
 
 namespace rondo::python {
@@ -49,6 +50,13 @@ nb::dict CompileModel(const Model& model, nb::dict given) {
   fields.Read("page_bytes", options.page_bytes);
   if (const nb::object training = fields["training"]; !training.is_none())
     options.training = TrainingToCompile(model, Fields(nb::cast<nb::dict>(training)));
+  bool adapts = false;
+  fields.Read("adapt", adapts);
+  if (adapts) {
+    options.adaptation = FirmwareOptions::Adaptation{};
+    fields.Read("max_examples", options.adaptation->max_examples);
+    fields.Read("new_classes", options.adaptation->new_classes);
+  }
   const FirmwareReport report = WithoutGil([&] { return CompileFirmware(model, folder, options); });
   return Record({{"files", TupleOf(report.files)},
                  {"constant_bytes", report.constant_bytes},
@@ -70,6 +78,8 @@ Model WithFirmwareCheckpoint(const Model& model, nb::handle given) {
 
 void BindFirmware(nb::module_& module) {
   module.def("compile", CompileModel);
+  module.def("with_new_classes",
+             [](const Model& model, int count) { return Take(WithNewClasses(model, count)); });
   module.def("apply_firmware_checkpoint", WithFirmwareCheckpoint);
 }
 

@@ -6,7 +6,7 @@ import os
 from typing import TYPE_CHECKING, Any, Literal
 
 from . import _core, _options
-from ._errors import InvalidArgumentError
+from ._errors import InvalidArgumentError, warn
 from ._model import Model, as_model
 from ._options import Shapes, Size
 from ._reports import Firmware
@@ -28,6 +28,9 @@ def compile(
     state: str | None = None,
     memory_budget: Size | None = None,
     train: Trainer | bool = False,
+    adapt: bool = False,
+    max_examples: int | None = None,
+    new_classes: int = 0,
     x: Data = None,
     y: Data = None,
     lengths: Data = None,
@@ -47,6 +50,8 @@ def compile(
         memory_budget: The most bytes of RAM, for the arena and the stack together.
         train: Adds training: with the settings of this trainer, or if True with the defaults. The
             weights to start from are those of `model`.
+        adapt: Adds what `rondo.adapt` does, and training: for up to `max_examples`, by default
+            256, and with `new_classes` more classes.
         x: With `y`, `lengths` and `table`, typical data. It tells the shape of a sample and the
             loss, and with `epochs` the length of a schedule that has no `total_steps`.
         variable_lengths: Whether each sample comes with its number of steps.
@@ -62,13 +67,25 @@ def compile(
         "state": state,
         "memory_budget": _options.size(memory_budget),
         "page_bytes": page_bytes,
+        "adapt": adapt,
+        "max_examples": max_examples,
+        "new_classes": new_classes,
     }
-    if train is True:
+    if not adapt and (max_examples is not None or new_classes != 0):
+        raise InvalidArgumentError("`max_examples` and `new_classes` go with `adapt`")
+    if train is True or (adapt and train is False):
         train = Trainer(model, stream=stream, state=state)
     if isinstance(train, Trainer):
-        training = train._options | {"epochs": epochs, "variable_lengths": variable_lengths}
+        training: dict[str, Any] = train._options | {
+            "epochs": epochs,
+            "variable_lengths": variable_lengths,
+        }
         if x is not None:
-            training["examples"] = train._read(train._batch(x, y, lengths, None, table))
+            sources = model._examples(x, y, lengths, None, training["state"], table)
+            data = sources.fields(balance_classes=training["balance_classes"])
+            grown = _core.with_new_classes(model._core, new_classes)
+            training["examples"] = _core.read_examples(grown, data, training)
+            warn(training["examples"].notes())
         elif train._has_data:
             training["trainer"] = train._ready
         elif training["balance_classes"]:
