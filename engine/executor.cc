@@ -9,7 +9,7 @@ namespace rondo {
 Status StatusOf(const Failure& failure) {
   const auto [fault, found, limit] = failure;
   switch (fault) {
-    case Fault::kNone:
+    case Fault::kOk:
     case Fault::kStorageFailed:
     case Fault::kNoCheckpoint:
       break;

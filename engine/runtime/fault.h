@@ -9,7 +9,7 @@ namespace rondo {
 
 // A compiled model's header gives these numbers to its callers.
 enum class Fault : std::uint8_t {
-  kNone = 0,
+  kOk = 0,
   kIndexOutOfRange = 1,   // The index, and the size of its axis.
   kLengthOutOfRange = 2,  // The length, and the steps.
   kDivisionByZero = 3,
@@ -23,7 +23,7 @@ enum class Fault : std::uint8_t {
 };
 
 struct Failure {
-  Fault fault = Fault::kNone;
+  Fault fault = Fault::kOk;
   int found = 0;
   int limit = 0;
 };

@@ -44,7 +44,7 @@ class StepRunner {
         ++step;
         continue;
       }
-      if (frame.failure_.fault != Fault::kNone) return {frame.failure_, step};
+      if (frame.failure_.fault != Fault::kOk) return {frame.failure_, step};
       if (kHasLoops && frame.loop_work_ > options.max_loop_work)
         return {{Fault::kEndlessLoop}, step};
       frame.interrupted_ = false;

@@ -84,17 +84,17 @@ class Adaptation {
   }
 
   bool Step(adapt::Batch& batch, std::uint32_t position, std::uint32_t length) {
-    Fault fault = Fault::kNone;
-    for (int slot = 0; slot < batch.size() && fault == Fault::kNone; ++slot)
+    Fault fault = Fault::kOk;
+    for (int slot = 0; slot < batch.size() && fault == Fault::kOk; ++slot)
       fault = Take(batch, slot, /*learn=*/true);
-    if (fault == Fault::kNone) fault = learner_.UpdateAt(position, length);
+    if (fault == Fault::kOk) fault = learner_.UpdateAt(position, length);
     return fault == Fault::kNotFinite || Holds(fault);
   }
 
  private:
   bool Holds(Fault fault) {
-    if (fault != Fault::kNone) fault_ = fault;
-    return fault == Fault::kNone;
+    if (fault != Fault::kOk) fault_ = fault;
+    return fault == Fault::kOk;
   }
 
   Fault Take(adapt::Batch& batch, int slot, bool learn) {
@@ -113,7 +113,7 @@ class Adaptation {
     const Fault fault = learner_.status().fault;
     if (learn) return fault;
     batch.Judge(slot, {&loss, 1}, {});
-    return fault == Fault::kNotFinite ? Fault::kNone : fault;
+    return fault == Fault::kNotFinite ? Fault::kOk : fault;
   }
 
   const Adapting& adapting_;
@@ -122,7 +122,7 @@ class Adaptation {
   const Examples& owned_;
   const Examples& kept_;
   std::array<const void*, kArrays> sample_ = {};  // The example that was read last.
-  Fault fault_ = Fault::kNone;
+  Fault fault_ = Fault::kOk;
 };
 
 }  // namespace rondo::firmware

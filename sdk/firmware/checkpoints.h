@@ -61,7 +61,7 @@ class Checkpoints {
     for (int i = 0; i < 8; ++i) Put(static_cast<std::byte>(sum >> 8 * i));
     while (position_ % format_.page_bytes != 0) Put(std::byte{0xff});  // As erased flash.
     // Worn flash takes a write without complaint, and the next save would go for the good slot.
-    return !failed_ && Read(slot, false).number == number ? Fault::kNone : Fault::kStorageFailed;
+    return !failed_ && Read(slot, false).number == number ? Fault::kOk : Fault::kStorageFailed;
   }
 
   // Sets `spoiled` if the arena has taken part of a checkpoint that then failed to read.
@@ -71,7 +71,7 @@ class Checkpoints {
     if (slots[slot].number == 0)
       return slots[0].failed || slots[1].failed ? Fault::kStorageFailed : Fault::kNoCheckpoint;
     spoiled = Read(slot, true).number == 0;
-    return spoiled ? Fault::kStorageFailed : Fault::kNone;
+    return spoiled ? Fault::kStorageFailed : Fault::kOk;
   }
 
  private:

@@ -95,14 +95,14 @@ class Learner {
   // With `learn` it holds their gradients for Update, and at a fault drops all that it held.
   float Take(const void* const* data, std::uint32_t count, float weight, bool learn) {
     float loss = 0;
-    Fault fault = weight >= 0 && std::isfinite(weight) ? Fault::kNone : Fault::kNotFinite;
-    for (std::uint32_t first = 0; first < count && fault == Fault::kNone;
+    Fault fault = weight >= 0 && std::isfinite(weight) ? Fault::kOk : Fault::kNotFinite;
+    for (std::uint32_t first = 0; first < count && fault == Fault::kOk;
          first += training().samples_per_call) {
       fault = TakeCall(data, first, std::min(training().samples_per_call, count - first), weight,
                        learn, loss);
     }
     status().fault = fault;
-    if (fault == Fault::kNone) return loss;
+    if (fault == Fault::kOk) return loss;
     if (learn) DropGradients();
     return kNoLoss;
   }
@@ -112,7 +112,7 @@ class Learner {
   template <class Judge>
   Fault TakeWith(const void* const* data, bool learn, Judge judge) {
     const Fault fault = Forward(data, 0, 1, learn);
-    if (fault != Fault::kNone) return fault;
+    if (fault != Fault::kOk) return fault;
     const LossPort& port = training().losses[0];
     judge(machine_.At<float>(port.value), machine_.At<float>(port.gradient));
     if (!learn) return fault;
@@ -128,8 +128,8 @@ class Learner {
     optim::Progress& progress = status().progress;
     progress.position = position;
     progress.length = length;
-    const Fault fault = progress.samples > 0 ? machine_.Run(training().optimize, 0) : Fault::kNone;
-    if (fault != Fault::kNone || progress.samples == 0) DropGradients();
+    const Fault fault = progress.samples > 0 ? machine_.Run(training().optimize, 0) : Fault::kOk;
+    if (fault != Fault::kOk || progress.samples == 0) DropGradients();
     progress.samples = status().taken = 0;
     return status().fault = fault;
   }
@@ -139,7 +139,7 @@ class Learner {
     const std::uint32_t held = status().progress.samples;
     const float loss = Take(data, training().batch_size, 1, true);
     const std::uint32_t samples = status().progress.samples - held;
-    if (status().fault != Fault::kNone || Update() != Fault::kNone) return kNoLoss;
+    if (status().fault != Fault::kOk || Update() != Fault::kOk) return kNoLoss;
     return loss / static_cast<float>(std::max<std::uint32_t>(samples, 1));
   }
 
@@ -193,11 +193,11 @@ class Learner {
             TallyLabels(port.kind, nullptr, SampleOf(data, port.target, sample),
                         port.rows * (port.by_steps ? length : 1), port.columns, tally)
                 .fault;
-        if (fault != Fault::kNone) return fault;
+        if (fault != Fault::kOk) return fault;
       }
       labelled |= !port.has_labels || tally.predictions > 0;
     }
-    return Fault::kNone;
+    return Fault::kOk;
   }
 
   Fault Forward(const void* const* data, std::uint32_t first, std::uint32_t count, bool learn) {
@@ -213,11 +213,11 @@ class Learner {
     std::uint32_t with_label = 0;
     for (std::uint32_t slot = 0; slot < count; ++slot) {
       bool labelled = training().has_teacher;
-      if (const Fault fault = Check(data, first + slot, labelled); fault != Fault::kNone)
+      if (const Fault fault = Check(data, first + slot, labelled); fault != Fault::kOk)
         return fault;
       with_label += labelled ? 1 : 0;
     }
-    if (const Fault fault = Forward(data, first, count, learn); fault != Fault::kNone) return fault;
+    if (const Fault fault = Forward(data, first, count, learn); fault != Fault::kOk) return fault;
     for (const LossPort& port : training().losses) {
       for (std::uint32_t slot = 0; slot < count; ++slot) {
         loss += weight * machine_.At<float>(port.value)[slot];
@@ -225,7 +225,7 @@ class Learner {
       }
     }
     if (!std::isfinite(loss)) return Fault::kNotFinite;
-    if (!learn) return Fault::kNone;
+    if (!learn) return Fault::kOk;
     const Fault fault = machine_.Run(training().backward, training().max_loop_work);
     CarryStates();
     status().progress.samples += with_label;

@@ -116,13 +116,13 @@ inline Fault Infer(Machine& machine, const Inference& program, std::span<const v
   for (const State& state : program.states)
     machine.BindInput(next++, machine.InArena(state.offset));
   const Fault fault = machine.Run(program.steps, program.max_loop_work);
-  if (fault != Fault::kNone) return fault;
+  if (fault != Fault::kOk) return fault;
   for (const State& state : program.states)
     std::memcpy(machine.InArena(state.offset), machine.At(state.next), state.bytes);
   for (const Output& output : program.outputs) {
     if (void* to = *outputs++) std::memcpy(to, machine.At(output.value), output.bytes);
   }
-  return Fault::kNone;
+  return Fault::kOk;
 }
 
 }  // namespace rondo::firmware

@@ -250,7 +250,7 @@ class InterfaceWriter {
             "  const Examples owned = arrays_of(examples), kept = arrays_of(keep);\n"
             "  adapt::Report done;\n"
             "  const Fault fault = Adaptation(kImage, kAdapting, arena, owned, kept).Run(done);\n"
-            "  if (fault != Fault::kNone || report == nullptr) return static_cast<int>(fault);\n"
+            "  if (fault != Fault::kOk || report == nullptr) return static_cast<int>(fault);\n"
             "  *report = {static_cast<int>(done.outcome), done.share, done.loss_before, "
             "done.loss_after,\n"
             "             done.accuracy_before, done.accuracy_after, done.doubted};\n"
@@ -283,7 +283,7 @@ class InterfaceWriter {
             "  bool spoiled = false;\n"
             "  const Fault fault = checkpoints.Restore(spoiled);\n"
             "  if (spoiled) learner.Start();\n"
-            "  if (fault == Fault::kNone) learner.DropGradients();\n"
+            "  if (fault == Fault::kOk) learner.DropGradients();\n"
             "  return static_cast<int>(fault);\n");
   }
 
