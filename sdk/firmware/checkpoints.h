@@ -9,6 +9,7 @@
 #define RONDO_SDK_FIRMWARE_CHECKPOINTS_H_
 
 #include <algorithm>
+#include <utility>
 
 #include "base/checksum.h"
 #include "sdk/firmware/machine.h"
@@ -19,6 +20,8 @@ struct Piece {
   enum Kind : std::uint8_t {
     kIdentity,  // Constant, and a checkpoint with other bytes here is not ours.
     kText,      // Constant, but another build of the same model may have others.
+    kSize,      // Constant likewise: the u64 that is the size of the whole.
+    kRest,      // The last piece: text that in another build may have another length.
     kNumber,    // The checkpoint's, in the arena: a u64 that grows with each save.
     kValues,    // In the arena.
   };
@@ -31,6 +34,7 @@ struct Piece {
 struct Format {
   std::span<const Piece> pieces;  // The checksum follows them.
   const unsigned char* text;
+  std::uint32_t slot_bytes;
   std::uint32_t page_bytes;
   std::uint32_t page;  // Room for one in the arena.
 };
@@ -49,9 +53,12 @@ class Checkpoints {
     const int slot = slots[0].number != slots[1].number
                          ? (slots[0].number > slots[1].number ? 1 : 0)
                          : (slots[0].failed && !slots[1].failed ? 1 : 0);
-    number = std::max({number, slots[0].number, slots[1].number}) + 1;
+    // The slot that was saved or restored last may be the one that cannot be read.
+    const std::uint64_t newest = std::max(slots[0].number, slots[1].number);
+    if (slots[slot].failed && newest > 0 && number > newest) return Fault::kStorageFailed;
     if (storage_.erase != nullptr && storage_.erase(storage_.context, slot) != 0)
       return Fault::kStorageFailed;
+    const std::uint64_t before = std::exchange(number, std::max(number, newest) + 1);
     Begin(slot);
     for (const Piece& piece : format_.pieces) {
       const std::byte* const bytes = BytesOf(piece);
@@ -61,7 +68,9 @@ class Checkpoints {
     for (int i = 0; i < 8; ++i) Put(static_cast<std::byte>(sum >> 8 * i));
     while (position_ % format_.page_bytes != 0) Put(std::byte{0xff});  // As erased flash.
     // Worn flash takes a write without complaint, and the next save would go for the good slot.
-    return !failed_ && Read(slot, false).number == number ? Fault::kOk : Fault::kStorageFailed;
+    if (!failed_ && Read(slot, false).number == number) return Fault::kOk;
+    number = before;
+    return Fault::kStorageFailed;
   }
 
   // Sets `spoiled` if the arena has taken part of a checkpoint that then failed to read.
@@ -113,15 +122,19 @@ class Checkpoints {
   [[gnu::noinline]] Slot Read(int slot, bool load) {
     Begin(slot);
     std::uint64_t number = 0;
-    for (const Piece& piece : format_.pieces) {
+    std::uint64_t size = 0;
+    for (const Piece& piece : format_.pieces.first(format_.pieces.size() - 1)) {
       const std::byte* const own = BytesOf(piece);
       for (std::uint32_t i = 0; i < piece.bytes; ++i) {
         const std::byte byte = Get();
         if (failed_ || (piece.kind == Piece::kIdentity && byte != own[i])) return {0, failed_};
+        if (piece.kind == Piece::kSize) size |= std::to_integer<std::uint64_t>(byte) << 8 * i;
         if (piece.kind == Piece::kNumber) number |= std::to_integer<std::uint64_t>(byte) << 8 * i;
         if (load && piece.kind >= Piece::kNumber) *machine_.InArena(piece.offset + i) = byte;
       }
     }
+    if (size > format_.slot_bytes) return {};
+    while (position_ + sizeof(std::uint64_t) < size && !failed_) Get();
     const std::uint64_t sum = checksum_.value();
     for (int i = 0; i < 8; ++i) {
       if (Get() != static_cast<std::byte>(sum >> 8 * i) || failed_) return {0, failed_};

@@ -12,6 +12,10 @@
 #include "optim/step.h"
 #include "sdk/firmware/machine.h"
 
+#if defined(__FINITE_MATH_ONLY__) && __FINITE_MATH_ONLY__
+#error "Training has to notice a NaN before it reaches the weights: add -fno-finite-math-only"
+#endif
+
 namespace rondo::firmware {
 
 // An input, the lengths or a target.

@@ -36,6 +36,7 @@ struct Flash {
   }
   static int Read(void* context, int slot, std::size_t offset, void* data, std::size_t size) {
     auto& flash = *static_cast<Flash*>(context);
+    if (slot == flash.unreadable) return 1;
     return flash.slots[slot].copy(static_cast<char*>(data), size, offset) == size ? 0 : 1;
   }
 
@@ -47,6 +48,7 @@ struct Flash {
   std::array<std::string, 2> slots;
   std::size_t page;
   int power = 1 << 20;
+  int unreadable = -1;
   bool worn = false;
   Storage callbacks = {};
 };
@@ -166,7 +168,9 @@ TEST_F(CompiledTraining, ACheckpointSurvivesAPowerCutAnywhere) {
   const Floats newer = RunOnce(arena, x_.data());
   ASSERT_NE(older, newer);
 
-  const int operations = static_cast<int>(report.checkpoint_bytes / kPage) + 1;
+  Flash whole = flash;
+  ASSERT_EQ(Call("net_save", std::vector(arena).data(), whole.storage()), 0);
+  const int operations = flash.power - whole.power;
   for (int power = 0; power <= operations; ++power) {
     Flash cut = flash;
     cut.power = power;
@@ -190,6 +194,11 @@ TEST_F(CompiledTraining, ACheckpointSurvivesAPowerCutAnywhere) {
   ASSERT_EQ(Call("net_restore", woken.data(), flash.storage()), 0);
   Train(woken);
   EXPECT_EQ(RunOnce(woken, x_.data()), newer);
+  flash.unreadable = 0;  // The newest.
+  const std::array<std::string, 2> before = flash.slots;
+  EXPECT_EQ(Call("net_save", woken.data(), flash.storage()), 9);
+  EXPECT_EQ(flash.slots, before);
+  flash.unreadable = -1;
   flash.worn = true;
   EXPECT_EQ(Call("net_save", woken.data(), flash.storage()), 9);
 
@@ -197,6 +206,50 @@ TEST_F(CompiledTraining, ACheckpointSurvivesAPowerCutAnywhere) {
   Write("1", flash.slots[1]);
   EXPECT_ERROR(ApplyFirmwareCheckpoint(model, {"1"}), "not a Rondo checkpoint");
   EXPECT_ERROR(ApplyFirmwareCheckpoint(Tagger(kSteps), {"0"}), "another model");
+}
+
+TEST_F(CompiledTraining, ACheckpointSuitsAnotherBuildOfItsModelAlone) {
+  // The two differ in a frozen layer.
+  const auto with_gain = [](float gain) {
+    return BuildModel({1, kWindow}, [gain](TestGraph& g, TensorId x) {
+      const TensorId scaled = g.Op(OpCode::kMul, {x, g.Constant(MakeConstant<float>({1}, {gain}))});
+      return Ids{
+          g.Op(OpCode::kSoftmax, {Dense(g, scaled, kWindow, kClasses)}, SoftmaxAttributes{})};
+    });
+  };
+  const TrainerOptions first{.batch_size = kBatch};
+  const TrainerOptions reworded{
+      .learning_rate = 0.1F, .batch_size = 2, .trainable = "dense_0", .sample_shapes = {{kWindow}}};
+  const FirmwareReport report = Must(CompileFirmware(with_gain(2), "out", {.training = first}));
+  const FirmwareReport later =
+      Must(CompileFirmware(with_gain(2), "out", {.name = "later", .training = reworded}));
+  const FirmwareReport other =
+      Must(CompileFirmware(with_gain(3), "out", {.name = "other", .training = first}));
+  EXPECT_ERROR(CompileFirmware(with_gain(2), "out", {.name = "Later"}), "only in case");
+  ASSERT_NO_FATAL_FAILURE(Build());
+  Flash flash(later.checkpoint_bytes, 256);
+  std::vector<char> arena = Start(report);
+  Train(arena);
+  ASSERT_EQ(Call("net_save", arena.data(), flash.storage()), 0);
+  EXPECT_EQ(Call("other_restore", Start(other, "other_init").data(), flash.storage()), 10);
+  std::vector<char> updated = Start(later, "later_init");
+  ASSERT_EQ(Call("later_restore", updated.data(), flash.storage()), 0);
+  EXPECT_EQ(RunOnce(updated, x_.data(), kClasses, "later_run"), RunOnce(arena, x_.data()));
+  ASSERT_EQ(Call("later_save", updated.data(), flash.storage()), 0);
+  flash.slots[0].assign(flash.slots[0].size(), '\xff');
+  EXPECT_EQ(Call("net_restore", arena.data(), flash.storage()), 0);
+}
+
+TEST_F(CompiledTraining, KeepsAnIntegerModelsPortsAndTakesShapesFromTheSamples) {
+  Must(CompileFirmware(LoadSource("tests/data/quantized/classifier_uint8.tflite"), "codes",
+                       {.training = TrainerOptions()}));
+  EXPECT_THAT(Read("codes/net.h"), ::testing::HasSubstr("const uint8_t* input, uint8_t* output)"));
+  const Model any_length = BuildModel(
+      {1, kSteps, kFeatures},
+      [](TestGraph& g, TensorId x) { return Ids{Recurrent(g, x, kFeatures)[1]}; }, 1 << 1);
+  Must(CompileFirmware(any_length, "out",
+                       {.training = TrainerOptions{.sample_shapes = {{9, kFeatures}}}}));
+  EXPECT_THAT(Read("out/net.h"), ::testing::HasSubstr("NET_INPUT_SHAPE {1, 9, 3}"));
 }
 
 }  // namespace

@@ -24,9 +24,12 @@ using firmware::Piece;
 struct Mark {
   std::uint32_t version = 1;
   std::uint32_t unused = 0;
-  std::uint64_t identity = 0;  // Of the parameters' names and first values, and of all the sizes.
+  std::uint64_t identity = 0;  // Of the model, the parameters, the optimizer and the values' sizes.
   std::uint64_t number = 0;
 };
+
+// A slot can also hold the checkpoint of a build whose options took more words.
+constexpr std::size_t kRoomForOthers = 256;
 
 constexpr std::string_view kOptionPrefix = "firmware:";
 
@@ -41,6 +44,7 @@ void ForEachShapingOption(Options& options, Visit visit) {
   visit("seed", options.seed);
   visit("optimizer", options.optimizer);
   visit("momentum", options.momentum);
+  visit("batch_size", options.batch_size);
   visit("loss", options.loss);
   visit("further_losses", options.further_losses);
   visit("stream", options.stream);
@@ -66,10 +70,16 @@ Records RecordsOf(ByteSpan bytes) {
   return Records(bytes.first(size - sizeof(std::uint64_t)).subspan(sizeof(checkpoint::Header)));
 }
 
+// These records come first, so that they lie alike in every build of a model.
+bool HoldsValues(std::string_view name) {
+  return name == "run" || name == "streams" || name.starts_with(checkpoint::kParameterPrefix);
+}
+
 class PatternWriter {
  public:
   void AddText(ByteSpan bytes, Piece::Kind kind = Piece::kText) {
     std::vector<Piece>& pieces = pattern_.pieces;
+    if (in_rest_) kind = Piece::kRest;
     if (pieces.empty() || pieces.back().kind != kind)
       pieces.push_back({kind, static_cast<std::uint32_t>(pattern_.text.size()), 0});
     pieces.back().bytes += bytes.size();
@@ -90,6 +100,9 @@ class PatternWriter {
     AddText(bytes);
   }
 
+  // All that follows is one piece.
+  void StartRest() { in_rest_ = true; }
+
   // The header comes first, and has the size of the whole.
   CheckpointPattern Finish() && {
     const std::uint64_t bytes = pattern_.bytes += sizeof(std::uint64_t);
@@ -99,6 +112,7 @@ class PatternWriter {
 
  private:
   CheckpointPattern pattern_;
+  bool in_rest_ = false;
 };
 
 void AddOptions(const TrainerOptions& options, PatternWriter& writer) {
@@ -185,7 +199,8 @@ Result<Mark> MarkOf(ByteSpan bytes) {
 
 }  // namespace
 
-Result<CheckpointPattern> PatternOfCheckpoints(const Model& model, const FirmwarePlan& plan) {
+Result<CheckpointPattern> PatternOfCheckpoints(const Model& model, const FirmwarePlan& plan,
+                                               std::size_t page_bytes) {
   const auto& [options, graph, program, feeds, stretch] = *plan.training;
   const FirmwareLayout& layout = plan.layout;
   TrainerOptions unbounded = options;
@@ -194,28 +209,30 @@ Result<CheckpointPattern> PatternOfCheckpoints(const Model& model, const Firmwar
   RONDO_ASSIGN(const std::vector<std::byte> fresh, CheckpointOf(trainer));
 
   Records records = RecordsOf(fresh);
+  const auto ids = ReadAs<RunIdentity::Ids>(*Records(records).Find("model"));
   Checksum identity;
-  identity.Add(BytesOf(ReadAs<RunIdentity::Ids>(*Records(records).Find("model")).start));
+  for (const std::uint64_t id : {ids.start, ids.file != 0 ? ids.file : ids.graph})
+    identity.Add(BytesOf(id));
   identity.Add(BytesOf(options.optimizer));
-  for (Records all = records; const std::optional<Records::Record> record = all.Next();)
-    identity.Add(BytesOf(std::uint64_t{record->bytes.size()}));
+  for (Records all = records; const std::optional<Records::Record> record = all.Next();) {
+    if (HoldsValues(record->name)) identity.Add(BytesOf(std::uint64_t{record->bytes.size()}));
+  }
 
   PatternWriter writer;
-  writer.AddText(BytesOf(checkpoint::Header()), Piece::kIdentity);
+  const checkpoint::Header header;
+  writer.AddText(BytesOf(header).first(offsetof(checkpoint::Header, bytes)), Piece::kIdentity);
+  writer.AddText(BytesOf(header.bytes), Piece::kSize);
   writer.StartRecord("firmware", sizeof(Mark));
   writer.AddText(BytesOf(Mark{.identity = identity.value()}).first(offsetof(Mark, number)),
                  Piece::kIdentity);
   writer.AddValues(layout.progress + offsetof(firmware::Status, checkpoints), sizeof(Mark::number),
                    Piece::kNumber);
-  AddOptions(options, writer);
-  if (plan.adapting && plan.adapting->task.new_classes > 0)
-    writer.AddRecord(std::string(kOptionPrefix) + "new_classes",
-                     BytesOf(plan.adapting->task.new_classes));
 
   const std::size_t array_bytes = program.weight_count * sizeof(float);
   const TensorInfo* parameter = trainer.parameters().data();
   std::size_t first = 0;  // The parameter's place in each array.
-  while (const std::optional<Records::Record> record = records.Next()) {
+  for (Records all = records; const std::optional<Records::Record> record = all.Next();) {
+    if (!HoldsValues(record->name)) continue;
     writer.StartRecord(std::string(record->name), record->bytes.size());
     if (record->name == "run") {
       writer.AddValues(layout.progress + offsetof(firmware::Status, progress.step),
@@ -228,17 +245,26 @@ Result<CheckpointPattern> PatternOfCheckpoints(const Model& model, const Firmwar
         writer.AddValues(layout.training_states[i], bytes);
         writer.AddText(std::vector<std::byte>(RoundUp(bytes, sizeof(std::int64_t)) - bytes));
       }
-    } else if (record->name.starts_with(checkpoint::kParameterPrefix)) {
+    } else {
       const std::size_t bytes = parameter++->shape.size() * sizeof(float);
       for (std::size_t k = 0; k * bytes < record->bytes.size(); ++k)
         writer.AddValues(
             (k == 0 ? layout.weights : layout.optimizer + (k - 1) * array_bytes) + first, bytes);
       first += bytes;
-    } else {
-      writer.AddText(record->bytes);
     }
   }
-  return std::move(writer).Finish();
+
+  writer.StartRest();
+  AddOptions(options, writer);
+  if (plan.adapting && plan.adapting->task.new_classes > 0)
+    writer.AddRecord(std::string(kOptionPrefix) + "new_classes",
+                     BytesOf(plan.adapting->task.new_classes));
+  while (const std::optional<Records::Record> record = records.Next()) {
+    if (!HoldsValues(record->name)) writer.AddRecord(std::string(record->name), record->bytes);
+  }
+  CheckpointPattern pattern = std::move(writer).Finish();
+  pattern.slot_bytes = RoundUp(pattern.bytes + kRoomForOthers, page_bytes);
+  return pattern;
 }
 
 }  // namespace emit

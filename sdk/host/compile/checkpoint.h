@@ -14,10 +14,12 @@ struct CheckpointPattern {
   std::vector<firmware::Piece> pieces;
   std::vector<std::byte> text;
   std::size_t bytes = 0;  // Of a whole checkpoint.
+  std::size_t slot_bytes = 0;
 };
 
 // For a plan with training.
-Result<CheckpointPattern> PatternOfCheckpoints(const Model& model, const FirmwarePlan& plan);
+Result<CheckpointPattern> PatternOfCheckpoints(const Model& model, const FirmwarePlan& plan,
+                                               std::size_t page_bytes);
 
 }  // namespace rondo::emit
 

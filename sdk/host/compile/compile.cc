@@ -1,5 +1,7 @@
 #include "rondo/compile.h"
 
+#include <strings.h>
+
 #include <algorithm>
 #include <cctype>
 #include <filesystem>
@@ -51,6 +53,19 @@ Status CheckName(const std::string& name) {
                          name.c_str(), lower.c_str());
 }
 
+// Two such models would have the same macros, and on some file systems the same files.
+Status RefuseNamesake(const fs::path& folder, const std::string& name) {
+  const std::string own = name + "_rondo_runtime.h";
+  std::error_code ignored;
+  for (const fs::directory_entry& entry : fs::directory_iterator(folder, ignored)) {
+    const std::string other = entry.path().filename();
+    if (other != own && strcasecmp(other.c_str(), own.c_str()) == 0)
+      return InvalidArgument("the name \"%s\" differs only in case from that of '%s'", name.c_str(),
+                             entry.path().c_str());
+  }
+  return {};
+}
+
 Status RefuseToLoseWork(const Destination& file) {
   if (!file.replaces()) return {};
   RONDO_ASSIGN(const Bytes old, MapFile(file.path()));
@@ -90,6 +105,7 @@ Result<FirmwareReport> CompileFirmware(const Model& model, const std::string& fo
   if (options.adaptation && !options.training) whole.training.emplace();
   RONDO_ASSIGN(const Model grown,
                WithNewClasses(model, options.adaptation ? options.adaptation->new_classes : 0));
+  RONDO_TRY(RefuseNamesake(folder, options.name));
   FirmwareReport report;
   RONDO_ASSIGN(const std::vector<emit::GeneratedFile> files,
                emit::GenerateSources(grown, whole, report));

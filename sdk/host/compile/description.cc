@@ -137,7 +137,8 @@ std::string DescribeFormat(const CheckpointPattern& pattern, std::size_t page_by
          Joined(
              {tables.AddList("firmware::Piece", "kPieces", entries, sizeof(firmware::Piece)),
               tables.AddArray("uint8_t", "C", pattern.text, "What all checkpoints have in common."),
-              std::to_string(page_bytes), std::to_string(page)}) +
+              std::to_string(pattern.slot_bytes), std::to_string(page_bytes),
+              std::to_string(page)}) +
          "};\n";
 }
 

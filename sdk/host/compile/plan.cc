@@ -117,8 +117,14 @@ Result<std::vector<Shape>> ShapesOfCall(const Model& whole, const Model& model,
       if ((input.dynamic_axes >> axis & 1) == 0) continue;
       shapes[i][axis] = 1;
       if (axis == port.batch_axis || streamed) continue;
+      if (options.training && options.state.empty() && i < options.training->sample_shapes.size()) {
+        // The trainer has checked it.
+        const bool after_batch = port.batch_axis >= 0 && axis > port.batch_axis;
+        shapes[i][axis] = options.training->sample_shapes[i][axis - (after_batch ? 1 : 0)];
+        continue;
+      }
       return Unsupported(
-          "axis %d of input '%s' is dynamic, but firmware has fixed shapes; give the input shapes",
+          "axis %d of input '%s' is dynamic, but firmware has fixed shapes; give an `input_shape`",
           axis, input.name.c_str());
     }
   }
@@ -179,6 +185,18 @@ Status PlanInference(const Model& model, const FirmwareOptions& options, Firmwar
     ++input;
   }
   return {};
+}
+
+// What training affects computes in float. An output that the file has as codes stays codes.
+void RoundOutputsAs(const Graph& shipped, Graph& graph) {
+  for (int i = 0; i < shipped.output_count(); ++i) {
+    const Tensor& codes = shipped.tensors[shipped.main().outputs[i]];
+    const TensorId real = graph.main().outputs[i];
+    if (graph.tensors[real].type == codes.type) continue;
+    graph.main().outputs[i] = graph.AddTensor(codes);
+    graph.main().nodes.push_back(
+        {OpCode::kQuantize, {real}, {graph.main().outputs[i]}, TypeAttributes{codes.type}});
+  }
 }
 
 class FirmwareFootprint final : public Footprint {
@@ -258,6 +276,7 @@ Status PlanTraining(const Model& model, const FirmwareOptions& options, Firmware
 
   RONDO_ASSIGN(Trainable selected,
                SelectTrainable(model, settings.trainable, settings.add_biases, settings.freeze));
+  RoundOutputsAs(ModelAccess::GraphOf(model), selected.graph);
   RONDO_TRY(PlanRunning(ModelAccess::Wrap(std::move(selected.graph), nullptr), options,
                         selected.constants.parameters, plan));
 

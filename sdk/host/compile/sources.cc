@@ -89,10 +89,15 @@ project(rondo_models LANGUAGES CXX)
 file(GLOB runtimes RELATIVE ${CMAKE_CURRENT_SOURCE_DIR} CONFIGURE_DEPENDS *_rondo_runtime.h)
 foreach(runtime ${runtimes})
   string(REGEX REPLACE "_rondo_runtime.h$" "" name ${runtime})
-  add_library(${name} STATIC ${name}.cc)
-  target_include_directories(${name} PUBLIC ${CMAKE_CURRENT_SOURCE_DIR})
-  target_compile_features(${name} PRIVATE cxx_std_20)
-  target_compile_options(${name} PRIVATE -O2 -fno-exceptions -fno-rtti -ffunction-sections -fdata-sections)
+  set(target ${name})
+  if(name MATCHES "^(all|clean|depend|edit_cache|help|install|package|rebuild_cache|test)$")
+    set(target ${name}_model) # CMake has taken the name.
+  endif()
+  add_library(${target} STATIC ${name}.cc)
+  target_include_directories(${target} PUBLIC ${CMAKE_CURRENT_SOURCE_DIR})
+  target_compile_features(${target} PRIVATE cxx_std_20)
+  target_compile_options(
+    ${target} PRIVATE -O2 -fno-exceptions -fno-rtti -ffunction-sections -fdata-sections)
 endforeach()
 )";
 
@@ -106,9 +111,9 @@ std::string HeaderOf(const Interface& interface, const FirmwareOptions& options)
   const std::string flags = kTargetFlags[target];
   return Format(
              "//\n// A model%s for %s. It uses no heap and no global state.\n"
-             "// Build %s.cc as C++20 with -O2%s%s.\n",
+             "// Build %s.cc as C++20 with -O2 -fno-exceptions%s%s.\n",
              options.training ? " and its training," : ",", kTargetNames[target],
-             options.name.c_str(), flags.empty() ? "" : " ", flags.c_str()) +
+             options.name.c_str(), flags.empty() ? "" : "\n// ", flags.c_str()) +
          Named(
              "\n#ifndef NET_RONDO_H_\n#define NET_RONDO_H_\n\n#include <stddef.h>\n"
              "#include <stdint.h>\n\n#ifdef __cplusplus\nextern \"C\" {\n#endif\n" +
@@ -148,9 +153,9 @@ Result<std::vector<GeneratedFile>> GenerateSources(const Model& model,
   RONDO_ASSIGN(const FirmwarePlan plan, PlanFirmware(model, options));
   CheckpointPattern pattern;
   if (plan.training) {
-    RONDO_ASSIGN(pattern, PatternOfCheckpoints(model, plan));
+    RONDO_ASSIGN(pattern, PatternOfCheckpoints(model, plan, options.page_bytes));
     report.trainable_weights = plan.training->program.weight_count;
-    report.checkpoint_bytes = RoundUp(pattern.bytes, options.page_bytes);
+    report.checkpoint_bytes = pattern.slot_bytes;
     report.stretch = plan.training->stretch;
   }
   Tables tables;
