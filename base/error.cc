@@ -4,16 +4,22 @@
 #include <cstdarg>
 #include <cstdio>
 
+#include "base/plain_format.h"
+
 namespace rondo {
 namespace {
 
 std::string FormatList(const char* format, va_list arguments) {
+#ifdef _NANO_FORMATTED_IO  // newlib-nano, whose vsnprintf would take 2 KiB more.
+  return FormatPlain(format, arguments);
+#else
   va_list copy;
   va_copy(copy, arguments);
   std::string text(std::max(std::vsnprintf(nullptr, 0, format, copy), 0), '\0');
   va_end(copy);
   std::vsnprintf(text.data(), text.size() + 1, format, arguments);
   return text;
+#endif
 }
 
 }  // namespace

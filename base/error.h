@@ -3,7 +3,7 @@
 // A message says what was found, what was expected and any remedy. It starts in lower case and
 // has no full stop, because callers put the node and the file in front of it.
 //
-// Code that firmware links keeps to %s, %d, %u and %lu: a small C library has no %zu and no reals.
+// Code that firmware links keeps to %s, %d, %u and %lu, which is all that FormatPlain knows.
 
 #ifndef RONDO_BASE_ERROR_H_
 #define RONDO_BASE_ERROR_H_

@@ -89,6 +89,12 @@ function(rondo_library name)
       target_compile_options(rondo_${name} PRIVATE -fno-sanitize-coverage=trace-cmp,stack-depth)
     endif()
   endif()
+  # Even at -Os, these passes of GCC trade size for a speed that only the arithmetic needs.
+  if(NOT name MATCHES "^(kernels|ops|optim)")
+    set(smaller -fno-tree-loop-im -fno-move-loop-invariants -fno-thread-jumps -fno-schedule-insns2)
+    target_compile_options(
+      rondo_${name} PRIVATE "$<$<AND:$<CONFIG:MinSizeRel>,$<CXX_COMPILER_ID:GNU>>:${smaller}>")
+  endif()
   if(NOT arg_HOST)
     target_compile_options(rondo_${name} PRIVATE -fno-exceptions -fno-rtti)
   endif()

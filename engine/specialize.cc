@@ -64,7 +64,8 @@ Status Specializer::Start() {
     result_.main().inputs.push_back(result_.AddTensor(std::move(input)));
     Bind(id, result_.main().inputs.back());
   }
-  if (options_.carry_variables) result_.variables = source_.variables;
+  // A copy and a move take less flash than a copying assignment.
+  if (options_.carry_variables) result_.variables = std::vector(source_.variables);
   for (const Parameter& parameter : options_.trainable) {
     const TensorId target = result_.AddTensor(source_.tensors[parameter.tensor]);
     result_.tensors[target].storage = Storage::kTrainable;

@@ -42,7 +42,7 @@ class TrialRunner {
  public:
   TrialRunner(const Graph& graph, OpSet ops)
       : graph_(graph), ops_(ops), seen_(graph.tensors.size()) {
-    trials_.example = graph.tensors;
+    trials_.example = std::vector(graph.tensors);  // Less flash than a copying assignment.
     trials_.varies = std::vector<bool>(seen_.size());
     trials_.rank_varies = std::vector<bool>(seen_.size());
     for (int i = 0; i < std::ssize(graph.main().inputs); ++i) {

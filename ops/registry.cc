@@ -50,49 +50,60 @@ OpSet Float64Ops() {
 }
 
 #undef RONDO_ENGINE_OP
-#define RONDO_ENGINE_OP(id, name, kind) nullptr,
+#define RONDO_ENGINE_OP(id, name, kind)
+
+// Unlike a table, these take no flash for the ops that a build leaves out.
+#define RONDO_RETURN_IF_BUILT(id, name, part)        \
+  case OpCode::k##id:                                \
+    if constexpr (IsBuilt(name)) return k##id##part; \
+    break;
 
 Routine Float32Backward(OpCode op) {
-  static constexpr const Routine* kRoutines[] = {
-#define RONDO_OP(id, name, kind) IsBuilt(name) ? &k##id##Float32Backward : nullptr,
+  switch (op) {
+#define RONDO_OP(id, name, kind) RONDO_RETURN_IF_BUILT(id, name, Float32Backward)
 #include "ops/op_list.inc"
 #undef RONDO_OP
-  };
-  const Routine* routine = kRoutines[static_cast<int>(op)];
-  return routine != nullptr ? *routine : Routine{};
+    default:
+      break;
+  }
+  return {};
 }
 
 Routine Float64Backward(OpCode op) {
-  static constexpr const Routine* kRoutines[] = {
-#define RONDO_OP(id, name, kind) IsBuilt(name) ? &k##id##Float64Backward : nullptr,
+  switch (op) {
+#define RONDO_OP(id, name, kind) RONDO_RETURN_IF_BUILT(id, name, Float64Backward)
 #include "ops/op_list.inc"
 #undef RONDO_OP
-  };
-  const Routine* routine = kRoutines[static_cast<int>(op)];
-  return routine != nullptr ? *routine : Routine{};
+    default:
+      break;
+  }
+  return {};
 }
 
 const OpTraits& TraitsOf(OpCode op) {
   static constexpr OpTraits kUnstated;
-  static constexpr const OpTraits* kTraits[] = {
-#define RONDO_OP(id, name, kind) IsBuilt(name) ? &k##id##Traits : nullptr,
+  switch (op) {
+#define RONDO_OP(id, name, kind) RONDO_RETURN_IF_BUILT(id, name, Traits)
 #include "ops/op_list.inc"
 #undef RONDO_OP
-  };
-  const OpTraits* traits = op < OpCode::kCount ? kTraits[static_cast<int>(op)] : nullptr;
-  return traits != nullptr ? *traits : kUnstated;
+    default:
+      break;
+  }
+  return kUnstated;
 }
 
 AxisRule AxisRuleOf(OpCode op) {
-  static constexpr const AxisRule* kRules[] = {
-#define RONDO_OP(id, name, kind) IsBuilt(name) ? &k##id##AxisRule : nullptr,
+  switch (op) {
+#define RONDO_OP(id, name, kind) RONDO_RETURN_IF_BUILT(id, name, AxisRule)
 #include "ops/op_list.inc"
 #undef RONDO_OP
-  };
-  const AxisRule* rule = kRules[static_cast<int>(op)];
-  return rule != nullptr ? *rule : nullptr;
+    default:
+      break;
+  }
+  return nullptr;
 }
 
+#undef RONDO_RETURN_IF_BUILT
 #undef RONDO_ENGINE_OP
 
 }  // namespace rondo

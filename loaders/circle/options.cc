@@ -8,10 +8,26 @@
 namespace rondo::circle {
 namespace {
 
+constexpr bool IsOpBuilt(OpCode op) {
+  bool built = false;
+#define RONDO_OP(id, name, kind) built |= IsBuilt(name) && op == OpCode::k##id;
+#define RONDO_ENGINE_OP RONDO_OP
+#include "ops/op_list.inc"
+#undef RONDO_OP
+#undef RONDO_ENGINE_OP
+  return built;
+}
+
 // The larger visitors do nothing in a build without their ops, which the engine then refuses.
 constexpr bool kHasWindows = IsBuilt("CONV_2D") || IsBuilt("DEPTHWISE_CONV_2D") ||
                              IsBuilt("TRANSPOSE_CONV") || IsBuilt("AVERAGE_POOL_2D") ||
                              IsBuilt("MAX_POOL_2D");
+
+// The small reader goes further, and visits the options of no op that is left out.
+template <class... Ops>
+constexpr bool Visits(Ops... ops) {
+  return RONDO_SMALL_READER == 0 || (IsOpBuilt(ops) || ...);
+}
 
 // A field that says the opposite of `value`.
 void Inverted(bool& value, FieldCodec& codec, bool fallback = false) {
@@ -115,8 +131,10 @@ int FieldCodec::Bounded(int value, int last) {
 void VisitBuiltinOptions(Code code, Options& options, FieldCodec& codec) {
   Attributes& attributes = options.attributes;
   switch (code) {
-#define RONDO_BUILTIN(id, number, table, op, ...) \
-  __VA_OPT__(case Code::k##id : return VisitMembers(attributes, codec, __VA_ARGS__);)
+#define RONDO_BUILTIN(id, number, table, op, ...)         \
+  __VA_OPT__(case Code::k##id                             \
+             : if constexpr (!Visits(OpCode::op)) return; \
+             return VisitMembers(attributes, codec, __VA_ARGS__);)
 #include "loaders/circle/builtin_list.inc"
 #undef RONDO_BUILTIN
     case Code::kConv:
@@ -143,6 +161,7 @@ void VisitBuiltinOptions(Code code, Options& options, FieldCodec& codec) {
       VisitMember(&DenseAttributes::keep_dims, attributes, codec);
       return codec.Bool(options.asymmetric_inputs);
     case Code::kBatchMatMul:
+      if constexpr (!Visits(OpCode::kMatMul)) return;
       VisitMember(&MatMulAttributes::transpose_a, attributes, codec);
       VisitMember(&MatMulAttributes::transpose_b, attributes, codec);
       return codec.Bool(options.asymmetric_inputs);
@@ -153,6 +172,7 @@ void VisitBuiltinOptions(Code code, Options& options, FieldCodec& codec) {
     case Code::kL2Normalization:
       return codec.Byte(options.activation);
     case Code::kInstanceNorm:
+      if constexpr (!Visits(OpCode::kInstanceNorm)) return;
       VisitMember(&NormAttributes::epsilon, attributes, codec);
       return codec.Byte(options.activation);
     case Code::kCast:
@@ -163,12 +183,14 @@ void VisitBuiltinOptions(Code code, Options& options, FieldCodec& codec) {
     case Code::kShape:
       return codec.Byte(options.output_type);
     case Code::kStridedSlice:
+      if constexpr (!Visits(OpCode::kStridedSlice)) return;
       VisitSlice(attributes, codec);
       return codec.Byte(options.variant);
     case Code::kSplit:
     case Code::kSplitV:
       return codec.Int(options.count);
     case Code::kConcatenation:
+      if constexpr (!Visits(OpCode::kConcat)) return;
       VisitMember(&AxisAttributes::axis, attributes, codec);
       return codec.Byte(options.activation);
     case Code::kPack:
@@ -178,6 +200,7 @@ void VisitBuiltinOptions(Code code, Options& options, FieldCodec& codec) {
     case Code::kOneHot:
       return VisitMember(&AxisAttributes::axis, attributes, codec);
     case Code::kMirrorPad: {
+      if constexpr (!Visits(OpCode::kPad)) return;
       bool symmetric = attributes.as<PadAttributes>().mode == PadMode::kSymmetric;
       codec.Bool(symmetric);
       attributes = PadAttributes{symmetric ? PadMode::kSymmetric : PadMode::kReflect};
@@ -193,6 +216,8 @@ void VisitBuiltinOptions(Code code, Options& options, FieldCodec& codec) {
       return;
   }
 }
+
+bool KnowsCustomOptions(OpCode op) { return IsOpBuilt(op); }
 
 void VisitCustomOptions(OpCode op, int version, Attributes& attributes, FieldCodec& codec) {
   switch (op) {
@@ -216,6 +241,7 @@ void VisitCustomOptions(OpCode op, int version, Attributes& attributes, FieldCod
     }
     case OpCode::kInstanceNorm:
     case OpCode::kLayerNorm:
+      if constexpr (!Visits(OpCode::kInstanceNorm, OpCode::kLayerNorm)) return;
       VisitMember(&NormAttributes::axis, attributes, codec);
       VisitMember(&NormAttributes::epsilon, attributes, codec);
       return VisitMember(&NormAttributes::epsilon_outside_root, attributes, codec);
@@ -224,6 +250,7 @@ void VisitCustomOptions(OpCode op, int version, Attributes& attributes, FieldCod
     case OpCode::kTransposeConv:
     case OpCode::kAveragePool:
     case OpCode::kMaxPool: {
+      if constexpr (!kHasWindows) return;
       auto window = attributes.as<WindowAttributes>();
       for (auto* pair : {&window.stride, &window.dilation, &window.size, &window.pad_before,
                          &window.pad_after}) {
@@ -236,6 +263,7 @@ void VisitCustomOptions(OpCode op, int version, Attributes& attributes, FieldCod
       return;
     }
     case OpCode::kPad: {
+      if constexpr (!Visits(OpCode::kPad)) return;
       auto pad = attributes.as<PadAttributes>();
       codec.Enum(pad.mode, PadMode::kEdge);
       attributes = pad;
@@ -247,11 +275,14 @@ void VisitCustomOptions(OpCode op, int version, Attributes& attributes, FieldCod
                           &GridAttributes::lowest, &GridAttributes::highest);
     case OpCode::kDft:
     case OpCode::kStft:
+      if constexpr (!Visits(OpCode::kDft, OpCode::kStft)) return;
       return VisitMembers(attributes, codec, &DftAttributes::inverse, &DftAttributes::onesided);
     case OpCode::kGather:
+      if constexpr (!Visits(OpCode::kGather)) return;
       return VisitMembers(attributes, codec, &GatherAttributes::axis,
                           &GatherAttributes::batch_dims);
     case OpCode::kStridedSlice:
+      if constexpr (!Visits(OpCode::kStridedSlice)) return;
       return VisitSlice(attributes, codec);
     default:
       return;

@@ -76,6 +76,8 @@ inline int CustomVersionFor(OpCode op, const Attributes& attributes) {
   return op == OpCode::kGru && attributes.as<RecurrentAttributes>().update_admits ? 2 : 1;
 }
 
+// False for an op that the build leaves out, whose fields may go unread. The engine refuses it.
+bool KnowsCustomOptions(OpCode op);
 // The fields of one of kCustomOps. Their order is part of the file format.
 void VisitCustomOptions(OpCode op, int version, Attributes& attributes, FieldCodec& codec);
 

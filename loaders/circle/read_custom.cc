@@ -105,7 +105,7 @@ Status SubgraphReader::ReadOwnCustom(OpCode op, int version) {
   codec.Int(count);
   node_.op = op;
   VisitCustomOptions(op, version, node_.attributes, codec);
-  if (!codec.ok() || codec.bytes_left() != kCustomTrailerBytes) {
+  if (KnowsCustomOptions(op) && (!codec.ok() || codec.bytes_left() != kCustomTrailerBytes)) {
     return InvalidFile("its options are damaged");
   }
   RONDO_TRY(ReadOperands(false));

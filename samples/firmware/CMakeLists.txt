@@ -73,10 +73,10 @@ endif()
 
 # The loading way.
 if(NOT DEFINED RONDO_TRAINING OR RONDO_TRAINING)
-  firmware(train train 136 128)
+  firmware(train train 128 128)
   target_link_libraries(firmware_train PRIVATE rondo::rondo)
-  firmware(infer infer 136 128) # Loading then finds the model's parameters too.
+  firmware(infer infer 128 128) # Loading then finds the model's parameters too.
 else()
-  firmware(infer infer 70 128)
+  firmware(infer infer 64 128)
 endif()
 target_link_libraries(firmware_infer PRIVATE rondo::rondo)
