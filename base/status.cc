@@ -16,7 +16,7 @@ struct Status::Error {
     return new (block) Error{code, text};
   }
 
-  static Error no_room;
+  [[gnu::visibility("hidden")]] static Error no_room;
 
   StatusCode code;
   const char* message;

@@ -104,7 +104,7 @@ class LayoutBuilder {
 
 // Ends in a zero. It is empty for a type that is not plain, such as one with a pointer.
 template <class T>
-inline constexpr auto kLayoutOf = [] {
+[[gnu::visibility("hidden")]] inline constexpr auto kLayoutOf = [] {
   constexpr LayoutBuilder kMeasured = [] {
     LayoutBuilder builder(nullptr);
     if constexpr (std::is_trivially_copyable_v<T>) builder.Add<T>();

@@ -12,6 +12,16 @@
 namespace rondo {
 namespace {
 
+#if RONDO_COMPILER
+Result<int> CountOf(const NodeView& node) {
+  RONDO_ASSIGN(const std::vector<std::int64_t> k, CountedInts(node, 1, 1));
+  const Shape& x = node.input(0).shape;
+  if (k[0] < 0 || k[0] > x.back())
+    return InvalidFile("k is not from 0 to the last size of %s", x.ToString().c_str());
+  return static_cast<int>(k[0]);
+}
+#endif  // RONDO_COMPILER
+
 template <class T>
 struct TopK {
   struct Params {
@@ -64,14 +74,6 @@ struct TopK {
 #if RONDO_COMPILER
   static Result<AxisMap> MapAxis(const NodeView& node, const AxisQuery& query) {
     return AxisMap::KeptIf(query.axis < node.input(0).shape.rank() - 1, query.axis);
-  }
-
-  static Result<int> CountOf(const NodeView& node) {
-    RONDO_ASSIGN(const std::vector<std::int64_t> k, CountedInts(node, 1, 1));
-    const Shape& x = node.input(0).shape;
-    if (k[0] < 0 || k[0] > x.back())
-      return InvalidFile("k is not from 0 to the last size of %s", x.ToString().c_str());
-    return static_cast<int>(k[0]);
   }
 
   static Status Infer(InferContext& context) {

@@ -44,7 +44,7 @@ TEST_F(CompileCommand, RefusesWithNothingWritten) {
 
 // The frozen slot is of firmware that took the same one step as the training below.
 TEST_F(CompileCommand, TheFirstFirmwareCheckpointBecomesAModel) {
-  Copy("tests/data/frozen/firmware_v1.checkpoint", "slot0");
+  Copy("tests/data/frozen/firmware_v1.slot", "slot0");
   Copy("tests/data/gru/k2_classifier_biases/train_x.npy", "x.npy");
   Copy("tests/data/gru/k2_classifier_biases/train_y.npy", "y.npy");
   Write("slot1", std::string(4096, '\xff'));

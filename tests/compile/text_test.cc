@@ -77,7 +77,9 @@ TEST_F(CompiledModels, EveryOpHasPlainParamsAndSourceThatNeedsNoCompiler) {
   text += Must(emit::Amalgamate(emit::RuntimeFiles(), files, {true, true}));
   for (const char* word : {"std::vector", "std::string ", "malloc", "Result<", "PrepareContext&"})
     EXPECT_EQ(text.find(word), std::string::npos) << text.substr(text.find(word), 200);
-  Write("all.cc", text);
+  Write(
+      "all.cc",
+      text + "namespace { template <class P, class T> bool rondo::Always(T) { return false; } }\n");
   EXPECT_TRUE(Compiles("-std=c++20 -fno-exceptions -fno-rtti -fsyntax-only -w all.cc"));
 }
 

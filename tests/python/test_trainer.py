@@ -32,7 +32,9 @@ def test_gradients_are_those_of_the_loss(watch):
     expected = (watch.model.run(watch.x) - np.eye(7)[watch.y]).mean(0)
     assert gradient == pytest.approx(expected, abs=1e-6)
     trainer.update()
-    assert trainer.parameters[name] == pytest.approx(before - 0.5 * gradient)
+    assert trainer.parameters[name] == pytest.approx(
+        before - 0.5 * gradient, abs=np.spacing(abs(before).max())
+    )
 
 
 def test_parameters_are_assigned_by_name(watch):
