@@ -1,7 +1,6 @@
 // LOSS: for each sample, the mean of a LossKind over its rows that have a label, or 0 without any.
 
 #include <cmath>
-#include <utility>
 
 #include "ops/common/validate.h"
 #include "ops/define_op.h"
@@ -67,14 +66,19 @@ struct MeanLoss : LossOp<T> {
     return loss;
   }
 
-  // One element: the loss, and its slope.
-  static std::pair<T, T> ElementLoss(LossKind kind, T z, T y, const Emphasis& emphasis) {
+  struct Term {
+    T loss;
+    T slope;
+  };
+
+  // Of one element.
+  static Term ElementLoss(LossKind kind, T z, T y, const Emphasis& emphasis) {
     const T error = z - y;
     if (kind == LossKind::kMse) return {error * error, 2 * error};
     if (kind == LossKind::kHuber && std::abs(error) < 1) return {error * error / 2, error};
     if (kind != LossKind::kBinaryCrossEntropy) {
       return {std::abs(error) - (kind == LossKind::kHuber ? T{0.5} : T{0}),
-              error > 0 ? 1 : (error < 0 ? -1 : 0)};
+              error > 0 ? T{1} : (error < 0 ? T{-1} : T{0})};
     }
     const T yes = emphasis(1, y);
     const T mass = emphasis.weights != nullptr ? yes + emphasis(0, 1 - y) : 1;

@@ -35,8 +35,8 @@ struct LossPort {
   bool by_steps;
 };
 
-// At Image::progress.
-struct Status {
+// All else that training keeps in the arena, at Image::progress.
+struct Ledger {
   optim::Progress progress;
   std::uint64_t checkpoints;  // The number of the latest.
   std::uint32_t taken;        // The samples since the latest update, with or without a label.
@@ -69,7 +69,7 @@ class Learner {
   Learner(const Image& image, const Training& training, void* arena)
       : machine_(image, arena), image_(image), training_(training) {}
 
-  Status& status() const { return *machine_.InArena<Status>(image_.progress); }
+  Ledger& status() const { return *machine_.InArena<Ledger>(image_.progress); }
   std::span<float> weights() const { return Floats(image_.weights, 1); }
 
   void Start() const {

@@ -225,7 +225,7 @@ Result<CheckpointPattern> PatternOfCheckpoints(const Model& model, const Firmwar
   writer.StartRecord("firmware", sizeof(Mark));
   writer.AddText(BytesOf(Mark{.identity = identity.value()}).first(offsetof(Mark, number)),
                  Piece::kIdentity);
-  writer.AddValues(layout.progress + offsetof(firmware::Status, checkpoints), sizeof(Mark::number),
+  writer.AddValues(layout.progress + offsetof(firmware::Ledger, checkpoints), sizeof(Mark::number),
                    Piece::kNumber);
 
   const std::size_t array_bytes = program.weight_count * sizeof(float);
@@ -235,7 +235,7 @@ Result<CheckpointPattern> PatternOfCheckpoints(const Model& model, const Firmwar
     if (!HoldsValues(record->name)) continue;
     writer.StartRecord(std::string(record->name), record->bytes.size());
     if (record->name == "run") {
-      writer.AddValues(layout.progress + offsetof(firmware::Status, progress.step),
+      writer.AddValues(layout.progress + offsetof(firmware::Ledger, progress.step),
                        sizeof(checkpoint::Place::step));
       writer.AddText(record->bytes.subspan(sizeof(checkpoint::Place::step)));
     } else if (record->name == "streams") {

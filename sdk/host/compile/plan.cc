@@ -52,7 +52,7 @@ FirmwareLayout LayOutFirmware(const FirmwarePlan& plan, const Program* training,
   if (training != nullptr) {
     const auto& [settings, graph, program, feeds, stretch] = *plan.training;
     const std::size_t weight_bytes = training->weight_count * sizeof(float);
-    layout.progress = take(1, sizeof(firmware::Status));
+    layout.progress = take(1, sizeof(firmware::Ledger));
     layout.weights = take(1, weight_bytes);
     layout.gradients = take(1, weight_bytes);
     int moments = optim::StateCount(OptimizerConfig(settings));

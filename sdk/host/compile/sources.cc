@@ -139,10 +139,15 @@ Result<std::string> RuntimeOf(const FirmwarePlan& plan, const Tables& tables) {
          text;
 }
 
-// A line through the sizes of the test models for a Cortex-M4.
+// Fitted to eight models of the corpus and the benchmark on a Cortex-M4, where it is within a
+// third.
 std::size_t EstimateCode(const FirmwarePlan& plan, const Tables& tables) {
-  return (plan.training ? 10240 : 4096) + (plan.adapting ? 12288 : 0) +
-         1024 * tables.kernels().size();
+  const bool recurs =
+      plan.ops.contains("GRU") || plan.ops.contains("LSTM") || plan.ops.contains("RNN");
+  const std::size_t kernels = tables.kernels().size();
+  const std::size_t narrow = tables.has_narrow_constants() ? 2048 : 0;
+  if (!plan.training) return 512 + 768 * kernels + (recurs ? 2048 : 0) + narrow;
+  return 4096 + 384 * kernels + (recurs ? 8192 : 0) + narrow + (plan.adapting ? 12288 : 0);
 }
 
 }  // namespace
