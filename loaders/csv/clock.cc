@@ -1,7 +1,10 @@
 #include "loaders/csv/clock.h"
 
 #include <algorithm>
+#include <iterator>
+#include <utility>
 
+#include "base/error.h"
 #include "loaders/csv/bookkeeping.h"
 
 namespace rondo {
@@ -29,78 +32,103 @@ double LongestStep(const std::vector<float>& steps, double tick) {
   return steady ? std::min(1.5 * usual + tick, 2.5 * usual) : 2.5 * usual;
 }
 
+// A radio or a serial port delivers readings in bursts, stamped as they arrive, so that a long step
+// comes every few rows and takes most of the time. Returns that step, or 0. Steps above `at_most`
+// are never such: a logger that sleeps between recordings is regular too.
+double StepBetweenBursts(const std::vector<float>& steps, double above, double at_most) {
+  constexpr std::size_t kFewestBursts = 3, kLongestBurst = 64;
+  std::vector<float> sizes;
+  std::vector<std::size_t> lengths;
+  double between = 0, within = 0;
+  for (std::size_t row = 0, start = 0; row < steps.size(); ++row) {
+    if (std::abs(steps[row]) <= above) {
+      within += std::abs(steps[row]);
+    } else if (steps[row] > 0 && steps[row] <= at_most) {
+      between += steps[row];
+      sizes.push_back(steps[row]);
+      lengths.push_back(row - std::exchange(start, row));
+    }
+  }
+  if (sizes.size() < kFewestBursts || between < within) return 0;
+  const auto median = [](auto& values) {
+    const auto middle = values.begin() + std::ssize(values) / 2;
+    std::nth_element(values.begin(), middle, values.end());
+    return *middle;
+  };
+  const std::size_t usual = median(lengths);
+  std::size_t in_bursts = 0;
+  for (const std::size_t length : lengths)
+    in_bursts += length <= 2 * usual && usual <= 2 * length ? length : 0;
+  return usual <= kLongestBurst && 3 * in_bursts >= 2 * steps.size() ? median(sizes) : 0;
+}
+
+// How many of a column's numbers make a second. Unix times show it by their size. Other whole
+// numbers are most often milliseconds.
+double UnitsInASecond(double time, bool whole) {
+  for (const double unit : {1.0, 1e3, 1e6, 1e9}) {
+    if (time >= 1e9 * unit && time < 3e9 * unit) return unit;
+  }
+  return whole ? 1e3 : 1;
+}
+
 }  // namespace
 
-LogClock::LogClock(const Layout& layout, const Selection& selection, const CsvOptions& options)
-    : options_(options) {
-  constexpr std::size_t kMostStamps = 4;
-  for (std::size_t column = 0; column < layout.width() && stamps_.size() < kMostStamps; ++column) {
-    if (layout.kinds[column] == ColumnKind::kTime) {
-      stamps_.push_back(column);
-    } else if (!numbers_ && RoleByName(layout, column, options) == ColumnRole::kTime &&
-               std::count(selection.values.begin(), selection.values.end(), column) == 0) {
-      numbers_ = column;
-    }
-  }
-}
-
-std::optional<Moment> LogClock::MomentOf(const Record& record) const {
-  std::optional<Moment> date, time;
-  for (const std::size_t column : stamps_) {
-    const std::optional<Moment> moment = ParseMoment(record.cells[column]);
-    if (!moment) continue;
-    if (moment->has_date && moment->tick > 0) return moment;
-    std::optional<Moment>& part = moment->has_date ? date : time;
-    if (!part) part = moment;
-  }
-  if (date && time) {
-    for (double& seconds : date->seconds) seconds += time->seconds[0];
-    date->tick = time->tick;
-    return date;
-  }
-  if (!stamps_.empty()) return date ? date : time;
-  const std::optional<Number> number = ParseNumber(record.cells[*numbers_], options_.decimal_mark);
-  if (!number || !std::isfinite(number->value)) return std::nullopt;
-  return MomentOfNumber(number->value);
-}
-
-void LogClock::Add(const Record& record) {
-  if (stamps_.empty() && !numbers_) return;
-  const std::size_t row = rows_++;
-  std::optional<Moment> now = MomentOf(record);
-  if (!now) return;
+void Timeline::Add(std::size_t row, Moment now) {
   if (last_) {
-    if (now->has_date != last_->has_date || (now->tick > 0) != (last_->tick > 0)) return;
     for (int i = 0; i < Moment::kReadings; ++i) {
-      const bool repeats = i > 0 && !stamps_.empty() && !now->has_date;
-      if (repeats || std::isnan(last_->seconds[i])) now->seconds[i] = NAN;
+      if (std::isnan(last_->seconds[i])) now.seconds[i] = NAN;
     }
     const auto is_nan = [](double seconds) { return std::isnan(seconds); };
-    if (std::all_of(now->seconds.begin(), now->seconds.end(), is_nan)) return;
+    if (std::all_of(now.seconds.begin(), now.seconds.end(), is_nan)) return;
   }
+  bool changed = false;
   for (int i = 0; last_ && i < Moment::kReadings; ++i) {
-    double step = now->seconds[i] - last_->seconds[i];
+    double step = now.seconds[i] - last_->seconds[i];
     if (std::isnan(step)) {
       steps_[i] = std::vector<float>();
       continue;
     }
-    if (!now->has_date && step < -now->cycle / 2) step += now->cycle;
+    if (now.has_date != last_->has_date) {  // Some loggers write the date only now and then.
+      step = std::remainder(step, kSecondsInADay);
+    } else if (!now.has_date && step < -now.cycle / 2) {
+      step += now.cycle;
+    }
+    changed |= step != 0;
     steps_[i].resize(row);
     steps_[i].push_back(
         static_cast<float>(std::clamp(step / static_cast<double>(row - last_row_), -1e30, 1e30)));
   }
-  tick_ = std::min(tick_, now->tick);
+  changes_ += changed ? 1 : 0;
+  // A date alone, among dates with times, is midnight.
+  if (now.tick > 0) tick_ = std::min(tick_, now.tick);
+  whole_ &= now.seconds[0] == std::trunc(now.seconds[0]);
   last_ = now;
   last_row_ = row;
 }
 
+double Timeline::StepTo(std::size_t row) const {
+  for (const std::vector<float>& steps : steps_) {
+    if (row < steps.size()) return steps[row];
+  }
+  return 0;
+}
+
 // Of the readings that suit every row, the true one has the fewest pauses: a wrong one takes each
 // new day or month for a leap.
-Pauses LogClock::Finish() const {
+Pauses Timeline::FindPauses(std::optional<double> max_gap) const {
+  constexpr double kMostSecondsBetweenBursts = 2;
+  if (!last_) return {};
+  const bool numbers = std::isinf(last_->tick);
   std::optional<Pauses> best;
-  for (const std::vector<float>& steps : steps_) {
+  for (int i = 0; i < Moment::kReadings; ++i) {
+    const std::vector<float>& steps = steps_[i];
     if (steps.empty()) continue;
-    const double longest = options_.max_gap ? *options_.max_gap : LongestStep(steps, tick_);
+    double longest = max_gap ? *max_gap : LongestStep(steps, numbers || has_times() ? tick_ : 0);
+    if (!max_gap) {
+      const double second = numbers && i == 0 ? UnitsInASecond(last_->seconds[0], whole_) : 1;
+      longest = std::max(
+          longest, 2.5 * StepBetweenBursts(steps, longest, kMostSecondsBetweenBursts * second));
+    }
     Pauses pauses;
     std::size_t rises = 0, falls = 0;
     for (std::size_t row = 0; row < steps.size(); ++row) {
@@ -108,10 +136,103 @@ Pauses LogClock::Finish() const {
       rises += steps[row] > 0 ? 1 : 0;
       falls += steps[row] < 0 ? 1 : 0;
     }
-    pauses.newest_first = !stamps_.empty() && falls >= 3 && falls > 4 * rises;
+    pauses.newest_first = !numbers && falls >= 3 && falls > 4 * rises;
     if (!best || pauses.rows.size() < best->rows.size()) best = std::move(pauses);
   }
   return best.value_or(Pauses());
+}
+
+LogClock::LogClock(const Layout& layout, const Selection& selection, const CsvOptions& options)
+    : layout_(layout), options_(options) {
+  constexpr std::size_t kMostColumns = 8;
+  for (std::size_t i = 0; i < layout.width() && columns_.size() < kMostColumns; ++i) {
+    const bool stamps = layout.kinds[i] == ColumnKind::kTime;
+    if (stamps || (RoleByName(layout, i, options) == ColumnRole::kTime &&
+                   std::count(selection.values.begin(), selection.values.end(), i) == 0))
+      columns_.push_back({.index = i, .holds_numbers = !stamps});
+  }
+  for (Column& column : columns_) column.with_times.resize(columns_.size());
+}
+
+std::optional<Moment> LogClock::MomentOf(const Column& column, std::string_view cell) const {
+  if (!column.holds_numbers) return ParseMoment(cell);
+  const std::optional<Number> number = ParseNumber(cell, options_.decimal_mark);
+  if (!number || !std::isfinite(number->value)) return std::nullopt;
+  return MomentOfNumber(number->value);
+}
+
+void LogClock::Add(const Record& record) {
+  const std::size_t row = rows_++;
+  for (Column& column : columns_) {
+    const std::string_view cell = record.cells[column.index];
+    column.now = MomentOf(column, cell);
+    if (column.now) {
+      column.alone.Add(row, *column.now);
+    } else if (!IsMissing(cell) && column.unread++ == 0) {
+      column.first_unread = cell;
+    }
+  }
+  for (Column& date : columns_) {
+    if (!date.now || date.now->tick > 0) continue;
+    for (std::size_t i = 0; i < columns_.size(); ++i) {
+      const std::optional<Moment>& time = columns_[i].now;
+      if (!time || time->has_date || columns_[i].holds_numbers) continue;
+      Moment both = *date.now;
+      for (double& seconds : both.seconds) seconds += time->seconds[0];
+      both.tick = time->tick;
+      date.with_times[i].Add(row, both);
+    }
+  }
+}
+
+const Timeline* LogClock::Finest(bool of_numbers) const {
+  const Timeline* finest = nullptr;
+  const auto rank = [](const Timeline& line) {
+    return std::pair(line.changes(), line.has_dates());
+  };
+  const auto consider = [&](const Timeline& line) {
+    if (finest == nullptr || rank(line) > rank(*finest)) finest = &line;
+  };
+  for (const Column& column : columns_) {
+    // A date that never changes may be any, such as that of a birth.
+    if (column.holds_numbers != of_numbers || column.alone.changes() == 0 ||
+        2 * column.unread > rows_)
+      continue;
+    for (const Timeline& line : column.with_times) consider(line);
+    consider(column.alone);
+  }
+  return finest;
+}
+
+Pauses LogClock::Finish(std::vector<std::string>& notes) const {
+  const Timeline* stamps = Finest(/*of_numbers=*/false);
+  const Timeline* numbers = Finest(/*of_numbers=*/true);
+  for (const Column& column : columns_) {
+    if (10 * column.unread <= rows_) continue;
+    notes.push_back(Format("%s cannot be checked for gaps: %s is no known form of a time",
+                           layout_.Describe(column.index).c_str(),
+                           Quoted(column.first_unread).c_str()));
+  }
+  if (stamps == nullptr) return numbers ? numbers->FindPauses(options_.max_gap) : Pauses();
+  Pauses pauses = stamps->FindPauses(options_.max_gap);
+  // `max_gap` is in seconds wherever there are clock times.
+  if (numbers == nullptr || numbers->changes() <= stamps->changes() ||
+      (options_.max_gap && stamps->has_times()))
+    return pauses;
+
+  // Numbers show what the stamps are too coarse for. They may count from each day's or second's
+  // start, or stand still while the device sleeps, so the stamps' own pauses count too.
+  std::vector<std::size_t> finer = numbers->FindPauses(options_.max_gap).rows;
+  std::erase_if(
+      finer, [&](std::size_t row) { return numbers->StepTo(row) < 0 && stamps->StepTo(row) > 0; });
+  // Under a limit that suits the numbers, each new date would be a pause.
+  const std::vector<std::size_t> coarse =
+      options_.max_gap ? stamps->FindPauses(std::max(*options_.max_gap, kSecondsInADay)).rows
+                       : pauses.rows;
+  pauses.rows.clear();
+  std::set_union(coarse.begin(), coarse.end(), finer.begin(), finer.end(),
+                 std::back_inserter(pauses.rows));
+  return pauses;
 }
 
 }  // namespace rondo

@@ -1,4 +1,4 @@
-// Follows a table's column of times, to find where its recording pauses.
+// Follows a table's columns of times, to find where its recording pauses.
 
 #ifndef RONDO_LOADERS_CSV_CLOCK_H_
 #define RONDO_LOADERS_CSV_CLOCK_H_
@@ -7,6 +7,8 @@
 #include <cmath>
 #include <cstddef>
 #include <optional>
+#include <string>
+#include <string_view>
 #include <vector>
 
 #include "loaders/csv/layout.h"
@@ -14,28 +16,57 @@
 
 namespace rondo {
 
-class LogClock {
+// The times of one column, or of a column of dates with one of clock times.
+class Timeline {
  public:
-  // It reads a column of dates with times, or one of each, or else numbers that are named as times.
-  LogClock(const Layout& layout, const Selection& selection, const CsvOptions& options);
+  // A row that is not added is taken to lie between its neighbours.
+  void Add(std::size_t row, Moment now);
+  Pauses FindPauses(std::optional<double> max_gap) const;
 
-  // A row without a readable time is taken to lie between its neighbours.
-  void Add(const Record& record);
-  Pauses Finish() const;
+  std::size_t changes() const { return changes_; }
+  bool has_dates() const { return last_ && last_->has_date; }
+  bool has_times() const { return std::isfinite(tick_); }
+  // From the row before. 0 if unknown.
+  double StepTo(std::size_t row) const;
 
  private:
-  std::optional<Moment> MomentOf(const Record& record) const;
-
-  const CsvOptions& options_;
-  std::vector<std::size_t> stamps_;
-  std::optional<std::size_t> numbers_;
-
-  std::size_t rows_ = 0;
   std::size_t last_row_ = 0;
+  std::size_t changes_ = 0;
   std::optional<Moment> last_;  // Its readings that some row has ruled out are NaN.
   double tick_ = INFINITY;      // The finest so far.
+  bool whole_ = true;           // Whether no time has had a fraction.
   // For each reading, the seconds from the row before.
   std::array<std::vector<float>, Moment::kReadings> steps_;
+};
+
+class LogClock {
+ public:
+  // It reads the columns of dates and clock times, and numbers that are named as times.
+  LogClock(const Layout& layout, const Selection& selection, const CsvOptions& options);
+
+  void Add(const Record& record);
+  // Adds a note for a column of times that could not be read.
+  Pauses Finish(std::vector<std::string>& notes) const;
+
+ private:
+  struct Column {
+    std::size_t index;
+    bool holds_numbers;
+    std::optional<Moment> now;
+    Timeline alone;
+    std::vector<Timeline> with_times;  // Its dates with the clock times of each column.
+    std::size_t unread = 0;
+    std::string first_unread;
+  };
+
+  std::optional<Moment> MomentOf(const Column& column, std::string_view cell) const;
+  // The one that changes most often, or null if none changes.
+  const Timeline* Finest(bool of_numbers) const;
+
+  const Layout& layout_;
+  const CsvOptions& options_;
+  std::vector<Column> columns_;
+  std::size_t rows_ = 0;
 };
 
 }  // namespace rondo

@@ -118,8 +118,8 @@ class TableBuilder {
     table.skipped = layout_.skipped;
     const bool evenly_spaced = fewest_blank_lines_ > 0 && fewest_blank_lines_ == most_blank_lines_;
     if (!evenly_spaced || rows_ == 2) table.gaps = std::move(gaps_);
-    table.pauses = clock_.Finish();
     table.notes = layout_.notes;
+    table.pauses = clock_.Finish(table.notes);
     return table;
   }
 

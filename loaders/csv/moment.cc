@@ -8,7 +8,12 @@
 namespace rondo {
 namespace {
 
-constexpr std::size_t kLongestMoment = 64;
+constexpr std::size_t kLongestMoment = 80;
+constexpr std::string_view kMonths[] = {"january",   "february", "march",    "april",
+                                        "may",       "june",     "july",     "august",
+                                        "september", "october",  "november", "december"};
+constexpr std::string_view kWeekdays[] = {"monday", "tuesday",  "wednesday", "thursday",
+                                          "friday", "saturday", "sunday"};
 
 // Reads lower-case text from the front.
 class MomentScanner {
@@ -61,21 +66,33 @@ int PlaceAmong(const std::string_view (&names)[N], std::string_view word) {
   return 0;
 }
 
-// The seconds by which a zone is ahead: "z", "+01:00", "-0500", "gmt+1". Any other name counts as
-// 0.
+// Takes "z", "cet", "(msk)", "europe/berlin" or "[europe/berlin]", if it comes next.
+void TakeZoneName(MomentScanner& in) {
+  MomentScanner zone = in;
+  zone.TakeAnyOf(" ([");
+  const std::string_view name = zone.Word();
+  if (PlaceAmong(kMonths, name) > 0 || PlaceAmong(kWeekdays, name) > 0) return;
+  if (!name.empty() && zone.Take("/")) {
+    zone.TakeAnyOf("abcdefghijklmnopqrstuvwxyz/_-");
+  } else if (name != "z" && (name.size() > 5 || name.size() < (name.ends_with('t') ? 2U : 3U))) {
+    return;
+  }
+  zone.TakeAnyOf(")]");
+  in = zone;
+}
+
+// The seconds by which a zone is ahead: "+01:00", "-0500", "gmt+1". A name alone counts as 0.
 double TakeZone(MomentScanner& in) {
+  TakeZoneName(in);
   MomentScanner zone = in;
   zone.TakeAnyOf(" ");
-  const std::string_view name = zone.Word();
-  if (name != "z" && (name.size() == 1 || name.size() > 4 ||
-                      !(name.empty() || name == "utc" || name.ends_with('t'))))
-    return 0;
   const double sign = zone.Take("-") ? -1 : zone.Take("+") ? 1 : 0;
   const std::string_view digits = sign == 0 ? "" : zone.Digits();
   double hours = ValueOfDigits(digits.substr(0, 2));
   if (digits.size() == 4) hours += ValueOfDigits(digits.substr(2)) / 60;
   if (sign != 0 && zone.Take(":")) hours += ValueOfDigits(zone.Digits()) / 60;
   in = zone;
+  if (sign != 0) TakeZoneName(in);
   return sign * hours * 3600;
 }
 
@@ -130,11 +147,6 @@ double DayOf(DateField year, DateField month, DateField day) {
 
 // Adds the date's seconds to each reading. Beside a time, it may lack its year.
 bool AddDate(std::string_view text, Moment& moment) {
-  constexpr std::string_view kMonths[] = {"january",   "february", "march",    "april",
-                                          "may",       "june",     "july",     "august",
-                                          "september", "october",  "november", "december"};
-  constexpr std::string_view kWeekdays[] = {"monday", "tuesday",  "wednesday", "thursday",
-                                            "friday", "saturday", "sunday"};
   constexpr DateField kLeapYear = {2000, 4};
   const bool timed = moment.tick > 0;
   std::array<DateField, 3> fields = {};
@@ -175,16 +187,50 @@ bool AddDate(std::string_view text, Moment& moment) {
   return !std::all_of(days.begin(), days.end(), [](double day) { return std::isnan(day); });
 }
 
+// Whether the text has this form from `start` on: 9 stands for a digit, and ? for one of `marks`.
+bool HasForm(std::string_view text, std::size_t start, std::string_view form,
+             std::string_view marks = "") {
+  const auto fits = [&](char wanted, char c) {
+    return wanted == '9'   ? c >= '0' && c <= '9'
+           : wanted == '?' ? marks.find(c) != marks.npos
+                           : c == wanted;
+  };
+  return text.size() >= start + form.size() &&
+         std::equal(form.begin(), form.end(), text.substr(start).begin(), fits);
+}
+
+// Rewrites the stamps of file names and cameras with dashes in the date and colons in the time.
+void Punctuate(std::string& text) {
+  if (HasForm(text, 0, "99999999?9", "t_- ")) {
+    if (HasForm(text, 9, "999999")) text.insert(13, ":").insert(11, ":");
+    text.insert(6, "-").insert(4, "-");
+  }
+  if (HasForm(text, 0, "9999:99:99 ")) text[4] = text[7] = '-';
+  if (HasForm(text, 10, "?99?99?99", "t_-. ") && text[13] == text[16] && text[13] != ' ') {
+    if (HasForm(text, 19, "?9", text.substr(13, 1))) text[19] = '.';
+    text[13] = text[16] = ':';
+  }
+}
+
+// Takes the days of a duration, as in "2 days 10:00:07", and returns them in seconds.
+double TakeElapsedDays(std::string& text) {
+  MomentScanner in(text);
+  const double days = ValueOfDigits(in.Digits());
+  if (text.find(':') == text.npos || !(in.Take(" days") || in.Take(" day"))) return 0;
+  text.erase(0, text.size() - in.rest().size());
+  return days * kSecondsInADay;
+}
+
 }  // namespace
 
 std::optional<Moment> ParseMoment(std::string_view cell) {
   if (cell.size() > kLongestMoment) return std::nullopt;
+  if (cell.ends_with(" ->")) cell.remove_suffix(3);  // As Arduino's serial monitor has it.
   if (cell.starts_with('[') && cell.ends_with(']')) cell = cell.substr(1, cell.size() - 2);
   std::string text(cell);
   for (char& c : text) c = c >= 'A' && c <= 'Z' ? static_cast<char>(c - 'A' + 'a') : c;
-  if (MomentScanner in(text);
-      in.Digits().size() == 8 && (in.Take("t") || in.Take("_")) && in.Digits().size() == 6)
-    text.insert(13, ":").insert(11, ":").insert(6, "-").insert(4, "-");
+  Punctuate(text);
+  const double elapsed = TakeElapsedDays(text);
 
   Moment moment;
   if (const std::size_t colon = text.find(':'); colon != text.npos && colon > 0) {
@@ -193,18 +239,30 @@ std::optional<Moment> ParseMoment(std::string_view cell) {
     const std::optional<Moment> time = start < colon ? TakeTime(in) : std::nullopt;
     if (!time) return std::nullopt;
     moment = *time;
+    for (double& seconds : moment.seconds) seconds += elapsed;
     text.replace(start, text.size() - in.rest().size() - start, " ");
   }
   return AddDate(text, moment) ? std::optional(moment) : std::nullopt;
 }
 
 Moment MomentOfNumber(double number) {
-  const double high = std::floor(number / 1e4), middle = std::fmod(std::floor(number / 100), 100);
-  const double low = std::fmod(number, 100);
-  const bool is_time = number >= 0 && high < 24 && middle < 60 && low < 60;
-  return {.seconds = {number, high >= 1900 ? StartOfDay(high, middle, low) : NAN,
-                      is_time ? 3600 * high + 60 * middle + low : NAN},
-          .tick = INFINITY};
+  const auto fields = [](double digits) {
+    return std::array{std::floor(digits / 1e4), std::fmod(std::floor(digits / 100), 100),
+                      std::fmod(digits, 100)};
+  };
+  const auto as_date = [&](double digits) {
+    const auto [year, month, day] = fields(digits);
+    return year >= 1900 ? StartOfDay(year, month, day) : NAN;
+  };
+  const auto as_time = [&](double digits) {
+    const auto [hours, minutes, seconds] = fields(digits);
+    const bool valid = digits >= 0 && hours < 24 && minutes < 60 && seconds < 60;
+    return valid ? 3600 * hours + 60 * minutes + seconds : NAN;
+  };
+  const double dated = number < 1e13
+                           ? as_date(number)
+                           : as_date(std::floor(number / 1e6)) + as_time(std::fmod(number, 1e6));
+  return {.seconds = {number, dated, as_time(number)}, .tick = INFINITY};
 }
 
 }  // namespace rondo

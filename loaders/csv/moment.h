@@ -23,10 +23,12 @@ struct Moment {
 };
 
 // Takes "2024-03-01", "01.03.2024", "3/1/24", "1 Mar 2024", "2024-03", "10:00", "10:00:07,25",
-// "10:00 PM", "07:12.5" and "20240301T100007", and a date with a time and a zone. Takes no number.
+// "10:00 PM", "07:12.5", "20240301T100007", "2024-03-01_10-00-07" and "2 days 10:00:07", and a date
+// with a time and a zone. Takes no number.
 std::optional<Moment> ParseMoment(std::string_view text);
 
-// A number in a column of times: as it is, as a date like 20240301, or as a time like 100007.
+// A number in a column of times: as it is, as a date like 20240301 or 20240301100007, or as a time
+// like 100007.
 Moment MomentOfNumber(double number);
 
 }  // namespace rondo

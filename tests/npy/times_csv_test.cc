@@ -55,6 +55,19 @@ TEST(Moments, AreReadInEverySpelling) {
                {"20240301T100007", kTen},
                {"Fri Mar  1 10:00:07 UTC 2024", kTen},
                {"3/1/2024 10:00:07 PM", kTen + 43200},
+               {"20240301 10:00:07", kTen},
+               {"20240301-100007", kTen},
+               {"2024-03-01_10-00-07", kTen},
+               {"2024-03-01-10-00-07-250", kTen + 0.25},
+               {"01.03.2024 10.00.07", kTen},
+               {"2024:03:01 10:00:07", kTen},
+               {"2024-03-01 10:00:07 MSK", kTen},
+               {"2024-03-01 11:00:07 +0100 CET", kTen},
+               {"2024-03-01T11:00:07+01:00[Europe/Berlin]", kTen},
+               {"10:00:07 Mar 1 2024", kTen},
+               {"2 days 10:00:07", 2 * 86400 + 36007},
+               {"1 day, 10:00:07", 86400 + 36007},
+               {"10:00:07.500 ->", 36007.5},
                {"[10:00:07]", 36007},
                {"12:05 am", 300},
                {"9:5:7", 32707},
@@ -125,6 +138,63 @@ TEST(Pauses, AreNotFoundInAnUnbrokenLog) {
     return Format("10%02d%02d", (50 + row) / 60, (50 + row) % 60);
   };
   EXPECT_EQ(PausesOf(times, "time"), PausedRows{});
+  EXPECT_EQ(PausesOf([&](int row) { return "20240301" + times(row); }, "time"), PausedRows{});
+}
+
+TEST(Pauses, AreFoundInTheFinestColumnThatVaries) {
+  const auto second = [](int row) { return 36000 + row + (row >= 15 ? 5 * 3600 : 0); };
+  const Stamper unix_time = [&](int row) {
+    return Format("2024-03-0%d;%d", row < 30 ? 1 : 2, 1709251200 + second(row));
+  };
+  EXPECT_EQ(PausesOf(unix_time, "date;timestamp"), PausedRows{15});
+  EXPECT_EQ(PausesOf(unix_time, "date;timestamp", {.max_gap = 60}), PausedRows{15});
+  const Stamper with_start = [&](int row) {
+    return "2024-03-01 09:00:00;2024-03-01 " + ClockAt(second(row));
+  };
+  EXPECT_EQ(PausesOf(with_start, "start;when"), PausedRows{15});
+  const Stamper counted = [&](int row) {
+    return ClockAt(second(row) - row + row / 5) + Format(";%d", row);
+  };
+  EXPECT_EQ(PausesOf(counted, "when;timestep"), PausedRows{15});
+  const Stamper born = [](int row) { return "1980-03-01;" + ClockAt(86380 + row); };
+  EXPECT_EQ(PausesOf(born, "born;when"), PausedRows{});
+  const Stamper hours = [](int row) { return Format("2024-03-0%d;%d", 1 + row / 24, row % 24); };
+  EXPECT_EQ(PausesOf(hours, "date;time"), PausedRows{});
+}
+
+TEST(Pauses, AreFoundAmongStampsThatLackAPart) {
+  const auto hour = [](int row) { return row + (row >= 15 ? 5 : 0); };
+  const Stamper bare_midnight = [&](int row) {
+    return Format("2024-03-0%d ", 1 + hour(row) / 24) +
+           (hour(row) % 24 == 0 ? "" : ClockAt(3600 * hour(row)));
+  };
+  const Stamper rare_date = [&](int row) {
+    return (hour(row) % 24 == 0 ? Format("2024-03-0%d ", 1 + hour(row) / 24) : "") +
+           ClockAt(3600 * hour(row));
+  };
+  EXPECT_EQ(PausesOf(bare_midnight), PausedRows{15});
+  EXPECT_EQ(PausesOf(rare_date), PausedRows{15});
+}
+
+TEST(Pauses, AreNotTheStepsBetweenBursts) {
+  for (const int pause : {0, 900}) {
+    const auto ms = [&](int row) { return row / 4 * 80 + row % 4 + (row >= 16 ? pause : 0); };
+    const Stamper stampers[] = {
+        [&](int row) { return Format("10:00:0%d.%03d", ms(row) / 1000, ms(row) % 1000); },
+        [&](int row) { return Format("170928720%d,%03d", ms(row) / 1000, ms(row) % 1000); },
+        [&](int row) { return std::to_string(ms(row)); }};
+    for (const Stamper& stamp : stampers)
+      EXPECT_EQ(PausesOf(stamp, "time"), pause > 0 ? PausedRows{16} : PausedRows{}) << stamp(0);
+  }
+  // Every tenth reading is lost.
+  const Stamper lossy = [](int row) { return Format("10:00:00.%03d", 20 * (row + row / 9)); };
+  EXPECT_EQ(PausesOf(lossy), (PausedRows{9, 18, 27, 36}));
+}
+
+TEST(Pauses, ThatCannotBeCheckedAreNoted) {
+  const auto noted = ::testing::Contains(::testing::HasSubstr("cannot be checked for gaps"));
+  EXPECT_THAT(ReadLog("time,a\n10h00,0.5\n10h01,0.2\n")->notes, noted);
+  EXPECT_THAT(ReadLog("time,a\n10:00,0.5\n,0.3\n10:02,0.2\n")->notes, ::testing::Not(noted));
 }
 
 TEST(Times, AreNeverTakenForValuesNorValuesForThem) {

@@ -112,6 +112,33 @@ TEST_F(Recordings, ASoundIsALogAndCanBeATargetAndAnOutput) {
   EXPECT_ERROR(loss({1, 3}, "fast.wav"), "16000 Hz");
 }
 
+TEST_F(Recordings, TheExampleSizeOfADynamicAxisIsNoWindow) {
+  TestGraph g;
+  const TensorId x = g.Input({1, 4, 1});
+  Graph graph = g.Finish({g.Op(OpCode::kAbs, {x})});
+  graph.tensors[x].dynamic_axes = 0b010;
+  const Model model = Must(FinishModel(std::move(graph), nullptr));
+  Write("x.wav", Wav(Eighths({1, 2, 3, 4, 5, 6})));
+  Write("x.csv", "0.125\n0.25\n0.375\n0.5\n0.625\n0.75\n");
+  const Values all = {0.125, 0.25, 0.375, 0.5, 0.625, 0.75};
+  for (const char* file : {"x.wav", "x.csv"}) {
+    EXPECT_EQ(Must(Run(model, {{file}})), all);
+    EXPECT_EQ(Must(Run(model, {.input = {file}, .stream = true})), all);
+    EXPECT_EQ(Must(Run(model, {.input = {file}, .data = {.input_shape_given = true}})).size(), 4U);
+    EXPECT_ERROR(Examples::Read(model, {.x = {file}, .y = {file}}), "`input_shape`");
+  }
+  Write("short.wav", Wav(Eighths({1, 2})));
+  EXPECT_EQ(Must(Run(model, {{"short.wav"}})), (Values{0.125, 0.25}));
+
+  TestGraph h;
+  const TensorId call = h.Input({1, 4});
+  const TensorId state = h.Input({1, 1});
+  graph = h.Finish({h.Op(OpCode::kAdd, {call, state}), h.Op(OpCode::kNeg, {state})});
+  graph.tensors[call].dynamic_axes = 0b10;
+  const Model stateful = Must(FinishModel(std::move(graph), nullptr));
+  EXPECT_ERROR(Run(stateful, {.input = {"x.wav"}, .state = "1:1"}), "`input_shape`");
+}
+
 TEST_F(Recordings, WithStateASoundIsCutIntoCalls) {
   TestGraph g;
   const TensorId x = g.Input({1, 2});

@@ -33,7 +33,8 @@ Result<CallData> SamplesAsCalls(DataFile file, const TensorInfo& info, SampleSpe
   RONDO_ASSIGN(Samples samples, FindSamples(std::move(file), spec, reading));
   samples.quantizes = samples.file.sound && TakesReals(info);
   if (samples.steps > 0) {
-    if (reading.stream && !samples.file.sound) samples.steps = samples.shape[spec.time_axis()] = 1;
+    if (reading.stream && (!samples.file.sound || spec.TakesAnySteps(reading)))
+      samples.steps = samples.shape[spec.time_axis()] = 1;
     const bool labelled = labels.size() == samples.file.values.rows();
     RONDO_TRY(CutWindows(samples, labelled ? labels : StoredArray(), reading));
   }
@@ -217,7 +218,11 @@ Result<CallPlan> PlanRun(const Model& model, std::span<const CallData> inputs,
   Result<CallPlan> first = PlanByLeading(model, inputs, readings[0], options);
   if (first.ok()) return first;
   Result<CallPlan> second = PlanByLeading(model, inputs, readings[1], options);
-  return second.ok() ? std::move(second) : std::move(first);
+  if (second.ok()) return second;
+  if (options.stream && !inputs.empty() && inputs[0].samples.file.sound &&
+      inputs[0].samples.steps == 1)
+    return WithContext(first.status(), "with one sample per call, unless `input_shape` gives more");
+  return first;
 }
 
 std::size_t BytesPerCall(const TensorInfo& info) { return info.shape.size() * SizeOf(info.type); }

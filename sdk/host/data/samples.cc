@@ -173,10 +173,13 @@ int SampleSpec::time_axis() const {
 
 std::size_t SampleSpec::step_size() const { return Product(usual, time_axis() + 1, usual.rank()); }
 
-bool SampleSpec::LeavesStepsOpen(const DataFile& file, const Reading& reading) const {
+bool SampleSpec::TakesAnySteps(const Reading& reading) const {
   const int time = time_axis();
-  return time >= 0 && allowed[time] < 0 && usual[time] == 1 && !reading.options.input_shape_given &&
-         !reading.stream && IsTable(file, reading) &&
+  return time >= 0 && allowed[time] < 0 && !reading.options.input_shape_given;
+}
+
+bool SampleSpec::LeavesStepsOpen(const DataFile& file, const Reading& reading) const {
+  return TakesAnySteps(reading) && !reading.stream && IsTable(file, reading) &&
          std::cmp_equal(file.values.shape()[1], step_size());
 }
 

@@ -49,6 +49,8 @@ struct SampleSpec {
   // The axis along which a log's rows go: the first that is not always 1. -1 if there is none.
   int time_axis() const;
   std::size_t step_size() const;  // In elements.
+  // Whether neither the model nor the user has set the steps. Those in `usual` are then a guess.
+  bool TakesAnySteps(const Reading& reading) const;
   // Whether the file is a log for a model that does not say how many steps it takes.
   bool LeavesStepsOpen(const DataFile& file, const Reading& reading) const;
 

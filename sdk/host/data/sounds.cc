@@ -58,6 +58,12 @@ Status FitSound(DataFile& sound, const SampleSpec& spec, const Reading& reading)
       Format("%s: the sound is read at its own %d Hz, which must be the model's", path,
              sound.sound->rate));
   const std::size_t window = spec.usual.size() / channels;
+  if (window > 1 && spec.TakesAnySteps(reading)) {
+    if (!reading.state) return {};
+    return InvalidArgument(
+        "%s: the model takes any number of samples in a call; give their number with `input_shape`",
+        path);
+  }
   if (frames < window) {
     reading.notes.push_back(
         Format("%s: silence is added to fill the model's window of %zu samples", path, window));
