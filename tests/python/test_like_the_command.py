@@ -238,3 +238,14 @@ def test_gradcheck_and_benchmark(command, root):
     assert all(f"{gradient.largest:.2e}" in printed for gradient in check.gradients)
     expected = json.loads(command("bench", path, "--json", mode="step", seconds=0))
     assert rondo.benchmark(path, "step", seconds=0).arena_bytes == expected["arena_bytes"]
+
+
+def test_firmware_checkpoint(command, root):
+    path = root / "tests/data/gru/k2_classifier_biases/model.tflite"
+    slot = root / "tests/data/frozen/firmware_v1.slot"
+    command("convert", path, "command.circle", checkpoint=slot)
+    model = rondo.Model.load(path)
+    x = np.load(path.with_name("input_0.npy"))
+    learnt = model.with_firmware_checkpoint(slot).run(x)
+    assert np.array_equal(learnt, rondo.Model.load("command.circle").run(x))
+    assert not np.array_equal(learnt, model.run(x))

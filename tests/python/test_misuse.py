@@ -1,6 +1,7 @@
 """Threads, signals, callbacks and nonsense give results or exceptions, and never a crash."""
 
 import contextlib
+import copy
 import inspect
 import signal
 import subprocess
@@ -84,6 +85,27 @@ def test_a_trainer_in_a_fit_refuses_changes_and_other_threads(watch):
     with pytest.raises(ZeroDivisionError):
         trainer.fit(x, y, callback=meddle)
     assert trainer.progress.epoch == 1
+
+
+def test_a_second_thread_is_refused_while_the_first_prepares(watch, monkeypatch):
+    trainer, stream = rondo.Trainer(watch.model), watch.model.stream()
+    for name, call in (
+        ("prepare_trainer", lambda: trainer.fit(watch.x, watch.y, epochs=1)),
+        ("prepare_runner", lambda: stream(watch.x[0, 0])),
+    ):
+        prepare, failures = getattr(rondo._core, name), []
+
+        def meddle(*arguments, name=name, prepare=prepare, call=call, failures=failures):
+            monkeypatch.setattr(rondo._core, name, prepare)
+            with ThreadPoolExecutor(1) as pool:
+                failures.append(pool.submit(call).exception())
+            return prepare(*arguments)
+
+        monkeypatch.setattr(rondo._core, name, meddle)
+        call()
+        assert "another thread" in str(failures[0])
+    with pytest.raises(TypeError, match="state"):
+        copy.copy(stream)
 
 
 def test_the_interpreter_exits_under_a_daemon_thread(watch):

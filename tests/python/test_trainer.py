@@ -33,7 +33,7 @@ def test_gradients_are_those_of_the_loss(watch):
     assert gradient == pytest.approx(expected, abs=1e-6)
     trainer.update()
     assert trainer.parameters[name] == pytest.approx(
-        before - 0.5 * gradient, abs=np.spacing(abs(before).max())
+        before - 0.5 * gradient, abs=float(np.spacing(abs(before).max()))
     )
 
 
@@ -116,3 +116,19 @@ def test_progress_and_plots(watch, capsys):
 
     rondo.Trainer(watch.model).fit(watch.x, watch.y, epochs=1)
     assert capsys.readouterr() == ("", "")
+
+
+@pytest.mark.parametrize("samples, epochs", [(9, 5), (24, 2)])
+def test_another_fit_after_an_interrupted_one(watch, samples, epochs):
+    trainer, restored = rondo.Trainer(watch.model), rondo.Trainer(watch.model)
+    trainer.fit(watch.x, watch.y, epochs=5, callback=lambda progress: progress.epoch < 3)
+    trainer.save_checkpoint("run.checkpoint")
+    expected = rondo.Trainer(trainer.model)
+    expected.fit(watch.x[:samples], watch.y[:samples], epochs=epochs)
+    with pytest.warns(rondo.RondoWarning, match="interrupted fit"):
+        trainer.fit(watch.x[:samples], watch.y[:samples], epochs=epochs)
+    assert_same_weights(trainer, expected)
+
+    restored.load_checkpoint("run.checkpoint")
+    with pytest.raises(ValueError, match="24 samples"):
+        restored.fit(watch.x[:9], watch.y[:9])

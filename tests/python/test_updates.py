@@ -5,7 +5,7 @@ from types import SimpleNamespace
 import numpy as np
 import pytest
 from flwr.app import ConfigRecord, Message, MetricRecord, RecordDict
-from flwr.serverapp.strategy import FedAvg, FedMedian
+from flwr.serverapp.strategy import FedAvg, FedMedian, FedProx
 from flwr.supercore.task_identity import TaskIdentity
 
 import rondo
@@ -95,8 +95,24 @@ def test_a_bad_reply_costs_only_itself(watch, one_round, spoil):
     assert weights == pytest.approx(one_step_on(watch, np.arange(24) % 3 < 2), abs=1e-6)
 
 
-def test_a_nodes_error_does_not_quote_its_data(watch, one_round):
-    app = flower.client_app(lambda _: flower.Client(watch.model, watch.x[:1], [31337]))
+def test_a_strategy_that_the_nodes_cannot_follow_is_refused(one_round):
+    with pytest.raises(rondo.UnsupportedError, match="proximal"):
+        one_round(FedProx(proximal_mu=0.1))
+
+
+def test_a_node_reads_labels_that_are_words(watch):
+    update = rondo.Trainer(watch.model).make_update(watch.model.parameters)
+    settings = {"epochs": 1, "round": 1, "dtype": "int8", "clip_norm": 0}
+    classes = np.array(list("abcdefg"))
+    client = flower.Client(watch.model, watch.x, classes[watch.y], classes=classes)
+    assert client(update, settings) == flower.Client(watch.model, watch.x, watch.y)(
+        update, settings
+    )
+
+
+@pytest.mark.parametrize("label", [lambda: 31337, lambda: int("31337 Main Street")])
+def test_a_nodes_error_does_not_quote_its_data(watch, one_round, label):
+    app = flower.client_app(lambda _: flower.Client(watch.model, watch.x[:1], [label()]))
     content = {"arrays": flower._record_of(b"any"), "config": ConfigRecord({"epochs": 1})}
     with pytest.raises(rondo.RondoError) as caught:
         app(Message(RecordDict(content), 10, "train"), None)

@@ -1,5 +1,6 @@
 """Anything that is like an array, as one that the SDK can read in place."""
 
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -12,6 +13,8 @@ Array = NDArray[Any]
 
 def as_array(value: Any, name: str) -> Array:
     """Row-major, aligned, and of a type that a .npy file may have. It copies only if it must."""
+    if isinstance(value, list | tuple) and value and hasattr(value[0], "shape"):
+        value = _stackable(value, name)
     if hasattr(value, "detach") and hasattr(value, "cpu"):  # A tensor of PyTorch's.
         value = value.detach().cpu()
         if value.is_floating_point() and value.element_size() < 4:
@@ -25,12 +28,23 @@ def as_array(value: Any, name: str) -> Array:
         raise InvalidArgumentError(
             f"{name}: its rows differ in shape; pad sequences to one length, and give `lengths`"
         ) from error
-    if array.dtype.kind in "US" or (array.dtype == object and _holds_text(array)):
-        return array.astype(str)
+    if array.dtype.kind == "S":
+        return np.char.decode(array, errors="replace")
+    if array.dtype.kind == "U" or (array.dtype.kind in "OT" and _holds_text(array)):
+        return np.array(array.tolist(), str)
     try:
         return np.require(array, _storage_type(array), ["C", "A"])
     except (TypeError, ValueError, OverflowError) as error:
         raise TypeError(f"{name}: expected real numbers, but {error}") from error
+
+
+def _stackable(items: Sequence[Any], name: str) -> Sequence[Any]:
+    """NumPy would drop the items' masks, and stack frames whatever their columns' names."""
+    if isinstance(items[0], np.generic):
+        return items
+    if len({tuple(item.columns) for item in items if hasattr(item, "columns")}) > 1:
+        raise InvalidArgumentError(f"{name}: its frames differ in their columns or their order")
+    return [as_array(item, name) for item in items]
 
 
 def _holds_text(array: Array) -> bool:

@@ -5,6 +5,8 @@ import sys
 import warnings
 from collections.abc import Iterable
 
+INDEX_COLUMN = "times of the index"  # What the package adds to the table of a frame that has them.
+
 
 class RondoError(Exception):
     """Any failure that the SDK reports. The message names the cause."""
@@ -53,6 +55,8 @@ def warn(notes: Iterable[str]) -> None:
     for note in notes:
         if re.fullmatch(r"[^./]*: line 1 is the header", note):
             continue  # Of a table that the package itself made from a frame or from labels.
+        if re.fullmatch(rf"[^./]*: column \d+ \('{INDEX_COLUMN}'\) .* not read", note):
+            continue
         level, frame = 1, sys._getframe()
         while frame.f_back and frame.f_globals.get("__package__") == __package__:
             level, frame = level + 1, frame.f_back

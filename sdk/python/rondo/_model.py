@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, Any, Literal, TypeAlias
 
 import numpy as np
@@ -321,8 +321,13 @@ def loss_options(loss: Losses | None, class_weights: ClassWeights | None) -> dic
 
     losses: Any = [] if loss is None else loss if isinstance(loss, list | tuple) else [loss]
     balanced = isinstance(class_weights, str) and class_weights == "balanced"
-    if isinstance(class_weights, dict):  # Iterating over it would take the classes for weights.
-        raise TypeError("`class_weights` is a dict, expected a weight for each class in a list")
+    # Iterating would take a dict's classes for weights, and a series' weights in any order.
+    keys = getattr(class_weights, "keys", None)
+    if keys and (isinstance(class_weights, Mapping) or list(keys()) != list(range(len(keys())))):
+        raise TypeError(
+            f"`class_weights` is a {type(class_weights).__name__}, "
+            "expected a list with a weight for each class, in the model's order"
+        )
     return {
         "loss": [read(one) for one in losses],
         "loss_files": [os.fsdecode(one) for one in losses if is_path(one) and os.path.exists(one)],

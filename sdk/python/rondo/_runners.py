@@ -14,6 +14,7 @@ from ._errors import InvalidArgumentError, RondoError
 from ._named import WritableArrays
 from ._reports import Port, Tensor
 from ._sources import is_path, is_table, per_port
+from ._threads import Owner
 
 Shape = tuple[int, ...]
 
@@ -106,6 +107,7 @@ class Stream:
         self._options = {"stream": True, "state": state, "precision": precision}
         self._runner: _core.Runner | None = None
         self._try_run: Any = lambda inputs: None
+        self._owner = Owner("stream")
         if input_shape is not None or state:
             self._prepare(input_shape)
         self._settled = input_shape is not None
@@ -113,7 +115,10 @@ class Stream:
     def run(self, *inputs: Any) -> Any:
         """The output of the next call, or a tuple of them. Leading axes of 1 may be left out."""
         outputs = self._try_run(inputs)
-        return self._convert_and_run(inputs) if outputs is None else outputs
+        if outputs is not None:
+            return outputs
+        with self._owner.held():
+            return self._convert_and_run(inputs)
 
     __call__ = run
 
@@ -140,6 +145,10 @@ class Stream:
         return WritableArrays(
             tensors, lambda name, array: runner.read_state(index[name], array), write, dtype=None
         )
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        # A shallow copy would share the state.
+        raise TypeError("a Stream does not copy or pickle: assign its `state` to another's")
 
     def _prepare(self, shapes: list[Any] | None) -> None:
         options = self._options | {"input_shape": shapes}

@@ -6,11 +6,13 @@ import csv
 import io
 import numbers
 import os
-from collections.abc import Mapping, Sequence
+from collections.abc import KeysView, Mapping, Sequence, Set
 from typing import TYPE_CHECKING, Any, Literal, TypedDict
 
+import numpy as np
+
 from ._arrays import Array, as_array
-from ._errors import InvalidArgumentError
+from ._errors import INDEX_COLUMN, InvalidArgumentError
 
 if TYPE_CHECKING:
     from ._reports import Port
@@ -19,6 +21,7 @@ Path = str | os.PathLike[str]
 #: An array or anything like one, a data frame, or the path of a data file. For several inputs or
 #: outputs, a tuple of those in the model's order, or a dict by name.
 Data = Any
+LABELS = ("y", "validation_y", "keep[1]")
 
 
 class TableOptions(TypedDict, total=False):
@@ -86,8 +89,15 @@ class Sources:
         self._fields: dict[str, Any] = {**table, "input_shape_given": input_shape_given}
         for key in ("columns", "classes"):
             if (items := self._fields.get(key)) is not None:
+                if isinstance(items, Mapping | Set) and not isinstance(items, KeysView):
+                    raise TypeError(
+                        f"`{key}` is a {type(items).__name__}, expected a list in the model's order"
+                    )
                 items = items.split(",") if isinstance(items, str) else items
-                self._fields[key] = [str(item) for item in items]
+                self._fields[key] = [
+                    item.decode(errors="replace") if isinstance(item, bytes) else str(item)
+                    for item in items
+                ]
         if self._fields.get("label_column") is not None:
             self._fields["label_column"] = str(self._fields["label_column"])
 
@@ -121,16 +131,43 @@ class Sources:
             self.paths.append(path if "." in path or "/" in path else os.path.join(".", path))
             return self.paths[-1]
         if is_table(value):
-            header = [
-                column if isinstance(column, str) else f"column_{number}"
-                for number, column in enumerate(value.columns, 1)
-            ]
-            self._memory[name] = value.to_csv(index=False, header=header).encode()
-        elif (array := as_array(value, name)).dtype.kind == "U":
-            self._memory[name] = _table_of_labels(array, name)
-        else:
-            self._memory[name] = array
+            self._memory[name] = self._table_of_frame(value)
+            return name
+        array = as_array(value, name)
+        if array.dtype == bool and name in LABELS and self._has_bool_classes():
+            array = array.astype(str)
+        self._memory[name] = _table_of_labels(array, name) if array.dtype.kind == "U" else array
         return name
+
+    def _has_bool_classes(self) -> bool:
+        return "True" in (self._fields.get("classes") or ())
+
+    def _table_of_frame(self, frame: Any) -> bytes:
+        label = self._fields.get("label_column")
+        # A number that names a column means that column, as in pandas and in a CSV file.
+        named = str if label is None and not self._fields.get("columns") else str | numbers.Integral
+        header = [
+            str(column) if isinstance(column, named) else f"column_{number}"
+            for number, column in enumerate(frame.columns, 1)
+        ]
+        table = frame.set_axis(range(len(header)), axis=1).copy(deep=False)
+        empty = frame.isna().all(axis=1).to_numpy()
+        for i, dtype in enumerate(frame.dtypes):
+            is_label = len(header) == 1 or label in (header[i], str(i + 1))
+            if dtype.kind == "b" and not (is_label and self._has_bool_classes()):
+                table[i] = table[i].astype("Int8")
+            elif dtype == np.float16:  # Its shortest digits are another float32's.
+                table[i] = table[i].astype(np.float32)
+            # A row of empty cells would be passed over, and the outputs no longer match the rows.
+            if dtype.kind in "iuf" and empty.any() and table[i].notna().any():
+                table[i] = table[i].astype(object).mask(empty, "nan")
+        # The index of a log holds its times, which show its gaps. Last, it moves no column.
+        times = frame.index
+        if times.dtype.kind in "mM" and all(dtype.kind != "M" for dtype in frame.dtypes):
+            table[len(header)] = times if times.dtype.kind == "M" else times + np.datetime64(0, "s")
+            header.append(INDEX_COLUMN)
+        text: str = table.to_csv(index=False, header=header)
+        return text.encode()
 
 
 def _table_of_labels(labels: Array, name: str) -> bytes:

@@ -17,11 +17,15 @@ from ._named import Arrays, WritableArrays
 from ._options import Names, Precision, Size
 from ._reports import Evaluation, History, Metrics, Plan, Progress, Tensor
 from ._sources import Data, Path, Sources, TableOptions, is_path, is_table
+from ._threads import Owner
 
 if TYPE_CHECKING:
     from typing_extensions import Unpack
 
     from ._model import ClassWeights, Losses
+
+CONTINUED = "the run to be continued"  # So begins the SDK's refusal of another fit's data.
+RESTARTS = "the trainer keeps its weights, but restarts its optimizer"
 
 
 class Trainer:
@@ -112,6 +116,8 @@ class Trainer:
         self._prepared: _core.Trainer | None = None
         self._facts: dict[str, Any] = {}  # The prepared one's description.
         self._has_data = False  # Whether it was prepared for data, or restored.
+        self._is_restored = False  # Whether a checkpoint was loaded since the last fit.
+        self._owner = Owner("trainer")
 
     def fit(
         self,
@@ -144,7 +150,8 @@ class Trainer:
         """Trains for some epochs.
 
         After Ctrl-C, a callback that stopped it, or a checkpoint from within a fit, the same call
-        goes on from there, and ends on the same weights as an unbroken one.
+        goes on from there, and ends on the same weights as an unbroken one. Another call starts a
+        new fit from the present weights, unless they are from a checkpoint.
 
         Args:
             x: The samples: an array, a data frame or a data file, or a tuple with one per input.
@@ -172,8 +179,6 @@ class Trainer:
         sources.add("validation_lengths", validation_lengths)
         sources.add("validation_sample_weights", validation_sample_weights)
         validates = validation_x is not None or validation_split != 0
-        examples = self._read(sources, keep_best and validates)
-        trainer = self._prepare_for(examples)
         files = {
             "output": output,
             "checkpoint": checkpoint,
@@ -194,7 +199,24 @@ class Trainer:
             "allow_worse": allow_worse,
         }
         classes = sources.fields().get("classes")
-        return run_fit(trainer, examples, options, classes, callback, progress)
+        with self._owner.held():
+            examples = self._read(sources, keep_best and validates)
+            trainer = self._prepare_for(examples)
+            # Who loads a checkpoint means to go on from it, and is told if that cannot be.
+            may_start_anew = not (resume or self._is_restored)
+            if may_start_anew and isinstance(epochs, int) and 0 < epochs < self.progress.epoch:
+                trainer = self._start_anew(examples, "the interrupted fit was past these epochs")
+            try:
+                history = run_fit(trainer, examples, options, classes, callback, progress)
+            except InvalidArgumentError as failure:
+                if not (may_start_anew and str(failure).startswith(CONTINUED)):
+                    raise
+                reason = str(failure).replace(CONTINUED, "the interrupted fit")
+            else:
+                self._is_restored = False
+                return history
+            trainer = self._start_anew(examples, reason)
+            return run_fit(trainer, examples, options, classes, callback, progress)
 
     def step(
         self,
@@ -253,7 +275,8 @@ class Trainer:
         self, x: Data, y: Data = None, *, lengths: Data = None, **table: Unpack[TableOptions]
     ) -> None:
         """Settles the shape of a sample and the loss without training, as for a checkpoint."""
-        self._prepare_for(self._read(self._batch(x, y, lengths, None, table)))
+        with self._owner.held():
+            self._prepare_for(self._read(self._batch(x, y, lengths, None, table)))
 
     @property
     def model(self) -> Model:
@@ -313,17 +336,19 @@ class Trainer:
         If its samples had other shapes than the model's own, or lengths, or a loss that was chosen
         by the targets, call `prepare` with such data first.
         """
-        self._ready.check_idle()
-        # The options do not say whether the fit validated, and so kept its best weights.
-        failures = []
-        for trainer in (self._ready, self._ready.with_other_keep_best(self._original._core)):
-            try:
-                trainer.restore_checkpoint(os.fsdecode(path))
-            except InvalidArgumentError as failure:
-                failures.append(failure)
-            else:
-                return self._adopt(trainer)
-        raise min(failures, key=lambda failure: "best" in str(failure))
+        with self._owner.held():
+            self._ready.check_idle()
+            # The options do not say whether the fit validated, and so kept its best weights.
+            failures = []
+            for trainer in (self._ready, self._ready.with_other_keep_best(self._original._core)):
+                try:
+                    trainer.restore_checkpoint(os.fsdecode(path))
+                except InvalidArgumentError as failure:
+                    failures.append(failure)
+                else:
+                    self._is_restored = True
+                    return self._adopt(trainer)
+            raise min(failures, key=lambda failure: "best" in str(failure))
 
     def make_update(
         self,
@@ -354,10 +379,11 @@ class Trainer:
 
     @property
     def _ready(self) -> _core.Trainer:
-        if self._prepared is None:
-            self._prepared = _core.prepare_trainer(self._original._core, self._options, None)
-            self._facts = self._prepared.describe()
-        return self._prepared
+        with self._owner.held():
+            if self._prepared is None:
+                self._prepared = _core.prepare_trainer(self._original._core, self._options, None)
+                self._facts = self._prepared.describe()
+            return self._prepared
 
     def _tensors(self, role: str) -> list[Tensor]:
         return [Tensor(**record) for record in self._ready.describe()[role]]
@@ -391,32 +417,44 @@ class Trainer:
             except InvalidArgumentError as failure:
                 if old.progress()["step"] > 0:
                     reason = str(failure).replace("the checkpoint was made", "it has trained")
-                    warn([f"the trainer keeps its weights, but restarts its optimizer: {reason}"])
+                    warn([f"{RESTARTS}: {reason}"])
                 for name, array in self.parameters.items():
                     new.write_parameter(name, array)
+        self._adopt(new)
+        return new
+
+    def _start_anew(self, examples: _core.Examples, reason: str) -> _core.Trainer:
+        """Leaves an interrupted fit behind."""
+        warn([f"{RESTARTS}: {reason}"])
+        new = _core.prepare_trainer(self._original._core, self._options, examples)
+        for name, array in self.parameters.items():
+            new.write_parameter(name, array)
         self._adopt(new)
         return new
 
     def _take_batch(
         self, x: Data, y: Data, lengths: Data, weights: Data, table: TableOptions, update: bool
     ) -> Metrics:
-        if self._has_data and lengths is None and weights is None and not table:
-            inputs = self._as_prepared(x, "inputs")
-            targets = self._as_prepared(y, "targets") if inputs else None
-            if inputs and targets and len(inputs[0]) == len(targets[0]):
-                samples = len(inputs[0])
-                return Metrics(**self._ready.accumulate_arrays(samples, inputs, targets, update))
+        with self._owner.held():
+            if self._has_data and lengths is None and weights is None and not table:
+                inputs = self._as_prepared(x, "inputs")
+                targets = self._as_prepared(y, "targets") if inputs else None
+                if inputs and targets and len(inputs[0]) == len(targets[0]):
+                    samples = len(inputs[0])
+                    return Metrics(
+                        **self._ready.accumulate_arrays(samples, inputs, targets, update)
+                    )
 
-        sources = self._batch(x, y, lengths, weights, table)
-        if not self._has_data:
-            if self._options["balance_classes"]:
-                raise InvalidArgumentError(
-                    "balanced `class_weights` need all the labels: give them to `prepare`"
-                )
-            self._prepare_for(self._read(sources))
-        examples = self._ready.read_batch(self._original._core, sources.fields())
-        warn(examples.notes())
-        return Metrics(**self._ready.accumulate(examples, update))
+            sources = self._batch(x, y, lengths, weights, table)
+            if not self._has_data:
+                if self._options["balance_classes"]:
+                    raise InvalidArgumentError(
+                        "balanced `class_weights` need all the labels: give them to `prepare`"
+                    )
+                self._prepare_for(self._read(sources))
+            examples = self._ready.read_batch(self._original._core, sources.fields())
+            warn(examples.notes())
+            return Metrics(**self._ready.accumulate(examples, update))
 
     def _as_prepared(self, value: Data, role: str) -> list[Array] | None:
         """The arrays, if they need no interpreting to be the trainer's inputs or targets."""

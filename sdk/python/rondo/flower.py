@@ -21,10 +21,10 @@ from flwr.clientapp import ClientApp
 from flwr.serverapp import Grid
 from flwr.serverapp.strategy import Strategy
 
-from ._errors import InvalidArgumentError, RondoError
+from ._errors import InvalidArgumentError, RondoError, UnsupportedError
 from ._model import Model, as_model
 from ._reports import Metrics
-from ._sources import Data, Path
+from ._sources import Data, Path, TableOptions
 from ._trainer import Trainer
 
 __all__ = ["Client", "CompactUpdates", "Learner", "Program", "Reply", "Round", "client_app"]
@@ -54,13 +54,15 @@ class Client:
         model: The shipped model, which the server has too.
         x: With `y` and `lengths`, the node's own data, as for `Trainer.fit`. It stays here.
         options: For `Trainer`, such as a loss or a memory budget. The server's settings come first.
+            Those of `TableOptions`, such as `classes`, say how to read the data.
     """
 
     def __init__(
-        self, model: Model | Path, x: Data, y: Data, *, lengths: Data = None, **options: Any
+        self, model: Model | Path, x: Data, y: Data = None, *, lengths: Data = None, **options: Any
     ) -> None:
         self._model = as_model(model)
-        self._data = {"x": x, "y": y, "lengths": lengths}
+        table = {key: options.pop(key) for key in TableOptions.__annotations__ if key in options}
+        self._data = {"x": x, "y": y, "lengths": lengths, **table}
         self._options = options
 
     def __call__(self, update: bytes, settings: Mapping[str, Any]) -> Reply:
@@ -112,7 +114,7 @@ def client_app(learner_of: Callable[[Context], Learner]) -> ClientApp:
             content = message.content
             settings = dict(content.config_records["config"])
             reply = learner_of(context)(_update_in(content), settings)
-        except (RondoError, TypeError) as error:
+        except Exception as error:
             # The message may quote the node's data, and Flower would send it to the server.
             _log(WARNING, "This node cannot take part: %s", error)
             raise RondoError(f"{type(error).__name__}: the node's log has the cause") from None
@@ -252,6 +254,10 @@ class CompactUpdates(Strategy):
     ) -> Sequence[Message]:
         for message in messages:
             config = {**self._settings, **message.content.config_records["config"], **fixed}
+            if config.get("proximal-mu"):
+                raise UnsupportedError(
+                    "the nodes have no proximal term, so FedProx would be FedAvg"
+                )
             records = {"arrays": _record_of(update), "config": ConfigRecord(config)}
             message.content = RecordDict(dict(records))
         return messages
