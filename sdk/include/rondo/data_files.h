@@ -52,7 +52,7 @@ struct DataOptions {
   // These two settle what a table leaves in doubt. Thousands separators need a decimal mark.
   std::optional<bool> header;
   DecimalMark decimal = DecimalMark::kEither;
-  // Whether the model was loaded with `input_shapes`. If not, a dynamic time axis of size 1 is
+  // Whether the model was loaded with `input_shapes`. If not, a dynamic time axis is
   // taken to leave the length of a window open.
   bool input_shape_given = false;
 
