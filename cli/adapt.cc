@@ -103,6 +103,12 @@ void PrintAdaptText(const AdaptReport& report, double seconds) {
   if (report.outcome == AdaptOutcome::kAdapted &&
       report.examples < 2 * static_cast<std::size_t>(report.classes_shown))
     std::puts("That understates the gain: a class's only example is tested by a fit without it.");
+  if (FLAGS_new_classes > 0) {
+    std::puts("The old classes come first, so a new one may be missed where it looks like them.");
+    if (report.classes_shown < report.classes && FLAGS_keep.empty())
+      std::puts(
+          "What those without examples lose is not in that figure: give five of each, or --keep.");
+  }
   for (const std::string& path : {FLAGS_output, FLAGS_save_adapter}) {
     if (!path.empty()) std::printf("Saved %s\n", Printable(path).c_str());
   }

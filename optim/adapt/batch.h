@@ -22,12 +22,13 @@ struct Draw {
     kTry,       // The remix of `seed`, for its probabilities.
     kRecord,    // Reminder `index`, for its logits.
     kRemind,    // Reminder `index`, with those logits as its target.
+    kRecall,    // Reminder `index`, for a verdict on whether its class is still the same.
   };
 
   Use use;
   std::uint32_t index = 0;
   std::uint32_t seed = 0;
-  float weight = 1;                // Fetch multiplies it by the example's own.
+  float weight = 1;                // Fetch multiplies it by the example's own, as normalised.
   const float* offsets = nullptr;  // For kLearn.
 };
 
@@ -56,7 +57,7 @@ class Batch {
       return example;
     }
     if (!learner.Read(draw.index, example)) return {};
-    example.weight = draw.weight *= example.weight;
+    example.weight = draw.weight *= roster_.WeightOf(draw.index, example);
     if (!task_.classifies()) return example;
     ReadLabels(slot, example);
     if (draw.use == Draw::kLearn)
@@ -83,6 +84,8 @@ class Batch {
       case Draw::kRemind:
         return AddTeacherSlopes(task_, values, reminders_.logits(draw.index), kTemperature,
                                 draw.weight, slopes);
+      case Draw::kRecall:
+        verdicts_[slot] = {.right = Agreement(task_, values, reminders_.logits(draw.index))};
     }
   }
 

@@ -85,6 +85,16 @@ inline Verdict Appraise(const Task& task, std::span<const float> logits,
   return {sum.loss / rows, sum.right / rows, sum.credit / rows, sum.rank / rows, sum.margin / rows};
 }
 
+// The share of the rows in which a model picks the class that its teacher did.
+inline float Agreement(const Task& task, std::span<const float> logits, const float* taught) {
+  const std::size_t columns = task.columns(), rows = logits.size() / columns;
+  const auto pick = [&](const float* z) { return std::max_element(z, z + columns) - z; };
+  float same = 0;
+  for (std::size_t at = 0; at < logits.size(); at += columns)
+    same += pick(&logits[at]) == pick(taught + at) ? 1 : 0;
+  return same / static_cast<float>(rows);
+}
+
 // Adds the slope of the mean cross-entropy, with the offsets added to the logits of the rows whose
 // label is no new class.
 inline void AddLabelSlopes(const Task& task, std::span<const float> logits,

@@ -44,6 +44,8 @@ inline constexpr float kSureMargin = 3.0F;
 inline constexpr float kUnshownLimit = 0.75F;
 // How far past the prior it may go while a class has only one.
 inline constexpr float kSingleLeeway = 0.25F;
+// The prior for a fit of all the weights to new classes, whose last part costs the old ones most.
+inline constexpr float kGrowingPrior = 0.75F;
 
 template <class Learner>
 class Procedure {
@@ -68,17 +70,15 @@ class Procedure {
 
  private:
   bool Adapt() {
-    if (!Enrol() || !AppraiseShipped()) return false;
+    if (!Enrol() || !AppraiseShipped() || !CountClasses()) return false;
     const bool grows = task_.new_classes > 0;
-    if (!grows && report_.examples < kFewestExamples) return End(Outcome::kTooFewExamples);
+    if (!grows && distinct_ < kFewestExamples) return End(Outcome::kTooFewExamples);
     if (task_.classifies() && report_.accuracy_before == 1) return End(Outcome::kNothingToGain);
-    const float prior =
-        grows ? 1 : std::min(Evidence::Need(report_.accuracy_before, report_.examples), 1.0F);
     // A model that is mostly right has only fine distinctions to learn, which noise would blur.
-    batch_.set_noise(kNoise * prior * prior);
+    batch_.set_noise(kNoise * Prior() * Prior());
     if ((task_.classifies() && !FindReminders()) || !CrossValidate()) return false;
 
-    int mark = task_.classifies() ? evidence_.ChooseForClassifier(prior, ShareLimit())
+    int mark = task_.classifies() ? evidence_.ChooseForClassifier(Prior(), ShareLimit())
                                   : evidence_.ChooseByLoss();
     if (task_.classifies() && !grows && !evidence_.BeatsChance(0, task_.classes) &&
         !evidence_.BeatsChance(mark, task_.classes))
@@ -114,6 +114,22 @@ class Procedure {
     learner_.WeightsChanged();
   }
 
+  // The old classes' logits are then exactly as shipped.
+  void RestoreAllButNewRows() {
+    const std::span<const float> shipped = learner_.shipped();
+    std::size_t next = 0;
+    const auto restore_until = [&](std::size_t end) {
+      std::copy(shipped.data() + next, shipped.data() + end, learner_.weights().data() + next);
+    };
+    for (const WeightRange& rows : task_.new_rows) {
+      if (rows.count == 0) continue;
+      restore_until(rows.first);
+      next = rows.first + rows.count;
+    }
+    restore_until(shipped.size());
+    learner_.WeightsChanged();
+  }
+
   bool Enrol() {
     roster_.Start(counts_);
     batch_.variation().Forget();
@@ -125,17 +141,35 @@ class Procedure {
         if (label < kNoLabel || label >= task_.classes)
           return Fail(Problem::kLabelOutOfRange, i, label);
       }
-      roster_.Enrol(i, labels, example.weight);
+      roster_.Enrol(i, example, labels);
       if (task_.classifies()) batch_.variation().Observe(example);
     }
     batch_.variation().Settle();
-    for (int c = 0; c < std::ssize(roster_.classes()); ++c) {
-      const std::uint32_t owned = roster_.classes()[c].owned;
-      if (owned == 0 && roster_.is_new(c)) return Fail(Problem::kNewClassUnshown, 0, c);
-      report_.examples += owned;
-      report_.classes_shown += owned > 0 && task_.classifies() ? 1 : 0;
-    }
+    report_.examples = roster_.labelled();
     return report_.examples > 0 || Fail(Problem::kNoLabels);
+  }
+
+  bool CountClasses() {
+    roster_.FindCopies();
+    for (const auto pass : {&Roster::Count, &Roster::Place}) {
+      for (std::uint32_t i = 0; i < counts_.total(); ++i) {
+        Example example;
+        if (!learner_.Read(i, example)) return false;
+        (roster_.*pass)(i, batch_.ReadLabels(0, example));
+      }
+    }
+    for (std::uint32_t i = 0; i < counts_.owned; ++i)
+      distinct_ += roster_[i].label != kNoLabel && !roster_.is_copy(i) ? 1 : 0;
+    for (int c = 0; c < task_.classes; ++c) {
+      const Roster::Class& one = roster_.classes()[c];
+      // What the old classes share moves only if every fold can test each of them.
+      only_new_rows_ |=
+          task_.new_classes > 0 && !roster_.is_new(c) && one.owned + one.kept < kMostFolds;
+      const bool is_shown = one.owned > 0;
+      if (!is_shown && roster_.is_new(c)) return Fail(Problem::kNewClassUnshown, 0, c);
+      report_.classes_shown += is_shown ? 1 : 0;
+    }
+    return true;
   }
 
   // Scores the draws that draw_of(i, draw) accepts, for each i below `count`, and calls take(slot).
@@ -175,7 +209,7 @@ class Procedure {
             Fail(Problem::kNotFinite, i);
           roster_[i].before = task_.classifies() ? verdict.credit : verdict.loss;
           roster_[i].disputed = verdict.margin < -kSureMargin;
-          if (i < counts_.owned) shipped.Add(0, verdict, 0, weight);
+          if (i < counts_.owned) shipped.Add(0, {verdict, 0, weight});
         });
     report_.loss_before = report_.loss_after = shipped.loss(0);
     report_.accuracy_before = report_.accuracy_after = shipped.accuracy(0);
@@ -205,34 +239,74 @@ class Procedure {
   }
 
   bool CrossValidate() {
-    const int folds = static_cast<int>(std::min<std::uint32_t>(kMostFolds, report_.examples));
-    roster_.Divide(folds);
+    folds_ = static_cast<int>(std::min<std::uint32_t>(kMostFolds, distinct_));
+    roster_.Divide(folds_);
     // The examples to keep count as much as the owner's, however many they are.
     const float kept_weight = static_cast<float>(report_.examples) /
                               static_cast<float>(std::max(counts_.kept, report_.examples));
-    for (int fold = 0; fold < folds && evidence_.count() < kEnoughHeldOut; ++fold) {
+    for (int fold = 0; fold < folds_ && evidence_.count() < kEnoughHeldOut; ++fold) {
       if (!Fit(fold)) return false;
       ++report_.folds;
       for (int mark = kMarks; mark >= 0; --mark) {
         if (mark < kMarks) Shrink(static_cast<float>(mark) / static_cast<float>(mark + 1));
         const auto take = [&](std::uint32_t i, const Verdict& verdict, float weight) {
           Roster::Entry& entry = roster_[i];
-          const float gain =
-              task_.classifies() ? verdict.credit - entry.before : entry.before - verdict.loss;
-          if (i >= counts_.owned)
-            return evidence_.AddKept(mark, gain * weight * kept_weight * Emphasis(entry.label));
-          // A class's only example was tested by a fit without that class, which says less.
-          const bool is_alone = task_.classifies() && roster_.classes()[entry.label].owned == 1;
-          evidence_.Add(mark, verdict, is_alone ? gain / 2 : gain, weight);
-          // A class keeps examples enough to have shown what it is.
-          if (mark == kMarks && entry.disputed && verdict.margin < -kSureMargin)
-            entry.doubted =
-                roster_.classes()[entry.label].owned >= kMostFolds && !roster_.is_new(entry.label);
+          const std::uint32_t owned = roster_.classes()[entry.label].owned;
+          Evidence::Trial trial{verdict,
+                                task_.classifies()
+                                    ? verdict.credit - entry.before
+                                    : Evidence::RelativeGain(entry.before, verdict.loss),
+                                weight,
+                                roster_.is_copy(i),
+                                task_.classifies() && owned == 1,
+                                task_.new_classes > 0 && !roster_.is_new(entry.label)};
+          if (i >= counts_.owned) {
+            trial.weight *= kept_weight * Emphasis(entry.label);
+            return evidence_.AddKept(mark, trial);
+          }
+          evidence_.Add(mark, trial);
+          if (mark != kMarks) return;
+          held_out_weight_ += weight;
+          if (trial.is_alone || roster_.is_new(entry.label)) return;
+          if (!entry.disputed || verdict.margin >= -kSureMargin) return;
+          doubted_weight_ += weight;
+          entry.doubted = owned >= kMostFolds;  // A class keeps enough to have shown what it is.
         };
         if (!AppraiseFold(fold, take)) return false;
+        if (only_new_rows_ && !AppraiseReminders(fold, mark)) return false;
       }
     }
     return true;
+  }
+
+  // They stand in for held-out examples of the old classes.
+  bool AppraiseReminders(int fold, int mark) {
+    const Reminders& reminders = batch_.reminders();
+    for (int c = 0; c < task_.old_classes(); ++c) {
+      const auto held_out = [&](std::uint32_t k, Draw& draw) {
+        const std::uint32_t i = reminders.first(c) + k;
+        draw = {Draw::kRecall, i, reminders.seed(i)};
+        return IsHeldOut(i, fold) && reminders.is_sure(i);
+      };
+      const auto take = [&](int slot) {
+        const auto parts = static_cast<float>(reminders.count(c) * task_.old_classes());
+        evidence_.AddReminder(mark, batch_.verdict(slot), 1 / parts);
+      };
+      if (!Score(reminders.count(c), held_out, take)) return false;
+    }
+    return true;
+  }
+  bool IsHeldOut(std::uint32_t reminder, int fold) const {
+    return only_new_rows_ && static_cast<int>(reminder) % folds_ == fold;
+  }
+
+  float Need() const {
+    const float doubted = doubted_weight_ > 0 ? doubted_weight_ / held_out_weight_ : 0;
+    return Evidence::Need(report_.accuracy_before, doubted, distinct_);
+  }
+  float Prior() const {
+    if (task_.new_classes > 0) return only_new_rows_ ? 1 : kGrowingPrior;
+    return std::min(Need(), 1.0F);
   }
 
   // Of what keeps this class as it was.
@@ -250,7 +324,7 @@ class Procedure {
       single += one.owned + one.kept == 1 ? 1 : 0;
     }
     if (task_.new_classes > 0 || (seen == task_.classes && single == 0)) return 1;
-    const float need = Evidence::Need(report_.accuracy_before, report_.examples);
+    const float need = Need();
     if (seen == task_.classes) return need + kSingleLeeway;
     const float limit = need * std::min(need, 1.0F) *
                         std::sqrt(static_cast<float>(seen) / static_cast<float>(task_.classes));
@@ -275,7 +349,7 @@ class Procedure {
       Example example;
       if (!learner_.Read(i, example)) return false;
       for (const int label : batch_.ReadLabels(0, example)) {
-        if (label != kNoLabel) offsets[label] += example.weight;
+        if (label != kNoLabel) offsets[label] += roster_.WeightOf(i, example);
       }
     }
     if (task_.classifies()) roster_.TakeLogarithms();
@@ -300,7 +374,7 @@ class Procedure {
     const Reminders& reminders = batch_.reminders();
     if (reminders.count(c) == 0) return;
     const std::uint32_t i = reminders.first(c) + random_.Below(reminders.count(c));
-    batch_.Add({Draw::kRemind, i, reminders.seed(i), Emphasis(c)});
+    if (!IsHeldOut(i, held_out)) batch_.Add({Draw::kRemind, i, reminders.seed(i), Emphasis(c)});
   }
 
   // Goes the whole way from the shipped weights, which the learner has.
@@ -311,8 +385,8 @@ class Procedure {
     const int full = task_.classifies() ? kOwnedSlots : kOtherSlots;
     const int new_slots = supply.new_classes ? kNewSlots : 0;
     const int old_slots = !supply.old_classes ? 0 : supply.new_classes ? kSlotsBesideNew : full;
-    const std::uint32_t steps = std::max(task_.classifies() ? kClassifierSteps : kOtherSteps,
-                                         report_.examples / full * kPasses);
+    const std::uint32_t steps =
+        std::max(task_.classifies() ? kClassifierSteps : kOtherSteps, distinct_ / full * kPasses);
     Dealer old_examples(counts_.owned, random_.Next());
     Dealer new_examples(counts_.owned, random_.Next());
     Dealer kept_examples(counts_.kept, random_.Next());
@@ -336,6 +410,7 @@ class Procedure {
       for (int slot = batch_.size(); task_.classifies() && slot < kBatch; ++slot)
         AddReplay(held_out);
       if (!learner_.Step(batch_, step, steps)) return false;
+      if (only_new_rows_) RestoreAllButNewRows();
     }
     return true;
   }
@@ -348,6 +423,11 @@ class Procedure {
   Roster& roster_;
   Evidence evidence_;
   Report report_;
+  std::uint32_t distinct_ = 0;  // Of the owner's labelled examples.
+  float held_out_weight_ = 0;
+  float doubted_weight_ = 0;  // Of those held out.
+  int folds_ = 0;
+  bool only_new_rows_ = false;
 };
 
 }  // namespace rondo::adapt

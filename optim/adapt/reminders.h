@@ -14,6 +14,8 @@ namespace rondo::adapt {
 inline constexpr int kCandidates = 256;
 inline constexpr int kMostReminders = 64;
 inline constexpr int kFewestReminders = 4;
+// One that gets less than this probability may well be no more of its class than of any other.
+inline constexpr float kSureReminder = 0.9F;
 // Their logits take about this many floats, unless the fewest need more.
 inline constexpr int kReminderFloats = 6400;
 
@@ -48,6 +50,7 @@ class Reminders {
     }
     return count;
   }
+  bool is_sure(std::uint32_t index) const { return entries_[index].probability > kSureReminder; }
   std::uint32_t seed(std::uint32_t index) const { return entries_[index].seed; }
   float* logits(std::uint32_t index) const { return &logits_[index * width_]; }
 

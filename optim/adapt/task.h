@@ -6,6 +6,7 @@
 #ifndef RONDO_OPTIM_ADAPT_TASK_H_
 #define RONDO_OPTIM_ADAPT_TASK_H_
 
+#include <array>
 #include <cstddef>
 #include <cstdint>
 #include <span>
@@ -44,6 +45,11 @@ enum class Labels : std::uint8_t {
   kBinary,   // float32 [rows]. The learner gives the second class's logits [rows].
 };
 
+struct WeightRange {
+  std::uint32_t first = 0;
+  std::uint32_t count = 0;
+};
+
 struct Task {
   constexpr bool classifies() const { return labels != Labels::kNone; }
   constexpr int columns() const { return labels == Labels::kBinary ? 1 : classes; }
@@ -55,6 +61,9 @@ struct Task {
   int rows_per_step = 0;  // If a sample's length says how many of them count.
   int classes = 0;        // With the new ones, which are the last.
   int new_classes = 0;
+  // The weights that only the new classes' logits depend on, in order: their rows of the last layer
+  // or of its adapter's `up`, their biases, and that adapter's `down`.
+  std::array<WeightRange, 3> new_rows = {};
 };
 
 // Valid until the learner reads another.

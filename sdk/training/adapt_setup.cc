@@ -115,6 +115,26 @@ adapt::Labels LabelsOf(const TrainingGraph& training) {
                                                                : adapt::Labels::kNone;
 }
 
+// The last layer is the last with a row for each class.
+void FindNewRows(const Graph& graph, adapt::Task& task) {
+  const int classes = task.classes;
+  const auto has_rows = [&](const Parameter& parameter) {
+    const Shape shape = WithoutOnes(graph.tensors[parameter.tensor].shape);
+    return shape.rank() > 0 && shape[0] == classes && !parameter.name.ends_with("/down");
+  };
+  const auto last = std::find_if(graph.parameters.rbegin(), graph.parameters.rend(), has_rows);
+  if (last == graph.parameters.rend()) return;
+  std::uint32_t end = 0;
+  std::size_t found = 0;
+  for (const Parameter& parameter : graph.parameters) {
+    const auto size = static_cast<std::uint32_t>(graph.tensors[parameter.tensor].shape.size());
+    end += size;
+    if (parameter.layer != last->layer || found == task.new_rows.size()) continue;
+    const std::uint32_t count = has_rows(parameter) ? size / classes * task.new_classes : size;
+    task.new_rows[found++] = {end - count, count};
+  }
+}
+
 }  // namespace
 
 Result<AdaptSetup> SetUpAdaptation(const Model& model, const AdaptOptions& given) {
@@ -130,7 +150,6 @@ Result<AdaptSetup> SetUpAdaptation(const Model& model, const AdaptOptions& given
   std::size_t weights = 0;
   for (const Parameter& parameter : training.graph.parameters)
     weights += training.graph.tensors[parameter.tensor].shape.size();
-  training.graph = {};
 
   adapt::Task task{.labels = LabelsOf(training), .new_classes = given.new_classes};
   if (given.new_classes > 0 && (!task.classifies() || task.labels == adapt::Labels::kBinary))
@@ -142,17 +161,19 @@ Result<AdaptSetup> SetUpAdaptation(const Model& model, const AdaptOptions& given
   options.batch_size = adapt::kBatch;
   options.schedule.decay = Decay::kLinear;
   options.seed = given.seed;
+  RONDO_ASSIGN(task.series, SeriesOf(training, !options.state.empty()));
   if (task.classifies()) {
     const LossOutput& output = training.outputs[0];
-    RONDO_ASSIGN(task.series, SeriesOf(training, !options.state.empty()));
     task.rows = output.rows;
     task.rows_per_step = output.rows_per_step;
     task.classes = ClassCount(output.loss, output.columns);
+    if (task.new_classes > 0) FindNewRows(training.graph, task);
     options.loss = Loss::kCustom;
     options.custom_logits = true;
     options.dropout = DropoutFor(model);
     options.epsilon = kSettledGradient / std::sqrt(static_cast<float>(weights));
   }
+  training.graph = {};
   return AdaptSetup{model, std::move(options), task, std::move(training)};
 }
 

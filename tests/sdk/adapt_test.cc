@@ -127,6 +127,86 @@ TEST(AdaptTest, LearnsANewClassIntoAnAdapter) {
   EXPECT_ERROR(Adapt(Shipped(), owned.data(), {.new_classes = 2}), "new class 5 has no example");
 }
 
+TEST(AdaptTest, LeavesTheOldLogitsAloneWithoutExamplesOfTheOldClasses) {
+  Gestures owned({0, 0, 0, 0, 0, 5}, 0, 2), later({0, 0, 0, 0, 0, 40}, 0, 3);
+  std::ranges::fill(owned.y, kClasses);
+  std::ranges::fill(later.y, kClasses);
+  const Gestures old({30, 30, 30, 30}, 0, 4);
+  const Floats shipped = AllWeights(Must(WithNewClasses(Shipped(), 1)));
+  for (const int rank : {0, 2}) {
+    const Adapted adapted =
+        Must(Adapt(Shipped(), owned.data(), {.new_classes = 1, .trainer = {.rank = rank}}));
+    const Floats weights = AllWeights(adapted.model);
+    int changed = 0;
+    for (std::size_t i = 0; i < weights.size(); ++i) changed += weights[i] != shipped[i] ? 1 : 0;
+    EXPECT_EQ(changed, kUnits + 1);  // A row and its bias.
+    EXPECT_GE(AccuracyOf(adapted.model, later), 0.8F);
+    EXPECT_GE(AccuracyOf(adapted.model, old), AccuracyOf(Shipped(), old) - 0.02F);
+  }
+}
+
+TEST(AdaptTest, GivesUpANewClassThatWouldTakeOverAnOldOne) {
+  const Gestures old({30, 30, 30, 30}, 0, 4), shipped_with({6, 6, 6, 6}, 0, 5);
+  const float least = AccuracyOf(Shipped(), old) - 0.02F;
+  // The shipped features hardly tell this curve from an old one, which only the reminders show.
+  const Gestures alike({0, 0, 0, 0, 5}, 0, 2);
+  EXPECT_GE(AccuracyOf(Must(Adapt(Shipped(), alike.data(), {.new_classes = 1})).model, old), least);
+
+  Gestures owned({5}, 0, 2);
+  std::ranges::fill(owned.y, kClasses);
+  const DataSet keep = shipped_with.data();
+  const Adapted adapted = Must(Adapt(Shipped(), owned.data(), {.keep = &keep, .new_classes = 1}));
+  EXPECT_GE(AccuracyOf(adapted.model, old), least);
+}
+
+TEST(AdaptTest, IsNoBolderForWrongLabels) {
+  for (int seed = 0; seed < 4; ++seed) {
+    Gestures owned({3, 3, 3, 3}, 0, 10 + seed);
+    for (const int i : {0, 4, 8}) owned.y[i] = (owned.y[i] + 1 + seed % 3) % kClasses;
+    EXPECT_EQ(Must(Adapt(Shipped(), owned.data())).report.outcome, AdaptOutcome::kNoEvidence);
+  }
+}
+
+TEST(AdaptTest, IgnoresTheScaleOfTheSampleWeights) {
+  const Gestures owned({4, 4, 4}, kShift, 2);
+  const auto adapt = [&](float scale) {
+    Floats weights(owned.y.size(), scale);
+    weights[0] *= 4;
+    return AllWeights(Must(Adapt(Shipped(), owned.data().Weighted(weights))).model);
+  };
+  const Floats usual = adapt(1);
+  EXPECT_NE(usual, AllWeights(Shipped()));
+  EXPECT_EQ(adapt(0x1p-14F), usual);
+  EXPECT_EQ(adapt(128), usual);
+}
+
+TEST(AdaptTest, TakesCopiesForNoFurtherEvidence) {
+  const Gestures once({1, 1, 1, 1}, kShift, 2);
+  Gestures often = once;
+  for (int i = 0; i < 4; ++i) {
+    often.x.insert(often.x.end(), once.x.begin(), once.x.end());
+    often.y.insert(often.y.end(), once.y.begin(), once.y.end());
+  }
+  const AdaptReport report = Must(Adapt(Shipped(), often.data())).report;
+  EXPECT_EQ(report.examples, 20U);
+  EXPECT_EQ(report.folds, 4);
+  EXPECT_LT(*report.accuracy_after, 1);
+
+  const Gestures one({1}, kShift, 2);
+  Floats x;
+  for (int i = 0; i < 5; ++i) x.insert(x.end(), one.x.begin(), one.x.end());
+  const std::vector<std::int32_t> y(5, 1);
+  EXPECT_EQ(Must(Adapt(Shipped(), {5, x, y})).report.outcome, AdaptOutcome::kTooFewExamples);
+}
+
+TEST(AdaptTest, CountsAClassThatIsNeverAnExamplesCommonest) {
+  const Floats x = RandomFloats(12 * kGesture);
+  std::vector<std::int32_t> y(12 * kSteps);
+  for (int i = 0; i < 12; ++i) y[i * kSteps + i % kSteps] = 1 + i % 2;
+  const AdaptOptions options{.trainer = {.loss = Loss::kSparseCrossEntropy}};
+  EXPECT_EQ(Must(Adapt(Tagger(kSteps), {12, x, y}, options)).report.classes_shown, 3);
+}
+
 TEST(AdaptTest, GrowsAFilesClassifierAndRefusesOtherEndings) {
   const Model loaded = LoadSource("tests/data/gru/k2_classifier_biases/model.tflite");
   EXPECT_EQ(Must(WithNewClasses(loaded, 3)).outputs()[0].shape.back(),
@@ -161,6 +241,12 @@ TEST(AdaptTest, GuardsARegressionByItsLoss) {
   // All that is left to learn here is the noise.
   const Floats noisy = targets(0);
   EXPECT_EQ(Must(Adapt(model, DataSet(60, x, noisy).Slice(0, 20))).report.outcome,
+            AdaptOutcome::kNoEvidence);
+
+  // Hedging towards a fifth of wrong targets would lower the mean loss.
+  Floats partly_wrong = targets(0);
+  for (std::size_t i = 0; i < partly_wrong.size(); ++i) partly_wrong[i] += i / 2 % 5 == 0 ? 3 : 0;
+  EXPECT_EQ(Must(Adapt(model, DataSet(60, x, partly_wrong))).report.outcome,
             AdaptOutcome::kNoEvidence);
 }
 

@@ -116,12 +116,14 @@ Result<std::string> DescribeAdapting(const FirmwarePlan& plan, Tables& tables) {
   for (const TensorInfo& array : arrays)
     sizes.push_back(std::to_string(array.shape.size() * SizeOf(array.type)));
   const adapt::Series& series = task.series;
+  std::string new_rows;
+  for (const auto& [first, count] : task.new_rows) new_rows += Format("{%u, %u}, ", first, count);
   return "constexpr firmware::Adapting kAdapting = {" +
          Joined({program,
-                 Format("{{Enum{%d}, %d, %d, %d, %d}, Enum{%d}, %d, %d, %d, %d}", series.kind,
-                        series.element_bytes, series.outer, series.steps, series.inner,
+                 Format("{{Enum{%d}, %d, %d, %d, %d}, Enum{%d}, %d, %d, %d, %d, {{%s}}}",
+                        series.kind, series.element_bytes, series.outer, series.steps, series.inner,
                         static_cast<int>(task.labels), task.rows, task.rows_per_step, task.classes,
-                        task.new_classes),
+                        task.new_classes, new_rows.c_str()),
                  tables.AddList("std::uint32_t", "kExampleBytes", sizes, 4),
                  std::to_string(arrays.size() - plan.training->graph.targets.size()),
                  std::to_string(plan.layout.workspace), std::to_string(options.max_examples)}) +
