@@ -63,6 +63,10 @@ foreach(folder base kernels optim engine ops passes autograd circle onnx npy sdk
     add_test(NAME ${folder} COMMAND ${folder}_test)
   endif()
 endforeach()
+# The longest starts first.
+if(TEST passes)
+  set_tests_properties(passes PROPERTIES COST 100)
+endif()
 if(TARGET cli_test)
   add_dependencies(cli_test rondo)
   target_compile_definitions(cli_test PRIVATE RONDO_COMMAND="$<TARGET_FILE:rondo>"
