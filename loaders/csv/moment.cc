@@ -54,7 +54,7 @@ double StartOfDay(double year, double month, double day) {
       std::chrono::year(static_cast<int>(year)) / static_cast<int>(month) / static_cast<int>(day);
   if (!date.ok()) return NAN;
   return kSecondsInADay *
-         static_cast<double>(std::chrono::sys_days(date).time_since_epoch().count());
+         static_cast<double>(std::chrono::sys_days{date}.time_since_epoch().count());
 }
 
 // The place, from 1, of the name that the word is or abbreviates; or 0.
@@ -235,7 +235,7 @@ std::optional<Moment> ParseMoment(std::string_view cell) {
   Moment moment;
   if (const std::size_t colon = text.find(':'); colon != text.npos && colon > 0) {
     const std::size_t start = text.find_last_not_of("0123456789", colon - 1) + 1;
-    MomentScanner in(std::string_view(text).substr(start));
+    MomentScanner in(std::string_view{text}.substr(start));
     const std::optional<Moment> time = start < colon ? TakeTime(in) : std::nullopt;
     if (!time) return std::nullopt;
     moment = *time;

@@ -50,8 +50,9 @@ def test_ctrl_c_stops_other_long_calls(watch, root):
     slow = rondo.Model.load(root / "bench/workloads/kws.tflite")
     with ctrl_c_soon():
         rondo.gradcheck(slow, samples=FOREVER)
+    examples = np.random.default_rng(0).normal(size=(64, *slow.inputs[0].shape[1:]))
     with ctrl_c_soon():
-        rondo.adapt(slow, np.ones((64, *slow.inputs[0].shape[1:])), np.arange(64) % 2)
+        rondo.adapt(slow, examples, np.arange(64) % 2)
     log = np.zeros((200_000, slow.inputs[0].shape[-1]), np.int8)
     with ctrl_c_soon():
         slow.run(log, stride=1)

@@ -63,7 +63,7 @@ class Conditionals {
 
   // Whether the line stays. It may be reworded.
   bool Keeps(std::string& line) {
-    const std::string_view text = std::string_view(line).substr(0, line.find("//"));
+    const std::string_view text = std::string_view{line}.substr(0, line.find("//"));
     const std::string_view word = text.substr(0, text.find(' '));
     const std::string rest(text.substr(word.size()));
     if (word == "#if" || word == "#ifdef" || word == "#ifndef") {
