@@ -71,6 +71,25 @@ double UnitsInASecond(double time, bool whole) {
   return whole ? 1e3 : 1;
 }
 
+// The columns named year, month and day, and as many of hour, minute and second as follow.
+std::vector<std::size_t> DateFields(const Layout& layout) {
+  std::vector<std::size_t> fields;
+  for (const char* wanted : {"year", "month", "day", "hour", "minute", "second"}) {
+    const auto found = std::ranges::find(layout.names, wanted, FoldName);
+    if (found == layout.names.end()) break;
+    fields.push_back(found - layout.names.begin());
+  }
+  if (fields.size() < 3) fields.clear();
+  return fields;
+}
+
+std::string JoinFields(const Record& record, const std::vector<std::size_t>& fields) {
+  std::string text(record.cells[fields[0]]);
+  for (std::size_t i = 1; i < fields.size(); ++i)
+    (text += "-- ::"[i - 1]) += record.cells[fields[i]];
+  return fields.size() == 4 ? text + ":00" : text;
+}
+
 }  // namespace
 
 void Timeline::Add(std::size_t row, Moment now) {
@@ -99,6 +118,15 @@ void Timeline::Add(std::size_t row, Moment now) {
         static_cast<float>(std::clamp(step / static_cast<double>(row - last_row_), -1e30, 1e30)));
   }
   changes_ += changed ? 1 : 0;
+  padded_ |= std::isnan(now.ticks);
+  if (padded_) {
+    fraction_steps_.clear();
+  } else if (last_ && now.ticks != last_->ticks) {
+    const auto rows = static_cast<double>(row - last_row_);
+    fraction_steps_.push_back(
+        {row, static_cast<float>((now.ticks * now.tick - last_->ticks * last_->tick) / rows),
+         static_cast<float>((now.ticks - last_->ticks) / rows)});
+  }
   // A date alone, among dates with times, is midnight.
   if (now.tick > 0) tick_ = std::min(tick_, now.tick);
   whole_ &= now.seconds[0] == std::trunc(now.seconds[0]);
@@ -113,6 +141,21 @@ double Timeline::StepTo(std::size_t row) const {
   return 0;
 }
 
+// A logger that prints its milliseconds as a plain number writes 7.5, 7.55 and 7.105
+// for 7.005, 7.055 and 7.105. That shows in a time that runs backwards less often if it is read so.
+std::vector<float> Timeline::StepsOf(int reading) const {
+  const std::vector<float>& decimal = steps_[reading];
+  if (decimal.empty()) return {};
+  std::vector<float> counted = decimal;
+  for (const FractionStep& step : fraction_steps_)
+    counted[step.row] += static_cast<float>(step.ticks * tick_ - step.seconds);
+  const auto turns = [](const std::vector<float>& steps) {
+    return std::min(std::ranges::count_if(steps, [](float step) { return step < 0; }),
+                    std::ranges::count_if(steps, [](float step) { return step > 0; }));
+  };
+  return turns(counted) < turns(decimal) ? counted : decimal;
+}
+
 // Of the readings that suit every row, the true one has the fewest pauses: a wrong one takes each
 // new day or month for a leap.
 Pauses Timeline::FindPauses(std::optional<double> max_gap) const {
@@ -121,7 +164,7 @@ Pauses Timeline::FindPauses(std::optional<double> max_gap) const {
   const bool numbers = std::isinf(last_->tick);
   std::optional<Pauses> best;
   for (int i = 0; i < Moment::kReadings; ++i) {
-    const std::vector<float>& steps = steps_[i];
+    const std::vector<float> steps = StepsOf(i);
     if (steps.empty()) continue;
     double longest = max_gap ? *max_gap : LongestStep(steps, numbers || has_times() ? tick_ : 0);
     if (!max_gap) {
@@ -151,6 +194,8 @@ LogClock::LogClock(const Layout& layout, const Selection& selection, const CsvOp
                    std::count(selection.values.begin(), selection.values.end(), i) == 0))
       columns_.push_back({.index = i, .holds_numbers = !stamps});
   }
+  if (std::vector<std::size_t> fields = DateFields(layout); !fields.empty())
+    columns_.push_back({.index = fields[0], .holds_numbers = false, .fields = std::move(fields)});
   for (Column& column : columns_) column.with_times.resize(columns_.size());
 }
 
@@ -164,7 +209,8 @@ std::optional<Moment> LogClock::MomentOf(const Column& column, std::string_view 
 void LogClock::Add(const Record& record) {
   const std::size_t row = rows_++;
   for (Column& column : columns_) {
-    const std::string_view cell = record.cells[column.index];
+    const std::string joined = column.fields.empty() ? "" : JoinFields(record, column.fields);
+    const std::string_view cell = column.fields.empty() ? record.cells[column.index] : joined;
     column.now = MomentOf(column, cell);
     if (column.now) {
       column.alone.Add(row, *column.now);
@@ -180,6 +226,7 @@ void LogClock::Add(const Record& record) {
       Moment both = *date.now;
       for (double& seconds : both.seconds) seconds += time->seconds[0];
       both.tick = time->tick;
+      both.ticks = time->ticks;
       date.with_times[i].Add(row, both);
     }
   }

@@ -30,6 +30,15 @@ class Timeline {
   double StepTo(std::size_t row) const;
 
  private:
+  // Of a row whose digits behind the seconds differ from those of the row before.
+  struct FractionStep {
+    std::size_t row;
+    float seconds;  // As decimals, which is how `steps_` counts them.
+    float ticks;
+  };
+
+  std::vector<float> StepsOf(int reading) const;
+
   std::size_t last_row_ = 0;
   std::size_t changes_ = 0;
   std::optional<Moment> last_;  // Its readings that some row has ruled out are NaN.
@@ -37,11 +46,14 @@ class Timeline {
   bool whole_ = true;           // Whether no time has had a fraction.
   // For each reading, the seconds from the row before.
   std::array<std::vector<float>, Moment::kReadings> steps_;
+  bool padded_ = false;                       // Whether some fraction has begun with a 0.
+  std::vector<FractionStep> fraction_steps_;  // Empty if so.
 };
 
 class LogClock {
  public:
-  // It reads the columns of dates and clock times, and numbers that are named as times.
+  // It reads the columns of dates and clock times, numbers that are named as times, and a date that
+  // has a column for each field.
   LogClock(const Layout& layout, const Selection& selection, const CsvOptions& options);
 
   void Add(const Record& record);
@@ -52,6 +64,7 @@ class LogClock {
   struct Column {
     std::size_t index;
     bool holds_numbers;
+    std::vector<std::size_t> fields;  // Of such a date, from the year on. Otherwise empty.
     std::optional<Moment> now;
     Timeline alone;
     std::vector<Timeline> with_times;  // Its dates with the clock times of each column.

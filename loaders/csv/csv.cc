@@ -69,6 +69,7 @@ class TableBuilder {
   }
 
   Status Add(const Record& record) {
+    if (RepeatsHeader(record)) return {};
     if (record.cells.size() < layout_.width() || record.extent() > layout_.width()) {
       return InvalidFile("line %zu has %zu cells, and the table has %zu columns", record.line,
                          record.cells.size(), layout_.width());
@@ -124,6 +125,12 @@ class TableBuilder {
   }
 
  private:
+  // A logger writes it again when it restarts, and so does joining files.
+  bool RepeatsHeader(const Record& record) const {
+    return layout_.has_worded_header && record.cells.size() >= layout_.width() &&
+           std::equal(layout_.names.begin(), layout_.names.end(), record.cells.begin());
+  }
+
   static Status Store(double value, DType type, std::span<std::byte> out) {
     return ConvertElements({DType::kFloat64, {}, 0, std::as_bytes(std::span(&value, 1))}, type,
                            out);

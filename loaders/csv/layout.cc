@@ -219,9 +219,13 @@ bool IsAnnotation(const Row& row, const std::vector<ColumnKind>& kinds) {
 Status FindTable(const std::vector<Row>& rows, const CsvOptions& options, const ClassIndex& classes,
                  Layout& layout) {
   const std::size_t width = FindWidth(rows);
-  // Export details such as "rate,50" have a value too, but start with a word and leave cells empty.
+  // Export details such as "rate,50" have a value too, but start with a word, and leave cells empty
+  // or stand right above a full row of names.
   auto data = std::find_if(rows.begin(), rows.end(), [&](const Row& row) {
-    const bool detail = 2 * row.filled <= width || (row.filled == 2 && row.cells.size() < width);
+    const Row& next = &row == &rows.back() ? row : (&row)[1];
+    const bool above_names = row.extent() != width && !next.has_value && next.filled == width;
+    const bool detail =
+        2 * row.filled <= width || (row.filled == 2 && row.cells.size() < width) || above_names;
     return row.starts_with_value || (row.has_value && !detail);
   });
   if (data == rows.end()) {
@@ -248,6 +252,7 @@ Status FindTable(const std::vector<Row>& rows, const CsvOptions& options, const 
   if (header != nullptr) {
     layout.names.assign(header->cells.begin(), header->cells.end());
     layout.names.resize(width);
+    layout.has_worded_header = !header->has_value;
     data = std::find_if_not(rows.begin() + (header - rows.data()) + 1, data,
                             [&](const Row& row) { return IsAnnotation(row, layout.kinds); });
     if (header->has_value) layout.notes.push_back(Format("line %zu is the header", header->line));

@@ -28,6 +28,7 @@ struct Layout {
   std::size_t first_data_line = 0;
   std::vector<ColumnKind> kinds;   // Of each column, as far as the first lines show.
   std::vector<std::string> names;  // Of each column. Empty without a header.
+  bool has_worded_header = false;  // One that no row of data could equal.
   std::string skipped;             // As in CsvTable.
   std::vector<std::string> notes;
 

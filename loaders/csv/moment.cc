@@ -66,9 +66,16 @@ int PlaceAmong(const std::string_view (&names)[N], std::string_view word) {
   return 0;
 }
 
-// Takes "z", "cet", "(msk)", "europe/berlin" or "[europe/berlin]", if it comes next.
+// Takes "z", "cet", "(msk)", "(central european time)", "europe/berlin" or "[europe/berlin]", if it
+// comes next.
 void TakeZoneName(MomentScanner& in) {
   MomentScanner zone = in;
+  if (zone.Take(" (") && zone.TakeAnyOf("abcdefghijklmnopqrstuvwxyz ").ends_with(" time") &&
+      zone.Take(")")) {
+    in = zone;
+    return;
+  }
+  zone = in;
   zone.TakeAnyOf(" ([");
   const std::string_view name = zone.Word();
   if (PlaceAmong(kMonths, name) > 0 || PlaceAmong(kWeekdays, name) > 0) return;
@@ -113,6 +120,7 @@ std::optional<Moment> TakeTime(MomentScanner& in) {
     const std::string_view digits = after.Digits();
     time.tick = std::pow(10.0, -static_cast<double>(digits.size()));
     seconds += ValueOfDigits(digits) * time.tick;
+    time.ticks = digits.size() > 1 && digits[0] == '0' ? NAN : ValueOfDigits(digits);
     if (fields == 2) time.cycle = 3600;  // Minutes and seconds, as spreadsheets show fine times.
     in = after;
   } else if (fields == 2) {
@@ -256,12 +264,15 @@ Moment MomentOfNumber(double number) {
   };
   const auto as_time = [&](double digits) {
     const auto [hours, minutes, seconds] = fields(digits);
-    const bool valid = digits >= 0 && hours < 24 && minutes < 60 && seconds < 60;
+    const bool valid = digits >= 0 && hours <= 24 && minutes < 60 && seconds < 60;
     return valid ? 3600 * hours + 60 * minutes + seconds : NAN;
   };
-  const double dated = number < 1e13
-                           ? as_date(number)
-                           : as_date(std::floor(number / 1e6)) + as_time(std::fmod(number, 1e6));
+  // The date has eight digits, and is followed by as many of the time's six as there are.
+  const double day = number < 1e9 ? 1 : number < 1e11 ? 1e2 : number < 1e13 ? 1e4 : 1e6;
+  const double dated =
+      number < 1e6 ? as_date(100 * number + 1)
+      : day == 1   ? as_date(number)
+                 : as_date(std::floor(number / day)) + as_time(std::fmod(number, day) * 1e6 / day);
   return {.seconds = {number, dated, as_time(number)}, .tick = INFINITY};
 }
 

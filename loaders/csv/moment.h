@@ -20,6 +20,8 @@ struct Moment {
   bool has_date = false;
   double tick = 0;   // What the last digit of its time counts, in seconds. 0 without a time.
   double cycle = 0;  // Without a date, the seconds after which such times start again.
+  // The digits behind the seconds, as a whole number. NaN if zeros pad them.
+  double ticks = 0;
 };
 
 // Takes "2024-03-01", "01.03.2024", "3/1/24", "1 Mar 2024", "2024-03", "10:00", "10:00:07,25",
@@ -27,7 +29,7 @@ struct Moment {
 // with a time and a zone. Takes no number.
 std::optional<Moment> ParseMoment(std::string_view text);
 
-// A number in a column of times: as it is, as a date like 20240301 or 20240301100007, or as a time
+// A number in a column of times: as it is, as a date from 202403 to 20240301100007, or as a time
 // like 100007.
 Moment MomentOfNumber(double number);
 

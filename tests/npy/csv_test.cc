@@ -67,6 +67,8 @@ TEST(Csv, ReadsPlainNumbersHoweverTheyAreSaved) {
            "0,1,2\n0.5,-1,20\n3,4.25,6\n"s,
            ",0,1,2\n0,0.5,-1,20\n1,3,4.25,6\n"s,
            "\"\",a,b,c\n1,0.5,-1,20\n2,3,4.25,6\n"s,
+           "a,b,c\n0.5,-1,20\na,b,c\n3,4.25,6\n"s,
+           "TOA5,hut,CR1000,1234,Std.32\na,b,c\ng,g,g\n,Smp,Avg\n0.5,-1,20\n3,4.25,6\n"s,
            "Monday's run\n\n0.5,-1,20\n3,4.25,6\n"s,
            "sep=;\nRate;50\na;b;c\ng;g;g\n0,5;-1;20\n3;4,25;6\n"s,
            "a,b,c,note\n0.5,-1,20,\"said \"\"go\"\",\nthen left\"\n3,4.25,6,\n"s,

@@ -64,6 +64,7 @@ TEST(Moments, AreReadInEverySpelling) {
                {"2024-03-01 10:00:07 MSK", kTen},
                {"2024-03-01 11:00:07 +0100 CET", kTen},
                {"2024-03-01T11:00:07+01:00[Europe/Berlin]", kTen},
+               {"Fri Mar 01 2024 11:00:07 GMT+0100 (Central European Standard Time)", kTen},
                {"10:00:07 Mar 1 2024", kTen},
                {"2 days 10:00:07", 2 * 86400 + 36007},
                {"1 day, 10:00:07", 86400 + 36007},
@@ -139,6 +140,44 @@ TEST(Pauses, AreNotFoundInAnUnbrokenLog) {
   };
   EXPECT_EQ(PausesOf(times, "time"), PausedRows{});
   EXPECT_EQ(PausesOf([&](int row) { return "20240301" + times(row); }, "time"), PausedRows{});
+}
+
+TEST(Pauses, FollowDatesThatAreWrittenAsNumbers) {
+  for (const int lost : {0, 5}) {
+    const PausedRows expected = lost == 0 ? PausedRows{} : PausedRows{15};
+    const auto count = [&](int row) { return row + (row >= 15 ? lost : 0); };
+    const Stamper stampers[] = {
+        [&](int row) { return Format("%d%02d", 2020 + count(row) / 12, count(row) % 12 + 1); },
+        [&](int row) { return Format("202403%02d%02d", count(row) / 24 + 1, count(row) % 24); },
+        [&](int row) { return Format("20240301%02d%02d", count(row) / 2, count(row) % 2 * 30); }};
+    for (const Stamper& stamp : stampers) EXPECT_EQ(PausesOf(stamp, "date"), expected) << stamp(0);
+    const Stamper fields = [&](int row) {
+      return Format("2024;3;%d;%d", count(row) / 24 + 1, count(row) % 24);
+    };
+    EXPECT_EQ(PausesOf(fields, "Year;Month;Day;Hour", {.columns = {"a", "b"}}), expected);
+  }
+}
+
+TEST(Pauses, FollowFractionsThatAreNotPadded) {
+  for (const int lost : {0, 3}) {
+    const auto count = [&](int row) { return row + (row >= 15 ? lost : 0); };
+    const auto stamper = [&](const char* mark, int step, int in_a_second) -> Stamper {
+      return [=](int row) {
+        const int ticks = count(row) * step;
+        return Format("10:0:%d%s%d", ticks / in_a_second, mark, ticks % in_a_second);
+      };
+    };
+    const Stamper trimmed_decimals = [&](int row) {
+      return Format("10:00:%g", 10 + count(row) / 8.);
+    };
+    for (const Stamper& stamp :
+         {stamper(":", 50, 1000), stamper(".", 35, 1000), stamper(".", 1, 10),
+          stamper(".", 40007, 1000000), trimmed_decimals}) {
+      EXPECT_EQ(PausesOf(stamp), lost == 0 ? PausedRows{} : PausedRows{15}) << stamp(1);
+      EXPECT_EQ(PausesOf([&](int row) { return "1.3.2024;" + stamp(row); }, "day;clock"),
+                PausesOf(stamp));
+    }
+  }
 }
 
 TEST(Pauses, AreFoundInTheFinestColumnThatVaries) {
