@@ -66,6 +66,9 @@ std::pair<TensorId, TensorId> AlignGrid(Builder& b, TensorId x, const Grid& grid
   if (grid.block_size < 0) Refuse(InvalidFile("block_size is negative"));
   const TensorId scale = align(grid.scale);
   if (scale == kNone) Refuse(InvalidFile("its scale is 0"));
+  if (b.IsStored(grid.scale) &&
+      !std::ranges::all_of(EntriesOf(b, grid.scale), [](float one) { return std::isfinite(one); }))
+    Refuse(InvalidFile("its scale is not finite"));
   return {scale, align(grid.zero_point)};
 }
 
@@ -189,7 +192,9 @@ TensorId DequantizeAnew(Builder& b, TensorId codes, const Grid& grid, InputRound
   const auto [scale, zero_point] = AlignGrid(b, codes, grid);
   y = b.Cast(codes, DType::kFloat32);
   if (zero_point != kNone) y = b.Op(kSub, {y, zero_point});
-  return b.Op(kMul, {y, scale});
+  y = b.Op(kMul, {y, scale});
+  // We have no constants with a grid for each block, so such weights become float32.
+  return grid.block_size > 0 && b.IsStored(codes) && IsFixed(b, grid) ? b.Bake(y) : y;
 }
 
 TensorId Dequantize(Builder& b, TensorId codes, const Grid& grid, InputRounding rounding) {

@@ -18,14 +18,26 @@ Ids QuantizeLinear(Builder& b, NodeReader& node) {
   node.Disregard("saturate");
   node.ExpectInt("precision", 0);
   const std::int64_t stated = node.Int("output_dtype", 0);
-  DType type = stated == 0 ? DType::kUInt8 : DecodeType(stated);
-  if (node.OptionalInput(2) != kNone) type = b.Type(node.Input(2));
+  const DType type = node.OptionalInput(2) != kNone ? b.Type(node.Input(2))
+                     : stated == 0                  ? DType::kUInt8
+                                                    : DecodeType(stated);
   return {Quantize(b, node.Input(0), StatedGrid(node), type)};
 }
 
 Ids DequantizeLinear(Builder& b, NodeReader& node) {
   node.Disregard("output_dtype");
   return {DequantizeAnew(b, node.Input(0), StatedGrid(node))};
+}
+
+// A table of 4-bit codes, which RecodeForeignTypes has made int8.
+Ids GatherBlockQuantized(Builder& b, NodeReader& node) {
+  node.Disregard("bits");
+  if (b.Type(node.Input(0)) != DType::kInt8)
+    Refuse(Unsupported("only a table of int4 or uint4 is supported"));
+  const Grid grid = {node.Input(2), node.OptionalInput(3), node.Int("quantize_axis", 1),
+                     node.Int("block_size", 128)};
+  return {node.Call("Gather", {Dequantize(b, node.Input(0), grid), node.Input(1)},
+                    {IntAttribute("axis", node.Int("gather_axis", 0))})};
 }
 
 Ids DynamicQuantizeLinear(Builder& b, NodeReader& node) {
@@ -237,6 +249,7 @@ constexpr Translation kQuantizedTranslations[] = {
     {"QuantizeLinear", 3, &QuantizeLinear},
     {"com.microsoft.DequantizeLinear", 3, &DequantizeLinear},
     {"com.microsoft.DynamicQuantizeMatMul", 5, &DynamicQuantizeMatMul},
+    {"com.microsoft.GatherBlockQuantized", 4, &GatherBlockQuantized},
     {"com.microsoft.MatMulIntegerToFloat", 7, &MatMulIntegerToFloat},
     {"com.microsoft.MatMulNBits", 6, &MatMulNBits},
     {"com.microsoft.NhwcMaxPool", 1, &NhwcMaxPool},

@@ -10,6 +10,7 @@
 #include "loaders/onnx/cell.h"
 #include "loaders/onnx/codes.h"
 #include "loaders/onnx/fields.h"
+#include "loaders/onnx/foreign_codes.h"
 #include "loaders/onnx/functions.h"
 #include "loaders/onnx/node_reader.h"
 #include "loaders/onnx/optional_inputs.h"
@@ -282,7 +283,7 @@ std::vector<std::string> FetchExternal(GraphProto& graph, const std::string& fol
       if (entry.key == "location") versions.try_emplace(path, VersionOf(path));
     }
     try {
-      if (i == data.size()) data.push_back(DecodeExactly(tensor, folder, store).data);
+      if (i == data.size()) data.push_back(StoredBytes(tensor, folder, store));
     } catch (const Refusal&) {
       if (!store.empty()) throw;  // The translation does not look there.
       data.emplace_back();        // It stays external, and is refused if the translation needs it.
@@ -307,6 +308,7 @@ Graph Read(const Bytes& file, OpSet ops, const OnnxOptions& options) {
   std::vector<std::string> paths =
       FetchExternal(model.graph, options.folder, options.store,
                     options.external != nullptr ? *options.external : unkept);
+  RecodeForeignTypes(model.graph, options.folder);
   const std::vector<OptionalInput> optional = FindOptionalInputs(model);
   Graph graph;
   try {

@@ -38,7 +38,9 @@ void CollectLacks(const GraphProto& graph, std::int64_t model_opset, Lacks& lack
   for (const NodeProto& node : graph.nodes) {
     const std::int64_t opset = node.opset > 0 ? node.opset : model_opset;
     if (!HasDomain(node.domain)) lacks.domains.insert(node.domain);
-    if (!HasDomain(node.domain) || !Translations().contains(QualifiedType(node)))
+    // A domain that is written into the type would pass for the real one.
+    const bool dotted = node.op_type.find('.') != std::string::npos;
+    if (dotted || !HasDomain(node.domain) || !Translations().contains(QualifiedType(node)))
       lacks.ops.insert(QualifiedType(node));
     if (node.domain.empty()) {
       lacks.opsets.insert(opset);

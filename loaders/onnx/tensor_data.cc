@@ -40,6 +40,16 @@ constexpr ElementType kElementTypes[] = {
     {"complex64"},
     {"complex128"},
     {"bfloat16", DType::kBFloat16},
+    {"float8e4m3fn"},
+    {"float8e4m3fnuz"},
+    {"float8e5m2"},
+    {"float8e5m2fnuz"},
+    {"uint4"},
+    {"int4"},
+    {"float4e2m1"},
+    {"float8e8m0"},
+    {"uint2"},
+    {"int2"},
 };
 
 std::uint64_t ParseCount(const KeyValue& entry) {
@@ -165,6 +175,16 @@ Tensor DecodeExactly(const TensorProto& proto, const std::string& folder,
   } catch (const Refusal& refusal) {
     Refuse(WithContext(refusal.status, "tensor '%s'", proto.name.c_str()));
   }
+}
+
+Bytes StoredBytes(const TensorProto& proto, const std::string& folder, const std::string& store) {
+  TensorProto like = proto;
+  if (proto.element_type == kUInt16Type) like.element_type = EncodeType(DType::kInt16);
+  if (proto.element_type == kUInt4Type || proto.element_type == kInt4Type) {
+    like.element_type = EncodeType(DType::kUInt8);
+    like.dims = {static_cast<std::int64_t>((Require(MakeShape(proto.dims)).size() + 1) / 2)};
+  }
+  return DecodeExactly(like, folder, store).data;
 }
 
 Tensor DecodeTensor(const TensorProto& proto, const std::string& folder) {

@@ -19,6 +19,10 @@ Tensor DecodeExactly(const TensorProto& proto, const std::string& folder,
                      const std::string& store = "");
 // The same, with float64 rounded to float32.
 Tensor DecodeTensor(const TensorProto& proto, const std::string& folder);
+// The elements as the file packs them, for the types below too, which only codes may have.
+inline constexpr int kUInt16Type = 4, kUInt4Type = 21, kInt4Type = 22;
+Bytes StoredBytes(const TensorProto& proto, const std::string& folder,
+                  const std::string& store = "");
 TensorProto EncodeTensor(std::string name, const Tensor& tensor);
 
 }  // namespace rondo::onnx

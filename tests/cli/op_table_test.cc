@@ -21,8 +21,9 @@ This page is generated from the registry by `tests/cli/op_table_test.cc`.
 
 Loaders translate files onto these ops, and `rondo inspect` shows them by these names. A model with
 ops that cannot be translated gets one error that lists them all. *Types* are those that the op
-takes for its data; `q8` is quantised int8. In a file format, *builtin* is a standard operator and
-*custom* a [versioned one of ours](formats.md). An op without either is lowered on saving.
+takes for its data; `q8` is quantised int8, which [some compute on in float](quantization.md#running-integer-models).
+In a file format, *builtin* is a standard operator and *custom* a [versioned one of ours](formats.md).
+An op without either is lowered on saving, or else refused by name.
 
 | Op | Types | Gradient | TFLite | Circle |
 | --- | --- | --- | --- | --- |

@@ -112,6 +112,88 @@ TEST(OnnxQuantized, RoundedProbabilitiesAreNotTakenForLogits) {
   EXPECT_EQ(FinalActivation(*graph, graph->main().outputs[0]), OpCode::kSoftmax);
 }
 
+onnx::TensorProto Packed(const char* name, int type, onnx::Int64s dims, onnx::Int64s words) {
+  return {.name = name, .element_type = type, .dims = std::move(dims), .ints = std::move(words)};
+}
+
+onnx::TensorProto Scale(float value) {
+  return onnx::EncodeTensor("scale", MakeConstant<float>({}, {value}));
+}
+
+void ExpectResult(const onnx::ModelProto& model, const Tensor& x, const Shape& shape,
+                  const std::vector<double>& expected) {
+  const Result<Graph> graph = Load(model);
+  ASSERT_OK(graph);
+  const Result<std::vector<Tensor>> y = RunGraph(*graph, {x});
+  ASSERT_OK(y);
+  ExpectValues(y->front(), shape, expected);
+}
+
+TEST(OnnxQuantized, CodesOfUInt16KeepTheirRange) {
+  onnx::ModelProto model = ModelOf({Declared("x", {3})},
+                                   {{"QuantizeLinear", {"x", "scale", "zero"}, {"codes"}},
+                                    {"DequantizeLinear", {"codes", "scale", "zero"}, {"rounded"}},
+                                    {"DequantizeLinear", {"stored", "scale", "zero"}, {"offset"}},
+                                    {"Add", {"rounded", "offset"}, {"y"}}},
+                                   {Scale(0.5), Packed("zero", onnx::kUInt16Type, {}, {10}),
+                                    Packed("stored", onnx::kUInt16Type, {3}, {10, 40010, 10})});
+  ExpectResult(model, Vector<float>({-100, 1.3F, 1e6}), {3}, {-5, 20001.5, 32762.5});
+  model.graph.nodes[1] = {"Cast", {"codes"}, {"rounded"}, {onnx::IntAttribute("to", 1)}};
+  EXPECT_ERROR(Load(model), "uint16 is not supported");
+}
+
+TEST(OnnxQuantized, StoredCodesMayHaveFourBits) {
+  const auto scaled = [](int type) {
+    return ModelOf({Declared("x", {3})},
+                   {{"DequantizeLinear", {"w", "scale"}, {"real"}}, {"Mul", {"x", "real"}, {"y"}}},
+                   {Scale(0.5), Packed("w", type, {3}, {0xf7, 0x08})});
+  };
+  ExpectResult(scaled(onnx::kInt4Type), Vector<float>({2, 2, 2}), {3}, {7, -1, -8});
+  ExpectResult(scaled(onnx::kUInt4Type), Vector<float>({2, 2, 2}), {3}, {7, 15, 8});
+
+  const onnx::ModelProto table =
+      ModelOf({Declared("x", {1}, DType::kInt64)},
+              {{"GatherBlockQuantized",
+                {"w", "x", "scales"},
+                {"y"},
+                {onnx::IntAttribute("block_size", 2)},
+                onnx::kOnnxRuntimeDomain}},
+              {Packed("w", onnx::kInt4Type, {2, 4}, {0, 0, 0x21, 0xf3}),
+               onnx::EncodeTensor("scales", MakeConstant<float>({2, 2}, {1, 1, 2, 10}))});
+  ExpectResult(table, Vector<std::int64_t>({1}), {1, 4}, {2, 4, 30, -10});
+
+  // Rounding to them would clamp at another place.
+  EXPECT_ERROR(Load(ModelOf({Declared("x", {3})},
+                            {{"QuantizeLinear", {"x", "scale", "zero"}, {"codes"}},
+                             {"DequantizeLinear", {"codes", "scale", "zero"}, {"y"}}},
+                            {Scale(1), Packed("zero", onnx::kInt4Type, {}, {0})})),
+               "int4 is not supported");
+}
+
+TEST(OnnxQuantized, AScaleMustBeFinite) {
+  EXPECT_ERROR(Load(ModelOf({Declared("x", {3})}, {{"QuantizeLinear", {"x", "scale"}, {"y"}}},
+                            {Scale(INFINITY)})),
+               "scale is not finite");
+}
+
+// The table's extremes lie on the clamp behind it, and the output is float16.
+TEST(OnnxQuantized, GradcheckStepsOffAClampAndBeforeARounding) {
+  onnx::ModelProto proto =
+      ModelOf({Declared("x", {1, 8}, DType::kInt64)},
+              {{"Gather", {"table", "x"}, {"rows"}},
+               {"QuantizeLinear", {"rows", "scale"}, {"codes"}},
+               {"DequantizeLinear", {"codes", "scale"}, {"y"}}},
+              {Scale(0.25),
+               onnx::EncodeTensor("table", MakeConstant<float>({2, 2}, {63.75, 1, 2, 63.75}))});
+  proto.graph.outputs[0].element_type = onnx::EncodeType(DType::kFloat16);
+  const Result<Model> model = DecodeModel(Bytes::Own(onnx::Serialize(proto)), "", {});
+  ASSERT_OK(model);
+  const Result<GradcheckReport> report = Gradcheck(*model);
+  ASSERT_OK(report);
+  EXPECT_EQ(report->gradients.size(), 1U);
+  EXPECT_EQ(report->failed + report->unreached, 0);
+}
+
 TEST(OnnxQuantized, CodesThatTwoProductsReadAreOneParameter) {
   const auto product = [](const char* x, const char* y) {
     return onnx::NodeProto{
