@@ -96,10 +96,23 @@ class SignatureFinder {
         found.batched = axis;
       if (trace.windowed && found.windowed < 0) found.windowed = axis;
       if (axis > 1 || shape.rank() < 2 || found.mixed >= 0 || !trace.batching.empty()) continue;
-      if (!trace.stepping.empty() || IsMixedAlone(index, axis)) found.mixed = axis;
+      if (!trace.stepping.empty() || GrowsNoOutput(index, axis) || IsMixedAlone(index, axis))
+        found.mixed = axis;
     }
     if (const int time = result_.inputs[index].time_axis; time >= 0) found.mixed = time;
     return found;
+  }
+
+  // Whether the axis was lengthened for tracing, and yet all outputs kept their shapes. It then
+  // counts no samples, whatever the ops are: a model may cut a recording into frames by computed
+  // indices.
+  bool GrowsNoOutput(int index, int axis) const {
+    const auto shape_in = [](const Graph& graph) {
+      return [&graph](TensorId id) -> const Shape& { return graph.tensors[id].shape; };
+    };
+    return traced(index)[axis] != input(index).shape[axis] &&
+           std::ranges::equal(graph_.main().outputs, example_.main().outputs, {}, shape_in(graph_),
+                              shape_in(example_));
   }
 
   // Whether something mixes the positions of axis 0 or 1, and nothing those of the other.
@@ -168,7 +181,7 @@ class SignatureFinder {
     const Shape& shape = input(index).shape;
     return evidence_[index].mixed == 0 && shape.rank() > 1 && shape[1] == 1
                ? 1
-               : FirstAxisOfSize(shape, 1, BitOf(result_.inputs[index].time_axis));
+               : FirstAxisOfSize(shape, 1, BitOf(evidence_[index].mixed));
   }
 
   void FindBatchAxes() {

@@ -49,6 +49,20 @@ TEST(SignatureTest, FindsTheBatchAndTimeInAnyLayout) {
   EXPECT_EQ(Summary(BuildModel({1, kSteps, kFeatures}, decoder)), "01- > 0-- x1");
 }
 
+TEST(SignatureTest, TakesNoAxisForTheBatchThatTheOutputsDoNotFollow) {
+  // A recording of any length, whose last row is repeated to fill a frame.
+  const auto framed = [](TestGraph& g, TensorId x) {
+    const TensorId rows = g.Op(
+        OpCode::kGather, {g.Op(OpCode::kShape, {x}, TypeAttributes{DType::kInt32}), g.Ints({0})},
+        GatherAttributes{});
+    const TensorId last = g.Op(OpCode::kSub, {rows, g.Ints({1})});
+    const TensorId places = g.Op(OpCode::kMinimum, {g.Ints({0, 1, 2, 3}), last});
+    const TensorId frame = g.Op(OpCode::kGather, {x, places}, GatherAttributes{});
+    return Ids{Recurrent(g, g.ExpandDims(frame, 0), kFeatures)[1]};
+  };
+  EXPECT_EQ(Summary(BuildModel({1, kFeatures}, framed, 0b01)), "-0- > 0-- x1");
+}
+
 // Two running means of one shape, of which the second follows the first.
 Ids TwinStates(TestGraph& g, TensorId x) {
   const auto blend = [&](TensorId state, TensorId news) {
