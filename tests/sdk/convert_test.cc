@@ -117,6 +117,14 @@ TEST(Gradcheck, TakesTheArmThatASettingPicksAndCountsWhatItCannotReach) {
   }
 }
 
+TEST(Gradcheck, DrawsAgainWhileAClampCutsOffEveryGradient) {
+  TestGraph g;
+  const TensorId y = g.Op(OpCode::kDense, {g.Input({1, 2}), g.Weights({1, 2})});
+  const Model model = Must(ModelFromLoaded(g.Finish({g.Op(OpCode::kRelu, {y})}), {}));
+  for (std::uint64_t seed = 0; seed < 20; ++seed)
+    EXPECT_EQ(Must(Gradcheck(model, {.seed = seed})).unreached, 0) << seed;
+}
+
 TEST(Benchmark, MeasuresTheRunnerThatWasAskedFor) {
   const Model model = Classifier(kSteps);
   const BenchmarkReport report = Must(Benchmark(model, {.batch_size = 3, .seconds = 0}));

@@ -1,9 +1,11 @@
 #include "rondo/gradcheck.h"
 
 #include <algorithm>
+#include <cmath>
 
 #include "autograd/check/gradient_check.h"
 #include "engine/specialize.h"
+#include "ops/common/element.h"
 #include "ops/op_code.h"
 #include "ops/registry.h"
 #include "passes/state/calls.h"
@@ -32,6 +34,27 @@ Result<Graph> SpecializeThreeCalls(const Model& model, Graph canonical, const st
   return graph;
 }
 
+// As training does, this takes the values of a 16-bit output before they are rounded.
+void TakeOutputsUnrounded(Graph& graph) {
+  for (const Node& node : graph.main().nodes) {
+    if (node.op == OpCode::kCast && IsHalf(graph.tensors[node.outputs[0]].type))
+      std::ranges::replace(graph.main().outputs, node.outputs[0], node.inputs[0]);
+  }
+}
+
+// The graph with each parameter's elements shrunk by up to a thousandth. Stored values can lie
+// exactly on a kink, where there is no derivative to compare with: a quantiser clamps an
+// embedding's output at the table's own extremes.
+Graph Nudged(Graph graph, Random& random) {
+  for (const Parameter& parameter : graph.parameters) {
+    Tensor& tensor = graph.tensors[parameter.tensor];
+    std::vector<float> values(tensor.values<float>().begin(), tensor.values<float>().end());
+    for (float& value : values) value *= random.Uniform(0.999F, 0.9995F);
+    tensor.data = Bytes::Copy(std::as_bytes(std::span(values)));
+  }
+  return graph;
+}
+
 }  // namespace
 
 Result<GradcheckReport> Gradcheck(const Model& model, const GradcheckOptions& options) {
@@ -43,10 +66,11 @@ Result<GradcheckReport> Gradcheck(const Model& model, const GradcheckOptions& op
   const std::vector<Parameter>& parameters = trainable.constants.parameters;
   if (parameters.empty()) return InvalidArgument("`trainable` selects nothing to check");
   const SpecializeOptions specialize{.trainable = parameters, .unroll_loops = true};
-  RONDO_ASSIGN(const Graph graph,
+  RONDO_ASSIGN(Graph graph,
                options.state.empty()
                    ? Specialize(trainable.graph, Float32Ops(), specialize)
                    : SpecializeThreeCalls(model, trainable.graph, options.state, specialize));
+  TakeOutputsUnrounded(graph);
   RONDO_ASSIGN(const Model ports, WithStateVariables(model, options.state));
   std::vector<TensorInfo> fed;
   for (const TensorId id : graph.main().inputs) fed.push_back(InfoOf("", graph.tensors[id]));
@@ -59,8 +83,16 @@ Result<GradcheckReport> Gradcheck(const Model& model, const GradcheckOptions& op
     GradientCheckOptions check{
         .calls = kCalls, .samples = options.samples, .seed = options.seed, .poll = options.poll};
     for (const Array& input : inputs) check.inputs.push_back(input.data);
-    return CheckGradients(graph, {Float32Ops(), Float32Backward, Float64Ops(), Float64Backward},
-                          check);
+    const GradientCheckOps ops = {Float32Ops(), Float32Backward, Float64Ops(), Float64Backward};
+    Result<std::vector<GradientReport>> reports = CheckGradients(graph, ops, check);
+    // A wrong gradient is wrong nearby too. One that is not finite gets no second try.
+    const auto is_finite = [](const GradientReport& one) {
+      return std::isfinite(one.float64_error + one.float32_error);
+    };
+    if (!reports.ok() || std::ranges::all_of(*reports, &GradientReport::ok) ||
+        !std::ranges::all_of(*reports, is_finite))
+      return reports;
+    return CheckGradients(Nudged(graph, random), ops, check);
   };
   const auto is_unreached = [](const GradientReport& one) { return one.largest == 0 && one.ok(); };
 
@@ -72,8 +104,8 @@ Result<GradcheckReport> Gradcheck(const Model& model, const GradcheckOptions& op
   }
   std::vector<GradientReport> results;
   Status failure;
-  for (const std::optional<int> setting : settings) {
-    const Result<std::vector<GradientReport>> drawn = check_with(setting);
+  for (std::size_t draw = 0; draw < settings.size(); ++draw) {
+    const Result<std::vector<GradientReport>> drawn = check_with(settings[draw]);
     if (!drawn.ok()) {
       if (options.poll) RONDO_TRY(options.poll());
       if (failure.ok()) failure = drawn.status();
@@ -84,6 +116,8 @@ Result<GradcheckReport> Gradcheck(const Model& model, const GradcheckOptions& op
       if (is_unreached(results[i]) || !(*drawn)[i].ok()) results[i] = (*drawn)[i];
     }
     if (std::none_of(results.begin(), results.end(), is_unreached)) break;
+    // A clamp near the output, as in a quantised file, may have cut off every gradient.
+    if (std::ranges::all_of(results, is_unreached)) settings.resize(kMostDraws);
   }
   if (results.empty()) RONDO_TRY(failure);
 
