@@ -30,7 +30,7 @@ DEFINE_string(y, "", "Their targets: one data file per output, from the first");
 DEFINE_string(lengths, "", "A file with each sample's number of steps, if they differ");
 DEFINE_string(output, "",
               "Where to write the result: for adapt and train, a .circle, .tflite or .onnx file; "
-              "for run, a .npy, .csv or .tsv file per output; for compile, a folder");
+              "for run, a .npy, .csv, .tsv or .wav file per output; for compile, a folder");
 DEFINE_uint64(seed, 0, "The seed of all that is random (default 0)");
 DEFINE_string(loss, "",
               "cross_entropy, sparse_cross_entropy, binary_cross_entropy, mse, mae, huber, ctc, or "

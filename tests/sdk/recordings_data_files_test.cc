@@ -164,8 +164,8 @@ TEST_F(Recordings, AFolderPerClassIsALabelledSet) {
   Write("set/Yes/short.WAV", Wav(Eighths({7})));
   Write("set/no/1.wav", Wav(Eighths({0, 7})));
   Write("set/no/2.csv", "0.5\n0.75\n");
-  for (const char* other :
-       {"set/.git/HEAD", "set/no/.DS_Store", "set/no/README.md", "set/list.txt"})
+  for (const char* other : {"set/.git/HEAD", "set/no/.DS_Store", "set/no/README.md", "set/list.txt",
+                            "set/no/1.json", "set/no/1.wav.asd"})
     Write(other, "words");
   const auto evaluate = [&](const std::vector<std::string>& classes) {
     return EvaluateFiles(loudest, {.x = {"set"}, .data = {.classes = classes}});
@@ -231,6 +231,10 @@ TEST_F(Recordings, NanIsTakenOnlyByAModelThatLooksForIt) {
       Must(FinishModel(g.Finish({g.Op(OpCode::kSelect, {missing, g.Float(7), x})}), nullptr));
   Write("x.csv", "1.5,NaN,\nNA,0.5,2.5\n");
   EXPECT_EQ(Must(Run(fills, {{"x.csv"}})), (Values{1.5, 7, 7, 7, 0.5, 2.5}));
+  Write("y.csv", "1.5,7,7\n7,0.5,2.5\n");
+  EXPECT_EQ(Must(EvaluateFiles(fills, {.x = {"x.csv"}, .y = {"y.csv"}})).metrics.loss, 0);
+  EXPECT_ERROR(EvaluateFiles(fills, {.x = {"y.csv"}, .y = {"x.csv"}}), "not a finite number");
+  EXPECT_ERROR(RunFiles(fills, {{"x.csv"}, {"y.wav"}}), "no WAV file");
   EXPECT_ERROR(Run(Through(OpCode::kRelu, {1, 3}), {{"x.csv"}}), "'NaN' is not a finite number");
 
   const Values values = {1, NAN, 3};

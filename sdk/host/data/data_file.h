@@ -60,9 +60,8 @@ struct Reading {
   const DataOptions& options;
   bool stream;
   std::vector<std::string>& notes;
-  bool state = false;          // Whether the option of that name is set.
-  int calls = 0;               // With it, the rows of a log that make one sample.
-  bool takes_missing = false;  // Whether a model that fills in missing readings may be given some.
+  bool state = false;  // Whether the option of that name is set.
+  int calls = 0;       // With it, the rows of a log that make one sample.
 };
 
 // Recognises the format by content.

@@ -61,6 +61,19 @@ bool IsDocument(const fs::path& path) {
   return name.starts_with("readme") || name.starts_with("licen") || ExtensionOf(name) == ".md";
 }
 
+// Such as take.json or take.wav.asd beside take.wav: notes that a tool keeps on a recording.
+bool IsSidecar(const fs::path& file, const std::set<fs::path>& files) {
+  constexpr const char* kRecordings[] = {".wav", ".WAV", ".npy", ".csv", ".CSV", ".tsv"};
+  const auto is_recording = [&](const fs::path& path) {
+    return files.contains(path) && std::ranges::count(kRecordings, path.extension()) > 0;
+  };
+  const fs::path stem = file.parent_path() / file.stem();
+  return !is_recording(file) && ExtensionOf(file.string()) != ".gz" &&
+         (is_recording(stem) || std::ranges::any_of(kRecordings, [&](const char* extension) {
+            return is_recording(fs::path(stem) += extension);
+          }));
+}
+
 // The files under each sub-folder, and under "" those beside the sub-folders.
 using Listing = std::map<std::string, std::set<fs::path>>;
 
@@ -176,6 +189,10 @@ Result<DataFile> ReadFolder(const std::string& path, const SampleSpec& spec, Csv
         labelled ? LabelOfFolder(name, listing, classes, options) : Result<float>(0);
     RONDO_TRY(WithContext(label.status(), "%s", path.c_str()));
     for (const fs::path& file : files) {
+      if (IsSidecar(file, files)) {
+        notes.push_back(file.string() + ": passed over, as it goes with a recording of that name");
+        continue;
+      }
       RONDO_ASSIGN(parts.emplace_back(), ReadRecording(file.string(), spec, options, quiet));
       const Samples &first = parts.front(), &last = parts.back();
       RONDO_TRY(CheckRatesAgree(last.file, first.file));

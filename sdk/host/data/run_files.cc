@@ -40,16 +40,19 @@ Status WriteAsTable(const Elements& part, char separator, ByteSink& sink) {
 }
 
 // It has the input's rate, and the input's channels if its last axis is of that size.
-Status WriteAsSound(const Elements& part, const SoundInfo& input, Destination& file) {
+Status WriteAsSound(const Elements& part, const std::optional<SoundInfo>& input,
+                    Destination& file) {
+  if (!input)
+    return InvalidArgument("a sound takes its rate from the first input, which is no WAV file");
   if (part.type != DType::kFloat32)
     return InvalidArgument("the output is %s, and only float32 is written as sound",
                            NameOf(part.type));
   if (part.first == 0) {
     std::size_t samples = 1;
     for (const std::int64_t dim : part.shape) samples *= dim;
-    const bool same = !part.shape.empty() && std::cmp_equal(part.shape.back(), input.channels);
+    const bool same = !part.shape.empty() && std::cmp_equal(part.shape.back(), input->channels);
     RONDO_ASSIGN(const std::vector<std::byte> header,
-                 WavHeader(samples, same ? static_cast<int>(input.channels) : 1, input.rate));
+                 WavHeader(samples, same ? static_cast<int>(input->channels) : 1, input->rate));
     RONDO_TRY(file.Write(header));
   }
   return file.Write(part.bytes);
@@ -57,8 +60,8 @@ Status WriteAsSound(const Elements& part, const SoundInfo& input, Destination& f
 
 Status WriteAsNamed(const Elements& part, const DataFile& input, Destination& file) {
   const std::string extension = ExtensionOf(file.path());
-  if (extension == ".wav" && input.sound)
-    return WithContext(WriteAsSound(part, *input.sound, file), "%s", file.path().c_str());
+  if (extension == ".wav")
+    return WithContext(WriteAsSound(part, input.sound, file), "%s", file.path().c_str());
   if (extension == ".csv" || extension == ".tsv")
     return WriteAsTable(part, extension == ".csv" ? ',' : '\t', file);
   if (part.first == 0) RONDO_TRY(file.Write(NpyHeader(part.type, part.shape)));
@@ -118,8 +121,7 @@ Result<RunFilesReport> RunFiles(const Model& loaded, const RunFilesOptions& opti
   RunFilesReport report;
   RONDO_ASSIGN(const std::vector<CallData> inputs,
                ReadInputs(model, options.input,
-                          {options.data, options.stream, report.notes, state, options.calls,
-                           /*takes_missing=*/true}));
+                          {options.data, options.stream, report.notes, state, options.calls}));
 
   // Outputs may share a pipe, or have a reader that takes one pipe after the other.
   const auto is_pipe = [](const std::string& path) {

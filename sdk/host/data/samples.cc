@@ -228,7 +228,7 @@ Result<std::vector<DataFile>> ReadInputFiles(const Model& model, std::span<const
     options.type = reals && TakesReals(input) ? DType::kFloat32 : input.type;
     if (!same_as.empty()) options.same_as = same_as[i];
     options.quantized = input.scale > 0;
-    options.allow_missing = reading.takes_missing && MayFillIn(model, i);
+    options.allow_missing = MayFillIn(model, i);
     RONDO_ASSIGN(files.emplace_back(),
                  ReadInputFile(model, i, paths[i], options, reading, labelled));
     RONDO_TRY(CheckRatesAgree(files[i], files[0]));
