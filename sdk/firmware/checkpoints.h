@@ -68,7 +68,7 @@ class Checkpoints {
     for (int i = 0; i < 8; ++i) Put(static_cast<std::byte>(sum >> 8 * i));
     while (position_ % format_.page_bytes != 0) Put(std::byte{0xff});  // As erased flash.
     // Worn flash takes a write without complaint, and the next save would go for the good slot.
-    if (!failed_ && Read(slot, false).number == number) return Fault::kOk;
+    if (!failed_ && Read(slot, false).number == number && number > 0) return Fault::kOk;
     number = before;
     return Fault::kStorageFailed;
   }

@@ -1,5 +1,5 @@
-// The parts of a checkpoint, which docs/training.md describes, for its writer, its reader and the
-// migrations.
+// The parts of a checkpoint, which docs/checkpoints.md describes, for its writer, its reader and
+// the migrations.
 
 #ifndef RONDO_SDK_TRAINING_CHECKPOINT_FORMAT_H_
 #define RONDO_SDK_TRAINING_CHECKPOINT_FORMAT_H_

@@ -1,5 +1,5 @@
 add_compile_definitions(RONDO_SOURCE_DIR="${PROJECT_SOURCE_DIR}")
-set(targets checkpoint.cc csv.cc dates.cc gzip.cc model.cc npy.cc wav.cc)
+set(targets checkpoint.cc csv.cc dates.cc gzip.cc learnt.cc model.cc npy.cc slot.cc wav.cc)
 link_libraries(rondo::host)
 
 # One translation unit without GoogleTest, in every build.
@@ -35,3 +35,6 @@ rondo_fuzzer(dates dates TryDates)
 rondo_fuzzer(gzip gzip TryGzip)
 rondo_fuzzer(wav wav TryWav)
 rondo_fuzzer(checkpoint checkpoint TryCheckpoint)
+rondo_fuzzer(slot slot TrySlot)
+rondo_fuzzer(adapter learnt TryAdapter)
+rondo_fuzzer(update learnt TryUpdate)

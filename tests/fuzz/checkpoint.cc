@@ -5,10 +5,9 @@
 #include <cstring>
 #include <vector>
 
-#include "base/checksum.h"
 #include "base/error.h"
-#include "rondo/host.h"
 #include "sdk/training/checkpoint_format.h"
+#include "tests/fuzz/stored.h"
 #include "tests/fuzz/targets.h"
 
 namespace rondo::fuzz {
@@ -16,25 +15,13 @@ namespace {
 
 using checkpoint::Header;
 
-// Hardly any mutation would get past the checksum otherwise.
-void RepairChecksum(std::span<std::byte> bytes) {
-  const std::uint64_t length = checkpoint::ReadAs<Header>(bytes).bytes;
-  if (length < sizeof(Header) || length > bytes.size()) return;
-  Checksum checksum;
-  checksum.Add(bytes.first(length - sizeof(std::uint64_t)));
-  const std::uint64_t sum = checksum.value();
-  std::memcpy(&bytes[length - sizeof(sum)], &sum, sizeof(sum));
-}
-
 Trainer MakeTrainer(const RateSchedule& schedule, bool keep_best) {
-  static const Model model = ExpectValue(
-      LoadModel(RONDO_SOURCE_DIR "/tests/data/gru/k2_classifier_biases/model.tflite"), "it loads");
-  return ExpectValue(Trainer::Prepare(model, {.loss = Loss::kCrossEntropy,
-                                              .learning_rate = 0.01F,
-                                              .batch_size = 4,
-                                              .trainable = "dense_0,*/input_bias",
-                                              .schedule = schedule,
-                                              .keep_best = keep_best}),
+  return ExpectValue(Trainer::Prepare(Classifier(), {.loss = Loss::kCrossEntropy,
+                                                     .learning_rate = 0.01F,
+                                                     .batch_size = 4,
+                                                     .trainable = "dense_0,*/input_bias",
+                                                     .schedule = schedule,
+                                                     .keep_best = keep_best}),
                      "it trains");
 }
 
@@ -51,7 +38,7 @@ std::span<std::byte> PlaceIn(std::span<std::byte> bytes) {
 
 // Goes on to the end of an epoch, and takes a checkpoint there.
 Status Resume(Trainer& trainer, std::span<std::byte> bytes) {
-  RepairChecksum(bytes);
+  RepairChecksum(bytes, checkpoint::ReadAs<Header>(bytes).bytes);
   RONDO_TRY(trainer.RestoreCheckpoint(bytes));
   constexpr std::size_t kSamples = 12;
   const std::vector<float> x(kSamples * trainer.inputs()[0].shape.size(), 0.5F);

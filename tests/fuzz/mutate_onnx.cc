@@ -16,7 +16,7 @@ using onnx::GraphProto;
 using onnx::NodeProto;
 
 constexpr int kInt64Elements = 7;
-constexpr int kElementTypes[] = {1, 2, 3, 5, 6, 7, 9, 10, 11, 16};
+constexpr int kElementTypes[] = {1, 2, 3, 4, 5, 6, 7, 9, 10, 11, 16, 21, 22};
 constexpr const char* kIntAttributes[] = {"axis",
                                           "keepdims",
                                           "to",
@@ -37,7 +37,19 @@ constexpr const char* kIntAttributes[] = {"axis",
                                           "select_last_index",
                                           "count_include_pad",
                                           "exclusive",
-                                          "fmod"};
+                                          "fmod",
+                                          "onesided",
+                                          "inverse",
+                                          "block_size",
+                                          "blocksize",
+                                          "channels_last",
+                                          "bits",
+                                          "N",
+                                          "K",
+                                          "num_groups",
+                                          "q_num_heads",
+                                          "kv_num_heads",
+                                          "opset"};
 constexpr const char* kListAttributes[] = {"axes",
                                            "perm",
                                            "pads",
@@ -86,6 +98,10 @@ bool ChangeTensor(onnx::TensorProto& tensor, Random& random) {
     for (const std::int64_t dim : tensor.dims) product *= static_cast<double>(dim);
     return product >= 0 && product <= 1024 ? static_cast<std::size_t>(product) : 0;
   };
+  if (random.Below(16) == 0) {
+    tensor.element_type = Pick(kElementTypes, random);
+    return true;
+  }
   std::vector<std::byte> raw(tensor.raw.view().begin(), tensor.raw.view().end());
   const std::size_t width = tensor.element_type == kInt64Elements ? 8
                             : count() > 0 ? std::clamp<std::size_t>(raw.size() / count(), 1, 8)
@@ -125,6 +141,16 @@ bool ChangeAttribute(NodeProto& node, Random& random) {
                          [&](float) { return static_cast<float>(MutateNumber(1, random)); });
   }
   return !attribute->ints.empty() && ChangeNumbers(attribute->ints, random);
+}
+
+bool ChangeOp(NodeProto& node, Random& random) {
+  static const std::vector<std::string_view> ops = ReadableOnnxOps();
+  const std::string_view name = Pick(ops, random);
+  const std::size_t dot = name.rfind('.');
+  node.domain = dot == name.npos ? "" : name.substr(0, dot);
+  node.op_type = name.substr(dot + 1);
+  if (random.Below(2) == 0) node.attributes.clear();
+  return true;
 }
 
 bool ChangeInput(onnx::ValueInfo& input, Random& random) {
@@ -173,11 +199,10 @@ bool ChangeModel(onnx::ModelProto& model, Random& random) {
   for (const NodeProto* other = graph.nodes.data(); other != &node; ++other)
     earlier.insert(earlier.end(), other->outputs.begin(), other->outputs.end());
   const auto any_earlier = [&](const std::string&) { return Pick(earlier, random); };
-  static const std::vector<std::string_view> ops = ReadableOnnxOps();
 
   switch (random.Below(16)) {
     case 0:
-      model.opset = 7 + random.Below(21);
+      model.opset = 7 + random.Below(24);
       return true;
     case 1:
       return EndAt(Pick(earlier, random), model.graph);
@@ -191,9 +216,7 @@ bool ChangeModel(onnx::ModelProto& model, Random& random) {
       });
     case 4:
     case 5:
-      node.op_type = Pick(ops, random);
-      if (random.Below(2) == 0) node.attributes.clear();
-      return true;
+      return ChangeOp(node, random);
     case 6:
     case 7:
       return ChangeElement(node.inputs, random, any_earlier);

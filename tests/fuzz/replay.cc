@@ -11,11 +11,12 @@
 int main() {
   namespace fuzz = rondo::fuzz;
   const std::map<std::string, rondo::Status (*)(const rondo::Bytes&)> targets = {
-      {".circle", fuzz::TryModel}, {".tflite", fuzz::TryModel},
-      {".onnx", fuzz::TryModel},   {".npy", fuzz::TryNpy},
-      {".csv", fuzz::TryCsv},      {".checkpoint", fuzz::TryCheckpoint},
-      {".wav", fuzz::TryWav},      {".gz", fuzz::TryGzip},
-      {".dates", fuzz::TryDates}};
+      {".circle", fuzz::TryModel},    {".tflite", fuzz::TryModel},
+      {".onnx", fuzz::TryModel},      {".npy", fuzz::TryNpy},
+      {".csv", fuzz::TryCsv},         {".checkpoint", fuzz::TryCheckpoint},
+      {".wav", fuzz::TryWav},         {".gz", fuzz::TryGzip},
+      {".dates", fuzz::TryDates},     {".slot", fuzz::TrySlot},
+      {".adapter", fuzz::TryAdapter}, {".update", fuzz::TryUpdate}};
   // The files that are refused, and a part of the reason. All others must be accepted.
   std::map<std::string, const char*> refusals = {
 #include "tests/data/fuzz/refusals.inc"

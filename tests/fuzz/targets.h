@@ -21,6 +21,9 @@ Status TryWav(const Bytes& file);
 Status TryGzip(const Bytes& file);
 Status TryDates(const Bytes& file);
 Status TryCheckpoint(const Bytes& file);
+Status TrySlot(const Bytes& file);
+Status TryAdapter(const Bytes& file);
+Status TryUpdate(const Bytes& file);
 
 inline void Expect(bool holds, const char* promise, const char* detail = "") {
   if (holds) return;

@@ -267,6 +267,20 @@ Result<CheckpointPattern> PatternOfCheckpoints(const Model& model, const Firmwar
   return pattern;
 }
 
+Result<Model> ApplySlot(const Model& model, ByteSpan slot) {
+  RONDO_TRY(MarkOf(slot).status());
+  Records records = RecordsOf(slot);
+  int new_classes = 0;
+  ReadOption(records, "new_classes", new_classes);
+  const Result<Model> grown = WithNewClasses(model, new_classes);
+  Result<Trainer> trainer =
+      grown.ok() ? Trainer::Prepare(*grown, OptionsIn(records)) : grown.status();
+  RONDO_TRY(WithContext(trainer.status(), "it does not suit the model"));
+  RONDO_ASSIGN(const std::vector<std::byte> suited, MadeToSuit(*trainer, slot));
+  RONDO_TRY(trainer->RestoreCheckpoint(suited));
+  return trainer->ToModel();
+}
+
 }  // namespace emit
 
 Result<Model> ApplyFirmwareCheckpoint(const Model& model, const std::vector<std::string>& paths) {
@@ -285,16 +299,9 @@ Result<Model> ApplyFirmwareCheckpoint(const Model& model, const std::vector<std:
   }
   if (whole.empty()) return failure;
   const auto& [path, newest] = whole.rbegin()->second;
-  checkpoint::Records records = emit::RecordsOf(newest.view());
-  int new_classes = 0;
-  emit::ReadOption(records, "new_classes", new_classes);
-  const Result<Model> grown = WithNewClasses(model, new_classes);
-  Result<Trainer> trainer =
-      grown.ok() ? Trainer::Prepare(*grown, emit::OptionsIn(records)) : grown.status();
-  RONDO_TRY(WithContext(trainer.status(), "%s does not suit the model", path.c_str()));
-  RONDO_ASSIGN(const std::vector<std::byte> suited, emit::MadeToSuit(*trainer, newest.view()));
-  RONDO_TRY(WithContext(trainer->RestoreCheckpoint(suited), "%s", path.c_str()));
-  return trainer->ToModel();
+  Result<Model> learnt = emit::ApplySlot(model, newest.view());
+  RONDO_TRY(WithContext(learnt.status(), "%s", path.c_str()));
+  return learnt;
 }
 
 }  // namespace rondo

@@ -21,6 +21,9 @@ struct CheckpointPattern {
 Result<CheckpointPattern> PatternOfCheckpoints(const Model& model, const FirmwarePlan& plan,
                                                std::size_t page_bytes);
 
+// The model with the weights in a copy of one of its firmware's slots.
+Result<Model> ApplySlot(const Model& model, std::span<const std::byte> slot);
+
 }  // namespace rondo::emit
 
 #endif  // RONDO_SDK_HOST_COMPILE_CHECKPOINT_H_
