@@ -1,5 +1,6 @@
 cmake_minimum_required(VERSION 3.22)
-project(rondo VERSION 0.1.0 DESCRIPTION "Runs and trains GRU models on the device" LANGUAGES CXX)
+project(rondo VERSION 0.1.0 DESCRIPTION "Runs and trains recurrent models on the device"
+  LANGUAGES CXX)
 
 option(RONDO_BUILD_CLI "Build the rondo command" ${PROJECT_IS_TOP_LEVEL})
 option(RONDO_BUILD_SAMPLES "Build the sample apps" ${PROJECT_IS_TOP_LEVEL})

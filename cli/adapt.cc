@@ -15,7 +15,7 @@
 DEFINE_string(keep, "",
               "Examples that the product ships with, of what must not be forgotten: the files as "
               "for --x, then as for --y, such as x.npy,y.npy");
-DEFINE_string(keep_lengths, "", "Their lengths, with --lengths");
+DEFINE_string(keep_lengths, "", "The lengths of the examples of --keep, with --lengths");
 DEFINE_int32(new_classes, 0, "Give the classifier so many more classes, after its own");
 
 namespace rondo::cli {

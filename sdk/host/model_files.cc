@@ -77,9 +77,9 @@ Result<FileFormat> FormatFor(const Model& model, const std::string& path) {
   const char* own = from_onnx ? ".onnx" : ".tflite";
   if (extension == own) return from_onnx ? FileFormat::kOnnx : FileFormat::kTflite;
   if (extension == ".onnx" || extension == ".tflite") {
-    return Unsupported("%s: a model read from %s can be saved as %s or .circle, but not as %s",
+    return Unsupported("%s: a model read from %s can be saved as %s or .circle, but not as %s%s",
                        path.c_str(), from_onnx ? "ONNX" : "Circle or TFLite", own,
-                       extension.c_str());
+                       extension.c_str(), from_onnx ? "; the .circle file converts to that" : "");
   }
   return InvalidArgument("cannot tell a format from the name '%s': end it in .circle or %s",
                          path.c_str(), own);
