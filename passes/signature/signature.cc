@@ -103,16 +103,18 @@ class SignatureFinder {
     return found;
   }
 
-  // Whether the axis was lengthened for tracing, and yet all outputs kept their shapes. It then
-  // counts no samples, whatever the ops are: a model may cut a recording into frames by computed
-  // indices.
+  // Whether the axis is dynamic, and yet no output has a whole part for each of its positions, or
+  // grew when it was lengthened for tracing. It then counts no samples, whatever the ops are: a
+  // model may cut a recording into frames by computed indices.
   bool GrowsNoOutput(int index, int axis) const {
-    const auto shape_in = [](const Graph& graph) {
-      return [&graph](TensorId id) -> const Shape& { return graph.tensors[id].shape; };
-    };
-    return traced(index)[axis] != input(index).shape[axis] &&
-           std::ranges::equal(graph_.main().outputs, example_.main().outputs, {}, shape_in(graph_),
-                              shape_in(example_));
+    const int size = traced(index)[axis];
+    const bool lengthened = size != input(index).shape[axis];
+    for (int i = 0; i < graph_.output_count(); ++i) {
+      const Shape& shape = example_.tensors[example_.main().outputs[i]].shape;
+      const bool kept = lengthened && shape == graph_.tensors[graph_.main().outputs[i]].shape;
+      if (!kept && shape.size() % size == 0) return false;
+    }
+    return input(index).is_dynamic(axis);
   }
 
   // Whether something mixes the positions of axis 0 or 1, and nothing those of the other.

@@ -61,6 +61,7 @@ TEST(SignatureTest, TakesNoAxisForTheBatchThatTheOutputsDoNotFollow) {
     return Ids{Recurrent(g, g.ExpandDims(frame, 0), kFeatures)[1]};
   };
   EXPECT_EQ(Summary(BuildModel({1, kFeatures}, framed, 0b01)), "-0- > 0-- x1");
+  EXPECT_EQ(Summary(BuildModel({7, kFeatures}, framed, 0b01)), "-0- > 0-- x1");
 }
 
 // Two running means of one shape, of which the second follows the first.
