@@ -185,9 +185,12 @@ Ids QuantizeDynamically(Builder& b, TensorId x) {
 }
 
 TensorId DequantizeAnew(Builder& b, TensorId codes, const Grid& grid, InputRounding rounding) {
-  TensorId y = NarrowConstant(b, codes, grid, rounding);
-  if (y == kNone && !b.IsStored(codes) && !IsReal(b.Type(codes)) && IsPerTensor(b, grid))
-    y = MoveRealsInstead(b, codes, b.Type(codes), grid);
+  const DType type = b.Type(codes);
+  if (type == DType::kInt64 || type == DType::kBool)
+    Refuse(InvalidFile("cannot dequantise %s", NameOf(type)));
+  TensorId y = IsReal(type) ? kNone : NarrowConstant(b, codes, grid, rounding);
+  if (y == kNone && !b.IsStored(codes) && !IsReal(type) && IsPerTensor(b, grid))
+    y = MoveRealsInstead(b, codes, type, grid);
   if (y != kNone) return y;
   const auto [scale, zero_point] = AlignGrid(b, codes, grid);
   y = b.Cast(codes, DType::kFloat32);

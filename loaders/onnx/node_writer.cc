@@ -163,9 +163,15 @@ Value NodeWriter::Rearrange(Value x, int rank, const AxisMap& map) {
   return x;
 }
 
+// Without allowzero, a 0 in the shape would keep the size of that axis.
+Value NodeWriter::ReshapeBy(const Value& x, const Value& dims, const Shape& example) {
+  if (example.size() > 0) return Op("Reshape", {x, dims});
+  return Op("Reshape", {x, dims}, {IntAttribute("allowzero", 1)});
+}
+
 Value NodeWriter::Reshape(Value x, const Shape& shape) {
   if (!x.constant || IsPerAxis(*x.constant))
-    return Op("Reshape", {x, Longs({shape.begin(), shape.end()})});
+    return ReshapeBy(x, Longs({shape.begin(), shape.end()}), shape);
   Tensor tensor = x.map ? Rearranged(*x.constant, *x.map) : *x.constant;
   tensor.shape = shape;
   return {x.name + Listed(x.map.value_or(AxisMap())) + "as" + Listed(shape), tensor, x.sources};

@@ -83,6 +83,8 @@ class NodeWriter {
   Value Fill(const Value& dims, const Tensor& element);
   Value Rearrange(Value x, int rank, const AxisMap& map);
   Value Reshape(Value x, const Shape& shape);
+  // To sizes that may be computed. `example` is a shape that they come to.
+  Value ReshapeBy(const Value& x, const Value& dims, const Shape& example);
   // Takes blocks of `rows` rows in the given order.
   Value TakeRows(Value x, std::span<const int> blocks, int rows);
   Value Join(const Value& first, const Value& second);  // Along axis 0.

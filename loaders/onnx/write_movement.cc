@@ -212,8 +212,7 @@ Value Move(NodeWriter& w, const Node& node) {
     case kRange:
       return w.Op("Range", {input(0), input(1), input(2)});
     case kReshape:
-      if (w.tensor(node.outputs[0]).shape.size() > 0) return w.Op("Reshape", {input(0), longs(1)});
-      return w.Op("Reshape", {input(0), longs(1)}, {IntAttribute("allowzero", 1)});
+      return w.ReshapeBy(input(0), longs(1), w.tensor(node.outputs[0]).shape);
     case kReverse:
       return Reverse(w, node);
     case kScatterAdd:

@@ -1,4 +1,5 @@
 // The files under tests/data that are refused, by name, and a part of the reason.
+{"dequantized_int64.onnx", "cannot dequantise int64"},
 {"domain_in_type.onnx", "unsupported ONNX ops"},
 {"lstm_without_rows.onnx", "R has fewer rows"},
 {"needs_weights.onnx", "its data is in the separate file"},
