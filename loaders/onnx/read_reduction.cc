@@ -46,7 +46,7 @@ Ids SumOf(Builder& b, NodeReader& node) {
   return {Reduction(b, node)(kSum, b.Op(op, {node.Input(0)}))};
 }
 
-// A spectrum's magnitudes are an op of their own, which has a gradient at 0.
+// A spectrum's magnitudes are an op of their own.
 Ids ReduceL2(Builder& b, NodeReader& node) {
   const TensorId x = node.Input(0);
   const Reduction reduce(b, node);

@@ -116,7 +116,8 @@ struct Pow : BinaryFunction<SlopesRead::kBothInputs> {
   }
   template <class T>
   static BinarySlopes<T> Slopes(T a, T b) {
-    return {b == 0 ? 0 : b * std::pow(a, b - 1), a > 0 ? std::pow(a, b) * std::log(a) : 0};
+    const bool flat = b == 0 || (a == 0 && b > 0 && b < 1);  // As SQRT is at 0.
+    return {flat ? 0 : b * std::pow(a, b - 1), a > 0 ? std::pow(a, b) * std::log(a) : 0};
   }
 };
 

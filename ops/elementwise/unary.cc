@@ -84,9 +84,10 @@ struct Square : FunctionOfOne<Reads::kInput, Tiny::kPasses> {
   static auto Slope(auto x) { return 2 * x; }
 };
 
+// At 0 it has no gradient, so that a norm or a magnitude trains through silence.
 struct Sqrt : FunctionOfOne<Reads::kOutput> {
   static auto Value(auto x) { return std::sqrt(x); }
-  static auto Slope(auto y) { return 1 / (2 * y); }
+  static auto Slope(auto y) { return y == 0 ? y : 1 / (2 * y); }
 };
 
 struct Rsqrt : FunctionOfOne<Reads::kOutput> {

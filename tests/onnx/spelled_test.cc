@@ -12,9 +12,9 @@ TEST(OnnxSpelled, FunctionsKeepTheirRelativePrecisionAndTheirLimits) {
       {"Log1p", std::log1p}, {"Expm1", std::expm1}, {"Atan", std::atan}, {"Asin", std::asin},
       {"Acos", std::acos},   {"Sinh", std::sinh},   {"Cosh", std::cosh}, {"Asinh", std::asinh},
       {"Acosh", std::acosh}, {"Atanh", std::atanh}};
-  std::vector<float> x = {0};
+  std::vector<float> x = {0, NAN};
   for (const float size :
-       {1e-20F, 3e-8F, 1e-4F, 0.3F, 0.9999F, 1.0F, 1.0001F, 30.0F, 1e30F, INFINITY})
+       {1e-20F, 3e-8F, 1e-4F, 0.3F, 0.9999F, 1.0F, 1.0001F, 30.0F, 1e30F, 3e38F, INFINITY})
     x.insert(x.end(), {size, -size});
   for (const auto& [op_type, function] : functions) {
     const Result<Graph> graph = Load(ModelOf({Declared("x", {-1})}, {{op_type, {"x"}, {"y"}}}));
@@ -30,6 +30,18 @@ TEST(OnnxSpelled, FunctionsKeepTheirRelativePrecisionAndTheirLimits) {
     const bool above_one = op_type == std::string_view("Acosh");
     ExpectSoundGradients(*graph,
                          {above_one ? Vector<float>({1.25, 4}) : Vector<float>({-0.75, 0, 0.25})});
+  }
+}
+
+TEST(OnnxSpelled, AMagnitudeHasAGradientInSilence) {
+  for (const NodeProto& root : {NodeProto{"Sqrt", {"p"}, {"y"}}, {"Pow", {"p", "half"}, {"y"}}}) {
+    const Result<Graph> graph =
+        Load(ModelOf({Declared("x", {3})},
+                     {{"Constant", {}, {"half"}, {onnx::FloatAttribute("value_float", 0.5F)}},
+                      {"Mul", {"x", "x"}, {"p"}},
+                      root}));
+    ASSERT_OK(graph);
+    ExpectSoundGradients(*graph, {Vector<float>({-0.75, 0, 0.25})});
   }
 }
 
