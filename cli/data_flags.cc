@@ -10,7 +10,9 @@ DEFINE_string(
     "The columns of a CSV file to read, in order: names, numbers from 1, or ranges such as 2-7");
 DEFINE_string(label_column, "", "The column that holds the labels, by name or number");
 DEFINE_int32(stride, 0, "Rows between the windows cut from a log (default: a window's length)");
-DEFINE_double(max_gap, 0, "Most seconds between two rows of a window (default: by the usual step)");
+DEFINE_double(max_gap, 0,
+              "Most seconds between two rows of a window, or most units of a clock that states "
+              "none (default: by the usual step)");
 DEFINE_string(classes, "", "The labels of the model's classes, in its order: walk,run,sit");
 DEFINE_bool(header, false, "Whether a CSV file has a header, if the file leaves that in doubt");
 DEFINE_string(decimal, "", "point or comma, for a CSV file with thousands separators");

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <string>
+#include <utility>
 
 #include "base/error.h"
 #include "base/shape_math.h"
@@ -26,8 +27,9 @@ constexpr std::string_view kLabelNames =
     "groundtruth ytrue ";
 // These are the names of features too, as t is of a temperature.
 constexpr std::string_view kPossibleTimeNames =
-    " t ts times stamp tick ticks clock step n i k no nr num number seq sequence count counter "
-    "line packet day tempo temps ";
+    " t ts times stamp tick ticks clock day tempo temps ";
+constexpr std::string_view kCounterNames =
+    " step n i k no nr num number seq sequence count counter line packet ";
 constexpr std::string_view kPossibleLabelNames =
     " gt truth class target category activity gesture action exercise annotation outcome output "
     "result tag cls lbl species diagnosis anomaly ";
@@ -45,6 +47,15 @@ constexpr std::string_view kQuantities =
     "odometer speed velocity angle heading voltage current charge battery energy power level "
     "volume weight mass load force price total cumulative ramp trend frequency freq lat latitude "
     "lon longitude ";
+// Of the qualifiers, those that name a time when they stand alone.
+constexpr std::string_view kClockWords = " unix epoch posix elapsed utc boot ";
+constexpr std::pair<std::string_view, double> kUnitsInASecond[] = {
+    {" ms msec millis millisecond milliseconds ", 1e3},
+    {" us \u03bcs usec micros microseconds ", 1e6},
+    {" ns nanos nanoseconds ", 1e9},
+    {" s sec secs second seconds ", 1},
+    {" min minutes ", 1.0 / 60},
+    {" h hours ", 1.0 / 3600}};
 // What programs call a column that has no name, with or without its number.
 constexpr std::string_view kPlaceholders = " c col column v var field unnamed ";
 
@@ -54,38 +65,56 @@ bool IsIn(std::string_view list, const std::string& word) {
 
 bool IsDigits(std::string_view word) { return word.find_first_not_of("0123456789") == word.npos; }
 
-// A column's name as folded words, without what is in brackets and without qualifiers:
-// "SubjectID_2 (raw)" is subject, id and 2, and "unix_time_ms" is time.
-struct ColumnName {
-  explicit ColumnName(std::string_view name) {
-    const auto is_lower = [](char c) { return (c >= 'a' && c <= 'z') || (c & 0x80) != 0; };
-    const auto is_upper = [](char c) { return c >= 'A' && c <= 'Z'; };
-    const auto is_digit = [](char c) { return c >= '0' && c <= '9'; };
-    name = name.substr(0, name.find_first_of("([", 1));
-    for (std::size_t start = 0, end = 0; start < name.size(); start = std::max(end, start + 1)) {
-      const auto take = [&](auto is_kind) {
-        while (end < name.size() && is_kind(name[end])) ++end;
-      };
-      end = start;
-      if (is_digit(name[start])) {
-        take(is_digit);
-      } else {
-        take(is_upper);
-        take(is_lower);
-      }
-      const std::string word = FoldName(name.substr(start, end - start));
-      if (!word.empty()) has_words = true;
-      if (word.empty() || IsIn(kQualifiers, word)) continue;
-      words.push_back(word);
-      joined += word;
+// "SubjectID_2" is subject, id and 2.
+std::vector<std::string> FoldedWords(std::string_view name) {
+  const auto is_lower = [](char c) { return (c >= 'a' && c <= 'z') || (c & 0x80) != 0; };
+  const auto is_upper = [](char c) { return c >= 'A' && c <= 'Z'; };
+  const auto is_digit = [](char c) { return c >= '0' && c <= '9'; };
+  std::vector<std::string> words;
+  for (std::size_t start = 0, end = 0; start < name.size(); start = std::max(end, start + 1)) {
+    const auto take = [&](auto is_kind) {
+      while (end < name.size() && is_kind(name[end])) ++end;
+    };
+    end = start;
+    if (is_digit(name[start])) {
+      take(is_digit);
+    } else {
+      take(is_upper);
+      take(is_lower);
     }
+    std::string word = FoldName(name.substr(start, end - start));
+    if (!word.empty()) words.push_back(std::move(word));
+  }
+  return words;
+}
+
+bool AnyIsIn(std::string_view list, const std::vector<std::string>& words) {
+  return std::ranges::any_of(words, [&](const std::string& word) { return IsIn(list, word); });
+}
+
+std::string_view NameOfColumn(const Layout& layout, std::size_t column) {
+  return layout.names.empty() ? std::string_view() : layout.names[column];
+}
+
+std::optional<double> StatedUnitsInASecond(std::string_view name) {
+  const std::vector<std::string> words = FoldedWords(name);
+  for (const auto& [spellings, units] : kUnitsInASecond) {
+    if (AnyIsIn(spellings, words)) return units;
+  }
+  return std::nullopt;
+}
+
+// A column's words without what is in brackets and without qualifiers: "unix_time_ms (raw)" is
+// time.
+struct ColumnName {
+  explicit ColumnName(std::string_view name)
+      : words(FoldedWords(name.substr(0, name.find_first_of("([", 1)))), has_words(!words.empty()) {
+    std::erase_if(words, [](const std::string& word) { return IsIn(kQualifiers, word); });
+    for (const std::string& word : words) joined += word;
   }
 
   bool EndsIn(std::string_view list) const { return !words.empty() && IsIn(list, words.back()); }
-  bool HasOneOf(std::string_view list) const {
-    return std::any_of(words.begin(), words.end(),
-                       [&](const std::string& word) { return IsIn(list, word); });
-  }
+  bool HasOneOf(std::string_view list) const { return AnyIsIn(list, words); }
   bool IsPlaceholder() const {
     const auto is_vague = [](const std::string& word) {
       return IsDigits(word) || IsIn(kPlaceholders, word);
@@ -95,8 +124,8 @@ struct ColumnName {
                                std::all_of(words.begin(), words.end(), is_vague);
   }
 
-  bool has_words = false;
   std::vector<std::string> words;
+  bool has_words;
   std::string joined;
 };
 
@@ -126,11 +155,15 @@ bool StandsApartByName(const Layout& layout, const Selection& selection, std::si
 }
 
 // Of the years 2001 to 2065, in seconds or in any of their thousandths.
+std::optional<double> UnixUnitsInASecond(double least, double most) {
+  for (const double units : {1.0, 1e3, 1e6, 1e9}) {
+    if (least >= 1e9 * units && most < 3e9 * units) return units;
+  }
+  return std::nullopt;
+}
+
 bool HoldsUnixTimes(const Trend& trend) {
-  const auto in_unit = [&](double unit) {
-    return trend.least >= 1e9 * unit && trend.most < 3e9 * unit;
-  };
-  return in_unit(1) || in_unit(1e3) || in_unit(1e6) || in_unit(1e9);
+  return UnixUnitsInASecond(trend.least, trend.most).has_value();
 }
 
 bool MostlyFalls(const Trend& trend) { return trend.falls >= 2 && trend.rises * 8 <= trend.falls; }
@@ -205,6 +238,32 @@ void Trend::Add(double value) {
   ++rows;
 }
 
+ClockSign SignOfClock(const Layout& layout, std::size_t column, double first_value) {
+  const std::string_view text = NameOfColumn(layout, column);
+  const ColumnName name(text);
+  if (name.HasOneOf(" id uuid idx ") || MayNameAnId(name)) return ClockSign::kNone;
+  if (UnixUnitsInASecond(first_value, first_value)) return ClockSign::kUnixTime;
+  const bool timely = name.words.empty()
+                          ? StatedUnitsInASecond(text) || AnyIsIn(kClockWords, FoldedWords(text))
+                          : name.HasOneOf(" time stamp ") || IsIn(kPossibleTimeNames, name.joined);
+  if (timely) return ClockSign::kName;
+  const bool open =
+      layout.names.empty() || !(name.words.empty() || IsIdName(name) ||
+                                name.HasOneOf(kCounterNames) || name.HasOneOf(kQuantities));
+  return column == 0 && open ? ClockSign::kPlace : ClockSign::kNone;
+}
+
+bool KeepsTime(ClockSign sign, const Trend& trend) {
+  if (sign == ClockSign::kPlace) return trend.rises + 1 == trend.rows;
+  return MostlyRises(trend) || (sign == ClockSign::kUnixTime && MostlyFalls(trend));
+}
+
+std::optional<double> UnitsInASecond(const Layout& layout, std::size_t column, const Trend& trend) {
+  const std::optional<double> units = UnixUnitsInASecond(trend.last, trend.last);
+  const std::optional<double> stated = StatedUnitsInASecond(NameOfColumn(layout, column));
+  return stated ? stated : units;
+}
+
 std::vector<Trend> TrendsToFollow(const Selection& selection) {
   constexpr std::size_t kMostColumns = 1 << 18;  // A trend is far larger than a cell.
   const std::size_t columns = selection.values.size();
@@ -236,11 +295,12 @@ Status RefuseBookkeeping(const Layout& layout, const Selection& selection,
   for (std::size_t i = 0; i < trends.size(); ++i) {
     const Trend& trend = trends[i];
     const std::size_t column = selection.values[i];
-    const ColumnName name(layout.names.empty() ? std::string_view() : layout.names[column]);
+    const ColumnName name(NameOfColumn(layout, column));
     const Setting setting{wary || name.IsPlaceholder(), i == 0, i + 1 == trends.size()};
     const bool named_as_time = (name.has_words && name.words.empty()) || name.HasOneOf(" time ") ||
                                IsIn(kPossibleTimeNames, name.joined) ||
-                               IsIn(kTimeNames, name.joined) || (trend.whole && IsIdName(name));
+                               IsIn(kCounterNames, name.joined) || IsIn(kTimeNames, name.joined) ||
+                               (trend.whole && IsIdName(name));
     const bool measured =
         (name.HasOneOf(kQuantities) && !named_as_time) || name.HasOneOf(" sin cos ");
     const bool named_as_label =

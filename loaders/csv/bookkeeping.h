@@ -9,6 +9,7 @@
 
 #include <cmath>
 #include <cstddef>
+#include <optional>
 #include <span>
 #include <vector>
 
@@ -39,6 +40,21 @@ struct Trend {
   double last_step = 0;
   bool steps_grow = false;
 };
+
+// What, short of RoleByName, speaks for a column of numbers being a log's clock.
+enum class ClockSign {
+  kNone,
+  kPlace,  // It comes first, under a name that says nothing else.
+  kName,   // Such as t, millis or header.stamp, which a feature may have too.
+  kUnixTime,
+};
+ClockSign SignOfClock(const Layout& layout, std::size_t column, double first_value);
+
+// Whether its values bear the sign out.
+bool KeepsTime(ClockSign sign, const Trend& trend);
+
+// How many of a clock's numbers make a second, if its Unix times or its name show that.
+std::optional<double> UnitsInASecond(const Layout& layout, std::size_t column, const Trend& trend);
 
 // One for each of the selection's values if they are to be judged, and otherwise none.
 std::vector<Trend> TrendsToFollow(const Selection& selection);

@@ -5,7 +5,6 @@
 #include <utility>
 
 #include "base/error.h"
-#include "loaders/csv/bookkeeping.h"
 
 namespace rondo {
 namespace {
@@ -60,15 +59,6 @@ double StepBetweenBursts(const std::vector<float>& steps, double above, double a
   for (const std::size_t length : lengths)
     in_bursts += length <= 2 * usual && usual <= 2 * length ? length : 0;
   return usual <= kLongestBurst && 3 * in_bursts >= 2 * steps.size() ? median(sizes) : 0;
-}
-
-// How many of a column's numbers make a second. Unix times show it by their size. Other whole
-// numbers are most often milliseconds.
-double UnitsInASecond(double time, bool whole) {
-  for (const double unit : {1.0, 1e3, 1e6, 1e9}) {
-    if (time >= 1e9 * unit && time < 3e9 * unit) return unit;
-  }
-  return whole ? 1e3 : 1;
 }
 
 // The columns named year, month and day, and as many of hour, minute and second as follow.
@@ -158,17 +148,20 @@ std::vector<float> Timeline::StepsOf(int reading) const {
 
 // Of the readings that suit every row, the true one has the fewest pauses: a wrong one takes each
 // new day or month for a leap.
-Pauses Timeline::FindPauses(std::optional<double> max_gap) const {
+Pauses Timeline::FindPauses(std::optional<double> max_gap, std::optional<double> units) const {
   constexpr double kMostSecondsBetweenBursts = 2;
   if (!last_) return {};
   const bool numbers = std::isinf(last_->tick);
   std::optional<Pauses> best;
   for (int i = 0; i < Moment::kReadings; ++i) {
     const std::vector<float> steps = StepsOf(i);
-    if (steps.empty()) continue;
-    double longest = max_gap ? *max_gap : LongestStep(steps, numbers || has_times() ? tick_ : 0);
+    if (steps.empty() || (best && last_->rather_not == i)) continue;
+    const bool plain = numbers && i == 0;
+    double longest = max_gap ? *max_gap * (plain ? units.value_or(1) : 1)
+                             : LongestStep(steps, numbers || has_times() ? tick_ : 0);
     if (!max_gap) {
-      const double second = numbers && i == 0 ? UnitsInASecond(last_->seconds[0], whole_) : 1;
+      // Whole numbers are most often milliseconds.
+      const double second = plain ? units.value_or(whole_ ? 1e3 : 1) : 1;
       longest = std::max(
           longest, 2.5 * StepBetweenBursts(steps, longest, kMostSecondsBetweenBursts * second));
     }
@@ -179,99 +172,142 @@ Pauses Timeline::FindPauses(std::optional<double> max_gap) const {
       rises += steps[row] > 0 ? 1 : 0;
       falls += steps[row] < 0 ? 1 : 0;
     }
-    pauses.newest_first = !numbers && falls >= 3 && falls > 4 * rises;
+    pauses.newest_first = falls >= 3 && falls > 4 * rises;
     if (!best || pauses.rows.size() < best->rows.size()) best = std::move(pauses);
   }
   return best.value_or(Pauses());
 }
 
 LogClock::LogClock(const Layout& layout, const Selection& selection, const CsvOptions& options)
-    : layout_(layout), options_(options) {
+    : layout_(layout), selection_(selection), options_(options) {}
+
+void LogClock::ChooseColumns(const Record& first) {
   constexpr std::size_t kMostColumns = 8;
-  for (std::size_t i = 0; i < layout.width() && columns_.size() < kMostColumns; ++i) {
-    const bool stamps = layout.kinds[i] == ColumnKind::kTime;
-    if (stamps || (RoleByName(layout, i, options) == ColumnRole::kTime &&
-                   std::count(selection.values.begin(), selection.values.end(), i) == 0))
+  std::vector<bool> is_read(layout_.width());
+  for (const std::size_t column : selection_.values) is_read[column] = true;
+  if (selection_.label) is_read[*selection_.label] = true;
+  std::vector<Column> possible;
+  for (std::size_t i = 0; i < layout_.width() && columns_.size() < kMostColumns; ++i) {
+    const bool stamps = layout_.kinds[i] == ColumnKind::kTime;
+    if (is_read[i]) continue;
+    const ColumnRole role = RoleByName(layout_, i, options_);
+    if (stamps || role == ColumnRole::kTime) {
       columns_.push_back({.index = i, .holds_numbers = !stamps});
+    } else if (const std::optional<Number> number =
+                   ParseNumber(first.cells[i], options_.decimal_mark);
+               number && role == ColumnRole::kUnknown && possible.size() < kMostColumns) {
+      const ClockSign sign = SignOfClock(layout_, i, number->value);
+      if (sign != ClockSign::kNone)
+        possible.push_back({.index = i, .holds_numbers = true, .sign = sign});
+    }
   }
-  if (std::vector<std::size_t> fields = DateFields(layout); !fields.empty())
+  if (std::vector<std::size_t> fields = DateFields(layout_); !fields.empty()) {
+    std::erase_if(possible,
+                  [&](const Column& one) { return std::ranges::count(fields, one.index); });
     columns_.push_back({.index = fields[0], .holds_numbers = false, .fields = std::move(fields)});
+  }
+  if (!columns_.empty())
+    std::erase_if(possible, [](const Column& one) { return one.sign == ClockSign::kPlace; });
+  std::ranges::move(possible, std::back_inserter(columns_));
   for (Column& column : columns_) column.with_times.resize(columns_.size());
 }
 
-std::optional<Moment> LogClock::MomentOf(const Column& column, std::string_view cell) const {
+std::optional<Moment> LogClock::Read(Column& column, std::string_view cell) const {
   if (!column.holds_numbers) return ParseMoment(cell);
   const std::optional<Number> number = ParseNumber(cell, options_.decimal_mark);
   if (!number || !std::isfinite(number->value)) return std::nullopt;
+  column.trend.Add(number->value);
   return MomentOfNumber(number->value);
 }
 
 void LogClock::Add(const Record& record) {
   const std::size_t row = rows_++;
+  if (row == 0) ChooseColumns(record);
   for (Column& column : columns_) {
     const std::string joined = column.fields.empty() ? "" : JoinFields(record, column.fields);
     const std::string_view cell = column.fields.empty() ? record.cells[column.index] : joined;
-    column.now = MomentOf(column, cell);
+    column.now = Read(column, cell);
     if (column.now) {
       column.alone.Add(row, *column.now);
     } else if (!IsMissing(cell) && column.unread++ == 0) {
       column.first_unread = cell;
     }
   }
-  for (Column& date : columns_) {
-    if (!date.now || date.now->tick > 0) continue;
-    for (std::size_t i = 0; i < columns_.size(); ++i) {
+  for (Column& column : columns_) {
+    if (!column.now) continue;
+    const std::optional<Moment> date = DateAlone(*column.now);
+    column.all_dates &= date.has_value();
+    for (std::size_t i = 0; date && i < columns_.size(); ++i) {
       const std::optional<Moment>& time = columns_[i].now;
       if (!time || time->has_date || columns_[i].holds_numbers) continue;
-      Moment both = *date.now;
+      Moment both = *date;
       for (double& seconds : both.seconds) seconds += time->seconds[0];
       both.tick = time->tick;
       both.ticks = time->ticks;
-      date.with_times[i].Add(row, both);
+      column.with_times[i].Add(row, both);
     }
   }
 }
 
-const Timeline* LogClock::Finest(bool of_numbers) const {
+const Timeline* LogClock::FinestStamps() const {
   const Timeline* finest = nullptr;
   const auto rank = [](const Timeline& line) {
     return std::pair(line.changes(), line.has_dates());
   };
   const auto consider = [&](const Timeline& line) {
-    if (finest == nullptr || rank(line) > rank(*finest)) finest = &line;
+    if (line.changes() > 0 && (finest == nullptr || rank(line) > rank(*finest))) finest = &line;
   };
   for (const Column& column : columns_) {
     // A date that never changes may be any, such as that of a birth.
-    if (column.holds_numbers != of_numbers || column.alone.changes() == 0 ||
-        2 * column.unread > rows_)
+    if (column.alone.changes() == 0 || 2 * column.unread > rows_ ||
+        (column.holds_numbers && !column.all_dates))
       continue;
     for (const Timeline& line : column.with_times) consider(line);
-    consider(column.alone);
+    if (!column.holds_numbers) consider(column.alone);
+  }
+  return finest;
+}
+
+const LogClock::Column* LogClock::FinestNumbers() const {
+  const Column* finest = nullptr;
+  for (const Column& column : columns_) {
+    if (column.holds_numbers && 2 * column.unread <= rows_ &&
+        column.alone.changes() > (finest == nullptr ? 0 : finest->alone.changes()) &&
+        (!column.sign || KeepsTime(*column.sign, column.trend)))
+      finest = &column;
   }
   return finest;
 }
 
 Pauses LogClock::Finish(std::vector<std::string>& notes) const {
-  const Timeline* stamps = Finest(/*of_numbers=*/false);
-  const Timeline* numbers = Finest(/*of_numbers=*/true);
   for (const Column& column : columns_) {
-    if (10 * column.unread <= rows_) continue;
+    if (column.sign || 10 * column.unread <= rows_) continue;
     notes.push_back(Format("%s cannot be checked for gaps: %s is no known form of a time",
                            layout_.Describe(column.index).c_str(),
                            Quoted(column.first_unread).c_str()));
   }
-  if (stamps == nullptr) return numbers ? numbers->FindPauses(options_.max_gap) : Pauses();
-  Pauses pauses = stamps->FindPauses(options_.max_gap);
+  Pauses pauses = options_.max_gap == INFINITY ? Pauses() : FindPauses();
+  pauses.has_times = FinestStamps() != nullptr || FinestNumbers() != nullptr;
+  return pauses;
+}
+
+Pauses LogClock::FindPauses() const {
+  const Timeline* stamps = FinestStamps();
+  const Column* counted = FinestNumbers();
+  Pauses pauses = stamps == nullptr ? Pauses() : stamps->FindPauses(options_.max_gap);
+  if (counted == nullptr) return pauses;
+  const Timeline& numbers = counted->alone;
+  const std::optional<double> units = UnitsInASecond(layout_, counted->index, counted->trend);
+  if (stamps == nullptr) return numbers.FindPauses(options_.max_gap, units);
   // `max_gap` is in seconds wherever there are clock times.
-  if (numbers == nullptr || numbers->changes() <= stamps->changes() ||
-      (options_.max_gap && stamps->has_times()))
+  if (numbers.changes() <= stamps->changes() || (options_.max_gap && stamps->has_times()))
     return pauses;
 
   // Numbers show what the stamps are too coarse for. They may count from each day's or second's
   // start, or stand still while the device sleeps, so the stamps' own pauses count too.
-  std::vector<std::size_t> finer = numbers->FindPauses(options_.max_gap).rows;
+  std::vector<std::size_t> finer = numbers.FindPauses(options_.max_gap, units).rows;
   std::erase_if(
-      finer, [&](std::size_t row) { return numbers->StepTo(row) < 0 && stamps->StepTo(row) > 0; });
+      finer, [&](std::size_t row) { return numbers.StepTo(row) < 0 && stamps->StepTo(row) > 0; });
   // Under a limit that suits the numbers, each new date would be a pause.
   const std::vector<std::size_t> coarse =
       options_.max_gap ? stamps->FindPauses(std::max(*options_.max_gap, kSecondsInADay)).rows

@@ -11,6 +11,7 @@
 #include <string_view>
 #include <vector>
 
+#include "loaders/csv/bookkeeping.h"
 #include "loaders/csv/layout.h"
 #include "loaders/csv/moment.h"
 
@@ -21,7 +22,8 @@ class Timeline {
  public:
   // A row that is not added is taken to lie between its neighbours.
   void Add(std::size_t row, Moment now);
-  Pauses FindPauses(std::optional<double> max_gap) const;
+  // `max_gap` is in seconds. So are numbers, unless so many `units` of them make one.
+  Pauses FindPauses(std::optional<double> max_gap, std::optional<double> units = {}) const;
 
   std::size_t changes() const { return changes_; }
   bool has_dates() const { return last_ && last_->has_date; }
@@ -52,8 +54,8 @@ class Timeline {
 
 class LogClock {
  public:
-  // It reads the columns of dates and clock times, numbers that are named as times, and a date that
-  // has a column for each field.
+  // It reads the columns of dates and clock times, a date that has a column for each field, and the
+  // numbers that are no features and may be times.
   LogClock(const Layout& layout, const Selection& selection, const CsvOptions& options);
 
   void Add(const Record& record);
@@ -65,6 +67,9 @@ class LogClock {
     std::size_t index;
     bool holds_numbers;
     std::vector<std::size_t> fields;  // Of such a date, from the year on. Otherwise empty.
+    std::optional<ClockSign> sign;    // Unless it surely holds times.
+    Trend trend;                      // Of numbers.
+    bool all_dates = true;            // Whether each row has had a date without a time.
     std::optional<Moment> now;
     Timeline alone;
     std::vector<Timeline> with_times;  // Its dates with the clock times of each column.
@@ -72,11 +77,15 @@ class LogClock {
     std::string first_unread;
   };
 
-  std::optional<Moment> MomentOf(const Column& column, std::string_view cell) const;
-  // The one that changes most often, or null if none changes.
-  const Timeline* Finest(bool of_numbers) const;
+  void ChooseColumns(const Record& first);
+  std::optional<Moment> Read(Column& column, std::string_view cell) const;
+  // Those that change most often, or null if none changes.
+  const Timeline* FinestStamps() const;
+  const Column* FinestNumbers() const;
+  Pauses FindPauses() const;
 
   const Layout& layout_;
+  const Selection& selection_;
   const CsvOptions& options_;
   std::vector<Column> columns_;
   std::size_t rows_ = 0;

@@ -289,6 +289,10 @@ Result<Bytes> DecodeUtf16(std::span<const std::byte> text) {
 
 bool IsText(std::span<const std::byte> start) {
   start = start.first(std::min(start.size(), kBytesThatTellText));
+  // A logger that reserves its file's space leaves zeros behind the last line.
+  std::size_t used = start.size();
+  while (used > 0 && start[used - 1] == std::byte{0}) --used;
+  if (used > 0 && start[used - 1] == std::byte{'\n'}) start = start.first(used);
   return HasUtf16Mark(start) ||
          std::none_of(start.begin(), start.end(), [](std::byte c) { return c < std::byte{'\t'}; });
 }

@@ -59,6 +59,7 @@ struct Gap {
 struct Pauses {
   std::vector<std::size_t> rows;  // Those that start afresh, in rising order.
   bool newest_first = false;
+  bool has_times = false;
 };
 
 struct CsvTable {

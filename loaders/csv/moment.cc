@@ -250,7 +250,16 @@ std::optional<Moment> ParseMoment(std::string_view cell) {
     for (double& seconds : moment.seconds) seconds += elapsed;
     text.replace(start, text.size() - in.rest().size() - start, " ");
   }
-  return AddDate(text, moment) ? std::optional(moment) : std::nullopt;
+  const bool dated = AddDate(text, moment);
+  // Some countries write 10.00.07, which may be a date too. Dots never put the month first, so that
+  // reading is free.
+  if (text.size() == 8 && moment.tick == 0 && HasForm(text, 0, "99.99.99")) {
+    std::erase(text, '.');
+    moment.rather_not = Moment::kReadings - 1;
+    moment.seconds.back() = MomentOfNumber(ValueOfDigits(text)).seconds.back();
+    if (std::isfinite(moment.seconds.back())) return moment;
+  }
+  return dated ? std::optional(moment) : std::nullopt;
 }
 
 Moment MomentOfNumber(double number) {
@@ -274,6 +283,14 @@ Moment MomentOfNumber(double number) {
       : day == 1   ? as_date(number)
                  : as_date(std::floor(number / day)) + as_time(std::fmod(number, day) * 1e6 / day);
   return {.seconds = {number, dated, as_time(number)}, .tick = INFINITY};
+}
+
+std::optional<Moment> DateAlone(const Moment& moment) {
+  if (moment.tick == 0) return moment;
+  const auto [number, dated, unused] = moment.seconds;
+  if (std::isfinite(moment.tick) || number < 1e7 || number >= 1e8 || std::isnan(dated))
+    return std::nullopt;
+  return Moment{.seconds = {dated, NAN, NAN}, .has_date = true};
 }
 
 }  // namespace rondo

@@ -28,16 +28,19 @@ std::size_t ClosingQuote(std::string_view text, std::size_t open) {
 
 bool Line::blank() const { return Trim(text).find_first_not_of(" \t,;|") == kNone; }
 
+Status LineReader::ReadChunk() {
+  RONDO_ASSIGN(const std::span<const std::byte> chunk,
+               file_.Read(offset_, std::min(kChunkBytes, file_.size() - offset_)));
+  offset_ += chunk.size();
+  text_ = {reinterpret_cast<const char*>(chunk.data()), chunk.size()};
+  return {};
+}
+
 Result<bool> LineReader::Next(Line& line) {
   line.text.clear();
   line.number = lines_read_ + 1;
   while (!text_.empty() || offset_ < file_.size()) {
-    if (text_.empty()) {
-      RONDO_ASSIGN(const std::span<const std::byte> chunk,
-                   file_.Read(offset_, std::min(kChunkBytes, file_.size() - offset_)));
-      offset_ += chunk.size();
-      text_ = {reinterpret_cast<const char*>(chunk.data()), chunk.size()};
-    }
+    if (text_.empty()) RONDO_TRY(ReadChunk());
     if (std::exchange(after_cr_, false) && text_.starts_with('\n')) text_.remove_prefix(1);
     const auto ends_line = [](char c) { return c == '\n' || c == '\r' || c == 0; };
     const std::size_t length = std::find_if(text_.begin(), text_.end(), ends_line) - text_.begin();
@@ -46,8 +49,15 @@ Result<bool> LineReader::Next(Line& line) {
     if (line.text.size() > kMaxLineBytes)
       return InvalidFile("line %zu is longer than %zu MiB", line.number, kMaxLineBytes >> 20);
     if (text_.empty()) continue;
-    if (text_[0] == 0)
+    if (text_[0] == 0) {
+      // Zeros may fill the file behind its last line.
+      while (line.text.empty() && text_.find_first_not_of('\0') == kNone) {
+        text_ = {};
+        if (offset_ == file_.size()) return false;
+        RONDO_TRY(ReadChunk());
+      }
       return InvalidFile("line %zu has a NUL byte; expected text, saved as UTF-8", line.number);
+    }
     after_cr_ = text_[0] == '\r';
     text_.remove_prefix(1);
     ++lines_read_;

@@ -30,6 +30,8 @@ class LineReader {
   Result<bool> Next(Line& line);
 
  private:
+  Status ReadChunk();
+
   ByteSource& file_;
   std::size_t offset_ = 0;  // Of the first byte after text_.
   std::string_view text_;   // What was read from the file, and not yet yielded.

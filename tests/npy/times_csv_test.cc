@@ -72,6 +72,7 @@ TEST(Moments, AreReadInEverySpelling) {
                {"[10:00:07]", 36007},
                {"12:05 am", 300},
                {"9:5:7", 32707},
+               {"10.00.07", 36007},
                {"07:12.5", 432.5}};
   for (const auto& c : cases) {
     const std::optional<Moment> moment = ParseMoment(c.text);
@@ -91,6 +92,10 @@ TEST(Pauses, AreFoundWhateverTheStampsLookLike) {
   const auto month = [](int row) { return row < 15 ? 2 : 3; };
   const Stamper stampers[] = {
       [&](int row) { return ClockAt(second(row)); },
+      [](int row) { return Format("%d.00.%02d", row < 15 ? 10 : 15, row); },
+      [](int row) {
+        return Format("%02d.0%d.24", row < 15 ? row + 1 : row - 14, row < 15 ? 2 : 3);
+      },
       [&](int row) { return "2024-03-01T" + ClockAt(second(row)) + "Z"; },
       [&](int row) { return "01.03.2024 " + ClockAt(second(row)) + ",250"; },
       [&](int row) { return Format("2024-%02d-%02d", month(row), day(row)); },
@@ -156,6 +161,51 @@ TEST(Pauses, FollowDatesThatAreWrittenAsNumbers) {
     };
     EXPECT_EQ(PausesOf(fields, "Year;Month;Day;Hour", {.columns = {"a", "b"}}), expected);
   }
+}
+
+TEST(Pauses, FollowADateOfEightDigitsWithItsClockTime) {
+  for (const int day : {1, 2}) {
+    const Stamper stamp = [&](int row) {
+      return (row < 15 ? "20231231;" : Format("2024010%d;", day)) + ClockAt(86385 + row);
+    };
+    EXPECT_EQ(PausesOf(stamp, "date;time"), day == 1 ? PausedRows{} : PausedRows{15});
+  }
+}
+
+TEST(Pauses, AreFoundInAnyUnreadColumnThatKeepsTime) {
+  const auto from = [](std::int64_t start) -> Stamper {
+    return [=](int row) { return std::to_string(start + row + (row >= 15 ? 18000 : 0)); };
+  };
+  const CsvOptions first = {.columns = {"2-3"}}, second = {.columns = {"3-4"}};
+  for (const char* name : {"", "Aika", "t"})
+    EXPECT_EQ(PausesOf(from(0), name, first), PausedRows{15});
+  const auto behind = [](const Stamper& stamp) -> Stamper {
+    return [=](int row) { return "0,5;" + stamp(row); };
+  };
+  for (const std::string name : {"t", "ts", "t_ms", "t [s]", "millis", "seconds_elapsed", "epoch",
+                                 "loggingTime", "header.stamp"})
+    EXPECT_EQ(PausesOf(behind(from(0)), "c;" + name, second), PausedRows{15}) << name;
+  EXPECT_EQ(PausesOf(behind(from(1709251200)), "c;seen", second), PausedRows{15});
+
+  EXPECT_EQ(PausesOf(behind(from(0)), "c;seen", second), PausedRows{});
+  for (const char* name : {"altitude", "packet", "user_id"})
+    EXPECT_EQ(PausesOf(from(0), name, first), PausedRows{}) << name;
+  const Stamper warmth = [](int row) { return std::to_string(20 + row % 3 + (row == 15 ? 9 : 0)); };
+  EXPECT_EQ(PausesOf(warmth, "t", first), PausedRows{});
+  EXPECT_EQ(PausesOf([](int row) { return std::to_string(row % 16); }, "", first), PausedRows{});
+}
+
+TEST(Pauses, AreMeasuredInTheUnitThatTheColumnShows) {
+  const Stamper naps = [](int row) { return std::to_string(row / 10 * 1800 + row % 10); };
+  for (const char* name : {"Time (s)", "time_s", "time [min]"})
+    EXPECT_EQ(PausesOf(naps, name), (PausedRows{10, 20, 30})) << name;
+  EXPECT_EQ(PausesOf(naps, "time_ms", {.max_gap = 1.5}), (PausedRows{10, 20, 30}));
+  EXPECT_EQ(PausesOf(naps, "time_ms", {.max_gap = 2}), PausedRows{});
+  EXPECT_EQ(PausesOf(naps, "time", {.max_gap = 2}), (PausedRows{10, 20, 30}));
+  const Stamper unix_ms = [](int row) {
+    return std::to_string(1709251200000 + 20 * row + (row >= 15 ? 1500 : 0));
+  };
+  EXPECT_EQ(PausesOf(unix_ms, "timestamp", {.max_gap = 1}), PausedRows{15});
 }
 
 TEST(Pauses, FollowFractionsThatAreNotPadded) {
@@ -246,6 +296,9 @@ TEST(Times, AreNeverTakenForValuesNorValuesForThem) {
       ReadLog("when,level\n2024-03-01,0.5\n2024-03-02,0.7\n", {.holds_targets = true})->labels[0],
       0.5);
   EXPECT_TRUE(ReadLog("10:04,1\n10:03,5\n10:02,2\n10:01,7\n")->pauses.newest_first);
+  const std::string falling = "time,a\n40,0.1\n30,0.5\n20,0.2\n10,0.7\n";
+  EXPECT_TRUE(ReadLog(falling)->pauses.newest_first);
+  EXPECT_FALSE(ReadLog(falling, {.max_gap = INFINITY})->pauses.newest_first);
 }
 
 TEST(Labels, UnderOtherNamesAreNoFeatures) {

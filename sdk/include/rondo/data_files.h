@@ -61,8 +61,8 @@ struct DataOptions {
   // the work, and is passed on.
   std::function<Status()> poll;
 
-  // The longest time between two rows of one window, in seconds or in the unit of a column of
-  // numbers. By default it follows from the log's usual step.
+  // The longest time between two rows of one window, in seconds, or in a clock's own unit if that
+  // is not known. By default it follows from the log's usual step. Infinity ignores all times.
   std::optional<double> max_gap;
 };
 
