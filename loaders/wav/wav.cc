@@ -1,6 +1,6 @@
 // A WAV file is "RIFF", a size and "WAVE", and then chunks: a name, a size, and that many bytes,
-// padded to an even count. "fmt " describes the samples in "data". RF64 has sizes above 4 GiB,
-// which are in "ds64".
+// padded to an even count. "fmt " describes the samples in "data". RF64 and BW64 have sizes above
+// 4 GiB, which are in "ds64".
 
 #include "loaders/wav/wav.h"
 
@@ -119,12 +119,29 @@ Result<Sound> SoundAt(const std::shared_ptr<ByteSource>& file, std::size_t start
       format.sample_rate};
 }
 
+// Of the `bytes` at the end of a file, those before any tags, which a writer adds as it closes.
+Result<std::size_t> BytesBeforeTags(ByteSource& file, std::size_t bytes) {
+  constexpr std::size_t kMostTagBytes = 1 << 14;
+  const std::size_t held = std::min(bytes, kMostTagBytes);
+  RONDO_ASSIGN(const std::span<const std::byte> tail, file.Read(file.size() - held, held));
+  std::size_t end = held;
+  for (std::size_t body = held; body >= kChunkHeaderBytes; --body) {
+    const std::size_t start = body - kChunkHeaderBytes;
+    const std::string_view name = NameAt(tail, start);
+    const std::uint64_t length = LittleEndian(tail, start + 4, 4);
+    if ((name == "LIST" || name == "id3 " || name == "ID3 " || name == "cue ") &&
+        (body + length == end || body + length + length % 2 == end))
+      end = start;
+  }
+  return bytes - (held - end);
+}
+
 }  // namespace
 
 bool IsWav(std::span<const std::byte> start) {
   if (start.size() < kRiffHeaderBytes || NameAt(start, 8) != "WAVE") return false;
   const std::string_view kind = NameAt(start, 0);
-  return kind == "RIFF" || kind == "RF64" || kind == "RIFX";
+  return kind == "RIFF" || kind == "RF64" || kind == "BW64" || kind == "RIFX";
 }
 
 Result<Sound> OpenWav(const std::shared_ptr<ByteSource>& file, bool as_int16) {
@@ -133,7 +150,7 @@ Result<Sound> OpenWav(const std::shared_ptr<ByteSource>& file, bool as_int16) {
   if (!IsWav(part)) return InvalidFile("this is no WAV file");
   if (NameAt(part, 0) == "RIFX")
     return Unsupported("it is big-endian; save it as an ordinary WAV file");
-  const std::uint64_t riff_bytes = LittleEndian(part, 4, 4);
+  std::uint64_t riff_bytes = LittleEndian(part, 4, 4);
 
   std::optional<WavFormat> format;
   std::optional<std::uint64_t> long_size;
@@ -145,16 +162,25 @@ Result<Sound> OpenWav(const std::shared_ptr<ByteSource>& file, bool as_int16) {
     const std::size_t left = size - offset;
     if (name == "data") {
       if (!format) return InvalidFile("its samples come before their format");
+      if (long_size && bytes == UINT32_MAX) bytes = *long_size;
       // A program that writes to a pipe cannot go back to its header, and leaves 0 or about 2^31 or
       // 2^32 there.
-      const bool open_ended = bytes == 0
-                                  ? riff_bytes <= offset || riff_bytes == UINT32_MAX
-                                  : bytes > left && (bytes + 0x10000) % 0x80000000 <= 0x10000;
-      bytes = long_size && bytes == UINT32_MAX ? *long_size : open_ended ? left : bytes;
-      if (bytes <= left)
-        return SoundAt(file, offset, static_cast<std::size_t>(bytes), *format, as_int16);
-      return InvalidFile("it is truncated: it has %zu of its %ju bytes of sound", left,
-                         static_cast<std::uintmax_t>(bytes));
+      if (bytes == 0 ? riff_bytes <= offset || riff_bytes == UINT32_MAX
+                     : bytes > left && (bytes + 0x10000) % 0x80000000 <= 0x10000) {
+        RONDO_ASSIGN(const std::size_t before_tags, BytesBeforeTags(*file, left));
+        return SoundAt(file, offset, before_tags, *format, as_int16);
+      }
+      if (bytes > left) {
+        return InvalidFile("it is truncated: it has %zu of its %ju bytes of sound", left,
+                           static_cast<std::uintmax_t>(bytes));
+      }
+      RONDO_ASSIGN(Sound sound,
+                   SoundAt(file, offset, static_cast<std::size_t>(bytes), *format, as_int16));
+      const std::uint64_t claimed =
+          std::max(offset + bytes + bytes % 2 - kChunkHeaderBytes, riff_bytes);
+      if (claimed < size - kChunkHeaderBytes)
+        sound.unclaimed_bytes = size - kChunkHeaderBytes - static_cast<std::size_t>(claimed);
+      return sound;
     }
     if (bytes > left) break;
     RONDO_ASSIGN(part,
@@ -162,7 +188,10 @@ Result<Sound> OpenWav(const std::shared_ptr<ByteSource>& file, bool as_int16) {
     if (name == "fmt ") {
       RONDO_ASSIGN(format, ParseFormat(part));
     }
-    if (name == "ds64" && part.size() >= 16) long_size = LittleEndian(part, 8, 8);
+    if (name == "ds64" && part.size() >= 16) {
+      riff_bytes = LittleEndian(part, 0, 8);
+      long_size = LittleEndian(part, 8, 8);
+    }
     offset += static_cast<std::size_t>(bytes + bytes % 2);
   }
   return InvalidFile("it is truncated or damaged: it ends before its samples");

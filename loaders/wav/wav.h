@@ -16,6 +16,7 @@ struct Sound {
   StoredArray
       samples;  // [frames, channels]. They stay in the file, and are decoded as they are read.
   int sample_rate = 0;
+  std::size_t unclaimed_bytes = 0;  // At the end of the file, past all that its header counts.
 };
 
 bool IsWav(std::span<const std::byte> start);

@@ -6,6 +6,7 @@
 #include "loaders/npy/npy.h"
 #include "loaders/wav/wav.h"
 #include "rondo/data_files.h"
+#include "sdk/host/model_files.h"
 #include "sdk/model_access.h"
 #include "tests/sdk/scratch_folder.h"
 #include "tests/support/test_graph.h"
@@ -67,6 +68,9 @@ TEST_F(Recordings, SoundsOfEveryWidthHaveOneScale) {
         Wav(Number(0xbff0000000000000, 8) + Number(0x3fe0000000000000, 8), 64, 1, 8000, 3),
         plain + "id3 " + Number(2, 4) + "..",
         std::string(plain).replace(plain.size() - 8, 4, Number(UINT32_MAX, 4)),
+        std::string(plain).replace(plain.size() - 8, 4, Number(0x7fff0000, 4)) + "LIST" +
+            Number(5, 4) + "INFO.." + "id3 " + Number(2, 4) + "..",
+        Seed("rf64.wav").replace(0, 4, "BW64"), Seed("rf64.wav").replace(20, 16, 16, '\0'),
         Seed("extensible.wav"), Seed("rf64.wav"), Seed("sound.wav.gz")}) {
     Write("x.wav", file);
     EXPECT_EQ(Must(Run(Same({1, 2}), {{"x.wav"}})), (Values{-1, 0.5}));
@@ -88,6 +92,11 @@ TEST_F(Recordings, ASoundThatDoesNotSuitIsRefused) {
   EXPECT_ERROR(run(Wav(Eighths({1, 2, 3, 4}), 16, 2), {1, 4}), "2 channels");
   EXPECT_ERROR(run(four, {1, 2, 2}), "features must be computed first");
   EXPECT_ERROR(run("fLaC" + Number(0, 4)), "FLAC");
+  EXPECT_ERROR(run("NIST_1A\n" + Number(1, 4)), "SPHERE");
+  EXPECT_ERROR(run("a.wav" + std::string(252, '\0') + "ustar"), "tar archive");
+  Write("x.wav", four + Eighths({5, 6}));
+  EXPECT_THAT(Must(RunFiles(Same({1, 2}), {{"x.wav"}})).notes,
+              ::testing::Contains(::testing::HasSubstr("last 4 bytes are not read")));
 }
 
 TEST_F(Recordings, ASoundIsALogAndCanBeATargetAndAnOutput) {
@@ -129,6 +138,12 @@ TEST_F(Recordings, TheExampleSizeOfADynamicAxisIsNoWindow) {
   }
   Write("short.wav", Wav(Eighths({1, 2})));
   EXPECT_EQ(Must(Run(model, {{"short.wav"}})), (Values{0.125, 0.25}));
+  std::filesystem::create_directories("set");
+  Write("set/1.wav", Wav(Eighths({1, 2, 3})));
+  Write("set/2.wav", Wav(Eighths({4, 5, 6})));
+  EXPECT_EQ(Must(Run(model, {{"set"}})), all);
+  Write("set/3.wav", Wav(Eighths({7})));
+  EXPECT_ERROR(Run(model, {{"set"}}), "`input_shape`");
 
   TestGraph h;
   const TensorId call = h.Input({1, 4});
@@ -137,6 +152,43 @@ TEST_F(Recordings, TheExampleSizeOfADynamicAxisIsNoWindow) {
   graph.tensors[call].dynamic_axes = 0b10;
   const Model stateful = Must(FinishModel(std::move(graph), nullptr));
   EXPECT_ERROR(Run(stateful, {.input = {"x.wav"}, .state = "1:1"}), "`input_shape`");
+}
+
+TEST_F(Recordings, AModelMayTakeItsChannelsFirst) {
+  const Values turned = {0.125, 0.25,  0.375, -0.125, -0.25,  -0.375,
+                         0.5,   0.625, 0.75,  -0.5,   -0.625, -0.75};
+  const std::string stereo = Wav(Eighths({1, -1, 2, -2, 3, -3, 4, -4, 5, -5, 6, -6}), 16, 2);
+  std::filesystem::create_directories("set");
+  Write("set/x.wav", stereo);
+  const Model model = Same({1, 2, 3});
+  EXPECT_EQ(Must(Run(model, {{"set/x.wav"}})), turned);
+  EXPECT_EQ(Must(Run(model, {{"set"}})), turned);
+  ASSERT_OK(RunFiles(model, {{"set/x.wav"}, {"y.wav"}}));
+  EXPECT_EQ(Must(Run(Same({1, 6, 2}), {{"y.wav"}})), Must(Run(Same({1, 6, 2}), {{"set/x.wav"}})));
+  EXPECT_EQ(Must(EvaluateFiles(model, {.x = {"set/x.wav"}, .y = {"y.wav"}})).metrics.loss, 0);
+
+  TestGraph g;
+  const TensorId state = g.Input({1, 1});
+  const TensorId frame = g.Input({1, 2, 3});
+  const Model stateful = Must(FinishModel(
+      g.Finish({g.Op(OpCode::kAdd, {frame, state}), g.Op(OpCode::kNeg, {state})}), nullptr));
+  for (const bool stream : {false, true})
+    EXPECT_EQ(Must(Run(stateful, {.input = {"set/x.wav"}, .stream = stream, .state = "0:1"})),
+              turned);
+  EXPECT_EQ(Must(EvaluateFiles(stateful, {.x = {"set/x.wav"}, .y = {"y.wav"}}, {.state = "0:1"}))
+                .metrics.loss,
+            0);
+
+  Write("x.csv", "a,b\n.125,-.125\n.25,-.25\n.375,-.375\n.5,-.5\n.625,-.625\n.75,-.75\n");
+  RunFilesOptions log = {.input = {"x.csv"}, .data = {.columns = {"a", "b"}}};
+  EXPECT_ERROR(Run(model, log), "2 columns");
+  const auto along_last = [](const Shape& shape) {
+    return Must(DecodeModel(Bytes::Own(Must(Same(shape).Save())), "", {.signature = "in0.time=2"}));
+  };
+  EXPECT_EQ(Must(Run(along_last({1, 2, 3}), log)), turned);
+  log.data.stride = 4;
+  EXPECT_EQ(Must(Run(along_last({1, 2, 2}), log)),
+            (Values{0.125, 0.25, -0.125, -0.25, 0.625, 0.75, -0.625, -0.75}));
 }
 
 TEST_F(Recordings, WithStateASoundIsCutIntoCalls) {
@@ -164,8 +216,9 @@ TEST_F(Recordings, AFolderPerClassIsALabelledSet) {
   Write("set/Yes/short.WAV", Wav(Eighths({7})));
   Write("set/no/1.wav", Wav(Eighths({0, 7})));
   Write("set/no/2.csv", "0.5\n0.75\n");
-  for (const char* other : {"set/.git/HEAD", "set/no/.DS_Store", "set/no/README.md", "set/list.txt",
-                            "set/no/1.json", "set/no/1.wav.asd"})
+  for (const char* other :
+       {"set/.git/HEAD", "set/no/.DS_Store", "set/no/README.md", "set/list.txt",
+        "set/no/LICENSE-MIT", "set/no/Icon\r", "set/no/1.json", "set/no/1.wav.asd"})
     Write(other, "words");
   const auto evaluate = [&](const std::vector<std::string>& classes) {
     return EvaluateFiles(loudest, {.x = {"set"}, .data = {.classes = classes}});
@@ -185,6 +238,24 @@ TEST_F(Recordings, AFolderPerClassIsALabelledSet) {
   EXPECT_EQ(Must(evaluate({})).metrics.loss, report.metrics.loss);
   Write("set/1/3.wav", Wav(Eighths({0, 7}), 16, 1, 44100));
   EXPECT_ERROR(evaluate({}), "3.wav is at 44100 Hz");
+}
+
+TEST_F(Recordings, AFolderLosesNoRecordingToItsName) {
+  std::filesystem::create_directories("set");
+  Write("set/brief.csv", "0.5\n");
+  EXPECT_ERROR(Run(Same({1, 2, 1}), {{"set"}}), "no file is so long");
+  Write("set/license_plate.csv", "1.5\n2.5\n");
+  Write("set/log.csv", "3.5\n4.5\n");
+  Write("set/log.csv.1", "5.5\n6.5\n");
+  EXPECT_EQ(Must(Run(Same({1, 2, 1}), {{"set"}})), (Values{1.5, 2.5, 3.5, 4.5, 5.5, 6.5}));
+}
+
+TEST_F(Recordings, ZerosMayFillALogBehindItsLastLine) {
+  const std::string zeros(70000, '\0');
+  Write("x.csv", "0.5,1.5\n" + zeros);
+  EXPECT_EQ(Must(Run(Same({1, 2}), {{"x.csv"}})), (Values{0.5, 1.5}));
+  Write("x.csv", "0.5,1.5\n" + zeros + "2.5,3.5\n");
+  EXPECT_ERROR(Run(Same({1, 2}), {{"x.csv"}}), "line 2 has a NUL byte");
 }
 
 TEST_F(Recordings, AGzippedTableIsTheTable) {
@@ -218,6 +289,9 @@ TEST_F(Recordings, NoWindowSpansAPause) {
       40U);
   // The times may be those of the targets.
   Write("bare.csv", bare);
+  EXPECT_THAT(
+      Must(RunFiles(Same({1, 10, 1}), {.input = {"bare.csv"}, .data = {.max_gap = 5}})).notes,
+      ::testing::Contains(::testing::HasSubstr("`max_gap` does nothing")));
   EXPECT_EQ(
       Must(Examples::Read(Same({1, 10, 1}), {.x = {"bare.csv"}, .y = {"log.csv"}})).data().size(),
       3U);

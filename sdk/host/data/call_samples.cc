@@ -6,6 +6,7 @@
 
 #include "base/error.h"
 #include "base/shape_math.h"
+#include "sdk/host/data/sounds.h"
 #include "sdk/training/loss_graph.h"
 
 namespace rondo {
@@ -144,6 +145,7 @@ Result<Samples> FindCallSamples(DataFile file, const SampleSpec& call, const Rea
                                          : FindFurtherCalls(samples, call, reading, *first),
                         "%s", samples.file.path.c_str()));
   samples.size = samples.file.values.size() / samples.shape.size();
+  samples.channels_first = ChannelsFirstOfSound(samples.file, call.usual);
   return samples;
 }
 

@@ -20,10 +20,9 @@ constexpr std::size_t kPieceBytes = 1
 Result<CallData> SamplesAsCalls(DataFile file, const TensorInfo& info, SampleSpec spec,
                                 const StoredArray& labels, const Reading& reading) {
   // Left to itself, a log is one long sample, or in a stream, a step per call.
+  spec = spec.Facing(file, reading);
   if (spec.LeavesStepsOpen(file, reading)) {
-    RONDO_ASSIGN(const Shape log, MakeShape(file.values.shape()));
-    spec.usual[spec.time_axis()] = log[0];
-    spec.allowed = spec.usual;
+    RONDO_ASSIGN(spec, spec.Spanning(file));
     if (const std::size_t gaps = std::exchange(file.pauses.rows, {}).size(); gaps > 0) {
       reading.notes.push_back(Format(
           "%s: read as one sample, though its times have %s; `input_shape` cuts it into windows",
@@ -33,8 +32,10 @@ Result<CallData> SamplesAsCalls(DataFile file, const TensorInfo& info, SampleSpe
   RONDO_ASSIGN(Samples samples, FindSamples(std::move(file), spec, reading));
   samples.quantizes = samples.file.sound && TakesReals(info);
   if (samples.steps > 0) {
-    if (reading.stream && (!samples.file.sound || spec.TakesAnySteps(reading)))
+    if (reading.stream && (!samples.file.sound || spec.TakesAnySteps(reading))) {
       samples.steps = samples.shape[spec.time_axis()] = 1;
+      samples.channels_first = {};
+    }
     const bool labelled = labels.size() == samples.file.values.rows();
     RONDO_TRY(CutWindows(samples, labelled ? labels : StoredArray(), reading));
   }

@@ -36,11 +36,17 @@ Status RefuseKnownFormats(std::span<const std::byte> start) {
       {"\x1f\x8b", "gzipped twice"},
       {"fLaC", "FLAC; convert it to WAV"},
       {"OggS", "Ogg; convert it to WAV"},
-      {"ID3", "MP3; convert it to WAV"}};
+      {"NIST_1A", "NIST SPHERE; convert it to WAV"},
+      {"\xff\xfb", "MP3; convert it to WAV"},
+      {"\xff\xf3", "MP3; convert it to WAV"},
+      {"ID3", "MP3, or another sound behind an ID3 tag; convert it to plain WAV"}};
+  constexpr std::size_t kTarMagicAt = 257;
   const std::string_view text(reinterpret_cast<const char*>(start.data()), start.size());
   for (const auto& [magic, advice] : kFormats) {
     if (text.starts_with(magic)) return Unsupported("this is %s", advice);
   }
+  if (text.substr(std::min(kTarMagicAt, text.size())).starts_with("ustar"))
+    return Unsupported("this is a tar archive; unpack it");
   return {};
 }
 
@@ -72,6 +78,11 @@ Status DecodeDataFile(const std::shared_ptr<ByteSource>& stored, const CsvOption
   if (IsWav(start)) {
     const bool integers = options.type == DType::kInt16 || options.type == DType::kInt32;
     RONDO_ASSIGN(const Sound sound, OpenWav(source, integers && !options.quantized));
+    if (sound.unclaimed_bytes > 0) {
+      reading.notes.push_back(
+          Format("%s: its last %zu bytes are not read, as its header does not count them",
+                 file.path.c_str(), sound.unclaimed_bytes));
+    }
     file.format = DataFormat::kWav;
     file.values = sound.samples;
     file.sound = {sound.sample_rate, file.values.rows(), file.values.size() / file.values.rows()};
@@ -88,8 +99,7 @@ Status DecodeDataFile(const std::shared_ptr<ByteSource>& stored, const CsvOption
     RONDO_TRY(RefuseKnownFormats(start));
     return InvalidFile(
         "this is neither a .npy file, a WAV file nor text (UTF-8, or UTF-16 with a byte-order "
-        "mark); if it is "
-        "float32 without a header, end its name in .bin");
+        "mark); if it is float32 without a header, end its name in .bin");
   }
   RONDO_ASSIGN(CsvTable table, ReadCsv(*source, options));
   for (const std::string& note : table.notes) reading.notes.push_back(file.path + ": " + note);
@@ -194,7 +204,8 @@ Status CheckGapsAgree(const DataFile& a, const DataFile& b) {
 
 void SharePauses(DataFile& a, DataFile& b) {
   if (a.values.rows() != b.values.rows()) return;
-  Pauses both{.newest_first = a.pauses.newest_first || b.pauses.newest_first};
+  Pauses both{.newest_first = a.pauses.newest_first || b.pauses.newest_first,
+              .has_times = a.pauses.has_times || b.pauses.has_times};
   std::set_union(a.pauses.rows.begin(), a.pauses.rows.end(), b.pauses.rows.begin(),
                  b.pauses.rows.end(), std::back_inserter(both.rows));
   a.pauses = b.pauses = both;

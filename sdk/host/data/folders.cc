@@ -53,12 +53,16 @@ class JoinedSamples final : public ByteSource {
 // What systems and tools leave in folders, and sets such as Speech Commands' _background_noise_.
 bool IsSetAside(const std::string& name, bool folder) {
   return name.starts_with('.') || name == "Thumbs.db" || name == "desktop.ini" ||
-         (folder && (name == "__MACOSX" || name == "_background_noise_"));
+         name == "Icon\r" || (folder && (name == "__MACOSX" || name == "_background_noise_"));
 }
 
 bool IsDocument(const fs::path& path) {
-  const std::string name = FoldName(path.filename().string());
-  return name.starts_with("readme") || name.starts_with("licen") || ExtensionOf(name) == ".md";
+  const std::string stem = FoldName(path.stem().string());
+  const auto is_named = [&](std::string_view name) {
+    return stem == name || (stem.starts_with(name) && !path.has_extension());
+  };
+  return is_named("readme") || is_named("license") || is_named("licence") ||
+         ExtensionOf(path.string()) == ".md";
 }
 
 // Such as take.json or take.wav.asd beside take.wav: notes that a tool keeps on a recording.
@@ -68,7 +72,9 @@ bool IsSidecar(const fs::path& file, const std::set<fs::path>& files) {
     return files.contains(path) && std::ranges::count(kRecordings, path.extension()) > 0;
   };
   const fs::path stem = file.parent_path() / file.stem();
-  return !is_recording(file) && ExtensionOf(file.string()) != ".gz" &&
+  const std::string ending = ExtensionOf(file.string());
+  const bool rotated = ending.size() > 1 && ending.find_first_not_of(".0123456789") == ending.npos;
+  return !is_recording(file) && ending != ".gz" && !rotated &&
          (is_recording(stem) || std::ranges::any_of(kRecordings, [&](const char* extension) {
             return is_recording(fs::path(stem) += extension);
           }));
@@ -121,15 +127,27 @@ Result<float> LabelOfFolder(const std::string& name, const Listing& listing,
                          QuotedList(names).c_str());
 }
 
-Result<Samples> ReadRecording(const std::string& path, const SampleSpec& spec,
-                              const CsvOptions& options, const Reading& reading) {
+// A log that is shorter than a window has no samples. If the model takes any number of steps, it is
+// one.
+Result<Samples> ReadRecording(const std::string& path, SampleSpec spec, const CsvOptions& options,
+                              const Reading& reading) {
   RONDO_ASSIGN(DataFile file, ReadDataFile(path, options, reading));
   RONDO_TRY(file.CheckNumbers(/*allow_infinity=*/false));
+  spec = spec.Facing(file, reading);
   if (file.sound) RONDO_TRY(FitSound(file, spec, reading));
+  if (!reading.state && spec.LeavesStepsOpen(file, reading)) {
+    RONDO_ASSIGN(spec, spec.Spanning(file));
+  }
   RONDO_ASSIGN(Samples samples, reading.state
                                     ? FindCallSamples(std::move(file), spec, reading, nullptr)
                                     : FindSamples(std::move(file), spec, reading));
-  if (samples.steps > 0) RONDO_TRY(CutWindows(samples, StoredArray(), reading));
+  if (samples.steps > samples.file.values.rows()) {
+    reading.notes.push_back(Format("%s: passed over, as it is shorter than a window of %zu rows",
+                                   path.c_str(), samples.steps));
+    samples.size = 0;
+  } else if (samples.steps > 0) {
+    RONDO_TRY(CutWindows(samples, StoredArray(), reading));
+  }
   return samples;
 }
 
@@ -198,14 +216,19 @@ Result<DataFile> ReadFolder(const std::string& path, const SampleSpec& spec, Csv
       RONDO_TRY(CheckRatesAgree(last.file, first.file));
       if (last.shape != first.shape ||
           IsFloating(last.file.values.type()) != IsFloating(first.file.values.type())) {
-        return InvalidArgument("%s has samples of %s%s, but %s of %s%s", last.file.path.c_str(),
-                               NameOf(last.file.values.type()), last.shape.ToString().c_str(),
-                               first.file.path.c_str(), NameOf(first.file.values.type()),
-                               first.shape.ToString().c_str());
+        return InvalidArgument(
+            "%s has samples of %s%s, but %s of %s%s%s", last.file.path.c_str(),
+            NameOf(last.file.values.type()), last.shape.ToString().c_str(), first.file.path.c_str(),
+            NameOf(first.file.values.type()), first.shape.ToString().c_str(),
+            last.steps != first.steps ? "; `input_shape` gives all one window" : "");
       }
       if (options.same_as.values.empty()) options.same_as = last.file.names;
       labels.resize(labels.size() + last.size, *label);
     }
+  }
+  if (labels.empty()) {
+    return InvalidArgument("%s: the model's window is %zu steps, and no file is so long",
+                           path.c_str(), parts[0].steps);
   }
   SummariseNotes(notes, reading.notes);
   reading.notes.push_back(Format("%s: %s from %s", path.c_str(),

@@ -39,7 +39,7 @@ Status WriteAsTable(const Elements& part, char separator, ByteSink& sink) {
   return {};
 }
 
-// It has the input's rate, and the input's channels if its last axis is of that size.
+// It has the input's rate, and the input's channels if one of its last two axes is of that size.
 Status WriteAsSound(const Elements& part, const std::optional<SoundInfo>& input,
                     Destination& file) {
   if (!input)
@@ -47,15 +47,26 @@ Status WriteAsSound(const Elements& part, const std::optional<SoundInfo>& input,
   if (part.type != DType::kFloat32)
     return InvalidArgument("the output is %s, and only float32 is written as sound",
                            NameOf(part.type));
+  const auto has_channels = [&](std::size_t from_end) {
+    return part.shape.size() > from_end &&
+           std::cmp_equal(part.shape[part.shape.size() - from_end], input->channels);
+  };
+  ChannelsFirst turned;
+  if (!has_channels(1) && has_channels(2))
+    turned = {input->channels, static_cast<std::size_t>(part.shape.back())};
   if (part.first == 0) {
     std::size_t samples = 1;
     for (const std::int64_t dim : part.shape) samples *= dim;
-    const bool same = !part.shape.empty() && std::cmp_equal(part.shape.back(), input->channels);
+    const std::size_t channels = has_channels(1) || has_channels(2) ? input->channels : 1;
     RONDO_ASSIGN(const std::vector<std::byte> header,
-                 WavHeader(samples, same ? static_cast<int>(input->channels) : 1, input->rate));
+                 WavHeader(samples, static_cast<int>(channels), input->rate));
     RONDO_TRY(file.Write(header));
   }
-  return file.Write(part.bytes);
+  if (!turned) return file.Write(part.bytes);
+  std::vector<float> instants(part.end() - part.first);  // A part has whole calls.
+  for (std::size_t i = 0; i < instants.size(); ++i)
+    instants[turned.PlaceOf(i)] = static_cast<float>(part[part.first + i]);
+  return file.Write(std::as_bytes(std::span(instants)));
 }
 
 Status WriteAsNamed(const Elements& part, const DataFile& input, Destination& file) {

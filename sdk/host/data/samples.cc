@@ -59,6 +59,7 @@ Status FindInTable(Samples& samples, const SampleSpec& spec) {
                              without.c_str());
     }
     samples.steps = spec.usual[time];
+    if (spec.steps_last) samples.channels_first = {columns, samples.steps};
     return {};
   }
   if (time >= 0 && spec.allowed[time] < 0 && columns % spec.step_size() == 0) {
@@ -87,6 +88,7 @@ Status FindInFile(Samples& samples, const SampleSpec& spec, const Reading& readi
     RONDO_TRY(FindInTable(samples, spec));
   } else if (samples.file.format == DataFormat::kNpy) {
     RONDO_TRY(FindInArray(samples, spec));
+    samples.channels_first = ChannelsFirstOfSound(samples.file, samples.shape);
   } else if (values % spec.usual.size() != 0) {
     return InvalidArgument("its %zu float32 values are not a whole number of samples of shape %s",
                            values, spec.usual.ToString().c_str());
@@ -108,6 +110,19 @@ Result<std::size_t> EndOfLabel(const StoredArray& labels, std::size_t begin, std
   return rows;
 }
 
+// `count` elements that are `apart`. If they do not adjoin, `picked` holds them.
+Result<Elements> ReadEvery(const StoredArray& values, std::size_t first, std::size_t apart,
+                           std::size_t count, std::vector<std::byte>& picked) {
+  RONDO_ASSIGN(Elements part, values.Read(first, (count - 1) * apart + 1));
+  if (apart == 1) return part;
+  const std::size_t width = SizeOf(part.type);
+  picked.resize(count * width);
+  for (std::size_t i = 0; i < count; ++i)
+    std::copy_n(&part.bytes[i * apart * width], width, &picked[i * width]);
+  part.bytes = picked;
+  return part;
+}
+
 void StoreCodes(const Elements& reals, const TensorInfo& input, std::span<std::byte> out) {
   for (std::size_t i = reals.first, end = reals.end(); i < end; ++i) {
     StoreReal(out.data(), input.type, static_cast<std::ptrdiff_t>(i - reals.first),
@@ -126,7 +141,7 @@ Result<DataFile> ReadInputFile(const Model& model, std::size_t input, const std:
   RONDO_ASSIGN(DataFile file, ReadDataFile(path, options, reading));
   if (!file.sound) return file;
   RONDO_ASSIGN(const std::vector<SampleSpec> specs, SampleSpecsOf(model));
-  RONDO_TRY(FitSound(file, specs[input], reading));
+  RONDO_TRY(FitSound(file, specs[input].Facing(file, reading), reading));
   return file;
 }
 
@@ -139,6 +154,14 @@ std::size_t Windows::FirstRow(std::size_t window) const {
   return found.first_row + (window - found.first_window) * stride;
 }
 
+ChannelsFirst ChannelsFirst::In(const Shape& shape, std::size_t channels) {
+  const Shape dims = WithoutOnes(shape);
+  if (dims.rank() < 2 || std::cmp_not_equal(dims[dims.rank() - 2], channels) ||
+      std::cmp_equal(dims.back(), channels))
+    return {};
+  return {channels, static_cast<std::size_t>(dims.back())};
+}
+
 std::size_t Samples::Offset(std::size_t sample) const {
   if (shared) return 0;
   return steps == 0 ? sample * shape.size() : windows.FirstRow(sample) * (shape.size() / steps);
@@ -149,11 +172,17 @@ Status Samples::Read(std::size_t first, const TensorInfo& input, std::span<std::
   const std::size_t width = SizeOf(input.type);
   const std::size_t per_sample = shape.size();
   if (file.poll) RONDO_TRY(file.poll());
+  std::vector<std::byte> picked;
   while (!out.empty()) {
     const std::size_t within = first % per_sample;
-    const std::size_t count =
-        std::min(out.size() / width, steps == 0 && !shared ? kMostAtOnce : per_sample - within);
-    RONDO_ASSIGN(const Elements part, file.values.Read(Offset(first / per_sample) + within, count));
+    const std::size_t adjoining = channels_first
+                                      ? channels_first.steps - within % channels_first.steps
+                                  : steps == 0 && !shared ? kMostAtOnce
+                                                          : per_sample - within;
+    const std::size_t count = std::min(out.size() / width, adjoining);
+    RONDO_ASSIGN(const Elements part,
+                 ReadEvery(file.values, Offset(first / per_sample) + channels_first.PlaceOf(within),
+                           channels_first ? channels_first.channels : 1, count, picked));
     if (quantizes) {
       StoreCodes(part, input, out);
     } else {
@@ -166,12 +195,34 @@ Status Samples::Read(std::size_t first, const TensorInfo& input, std::span<std::
   return {};
 }
 
+SampleSpec SampleSpec::Facing(const DataFile& file, const Reading& reading) const {
+  if (steps_last || !IsTable(file, reading)) return *this;
+  const std::int64_t columns = file.values.shape()[1];
+  const Shape channels = WithoutOnes(WithoutAxis(usual, usual.rank() - 1));
+  SampleSpec spec = *this;
+  spec.steps_last = channels.rank() == 1 && channels[0] == columns &&
+                    (time_is_last || (file.sound && std::cmp_not_equal(columns, step_size())));
+  return spec;
+}
+
+Result<SampleSpec> SampleSpec::Spanning(const DataFile& log) const {
+  RONDO_ASSIGN(const Shape table, MakeShape(log.values.shape()));
+  SampleSpec spec = *this;
+  spec.usual[time_axis()] = table[0];
+  spec.allowed = spec.usual;
+  return spec;
+}
+
 int SampleSpec::time_axis() const {
+  if (steps_last) return usual.rank() - 1;
   const int* found = std::find_if(allowed.begin(), allowed.end(), [](int dim) { return dim != 1; });
   return found == allowed.end() ? -1 : static_cast<int>(found - allowed.begin());
 }
 
-std::size_t SampleSpec::step_size() const { return Product(usual, time_axis() + 1, usual.rank()); }
+std::size_t SampleSpec::step_size() const {
+  return steps_last ? Product(usual, 0, time_axis())
+                    : Product(usual, time_axis() + 1, usual.rank());
+}
 
 bool SampleSpec::TakesAnySteps(const Reading& reading) const {
   const int time = time_axis();
@@ -198,9 +249,11 @@ Result<std::vector<SampleSpec>> SampleSpecsOf(const Model& model) {
   const std::vector<Shape> allowed = SampleShapes(graph, signature, /*mark_dynamic=*/true);
   const std::vector<Shape> usual = SampleShapes(graph, signature);
   std::vector<SampleSpec> specs;
-  for (std::size_t i = 0; i < usual.size(); ++i)
-    specs.push_back(
-        {allowed[i], usual[i], signature.inputs[i].batch_axis, signature.samples_per_call});
+  for (std::size_t i = 0; i < usual.size(); ++i) {
+    const PortSignature& port = signature.inputs[i];
+    specs.push_back({allowed[i], usual[i], port.batch_axis, signature.samples_per_call,
+                     port.time_axis > 0 && port.time_axis == model.inputs()[i].shape.rank() - 1});
+  }
   return specs;
 }
 
@@ -245,7 +298,8 @@ Result<std::vector<DataFile>> ReadInputFiles(const Model& model, std::span<const
 Result<Samples> FindSamples(DataFile file, const SampleSpec& spec, const Reading& reading) {
   if (reading.stream && !file.gaps.empty()) return file.RefuseGap(file.gaps[0], kInsideSeries);
   Samples samples{std::move(file), spec.usual};
-  RONDO_TRY(WithContext(FindInFile(samples, spec, reading), "%s", samples.file.path.c_str()));
+  RONDO_TRY(WithContext(FindInFile(samples, spec.Facing(samples.file, reading), reading), "%s",
+                        samples.file.path.c_str()));
   return samples;
 }
 
@@ -255,9 +309,16 @@ Status CutWindows(Samples& log, const StoredArray& labels, const Reading& readin
   if (reading.stream && stride != log.steps)
     return InvalidArgument("a stream takes each row once, so `stride` does not go with `stream`");
   const char* path = log.file.path.c_str();
-  if (log.file.pauses.newest_first)
-    return InvalidArgument("%s: its times run backwards; sort the rows, with the oldest first",
-                           path);
+  if (log.file.pauses.newest_first) {
+    return InvalidArgument(
+        "%s: its times run backwards; sort the rows, with the oldest first, or if they count down, "
+        "set `max_gap` to inf",
+        path);
+  }
+  if (std::isfinite(reading.options.max_gap.value_or(INFINITY)) && !log.file.pauses.has_times) {
+    reading.notes.push_back(Format(
+        "%s: `max_gap` does nothing, as no column is known to hold times; name one 'time'", path));
+  }
   const std::vector<std::size_t>& pauses = log.file.pauses.rows;
   const std::size_t rows = log.file.values.rows();
   log.windows = {stride};

@@ -26,6 +26,21 @@ struct Windows {
   std::vector<Series> series;
 };
 
+// A log or a sound has an instant's channels side by side, and some models take [channels,steps].
+struct ChannelsFirst {
+  // If the shape ends so. One that ends in [channels,channels] is taken to be as in the file.
+  static ChannelsFirst In(const Shape& shape, std::size_t channels);
+  // Where the file has this element of a sample.
+  std::size_t PlaceOf(std::size_t element) const {
+    const std::size_t within = element % (channels * steps);
+    return element - within + within % steps * channels + within / steps;
+  }
+  explicit operator bool() const { return channels > 1 && steps > 1; }
+
+  std::size_t channels = 1;
+  std::size_t steps = 1;
+};
+
 // Nothing is copied or converted until it is read, so windows may overlap at no cost.
 struct Samples {
   // The index of a sample's first element in the file's values.
@@ -40,13 +55,20 @@ struct Samples {
   // For a log, which has one step per row. Otherwise `steps` is 0, and samples lie back to back.
   std::size_t steps = 0;
   Windows windows;
+  ChannelsFirst channels_first;
   bool quantizes = false;
   bool shared = false;  // The file has one sample, which stands for any.
 };
 
 // What a model takes as one sample of an input.
 struct SampleSpec {
-  // The axis along which a log's rows go: the first that is not always 1. -1 if there is none.
+  // With `steps_last`, if the model takes [channels,steps] and the file has a column for each
+  // channel. For a table, only the signature can tell that from [steps,features].
+  SampleSpec Facing(const DataFile& file, const Reading& reading) const;
+  // With as many steps as the log has rows.
+  Result<SampleSpec> Spanning(const DataFile& log) const;
+  // The axis along which a log's rows go: the first that is not always 1, unless `steps_last`. -1
+  // if there is none.
   int time_axis() const;
   std::size_t step_size() const;  // In elements.
   // Whether neither the model nor the user has set the steps. Those in `usual` are then a guess.
@@ -58,6 +80,8 @@ struct SampleSpec {
   Shape usual;
   int batch_axis = -1;  // Of the input, which the shapes above lack. -1 if it has none.
   int samples_per_call = 1;
+  bool time_is_last = false;  // By the signature.
+  bool steps_last = false;
 };
 
 // The shape with these sizes, if it is one that `allowed` admits.

@@ -50,8 +50,8 @@ Status FitSound(DataFile& sound, const SampleSpec& spec, const Reading& reading)
   const bool by_instant = spec.usual.size() == channels;
   if (!by_instant && (time < 0 || spec.step_size() != channels || spec.usual.size() == 0)) {
     return InvalidArgument(
-        "%s: the sound has %s, but the model takes samples of shape %s; a waveform is [steps] or "
-        "[steps,channels], and features must be computed first",
+        "%s: the sound has %s, but the model takes samples of shape %s; a waveform is [steps], "
+        "[steps,channels] or [channels,steps], and features must be computed first",
         path, CountOf(channels, "channel").c_str(), spec.allowed.ToString().c_str());
   }
   reading.notes.push_back(
@@ -95,6 +95,11 @@ Status FitTargetSound(DataFile& target, const DataFile& input) {
       input.values.size() / rows / input.sound->channels * target.sound->channels;
   ResizeSound(target, {static_cast<std::int64_t>(rows), static_cast<std::int64_t>(per_row)});
   return {};
+}
+
+ChannelsFirst ChannelsFirstOfSound(const DataFile& file, const Shape& shape) {
+  if (!file.sound || file.is_folder) return {};
+  return ChannelsFirst::In(shape, file.sound->channels);
 }
 
 Status CheckRatesAgree(const DataFile& a, const DataFile& b) {

@@ -14,6 +14,9 @@ Status FitSound(DataFile& sound, const SampleSpec& spec, const Reading& reading)
 // Gives a target the rows that FitSound gave the input. Does nothing unless both are sounds.
 Status FitTargetSound(DataFile& target, const DataFile& input);
 
+// For samples of this shape from a WAV file. Nothing for any other file.
+ChannelsFirst ChannelsFirstOfSound(const DataFile& file, const Shape& shape);
+
 // Passes unless both are sounds, at different rates.
 Status CheckRatesAgree(const DataFile& a, const DataFile& b);
 

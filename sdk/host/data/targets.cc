@@ -10,6 +10,7 @@
 #include "base/shape_math.h"
 #include "ops/common/element.h"
 #include "ops/loss/losses.h"
+#include "sdk/host/data/sounds.h"
 #include "sdk/training/labels.h"
 
 namespace rondo {
@@ -134,6 +135,7 @@ Result<Loss> ChooseLoss(const DataFile& targets, const Samples& input, const Out
 Result<Targets> Targets::Match(DataFile file, const Samples& input, const OutputSpec& output,
                                const std::vector<std::string>& classes) {
   RONDO_ASSIGN(Samples samples, AlignTargets(std::move(file), input, output));
+  samples.channels_first = ChannelsFirstOfSound(samples.file, output.shape);
   const auto has_shape = [&](const Shape& shape) {
     return samples.file.format == DataFormat::kNpy ? samples.shape == WithoutOnes(shape)
                                                    : samples.shape.size() == shape.size();
@@ -205,7 +207,9 @@ Result<int> Targets::ClassAt(const Elements& part, std::size_t index) const {
   RONDO_ASSIGN(const double label, LookUp(part, index));
   if (label >= kUnlabelled && label < count && label == std::trunc(label))
     return static_cast<int>(label);
-  return samples_.file.Refuse(part, index, Format("is not a class from 0 to %d", count - 1));
+  return samples_.file.Refuse(
+      part, index,
+      Format("is not a class from 0 to %d; `classes` can give the labels their order", count - 1));
 }
 
 Status Targets::ReadCtcLabels(const Elements& part, std::size_t sample, int steps,
@@ -257,7 +261,7 @@ Status Targets::Read(std::size_t sample, int steps, std::span<std::byte> out) co
       i += columns - 1;
       continue;
     }
-    double value = part[first + i];
+    double value = part[first + samples_.channels_first.PlaceOf(i)];
     if (two_classes) {
       RONDO_ASSIGN(value, LookUp(part, first + i));
     }
