@@ -49,10 +49,11 @@ TensorId AtanhOf(Builder& b, TensorId x) {
 }
 
 // Above this, asinh and acosh grow as the logarithm does, and their formulas would overflow.
-constexpr double kHuge = 0x1p60;
+constexpr double kLogarithmicFrom = 0x1p60;
 
 TensorId PlusLogOfExcess(Builder& b, TensorId y, TensorId x) {
-  const TensorId excess = b.Op(kMaximum, {b.Op(kMul, {x, b.Scalar(1 / kHuge)}), b.Scalar(1)});
+  const TensorId excess =
+      b.Op(kMaximum, {b.Op(kMul, {x, b.Scalar(1 / kLogarithmicFrom)}), b.Scalar(1)});
   return b.Op(kAdd, {y, b.Op(kLog, {excess})});
 }
 
@@ -60,14 +61,14 @@ TensorId PlusLogOfExcess(Builder& b, TensorId y, TensorId x) {
 TensorId AsinhOf(Builder& b, TensorId x) {
   const TensorId sign = b.Op(kSelect, {b.Op(kLess, {x, b.Scalar(0)}), b.Scalar(-1), b.Scalar(1)});
   const TensorId size = b.Op(kMul, {x, sign});
-  const TensorId held = b.Op(kMinimum, {size, b.Scalar(kHuge)});
+  const TensorId held = b.Op(kMinimum, {size, b.Scalar(kLogarithmicFrom)});
   const TensorId root = b.Op(kSqrt, {OnePlus(b, b.Op(kSquare, {held}))});
   const TensorId factor = OnePlus(b, b.Op(kDiv, {held, OnePlus(b, root)}));
   return b.Op(kMul, {PlusLogOfExcess(b, Log1pOf(b, b.Op(kMul, {held, factor})), size), sign});
 }
 
 TensorId AcoshOf(Builder& b, TensorId x) {
-  const TensorId held = b.Op(kMinimum, {x, b.Scalar(kHuge)});
+  const TensorId held = b.Op(kMinimum, {x, b.Scalar(kLogarithmicFrom)});
   const TensorId above = b.Op(kSub, {held, b.Scalar(1)});
   const TensorId root = b.Op(kMul, {b.Op(kSqrt, {above}), b.Op(kSqrt, {OnePlus(b, held)})});
   return PlusLogOfExcess(b, Log1pOf(b, b.Op(kAdd, {above, root})), x);
