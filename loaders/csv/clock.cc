@@ -53,10 +53,10 @@ void LogClock::ChooseColumns(const Record& first) {
         possible.push_back({.index = i, .holds_numbers = true, .sign = sign});
     }
   }
-  if (std::vector<std::size_t> fields = DateFields(layout_); !fields.empty()) {
+  if (const std::vector<std::size_t> fields = DateFields(layout_); !fields.empty()) {
     std::erase_if(possible,
                   [&](const Column& one) { return std::ranges::count(fields, one.index); });
-    columns_.push_back({.index = fields[0], .holds_numbers = false, .fields = std::move(fields)});
+    columns_.push_back({.index = fields[0], .holds_numbers = false, .fields = fields});
   }
   if (!columns_.empty())
     std::erase_if(possible, [](const Column& one) { return one.sign == ClockSign::kPlace; });
