@@ -98,7 +98,7 @@ class Follower {
   // Likewise, by way of a window.
   Course Slid(int input, const WindowAxis& window, int to, int output) {
     const Shape& y = view_.output(output).shape;
-    if (!Fills(input, AxisAt(input)) || y[to] < 2 || y.size() == 0) return kLost;
+    if (!Fills(input, AxisAt(input)) || y[to] < 2) return kLost;
     for (int i = 0; i < view_.input_count(); ++i) {
       if (i != input && KindAt(i) == Course::kAlong) return kLost;
     }
@@ -319,7 +319,9 @@ void FollowBlock(const Graph& graph, int block, AxisTrace& trace) {
         course = {lost ? Course::kLost : latest ? Course::kLatest : Course::kApart};
         continue;
       }
-      course = lost || latest ? kLost : enters ? from_body[output] : follower.OutputOf(output);
+      // The rules divide by strides, and those of an empty tensor may be 0.
+      const bool ends = lost || latest || graph.tensors[id].shape.size() == 0;
+      course = ends ? kLost : enters ? from_body[output] : follower.OutputOf(output);
       // A body starts anew in each row, so it can carry nothing from call to call.
       if (block != 0 && (steps || follower.window() || course.kind == Course::kLatest))
         course = kLost;

@@ -69,6 +69,18 @@ TEST(TraitsTest, OpsStateWhereTheirAxesGo) {
   for (const auto& [test, axes] : cases) EXPECT_EQ(AxesThrough(test), axes) << NameOf(test.op);
 }
 
+TEST(TraitsTest, AnEmptyResultHasNoPositions) {
+  const Argument x = Noise({2, 4, 3});
+  const OpCase cases[] = {{OpCode::kSlice, {x, Longs({0, 0, 3}), Longs({-1, -1, 0})}},
+                          {OpCode::kPad, {x, Longs({0, 0, 0, 0, -1, -2})}},
+                          {OpCode::kTile, {x, Longs({1, 1, 0})}}};
+  for (const OpCase& test : cases) {
+    const Graph graph = *Specialize(test.graph(), Float32Ops());
+    for (const AxisKind kind : {AxisKind::kTime, AxisKind::kStream, AxisKind::kBatch})
+      EXPECT_EQ(FollowAxis(graph, {1}, kind).AxisIn(graph, graph.main().outputs[0]), -1);
+  }
+}
+
 TEST(TraitsTest, AnObstacleStatesItsReach) {
   const Argument x = Noise({1, 9, 1, 2});
   const WindowAttributes causal = {
