@@ -191,6 +191,20 @@ TEST_F(Recordings, AModelMayTakeItsChannelsFirst) {
             (Values{0.125, 0.25, -0.125, -0.25, 0.625, 0.75, -0.625, -0.75}));
 }
 
+TEST_F(Recordings, AnOutputHasChannelsOfItsOwn) {
+  Write("mono.wav", Wav(Eighths({1, 2, 3, 4, 5, 6})));
+  Write("stereo.wav", Wav(Eighths({1, -1, 2, -2, 3, -3, 4, -4, 5, -5, 6, -6}), 16, 2));
+  const Model read_stereo = Same({1, 6, 2});
+  const std::pair<Shape, int> layouts[] = {{{1, 3, 1}, 2}, {{1, 1, 3}, 1}, {{1, 1}, 1}};
+  for (const auto& [shape, axis] : layouts) {
+    TestGraph g;
+    const TensorId x = g.Input(shape);
+    const TensorId y = g.Op(OpCode::kConcat, {x, g.Op(OpCode::kNeg, {x})}, AxisAttributes{axis});
+    ASSERT_OK(RunFiles(Must(FinishModel(g.Finish({y}), nullptr)), {{"mono.wav"}, {"y.wav"}}));
+    EXPECT_EQ(Must(Run(read_stereo, {{"y.wav"}})), Must(Run(read_stereo, {{"stereo.wav"}})));
+  }
+}
+
 TEST_F(Recordings, WithStateASoundIsCutIntoCalls) {
   TestGraph g;
   const TensorId x = g.Input({1, 2});

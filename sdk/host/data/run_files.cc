@@ -1,6 +1,8 @@
 #include <algorithm>
 #include <charconv>
 #include <filesystem>
+#include <functional>
+#include <numeric>
 #include <optional>
 #include <utility>
 
@@ -39,40 +41,49 @@ Status WriteAsTable(const Elements& part, char separator, ByteSink& sink) {
   return {};
 }
 
-// It has the input's rate, and the input's channels if one of its last two axes is of that size.
-Status WriteAsSound(const Elements& part, const std::optional<SoundInfo>& input,
-                    Destination& file) {
-  if (!input)
+std::size_t SizeOfShape(std::span<const std::int64_t> shape) {
+  return std::accumulate(shape.begin(), shape.end(), std::size_t{1}, std::multiplies());
+}
+
+// The channels are along one of the output's last two axes. There are as many as it has values for
+// each instant of the input, to the nearest, since a model may trim its window; or else the
+// input's. `steps` is 1 unless the channels come first.
+ChannelsFirst ChannelsOfOutput(std::span<const std::int64_t> shape, const CallData& input) {
+  const std::size_t given = input.samples.file.sound->channels;
+  const std::size_t instants = SizeOfShape(input.shape) / given;
+  for (const std::size_t channels : {(SizeOfShape(shape) + instants / 2) / instants, given}) {
+    if (channels < 2) continue;
+    if (shape.size() > 1 && std::cmp_equal(shape.back(), channels)) return {channels};
+    if (shape.size() > 2 && std::cmp_equal(shape[shape.size() - 2], channels))
+      return {channels, static_cast<std::size_t>(shape.back())};
+  }
+  return {};
+}
+
+Status WriteAsSound(const Elements& part, std::span<const CallData> inputs, Destination& file) {
+  if (inputs.empty() || !inputs[0].samples.file.sound)
     return InvalidArgument("a sound takes its rate from the first input, which is no WAV file");
   if (part.type != DType::kFloat32)
     return InvalidArgument("the output is %s, and only float32 is written as sound",
                            NameOf(part.type));
-  const auto has_channels = [&](std::size_t from_end) {
-    return part.shape.size() > from_end &&
-           std::cmp_equal(part.shape[part.shape.size() - from_end], input->channels);
-  };
-  ChannelsFirst turned;
-  if (!has_channels(1) && has_channels(2))
-    turned = {input->channels, static_cast<std::size_t>(part.shape.back())};
+  const ChannelsFirst layout = ChannelsOfOutput(part.shape, inputs[0]);
   if (part.first == 0) {
-    std::size_t samples = 1;
-    for (const std::int64_t dim : part.shape) samples *= dim;
-    const std::size_t channels = has_channels(1) || has_channels(2) ? input->channels : 1;
     RONDO_ASSIGN(const std::vector<std::byte> header,
-                 WavHeader(samples, static_cast<int>(channels), input->rate));
+                 WavHeader(SizeOfShape(part.shape), static_cast<int>(layout.channels),
+                           inputs[0].samples.file.sound->rate));
     RONDO_TRY(file.Write(header));
   }
-  if (!turned) return file.Write(part.bytes);
+  if (!layout) return file.Write(part.bytes);
   std::vector<float> instants(part.end() - part.first);  // A part has whole calls.
   for (std::size_t i = 0; i < instants.size(); ++i)
-    instants[turned.PlaceOf(i)] = static_cast<float>(part[part.first + i]);
+    instants[layout.PlaceOf(i)] = static_cast<float>(part[part.first + i]);
   return file.Write(std::as_bytes(std::span(instants)));
 }
 
-Status WriteAsNamed(const Elements& part, const DataFile& input, Destination& file) {
+Status WriteAsNamed(const Elements& part, std::span<const CallData> inputs, Destination& file) {
   const std::string extension = ExtensionOf(file.path());
   if (extension == ".wav")
-    return WithContext(WriteAsSound(part, input.sound, file), "%s", file.path().c_str());
+    return WithContext(WriteAsSound(part, inputs, file), "%s", file.path().c_str());
   if (extension == ".csv" || extension == ".tsv")
     return WriteAsTable(part, extension == ".csv" ? ',' : '\t', file);
   if (part.first == 0) RONDO_TRY(file.Write(NpyHeader(part.type, part.shape)));
@@ -145,11 +156,9 @@ Result<RunFilesReport> RunFiles(const Model& loaded, const RunFilesOptions& opti
   calls.in_order = (files.empty() && !in_memory) ||
                    std::count_if(options.output.begin(), options.output.end(), is_pipe) > 1;
   for (const std::optional<Destination>& file : files) calls.skipped.push_back(!file);
-  const DataFile nothing;
   const auto write = [&](std::size_t output, const Elements& part) {
     if (in_memory) return AppendToArray(part, report.outputs[output]);
-    if (!files.empty())
-      return WriteAsNamed(part, inputs.empty() ? nothing : inputs[0].samples.file, *files[output]);
+    if (!files.empty()) return WriteAsNamed(part, inputs, *files[output]);
     if (output > 0) RONDO_TRY(options.text->Write(std::as_bytes(std::span("\n", 1))));
     return WriteAsTable(part, ',', *options.text);
   };
