@@ -236,7 +236,10 @@ class SignatureFinder {
           std::any_of(result_.inputs.begin(), result_.inputs.end(), is_state))
         return -1;
     }
-    for (const int axis : {found.stepped, found.windowed}) {
+    // Beside a dynamic axis, windows along a fixed one run over something else, such as frequency.
+    const unsigned open = input(index).dynamic_axes & ~BitOf(port.batch_axis);
+    const bool over_bands = found.windowed >= 0 && open != 0 && (open & BitOf(found.windowed)) == 0;
+    for (const int axis : {found.stepped, over_bands ? std::countr_zero(open) : found.windowed}) {
       if (axis >= 0 && axis != port.batch_axis) return axis;
     }
     // Otherwise by convention: the first axis beside the batch, unless it is the last of a tensor

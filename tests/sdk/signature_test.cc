@@ -49,6 +49,14 @@ TEST(SignatureTest, FindsTheBatchAndTimeInAnyLayout) {
   EXPECT_EQ(Summary(BuildModel({1, kSteps, kFeatures}, decoder)), "01- > 0-- x1");
 }
 
+TEST(SignatureTest, TakesNoWindowOverBandsForTime) {
+  const auto over_bands = [](TestGraph& g, TensorId x) {
+    return Ids{g.Op(OpCode::kConv, {x, g.Weights({2, 1, 3, 2})}, WindowAttributes{})};
+  };
+  EXPECT_EQ(Summary(BuildModel({1, kSteps, 8, 2}, over_bands, 0b0010)), "01- > 01- x1");
+  EXPECT_EQ(Summary(BuildModel({1, kSteps, 8, 2}, over_bands, 0b0110)), "02- > 02- x1");
+}
+
 TEST(SignatureTest, TakesNoAxisForTheBatchThatTheOutputsDoNotFollow) {
   // A recording of any length, whose last row is repeated to fill a frame.
   const auto framed = [](TestGraph& g, TensorId x) {
