@@ -117,6 +117,30 @@ TEST(Gradcheck, TakesTheArmThatASettingPicksAndCountsWhatItCannotReach) {
   }
 }
 
+TEST(Gradcheck, ReachesTheWeightsOfAConfidentClassifier) {
+  for (const OpCode activation : {OpCode::kSoftmax, OpCode::kLogistic}) {
+    for (const char* state : {"", "1:1"}) {
+      TestGraph g;
+      const TensorId x = g.Input({1, 2});
+      const TensorId sum = g.Op(OpCode::kAdd, {x, g.Input({1, 2})});
+      const TensorId scores = g.Op(OpCode::kDense, {sum, g.Weights({2, 2})});
+      const TensorId rival = g.Weights({1}, 0, 1);
+      const TensorId leader = g.Weights({1}, 15, 16);
+      const TensorId lead =
+          g.Op(OpCode::kConcat, {leader, activation == OpCode::kSoftmax ? rival : leader},
+               AxisAttributes{0});
+      const TensorId logits = g.Op(OpCode::kAdd, {scores, lead});
+      const TensorId y = activation == OpCode::kSoftmax
+                             ? g.Op(activation, {logits}, SoftmaxAttributes{})
+                             : g.Op(activation, {logits});
+      const Model model = Must(ModelFromLoaded(g.Finish({y, sum}), {}));
+      const GradcheckReport report = Must(Gradcheck(model, {.state = state}));
+      EXPECT_EQ(report.failed, 0);
+      EXPECT_GT(report.gradients[0].largest, 0.01);
+    }
+  }
+}
+
 TEST(Gradcheck, DrawsAgainWhileAClampCutsOffEveryGradient) {
   TestGraph g;
   const TensorId y = g.Op(OpCode::kDense, {g.Input({1, 2}), g.Weights({1, 2})});

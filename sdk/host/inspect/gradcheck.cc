@@ -10,6 +10,7 @@
 #include "ops/registry.h"
 #include "passes/state/calls.h"
 #include "passes/state/variables.h"
+#include "passes/training/logits.h"
 #include "sdk/host/random_inputs.h"
 #include "sdk/model_access.h"
 #include "sdk/state.h"
@@ -17,6 +18,23 @@
 
 namespace rondo {
 namespace {
+
+// A confident classifier's probabilities hardly move, so their gradients are mostly float32's
+// rounding. Its logits, from which a cross-entropy trains it, are therefore checked with them.
+void AddLogitsToOutputs(Graph& graph) {
+  for (int i = 0, count = graph.output_count(); i < count; ++i) {
+    const TensorId output = graph.main().outputs[i];
+    const Result<TensorId> logits = LogitsOf(graph, output);
+    if (!logits.ok() || *logits == output) continue;
+    graph.main().outputs.insert(graph.main().outputs.begin() + graph.output_count(), *logits);
+  }
+}
+
+Result<Graph> SpecializeOneCall(const Graph& canonical, const SpecializeOptions& options) {
+  RONDO_ASSIGN(Graph graph, Specialize(canonical, Float32Ops(), options));
+  AddLogitsToOutputs(graph);
+  return graph;
+}
 
 // The third call is the first whose state comes from one that was itself computed.
 Result<Graph> SpecializeThreeCalls(const Model& model, Graph canonical, const std::string& state,
@@ -26,6 +44,7 @@ Result<Graph> SpecializeThreeCalls(const Model& model, Graph canonical, const st
   RONDO_TRY(MakeStateVariables(canonical, pairs));
   RONDO_TRY(WidenVariables(canonical));
   RONDO_ASSIGN(Graph graph, SpecializeCarrying(std::move(canonical), std::move(options)));
+  AddLogitsToOutputs(graph);
   std::vector<Shape> shapes;
   for (int i = 0; i < graph.output_count(); ++i)
     shapes.push_back(graph.tensors[graph.main().outputs[i]].shape);
@@ -68,7 +87,7 @@ Result<GradcheckReport> Gradcheck(const Model& model, const GradcheckOptions& op
   const SpecializeOptions specialize{.trainable = parameters, .unroll_loops = true};
   RONDO_ASSIGN(Graph graph,
                options.state.empty()
-                   ? Specialize(trainable.graph, Float32Ops(), specialize)
+                   ? SpecializeOneCall(trainable.graph, specialize)
                    : SpecializeThreeCalls(model, trainable.graph, options.state, specialize));
   TakeOutputsUnrounded(graph);
   RONDO_ASSIGN(const Model ports, WithStateVariables(model, options.state));
