@@ -4,6 +4,7 @@
 #define RONDO_ENGINE_TENSOR_H_
 
 #include <cassert>
+#include <cmath>
 #include <cstdint>
 #include <memory>
 #include <span>
@@ -25,6 +26,12 @@ struct Quantization {
 
   bool operator==(const Quantization& other) const = default;
 };
+
+// What a reader may put in a Quantization, so that every writer can save it.
+inline bool IsStorableScale(float scale) { return std::isfinite(scale) && scale >= 0; }
+inline bool IsStorableZeroPoint(std::int64_t zero) {
+  return zero >= INT16_MIN && zero <= INT16_MAX;
+}
 
 enum class Storage : std::uint8_t {
   kComputed,   // An input of a block or an output of a node.

@@ -1,6 +1,5 @@
 // Buffers, tensors, and the bookkeeping that makes each tensor be written once before it is read.
 
-#include <cmath>
 #include <cstring>
 
 #include "loaders/circle/subgraph_reader.h"
@@ -25,7 +24,7 @@ Status ReadQuantization(const fb::Tensor& source, Tensor& tensor) {
                   sizeof(zero));
     }
     const float scale = stored.scales()->Get(i);
-    valid = std::isfinite(scale) && scale >= 0 && zero >= INT16_MIN && zero <= INT16_MAX;
+    valid = IsStorableScale(scale) && IsStorableZeroPoint(zero);
     quantization.scales[i] = scale;
     quantization.zero_points[i] = static_cast<int>(zero);
   }

@@ -87,6 +87,9 @@ TensorId NarrowConstant(Builder& b, TensorId codes, const Grid& grid, InputRound
     quantization.zero_points = {0};
   }
   auto& [scales, zero_points, axis, unused] = quantization;
+  if (!std::ranges::all_of(scales, IsStorableScale) ||
+      !std::ranges::all_of(zero_points, IsStorableZeroPoint))
+    return kNone;
   if (zero_points.size() == 1) zero_points.resize(scales.size(), int{zero_points[0]});
   if (scales.size() == 1) scales.resize(zero_points.size(), float{scales[0]});
   if (scales.size() > 1) axis = Require(ResolveAxis(grid.axis, b.Rank(codes)));
@@ -196,8 +199,8 @@ TensorId DequantizeAnew(Builder& b, TensorId codes, const Grid& grid, InputRound
   y = b.Cast(codes, DType::kFloat32);
   if (zero_point != kNone) y = b.Op(kSub, {y, zero_point});
   y = b.Op(kMul, {y, scale});
-  // We have no constants with a grid for each block, so such weights become float32.
-  return grid.block_size > 0 && b.IsStored(codes) && IsFixed(b, grid) ? b.Bake(y) : y;
+  // Weights on a grid that no constant can have, as in blocks, become float32.
+  return b.IsStored(codes) && IsFixed(b, grid) ? b.Bake(y) : y;
 }
 
 TensorId Dequantize(Builder& b, TensorId codes, const Grid& grid, InputRounding rounding) {

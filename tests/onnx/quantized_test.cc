@@ -170,6 +170,35 @@ TEST(OnnxQuantized, StoredCodesMayHaveFourBits) {
                "int4 is not supported");
 }
 
+TEST(OnnxQuantized, WeightsOnAnyGridSurviveSaving) {
+  const auto scaled = [](float scale, int zero_point) {
+    return ModelOf(
+        {Declared("x", {2})},
+        {{"DequantizeLinear", {"w", "scale", "zero"}, {"real"}}, {"Mul", {"x", "real"}, {"y"}}},
+        {Scale(scale), onnx::EncodeTensor("zero", MakeConstant<int>({}, {zero_point})),
+         onnx::EncodeTensor("w", MakeConstant<int>({2}, {3, -4}))});
+  };
+  const std::pair<onnx::ModelProto, std::vector<float>> cases[] = {
+      {scaled(-0.5, 0), {-1.5, 2}}, {scaled(1, 100000), {-99997, -100004}}};
+  for (const auto& [proto, expected] : cases) {
+    const Result<Model> model = DecodeModel(Bytes::Own(onnx::Serialize(proto)), "", {});
+    ASSERT_OK(model);
+    for (const FileFormat format : {FileFormat::kCircle, FileFormat::kOnnx}) {
+      const Result<Bytes> file = SavedAs(*model, format);
+      ASSERT_OK(file);
+      const Result<Model> saved = DecodeModel(*file, "", {});
+      ASSERT_OK(saved);
+      Result<Runner> runner = Runner::Prepare(*saved);
+      ASSERT_OK(runner);
+      const std::vector<float> ones = {1, 1};
+      std::vector<float> y(2);
+      ASSERT_OK(runner->Run(ones, y));
+      EXPECT_EQ(y, expected);
+    }
+  }
+  EXPECT_ERROR(Load(scaled(INFINITY, 0)), "scale is not finite");
+}
+
 TEST(OnnxQuantized, AScaleMustBeFinite) {
   EXPECT_ERROR(Load(ModelOf({Declared("x", {3})}, {{"QuantizeLinear", {"x", "scale"}, {"y"}}},
                             {Scale(INFINITY)})),
