@@ -27,7 +27,8 @@ struct Quantization {
   bool operator==(const Quantization& other) const = default;
 };
 
-// What a reader may put in a Quantization, so that every writer can save it.
+// What a reader may give a Quantization and put in it, so that every writer can save it.
+constexpr bool MayHoldCodes(DType type) { return type >= DType::kInt8 && type <= DType::kInt64; }
 inline bool IsStorableScale(float scale) { return std::isfinite(scale) && scale >= 0; }
 inline bool IsStorableZeroPoint(std::int64_t zero) {
   return zero >= INT16_MIN && zero <= INT16_MAX;

@@ -27,6 +27,8 @@ void Describe(Tensor& tensor, const Tensor& found) {
   tensor.data = found.data;
   tensor.storage = found.is_constant() ? Storage::kFolded : Storage::kComputed;
   if (tensor.quantization == nullptr) tensor.quantization = found.quantization;
+  // A file may declare codes where its op gives reals or truth values.
+  if (!MayHoldCodes(found.type)) tensor.quantization = nullptr;
 }
 
 // Files say little about which dynamic axes must be equal. These are the readings to try, from the

@@ -77,7 +77,7 @@ Result<Tensor> FileReader::Declare(const fb::Tensor& source) {
                        tensor.name.c_str(), source.type());
   }
   tensor.type = *type;
-  if (scales > 0 && *type >= DType::kInt8 && *type <= DType::kInt64) {
+  if (scales > 0 && MayHoldCodes(*type)) {
     RONDO_TRY(ReadQuantization(source, tensor));
   }
   return tensor;

@@ -262,6 +262,24 @@ TEST(QuantisedModels, AreEvaluatedByTheProbabilitiesThatTheyGive) {
   EXPECT_NEAR(Must(trainer.Evaluate(DataSet(kCount, x, labels))).loss, loss / kCount, 1e-5);
 }
 
+TEST(QuantisedModels, GiveNoScaleToWhatIsNoCode) {
+  for (const OpCode op : {kEqual, kDequantize}) {
+    TestGraph g;
+    std::vector<TensorId> inputs = {g.Input({1, 2}, DType::kInt16)};
+    if (op == kEqual) inputs.push_back(g.Input({1, 2}, DType::kInt16));
+    const TensorId y = g.Op(op, inputs);
+    float scale = 1;
+    for (const TensorId id : {inputs.front(), inputs.back(), y}) {
+      scale /= 2;
+      g.graph().tensors[id].quantization =
+          std::make_shared<Quantization>(Quantization{{scale}, {0}});
+    }
+    const Model model = Must(ModelFromLoaded(g.Finish({y}), {}));
+    EXPECT_EQ(model.outputs()[0].scale, 0);
+    EXPECT_OK(DecodeModel(Bytes::Own(Must(EncodeModel(model, FileFormat::kTflite))), "", {}));
+  }
+}
+
 TEST(Quantize, CalibratesOnBuffersAndReportsItsError) {
   const Model model = Classifier(kSteps);
   Floats x = RandomFloats(std::size_t{20} * kSteps * kFeatures);
