@@ -133,6 +133,12 @@ class TrialRunner {
       if (largest > example + 1) admits(example + 1);
       // A size of 1 may be admitted only because it broadcasts.
       if (size == example) size = largest > example ? largest : least > 1 ? least : example;
+      // A smaller axis that only rounding has kept at its size may be what limits the others. They
+      // then do not go together, and are left to a later reading.
+      const Shapes moved = resized(size);
+      for (const InputAxis& at : dynamic_) {
+        if (GoTogether(reading, leader, at) && moved[at.input][at.axis] == SizeOf(at)) return;
+      }
     }
     if (size == example) return;
     shapes_ = resized(size);

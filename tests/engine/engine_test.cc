@@ -235,6 +235,19 @@ TEST(AnalysisTest, FindsWhatDependsOnADynamicAxis) {
   EXPECT_EQ(graph.tensors[moved].dynamic_axes, 0b010);
 }
 
+TEST(AnalysisTest, LetsNoOtherInputsBatchLimitALength) {
+  TestGraph g;
+  const TensorId sound = g.Input({1, 256}, DType::kFloat32, 0b10);
+  const TensorId state = g.Input({2, 1}, DType::kFloat32, 0b10);
+  const TensorId frames =
+      g.Op(OpCode::kStridedSlice, {sound, g.Ints({0, 0}), g.Ints({1, INT32_MAX}), g.Ints({1, 512})},
+           StridedSliceAttributes{});
+  const TensorId joined = g.Op(OpCode::kConcat, {state, g.Weights({1, 1})}, AxisAttributes{0});
+  Graph graph = g.Finish({frames, joined});
+  ASSERT_OK(InferShapes(graph, Float32Ops()));
+  EXPECT_EQ(graph.tensors[frames].dynamic_axes, 0b10);
+}
+
 TEST(ArenaTest, SaysHowMuchIsNeeded) {
   alignas(kArenaAlignment) std::byte memory[128];
   EXPECT_OK(Arena::BorrowOrAllocate(memory, 128));
