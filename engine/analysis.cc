@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "base/built_ops.h"
 #include "engine/trials.h"
 
 namespace rondo {
@@ -61,7 +62,24 @@ void NoteShapes(Graph& graph, const Trials& trials) {
     tensor.shape = trials.example[id].shape;
     tensor.quantization = trials.example[id].quantization;
     tensor.dynamic_axes = trials.example[id].dynamic_axes;
+    if (kHasBranches || kHasLoops) tensor.unchecked = trials.example[id].unchecked;
   }
+}
+
+bool IsUnchecked(const Graph& graph, const Node& node) {
+  return std::any_of(node.outputs.begin(), node.outputs.end(),
+                     [&](TensorId id) { return id != kNone && graph.tensors[id].unchecked; });
+}
+
+Status CheckUntakenArms(Graph& graph, OpSet ops) {
+  const auto has_unchecked = [&](const Block& block) {
+    return std::any_of(block.nodes.begin(), block.nodes.end(),
+                       [&](const Node& node) { return IsUnchecked(graph, node); });
+  };
+  if (std::none_of(graph.blocks.begin(), graph.blocks.end(), has_unchecked)) return {};
+  RONDO_ASSIGN(const Trials trials, RunTrials(graph, ops, Arms::kAll));
+  NoteShapes(graph, trials);
+  return {};
 }
 
 Status GuessUnsettledAxes(Graph& graph, OpSet ops) {

@@ -31,6 +31,12 @@ Status InferShapes(Graph& graph, OpSet ops);
 // The same from trials that have been run.
 void NoteShapes(Graph& graph, const Trials& trials);
 
+// Whether inferring the shapes did not reach the node. Nothing about it can then be trusted.
+bool IsUnchecked(const Graph& graph, const Node& node);
+// Infers them in the arms that are never taken too, which a saved file keeps. What is invalid at
+// all sizes stays unchecked.
+Status CheckUntakenArms(Graph& graph, OpSet ops);
+
 // Example sizes for the axes that a file leaves open (Port::unsettled_axes), in the order to try.
 // The last two hold whole frames of 10 ms at the usual sample rates, and any small factor.
 inline constexpr int kGuessedSizes[] = {16, 64, 256, 1, 512, 1024, 4096, 16384, 9600, 8820};

@@ -318,8 +318,9 @@ Status Specializer::VisitBranch(int block, const Node& node, const Ids& inputs) 
   const Ids arguments(passes ? inputs.begin() + 1 : inputs.end(), inputs.end());
   Ids results;
   if (result_.tensors[inputs[0]].is_constant()) {
-    const int arm = node.blocks[IsTrue(result_.tensors[inputs[0]]) ? 0 : 1];
-    RONDO_ASSIGN(results, Inline(block, arm, arguments));
+    const int taken = IsTrue(result_.tensors[inputs[0]]) ? 0 : 1;
+    RONDO_ASSIGN(results, Inline(block, node.blocks[taken], arguments));
+    if (options_.visit_untaken_arms) (void)EmitArm(AddBlock(), node.blocks[1 - taken], arguments);
   } else {
     Node branch{node.op, inputs};
     Status failures[2];

@@ -26,6 +26,8 @@ struct SpecializeOptions {
   bool carry_variables = false;
   // Replaces each loop whose condition folds by copies of its body, so that it has a backward.
   bool unroll_loops = false;
+  // Also walks the arm that a folded condition rules out, as far as it is valid, for Find's sake.
+  bool visit_untaken_arms = false;
   int max_nodes = kMaxNodes;
   std::size_t fold_allowance = kFoldAllowance;
 };

@@ -49,6 +49,9 @@ struct Tensor {
   Storage storage = Storage::kComputed;
   // A bit per axis that takes other sizes too. `shape` then holds an example.
   std::uint8_t dynamic_axes = 0;
+  // No trial reached the node that computes it, as in an arm that is never taken. That node may be
+  // invalid, and the type and the shape mean nothing.
+  bool unchecked = false;
   Shape shape;
   Bytes data;  // Exactly byte_size() bytes, aligned for `type`.
   std::shared_ptr<const Quantization> quantization;

@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "base/built_ops.h"
+
 namespace rondo {
 namespace {
 
@@ -42,8 +44,8 @@ struct InputAxis {
 
 class TrialRunner {
  public:
-  TrialRunner(const Graph& graph, OpSet ops)
-      : graph_(graph), ops_(ops), seen_(graph.tensors.size()) {
+  TrialRunner(const Graph& graph, OpSet ops, Arms arms)
+      : graph_(graph), ops_(ops), arms_(arms), seen_(graph.tensors.size()) {
     trials_.example = std::vector(graph.tensors);  // Less flash than a copying assignment.
     trials_.varies = std::vector<bool>(seen_.size());
     trials_.rank_varies = std::vector<bool>(seen_.size());
@@ -64,6 +66,9 @@ class TrialRunner {
       }
     }
     trials_.distinct = std::move(shapes_);
+    if constexpr (kHasBranches || kHasLoops) {
+      for (std::size_t id = 0; id < seen_.size(); ++id) trials_.example[id].unchecked = !seen_[id];
+    }
     return std::move(trials_);
   }
 
@@ -147,9 +152,11 @@ class TrialRunner {
 
   // Specialises the graph, and notes what differs from before.
   Status Try(const Shapes& shapes, std::size_t allowance) {
-    Specializer specializer(
-        graph_, ops_,
-        {.input_shapes = shapes, .carry_variables = true, .fold_allowance = allowance});
+    Specializer specializer(graph_, ops_,
+                            {.input_shapes = shapes,
+                             .carry_variables = true,
+                             .visit_untaken_arms = kHasBranches && arms_ == Arms::kAll,
+                             .fold_allowance = allowance});
     RONDO_TRY(VisitAll(specializer, graph_));
     Trials::Admitted& admitted = trials_.admitted.emplace_back(Trials::Admitted{shapes});
     for (const TensorId id : graph_.main().outputs)
@@ -183,6 +190,7 @@ class TrialRunner {
 
   const Graph& graph_;
   OpSet ops_;
+  Arms arms_;
   std::vector<InputAxis> dynamic_;
   Shapes shapes_;   // With the axes that have been varied so far at their new sizes.
   int varied_ = 0;  // Counts those groups of axes.
@@ -193,7 +201,9 @@ class TrialRunner {
 
 }  // namespace
 
-Result<Trials> RunTrials(const Graph& graph, OpSet ops) { return TrialRunner(graph, ops).Run(); }
+Result<Trials> RunTrials(const Graph& graph, OpSet ops, Arms arms) {
+  return TrialRunner(graph, ops, arms).Run();
+}
 
 Result<std::vector<Tensor>> TensorsAt(const Graph& graph, OpSet ops, Shapes shapes,
                                       std::size_t fold_allowance) {

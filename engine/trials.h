@@ -38,8 +38,10 @@ struct Trials {
   std::vector<Admitted> admitted;
 };
 
+enum class Arms : std::uint8_t { kTaken, kAll };
+
 // Fails if the graph is invalid at the example's sizes.
-Result<Trials> RunTrials(const Graph& graph, OpSet ops);
+Result<Trials> RunTrials(const Graph& graph, OpSet ops, Arms arms = Arms::kTaken);
 
 }  // namespace rondo
 

@@ -9,10 +9,12 @@
 namespace rondo {
 
 Status LowerNodes(Graph& graph, const NodeLowering& lower) {
+  RONDO_TRY(CheckUntakenArms(graph, Float32Ops()));
   Editor editor(graph);
   const int blocks = static_cast<int>(graph.blocks.size());  // Loops that `lower` adds are done.
   for (int block = 0; block < blocks; ++block) {
     for (const Node& node : editor.nodes(block)) {
+      if (IsUnchecked(graph, node)) continue;
       editor.EmitAt(node).set_name(NameOf(node.op));
       const Result<std::vector<TensorId>> outputs = lower(node, editor);
       if (!outputs.ok()) {
@@ -29,7 +31,8 @@ Status LowerNodes(Graph& graph, const NodeLowering& lower) {
   if (!editor.has_edits()) return {};
   editor.Commit();
   Compact(graph);
-  return InferShapes(graph, Float32Ops());
+  RONDO_TRY(InferShapes(graph, Float32Ops()));
+  return CheckUntakenArms(graph, Float32Ops());
 }
 
 TensorId StoredConstant(const Editor& editor, TensorId id) {

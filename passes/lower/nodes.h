@@ -13,7 +13,7 @@ namespace rondo {
 // Emits a node's replacement and returns a tensor for each output, or nothing to keep the node.
 using NodeLowering = std::function<Result<std::vector<TensorId>>(const Node&, Editor&)>;
 
-// Lowers each node of each block, then compacts the graph and infers its shapes.
+// Lowers each valid node of each block, then compacts the graph and infers its shapes.
 Status LowerNodes(Graph& graph, const NodeLowering& lower);
 
 // The constant that a tensor is, or is the DEQUANTIZE of. Otherwise kNone.

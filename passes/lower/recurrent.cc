@@ -266,6 +266,7 @@ bool NeedsLowering(const Graph& graph, const Node& node, const KeepsCell& keep) 
 bool HasDynamicSteps(const Graph& graph, const KeepsCell& keep) {
   for (const Block& block : graph.blocks) {
     for (const Node& node : block.nodes) {
+      if (IsUnchecked(graph, node)) continue;
       if (NeedsLowering(graph, node, keep) &&
           graph.tensors[node.inputs[In::kX]].is_dynamic(TimeAxisOf(node))) {
         return true;
@@ -335,9 +336,7 @@ Status LowerRecurrent(Graph& graph, Lowering lowering, const KeepsCell& keep) {
     if (x.type != DType::kFloat32) {
       return Unsupported("it computes in %s, and only float cells can be lowered", NameOf(x.type));
     }
-    if (x.shape.rank() != 3 || x.shape.size() == 0) {
-      return Unsupported("it never runs, or has an empty input");
-    }
+    if (x.shape.size() == 0) return Unsupported("it has an empty input");
     if (lowering == Lowering::kLoop) return CellLowering(node, emit).AsLoop();
     unrolled_steps += x.shape[TimeAxisOf(node)];
     if (x.is_dynamic(TimeAxisOf(node)) || unrolled_steps * kFewestNodesPerStep > kMaxNodes) {

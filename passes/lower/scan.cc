@@ -3,6 +3,8 @@
 #include <algorithm>
 
 #include "base/limits.h"
+#include "engine/analysis.h"
+#include "ops/registry.h"
 #include "passes/canonical/node_copier.h"
 #include "passes/lower/lower.h"
 #include "passes/lower/nodes.h"
@@ -158,9 +160,11 @@ class ScanLowering {
 };
 
 bool HasScan(const Graph& graph) {
-  return std::ranges::any_of(graph.blocks, [](const Block& block) {
-    return std::ranges::any_of(block.nodes, [](const Node& n) { return n.op == OpCode::kScan; });
-  });
+  const auto is_scan = [&](const Node& node) {
+    return node.op == OpCode::kScan && !IsUnchecked(graph, node);
+  };
+  return std::ranges::any_of(
+      graph.blocks, [&](const Block& block) { return std::ranges::any_of(block.nodes, is_scan); });
 }
 
 }  // namespace
@@ -176,6 +180,7 @@ Status LowerScans(Graph& graph, Lowering lowering) {
       return Unsupported("its steps are not fixed, or are too many to unroll; use a loop");
     return ScanLowering(node, emit).AsChain();
   };
+  RONDO_TRY(CheckUntakenArms(graph, Float32Ops()));
   // Each round copies the bodies as they were, with the SCANs in them.
   while (HasScan(graph)) RONDO_TRY(LowerNodes(graph, lower));
   return {};

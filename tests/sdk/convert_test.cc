@@ -88,6 +88,37 @@ TEST_F(ConvertTest, InspectsAFileBeforeAndAfterFusion) {
   EXPECT_EQ(TypeText(DynamicTagger().inputs()[0]), "float32[?,?,3]");
 }
 
+// An IF that never takes this arm.
+Model WithDeadArm(const Body& dead) {
+  TestGraph g;
+  const TensorId never = g.Op(OpCode::kLess, {g.Ints({1}), g.Ints({0})});
+  const auto live = [](Emitter& inner, const Ids& in) { return Ids{inner.Op(OpCode::kNeg, in)}; };
+  const Ids y = Control(g, OpCode::kIf, {never, g.Input({1, 4, 1})}, 1, dead, live);
+  return Must(FinishModel(g.Finish(y), nullptr));
+}
+
+TEST(DeadArms, AreNotSavedIfTheyAreInvalid) {
+  for (const OpCode op : {OpCode::kGather, OpCode::kSplit, OpCode::kAdd, OpCode::kConv}) {
+    const Model model = WithDeadArm([=](Emitter& inner, const Ids& in) {
+      return Ids{inner.Op(op, {in[0], op == OpCode::kAdd ? kNone : inner.Float(0)})};
+    });
+    EXPECT_OK(Runner::Prepare(model));
+    EXPECT_ERROR(model.Save(), "never runs");
+    EXPECT_ERROR(EncodeModel(model, FileFormat::kTflite), "never runs");
+  }
+}
+
+TEST(DeadArms, AreLoweredLikeAnyOther) {
+  for (const int length : {4, 6}) {
+    const Model model = WithDeadArm([=](Emitter& inner, const Ids& in) {
+      return Ids{
+          inner.Op(OpCode::kDft, {in[0], inner.Int(length)}, DftAttributes{.onesided = true})};
+    });
+    for (const FileFormat format : {FileFormat::kCircle, FileFormat::kTflite})
+      EXPECT_OK(DecodeModel(Bytes::Own(Must(EncodeModel(model, format))), "", {}));
+  }
+}
+
 TEST(Gradcheck, ReportsEachParameter) {
   const Model model = Classifier(kSteps);
   const GradcheckReport report = Must(Gradcheck(model, {.samples = 1}));

@@ -3,10 +3,13 @@
 #include <algorithm>
 #include <cstring>
 
+#include "base/built_ops.h"
 #include "circle_generated.h"
+#include "engine/analysis.h"
 #include "loaders/circle/metadata.h"
 #include "loaders/circle/write/model.h"
 #include "ops/merged_activation.h"
+#include "ops/registry.h"
 
 namespace rondo {
 namespace circle {
@@ -352,7 +355,22 @@ class Serializer {
   std::size_t data_bytes_ = 0;
 };
 
+// Translating a node relies on its operands and their shapes.
+Status RefuseUnchecked(Graph& graph) {
+  RONDO_TRY(CheckUntakenArms(graph, Float32Ops()));
+  for (const Block& block : graph.blocks) {
+    for (const Node& node : block.nodes) {
+      if (!IsUnchecked(graph, node)) continue;
+      return Unsupported(
+          "%s cannot be saved: it is in a subgraph that fails or never runs at all the sizes tried",
+          DescribeNode(graph.tensors, node, Float32Ops()).c_str());
+    }
+  }
+  return {};
+}
+
 Result<std::vector<std::byte>> Write(Graph graph, FileFormat format) {
+  if constexpr (kHasBranches || kHasLoops) RONDO_TRY(RefuseUnchecked(graph));
   SplitActivations(graph);
   RONDO_ASSIGN(FileModel model, Translate(graph, format));
   MergeIndexConstants(model);
