@@ -5,6 +5,7 @@
 #include <limits>
 #include <utility>
 
+#include "engine/analysis.h"
 #include "ops/common/element.h"
 #include "ops/graph/editor.h"
 #include "ops/merged_activation.h"
@@ -69,7 +70,9 @@ class FloatRewriter {
  private:
   Status Rewrite(int index) {
     for (Facts& facts : facts_) facts.dequantized = kNone;
-    for (const Node& node : editor_.nodes(index)) RONDO_TRY(Visit(node));
+    for (const Node& node : editor_.nodes(index)) {
+      if (!IsUnchecked(graph_, node)) RONDO_TRY(Visit(node));
+    }
     // Variables, and what nested blocks return, keep their types.
     std::vector<TensorId>& outputs = graph_.blocks[index].outputs;
     for (int i = index == 0 ? graph_.output_count() : 0; i < std::ssize(outputs); ++i) {

@@ -108,6 +108,24 @@ TEST(DeadArms, AreNotSavedIfTheyAreInvalid) {
   }
 }
 
+TEST(DeadArms, DoNotKeepAModelFromTraining) {
+  TestGraph g;
+  const TensorId never = g.Op(OpCode::kLess, {g.Ints({1}), g.Ints({0})});
+  const TensorId weights = g.Weights({2, 2});
+  const auto live = [&](Emitter& inner, const Ids& in) {
+    return Ids{inner.Op(OpCode::kDense, {in[0], weights})};
+  };
+  const auto dead = [&](Emitter& inner, const Ids& in) {
+    const TensorId codes = inner.Op(OpCode::kGather, {kNone, live(inner, in)[0]});
+    Tensor& declared = inner.graph().tensors[codes];
+    declared.type = DType::kInt8;
+    declared.quantization = std::make_shared<Quantization>(Quantization{{0.5F}, {0}});
+    return Ids{codes};
+  };
+  const Ids y = Control(g, OpCode::kIf, {never, g.Input({1, 2})}, 1, dead, live);
+  EXPECT_OK(Trainer::Prepare(Must(FinishModel(g.Finish(y), nullptr)), {}));
+}
+
 TEST(DeadArms, AreLoweredLikeAnyOther) {
   for (const int length : {4, 6}) {
     const Model model = WithDeadArm([=](Emitter& inner, const Ids& in) {
