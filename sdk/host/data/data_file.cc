@@ -211,6 +211,12 @@ void SharePauses(DataFile& a, DataFile& b) {
   a.pauses = b.pauses = both;
 }
 
+std::size_t SizeOfShape(std::span<const std::int64_t> shape) {
+  std::size_t size = 1;
+  for (const std::int64_t dim : shape) size *= dim;
+  return size;
+}
+
 std::string CountOf(std::size_t count, const char* noun) {
   return Format("%zu %s%s", count, noun, count == 1 ? "" : "s");
 }

@@ -5,6 +5,7 @@
 
 #include <functional>
 #include <optional>
+#include <span>
 #include <string>
 #include <vector>
 
@@ -73,6 +74,9 @@ Status CheckGapsAgree(const DataFile& a, const DataFile& b);
 
 // A pause in either of two files that go together row by row is one in both.
 void SharePauses(DataFile& a, DataFile& b);
+
+// The elements of an array. Unlike a Shape, a file's may have any rank and size.
+std::size_t SizeOfShape(std::span<const std::int64_t> shape);
 
 // "1 sample", "2 samples"
 std::string CountOf(std::size_t count, const char* noun);

@@ -1,8 +1,6 @@
 #include <algorithm>
 #include <charconv>
 #include <filesystem>
-#include <functional>
-#include <numeric>
 #include <optional>
 #include <utility>
 
@@ -24,8 +22,7 @@ namespace {
 // A row per index of the leading dimension.
 Status WriteAsTable(const Elements& part, char separator, ByteSink& sink) {
   constexpr std::size_t kTextBytes = 1 << 16;
-  std::size_t columns = 1;
-  for (std::size_t axis = 1; axis < part.shape.size(); ++axis) columns *= part.shape[axis];
+  const std::size_t columns = part.shape.empty() ? 1 : SizeOfShape(part.shape.subspan(1));
   std::string text;
   for (std::size_t i = part.first, end = part.end(); i < end; ++i) {
     char digits[32];
@@ -39,10 +36,6 @@ Status WriteAsTable(const Elements& part, char separator, ByteSink& sink) {
     text.clear();
   }
   return {};
-}
-
-std::size_t SizeOfShape(std::span<const std::int64_t> shape) {
-  return std::accumulate(shape.begin(), shape.end(), std::size_t{1}, std::multiplies());
 }
 
 // The channels are along one of the output's last two axes. There are as many as it has values for

@@ -34,8 +34,7 @@ class ResizedSource final : public ByteSource {
 };
 
 void ResizeSound(DataFile& sound, std::vector<std::int64_t> shape) {
-  std::size_t count = 1;
-  for (const std::int64_t dim : shape) count *= dim;
+  const std::size_t count = SizeOfShape(shape);
   sound.values = {sound.values.type(), std::move(shape),
                   std::make_shared<ResizedSource>(sound.values, count), 0};
 }
